@@ -1,0 +1,70 @@
+"""Token ids into the tensors that the model reads: a sentence to a row, or several packed into each."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from .config import ModelConfig
+
+Ids = Sequence[int] | NDArray[np.int32]  # A sentence, without start or end token.
+Pair = tuple[Ids, Ids]
+Row = Sequence[Pair]
+
+
+class Side(NamedTuple):
+    ids: Tensor  # [B, T]
+    positions: Tensor  # [B, T], from 0 in each sentence
+    sentences: Tensor  # [B, T], the number of the token's sentence, from 1; padding is 0
+
+    def to(self, device: torch.device) -> "Side":
+        return Side(*(_send(tensor, device) for tensor in self))
+
+
+class Batch(NamedTuple):
+    source: Side  # each sentence followed by the end token
+    target: Side  # each sentence behind the start token
+    labels: Tensor  # [N], each target sentence followed by the end token
+    real: Tensor  # [N], where in the flattened [B, T] each label belongs
+
+    @property
+    def padded_tokens(self) -> int:
+        return max(self.source.ids.numel(), self.target.ids.numel())
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(self.source.to(device), self.target.to(device), *(_send(x, device) for x in self[2:]))
+
+
+def _send(tensor: Tensor, device: torch.device) -> Tensor:
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def _lay_out(rows: Sequence[Sequence[Ids]], end_id: int, multiple: int) -> tuple[Side, Tensor]:
+    """The rows' sentences, each followed by the end token, and the flat index of every real token."""
+    sentences = [sentence for row in rows for sentence in row]
+    lengths = np.array([len(sentence) + 1 for sentence in sentences])
+    row_lengths = np.add.reduceat(lengths, np.cumsum([0] + [len(row) for row in rows[:-1]]))
+    width = -(-int(row_lengths.max()) // multiple) * multiple
+    real = np.flatnonzero(np.arange(width) < row_lengths[:, None])
+    ends = np.cumsum(lengths)
+
+    grid = np.zeros((3, len(rows) * width), dtype=np.int64)
+    grid[0, real] = np.insert(np.concatenate(sentences), np.cumsum(lengths - 1), end_id)
+    grid[1, real] = np.arange(ends[-1]) - np.repeat(ends - lengths, lengths)
+    grid[2, real] = np.repeat(np.arange(1, len(sentences) + 1), lengths)
+    return Side(*(torch.from_numpy(plane.reshape(len(rows), width)) for plane in grid)), torch.from_numpy(real)
+
+
+def source_side(sentences: Sequence[Ids], config: ModelConfig) -> Side:
+    return _lay_out([[sentence] for sentence in sentences], config.end_id, 1)[0]
+
+
+def make_batch(rows: Sequence[Row], config: ModelConfig, multiple: int = 1) -> Batch:
+    """Rows are padded to the longest, rounded up to a `multiple`."""
+    source, _ = _lay_out([[pair[0] for pair in row] for row in rows], config.end_id, multiple)
+    target, real = _lay_out([[pair[1] for pair in row] for row in rows], config.end_id, multiple)
+    shifted = target.ids.roll(1, dims=1).masked_fill(target.positions == 0, config.start_id)
+    return Batch(source, target._replace(ids=shifted), target.ids.flatten()[real], real)

@@ -1,0 +1,66 @@
+"""The model's dimensions, and the named presets."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from .errors import UserError
+
+Norm = Literal["post", "pre"]
+Positions = Literal["sinusoidal", "rotary", "learned"]
+Activation = Literal["relu", "swish", "gelu"]
+# One matrix for both embeddings and the output; the target's embedding and the output only; or three matrices.
+Tying = Literal["all", "target", "none"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """The defaults are the paper's base model (Table 3)."""
+
+    vocab_size: int = 37_000  # The target's, and the source's unless it has its own.
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    d_model: int = 512
+    d_ff: int = 2048
+    heads: int = 8
+    dropout: float = 0.1
+    norm: Norm = "post"
+    positions: Positions = "sinusoidal"
+    start_id: int = 1
+    end_id: int = 2
+    max_length: int = 256  # The most tokens that a training sentence may have had.
+    d_k: int | None = None  # Of one head's queries and keys, where it is not d_model / heads.
+    d_v: int | None = None  # Likewise, of its values.
+    activation: Activation = "relu"
+    tied_embeddings: Tying = "all"
+    source_vocab_size: int | None = None
+    output_bias: bool = False  # Marian models add a fixed bias to the logits.
+
+    def __post_init__(self) -> None:
+        if self.d_model % self.heads and not (self.d_k and self.d_v):
+            raise UserError(
+                f"model.d_model ({self.d_model}) must split into model.heads ({self.heads}) equal parts."
+                " Change one of them, or set model.d_k and model.d_v."
+            )
+        turned = {
+            "sinusoidal": ("model.d_model", self.d_model),
+            "rotary": ("a head's width, model.d_k", self.key_width),
+        }
+        if (needed := turned.get(self.positions)) and needed[1] % 2:
+            raise UserError(f"With {self.positions} positions, {needed[0]} ({needed[1]}) must be even. Change it.")
+        if self.source_vocab_size and self.tied_embeddings == "all":
+            raise UserError("Two vocabularies cannot share one embedding. Set model.tied_embeddings to target or none.")
+
+    @property
+    def key_width(self) -> int:
+        return self.d_k or self.d_model // self.heads
+
+    @property
+    def value_width(self) -> int:
+        return self.d_v or self.d_model // self.heads
+
+
+BASE = ModelConfig()
+BIG = replace(BASE, d_model=1024, d_ff=4096, heads=16, dropout=0.3)
+TINY = ModelConfig(encoder_layers=4, decoder_layers=4, d_model=128, d_ff=256, heads=4, norm="pre", positions="rotary")
+PRESETS = {"tiny": TINY, "base": BASE, "big": BIG}

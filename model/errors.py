@@ -1,0 +1,17 @@
+"""The one exception that reaches users as a message instead of a traceback, and the stored-format check."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+class UserError(Exception):
+    """Something that the user can put right. The message names the place and the cure."""
+
+
+def check_format(stored: Mapping[str, Any], known: int, where: object) -> None:
+    """Refuse a stored document that a later release wrote."""
+    version = stored.get("format_version")
+    if not isinstance(version, int):
+        raise UserError(f"{where} has no format_version, so raymt did not write it. Check the path.")
+    if version > known:
+        raise UserError(f"{where} has format_version {version}, and this raymt reads up to {known}. Upgrade raymt.")

@@ -1,0 +1,90 @@
+"""What suits this processor or GPU: the precision, the size of a micro-batch, and process-wide settings."""
+
+import ctypes
+import platform
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar, get_args
+
+import torch
+
+from .config import ModelConfig, Precision
+from .errors import UserError
+from .search import streams_for
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+CPU_MICRO_BATCH_TOKENS = 4096
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """`auto` is bf16 where the hardware has it, fp16 on older GPUs, and fp32 on other CPUs."""
+    if precision not in get_args(Precision):
+        raise UserError(f"Unknown precision {precision!r}. Choose one of: {', '.join(get_args(Precision))}.")
+    if precision != "auto":
+        return DTYPES[precision]
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    """Matrix products in `dtype`, over fp32 weights."""
+    low = dtype != torch.float32
+    return torch.autocast(device.type, dtype if low else None, enabled=low)
+
+
+def micro_batch_tokens(config: ModelConfig, device: torch.device, dtype: torch.dtype, recompute: bool = False) -> int:
+    """How many tokens, padding included, to put through the model at once."""
+    if device.type != "cuda":
+        return CPU_MICRO_BATCH_TOKENS
+    half_the_card = torch.cuda.get_device_properties(device).total_memory // 2
+    return max(1024, half_the_card // (_activations(config, recompute) * dtype.itemsize))
+
+
+def cpu_worker_bytes(config: ModelConfig, batch_tokens: int) -> int:
+    """A generous guess: the libraries, five copies of the weights, and one micro-batch."""
+    layers = config.encoder_layers + config.decoder_layers
+    weights = config.d_model * (config.vocab_size + layers * (6 * config.d_model + 2 * config.d_ff))
+    return 2**29 + 4 * (5 * weights + min(batch_tokens, CPU_MICRO_BATCH_TOKENS) * _activations(config))
+
+
+def _activations(config: ModelConfig, recompute: bool = False) -> int:
+    """Values that each token keeps for the backward pass, rounded up."""
+    layers, each = config.encoder_layers + config.decoder_layers, 24 * config.d_model + 2 * config.d_ff
+    return 2 * (layers * config.d_model + each) if recompute else layers * each
+
+
+def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Divides PyTorch's CPU threads among a few items at a time."""
+    threads = torch.get_num_threads()
+    if (streams := streams_for(threads)) == 1 or len(items) < streams:
+        return list(map(work, items))
+    try:
+        with ThreadPoolExecutor(streams, initializer=torch.set_num_threads, initargs=(threads // streams,)) as pool:
+            return list(pool.map(work, items))
+    finally:
+        torch.set_num_threads(threads)  # The last setting is also that of any thread started later.
+
+
+def tune_process() -> None:
+    """Settings for a process that does nothing but train."""
+    torch.set_flush_denormal(True)
+    torch.backends.cuda.matmul.allow_tf32 = True
+    torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN plans afresh for every new batch shape.
+    keep_freed_memory()
+
+
+def keep_freed_memory() -> None:
+    """By default, glibc gives freed tensors back to the kernel, and they are faulted in again at every step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)

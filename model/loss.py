@@ -1,0 +1,106 @@
+"""Label-smoothed cross-entropy (section 5.4), fused with the output projection.
+
+The [N, V] logits are the largest tensor of a training step. Here they exist one chunk at a time, and each chunk
+yields its gradients at once, so none is kept for the backward pass.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .batch import Batch
+from .transformer import Transformer
+
+CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**28}  # A CPU wants them in its cache, a GPU wants large products.
+SHORTEST_CHUNK = 256
+
+ChunkLoss = Callable[[Tensor, Tensor, float], tuple[Tensor, Tensor]]
+
+
+def chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+    """logits [N, V], labels [N] -> the summed [smoothed, plain] losses, and the first one's gradient [N, V]."""
+    vocab_size = logits.size(1)
+    log_probs = logits.log_softmax(dim=1, dtype=torch.promote_types(logits.dtype, torch.float32))
+    plain = -log_probs.gather(1, labels.unsqueeze(1)).sum()
+    smoothed = (1 - smoothing) * plain - smoothing * log_probs.mean(dim=1).sum()
+    gradient = log_probs.exp_().sub_(smoothing / vocab_size)
+    if torch.compiler.is_compiling():  # A comparison fuses with the softmax; indexing would not.
+        is_label = torch.arange(vocab_size, device=labels.device) == labels.unsqueeze(1)
+        gradient = gradient - (1 - smoothing) * is_label
+    else:
+        gradient[torch.arange(len(labels), device=labels.device), labels] -= 1 - smoothing
+    return torch.stack([smoothed, plain]), gradient.to(logits.dtype)
+
+
+class _ProjectedLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        states: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        labels: Tensor,
+        smoothing: float,
+        learn: bool,
+        of_chunk: ChunkLoss,
+    ) -> tuple[Tensor, Tensor]:
+        kind = states.device.type
+        low = weight.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else weight
+        rows = max(SHORTEST_CHUNK, CHUNK_LOGITS[kind] // len(weight))
+        losses = weight.new_zeros(2)
+        state_gradient, weight_gradient = torch.empty_like(states), torch.zeros_like(weight)
+        for start in range(0, len(states), rows):
+            chunk = states[start : start + rows].to(low.dtype)
+            logits = nn.functional.linear(chunk, low, bias)
+            chunk_losses, gradient = of_chunk(logits, labels[start : start + rows], smoothing)
+            losses += chunk_losses
+            if learn:
+                state_gradient[start : start + rows] = gradient @ low
+                weight_gradient += gradient.T @ chunk
+        ctx.save_for_backward(state_gradient, weight_gradient)
+        smoothed, plain = losses[0].clone(), losses[1].clone()
+        ctx.mark_non_differentiable(plain)
+        return smoothed, plain
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+        state_gradient, weight_gradient = ctx.saved_tensors
+        return state_gradient * upstream[0], weight_gradient * upstream[0], None, None, None, None, None
+
+
+def projected_loss(
+    states: Tensor,
+    weight: Tensor,
+    labels: Tensor,
+    smoothing: float,
+    of_chunk: ChunkLoss = chunk_loss,
+    bias: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`cross_entropy(states @ weight.T, labels, reduction="sum")` with smoothing, and (no gradient) without.
+
+    A `bias` is added to the logits, and is not learned.
+    """
+    return _ProjectedLoss.apply(states, weight, bias, labels, smoothing, torch.is_grad_enabled(), of_chunk)
+
+
+class Objective(nn.Module):
+    """The model with its loss: a sum over the batch's real target tokens, so padding adds nothing."""
+
+    def __init__(self, model: Transformer, smoothing: float) -> None:
+        super().__init__()
+        self.model = model
+        self.smoothing = smoothing
+        self.of_chunk: ChunkLoss = chunk_loss
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        states = self.model(batch.source, batch.target).flatten(0, 1).index_select(0, batch.real)
+        weight, bias = self.model.output_weight, self.model.output_bias
+        return projected_loss(states, weight, batch.labels, self.smoothing, self.of_chunk, bias)
+
+    def compile_blocks(self, backend: Any = "inductor") -> None:
+        """Compile each layer and the loss for any batch shape. The layers of a stack share their graphs."""
+        for layer in (*self.model.encoder, *self.model.decoder):
+            layer.compile(dynamic=True, backend=backend)
+        self.of_chunk = torch.compile(chunk_loss, dynamic=True, backend=backend)

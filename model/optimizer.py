@@ -1,0 +1,86 @@
+"""Fused Adam as in the paper (section 5.3), optionally with Muon for the layers' matrices.
+
+Whether to skip an update arrives as a tensor, so a GPU never waits for the host to decide.
+"""
+
+from collections import defaultdict
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from .schedule import OptimizerConfig
+
+BETAS, EPSILON = (0.9, 0.98), 1e-9
+MOMENTUM = 0.95
+
+
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """Push the singular values of each [n, rows, columns] towards 1: Muon's Newton-Schulz steps (Jordan 2024)."""
+    if matrices.size(1) > matrices.size(2):
+        return orthogonalize(matrices.mT).mT
+    x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-20)
+    x = x.to(torch.get_autocast_dtype(x.device.type)) if torch.is_autocast_enabled(x.device.type) else x
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.to(matrices.dtype)
+
+
+def _orthogonalize_together(matrices: Tensor) -> Tensor:
+    """Every worker holds the same matrices. For CPUs, exchanging results is cheaper than repeating the work."""
+    if matrices.is_cuda or not dist.is_initialized() or dist.get_world_size() == 1:
+        return orthogonalize(matrices)
+    mine = slice(dist.get_rank(), None, dist.get_world_size())
+    results = torch.zeros_like(matrices)
+    results[mine] = orthogonalize(matrices[mine])
+    dist.all_reduce(results)
+    return results
+
+
+class Optimizer:
+    def __init__(self, model: nn.Module, config: OptimizerConfig) -> None:
+        self.config = config
+        self.state: dict[str, Tensor] = {}  # Everything that a checkpoint must hold, by name.
+        self._adam: dict[str, Tensor] = {}
+        self._muon: dict[str, list[Tensor]] = defaultdict(list)  # Matrices of one shape are updated as a stack.
+        for name, parameter in model.named_parameters():
+            if config.name == "muon" and parameter.ndim == 2 and "embedding" not in name:
+                self._muon["momentum/{}x{}".format(*parameter.shape)].append(parameter)
+            else:
+                self._adam[name] = parameter
+                self.state[f"mean/{name}"] = torch.zeros_like(parameter)
+                self.state[f"square/{name}"] = torch.zeros_like(parameter)
+                self.state[f"count/{name}"] = torch.zeros((), device=parameter.device)
+        for key, stack in self._muon.items():
+            self.state[key] = stack[0].new_zeros(len(stack), *stack[0].shape)
+
+    @torch.no_grad()
+    def step(self, rate: float, finite: Tensor) -> None:
+        """Apply the gradients, or, where `finite` is false, change nothing."""
+        self._step_adam([name for name, p in self._adam.items() if p.ndim > 1], rate, self.config.weight_decay, finite)
+        self._step_adam([name for name, p in self._adam.items() if p.ndim == 1], rate, 0.0, finite)
+        for key, stack in self._muon.items():
+            self._step_muon(stack, self.state[key], rate, finite)
+
+    def _step_adam(self, names: list[str], rate: float, weight_decay: float, finite: Tensor) -> None:
+        parameters = [self._adam[name] for name in names]
+        means, squares, counts = ([self.state[f"{k}/{name}"] for name in names] for k in ("mean", "square", "count"))
+        adam(
+            parameters, gradients(parameters), means, squares, [], counts,
+            fused=True, found_inf=(~finite).float(), amsgrad=False, maximize=False, decoupled_weight_decay=True,
+            lr=rate, beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON, weight_decay=weight_decay,
+        )  # fmt: skip
+
+    def _step_muon(self, stack: list[Tensor], momentum: Tensor, rate: float, finite: Tensor) -> None:
+        gradient = torch.stack(gradients(stack)).where(finite, momentum)
+        momentum.lerp_(gradient, 1 - MOMENTUM)
+        update = _orthogonalize_together(gradient.lerp_(momentum, MOMENTUM))
+        # Scaled to the typical size of an Adam update, so that one learning rate serves both (Liu et al. 2025).
+        update = torch.stack(stack).mul_(self.config.weight_decay).add_(update, alpha=0.2 * max(stack[0].shape) ** 0.5)
+        torch._foreach_sub_(stack, update.mul_(rate * finite).unbind())
+
+
+def gradients(parameters: list[Tensor]) -> list[Tensor]:
+    return [torch.zeros_like(parameter) if parameter.grad is None else parameter.grad for parameter in parameters]

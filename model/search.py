@@ -1,0 +1,62 @@
+"""What to search for, and what a search returns."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from .errors import UserError
+
+BATCH_TOKENS = 2048
+EXTRA_TOKENS = 50  # A translation is at most this much longer than its source (section 6.1).
+MOST_STREAMS = 4  # Each needs Python's lock for part of its time, and memory for a batch.
+SHORTEST_CHARGE = 16  # A very short source still needs a cache for a long translation.
+
+
+@dataclass(frozen=True)
+class Sampling:
+    seed: int = 1
+    temperature: float = 1.0
+    top_k: int = 0  # 0 draws from the whole vocabulary.
+
+
+@dataclass(frozen=True)
+class SearchConfig:
+    beam: int = 4
+    length_penalty: float = 0.6
+    n_best: int = 1
+    no_repeat_ngram: int = 0  # 0 allows any repetition.
+    sampling: Sampling | None = None  # Draw `n_best` translations at random instead of searching.
+
+    def __post_init__(self) -> None:
+        if self.n_best < 1 or self.width < self.n_best:
+            raise UserError(f"The beam ({self.beam}) must be at least 1, and as wide as the n-best list.")
+        if self.length_penalty < 0 or self.no_repeat_ngram < 0:
+            raise UserError("The length penalty and the blocked n-gram size must be 0 or more.")
+        if self.sampling and not (self.sampling.temperature > 0 and self.sampling.top_k >= 0):
+            raise UserError("Sampling needs a temperature above 0, and a top-k of 0 or more.")
+
+    @property
+    def width(self) -> int:
+        return self.n_best if self.sampling else self.beam
+
+    def penalty(self, length: int) -> float:
+        return ((5 + length) / 6) ** self.length_penalty
+
+
+class Hypothesis(NamedTuple):
+    score: float  # Log-probability over the length penalty, the end token counted in both.
+    ids: list[int]  # Without the end token.
+    capped: bool  # The length cap ended it, not the model.
+
+
+def streams_for(threads: int) -> int:
+    """How many batches to search at once on a CPU. A decoding step's operations are too small to share out well."""
+    return max(streams for streams in range(1, MOST_STREAMS + 1) if threads % streams == 0)
+
+
+def batches_by_length(lengths: list[int], batch_tokens: int) -> list[list[int]]:
+    """Indices, longest first, in batches of at most `batch_tokens` with padding and end tokens."""
+    order, batches, start = sorted(range(len(lengths)), key=lambda index: -lengths[index]), [], 0
+    while start < len(order):
+        batches.append(order[start : start + max(1, batch_tokens // max(SHORTEST_CHARGE, lengths[order[start]] + 1))])
+        start += len(batches[-1])
+    return batches

@@ -1,0 +1,130 @@
+"""Lines of text in, lines of text out, around any engine that searches for translations of token ids."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from .errors import UserError
+from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig
+from .segmenting import cut_to_length, join_sentences, lost_placeholders, split_sentences
+from .tokenizer import Tokenizer, normalize
+
+log = logging.getLogger("raymt")
+
+WINDOW_LINES = 4096
+
+
+class Translation(NamedTuple):
+    text: str
+    score: float  # The sum over the line's sentences.
+
+
+class TranslatedLine(NamedTuple):
+    best: list[Translation]  # The n best, or n samples.
+    notices: list[str]
+
+
+class TextTranslator(ABC):
+    def __init__(self, tokenizer: Tokenizer, languages: tuple[str, str], max_length: int) -> None:
+        self.tokenizer, self.languages, self.max_length = tokenizer, languages, max_length
+
+    @abstractmethod
+    def search(
+        self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig, batch_tokens: int
+    ) -> list[list[Hypothesis]]:
+        """The hypotheses for each tokenized sentence. Its key, its place in the input, seeds sampling."""
+
+    def translate(
+        self,
+        lines: Iterable[str],
+        beam: int = 4,
+        *,
+        length_penalty: float = 0.6,
+        no_repeat_ngram: int = 0,
+        batch_tokens: int = BATCH_TOKENS,
+        split: bool = True,
+    ) -> list[str]:
+        """One translation for each line, in order. Blank lines stay blank."""
+        if isinstance(lines, str):
+            raise UserError("translate takes a list of lines. Put the one sentence in a list.")
+        config = SearchConfig(beam, length_penalty, no_repeat_ngram=no_repeat_ngram)
+        return list(self.stream(lines, config, batch_tokens, split))
+
+    def stream(
+        self,
+        lines: Iterable[str],
+        config: SearchConfig,
+        batch_tokens: int = BATCH_TOKENS,
+        split: bool = True,
+        notify: Callable[[str], object] = log.warning,
+    ) -> Iterator[str]:
+        """The best translation of any number of lines, in bounded memory. `notify` hears of anything cut or lost."""
+        for first, block in numbered_blocks(blocks_of(lines)):
+            for line in self.translate_block(block, config, batch_tokens, split, first):
+                for notice in line.notices:
+                    notify(notice)
+                yield line.best[0].text
+
+    def translate_block(
+        self,
+        lines: Sequence[str],
+        config: SearchConfig,
+        batch_tokens: int = BATCH_TOKENS,
+        split: bool = True,
+        first: int = 1,
+    ) -> list[TranslatedLine]:
+        """Everything found for `lines`, numbered from `first`. With `split`, a paragraph goes sentence by sentence."""
+        lines = [normalize(line) for line in lines]
+        texts = [split_sentences(line, self.languages[0]) if split else [line] for line in lines]
+        all_ids = iter(self.tokenizer.source.encode([sentence for line in texts for sentence in line]))
+        encoded = [list(islice(all_ids, len(line))) for line in texts]
+        parts = [
+            [part for ids in line for part in cut_to_length(ids, self.max_length, self.tokenizer.source)]
+            for line in encoded
+        ]
+        keys = [(number, index) for number, line in enumerate(parts, first) for index in range(len(line))]
+        searched = self.search([part for line in parts for part in line], keys, config, batch_tokens)
+        if not all(searched):
+            raise UserError("The model's scores are not finite. Use a higher precision (fp32), or train it again.")
+
+        remaining, results = iter(searched), []
+        for number, (line, sentences, line_parts) in enumerate(zip(lines, encoded, parts, strict=True), first):
+            found = list(islice(remaining, len(line_parts)))
+            best, notices = self._join(found, config), []
+            if any(len(ids) > self.max_length for ids in sentences):
+                notices.append(f"a sentence of over {self.max_length} tokens was translated in parts")
+            if any(hypotheses[0].capped for hypotheses in found):
+                notices.append(f"the translation was cut {EXTRA_TOKENS} tokens past the source's length")
+            if lost := lost_placeholders(line, best[0].text):
+                notices.append(f"the translation lost {', '.join(lost)}")
+            results.append(TranslatedLine(best, [f"Line {number}: {notice}." for notice in notices]))
+        return results
+
+    def _join(self, found: list[list[Hypothesis]], config: SearchConfig) -> list[Translation]:
+        """The best combinations of the sentences' hypotheses; or, of samples, the first with the first and so on."""
+        choices: list[tuple[float, list[Hypothesis]]] = [(0.0, [])] * (config.n_best if config.sampling else 1)
+        for hypotheses in found:
+            if config.sampling:
+                choices = [(s + h.score, [*some, h]) for (s, some), h in zip(choices, hypotheses, strict=False)]
+            else:
+                choices = [(s + h.score, [*some, h]) for s, some in choices for h in hypotheses]
+                choices = sorted(choices, key=lambda choice: -choice[0])[: config.n_best]
+        return [
+            Translation(join_sentences([self.tokenizer.decode(h.ids) for h in chosen], self.languages[1]), score)
+            for score, chosen in choices
+        ]
+
+
+def blocks_of(lines: Iterable[str], size: int = WINDOW_LINES) -> Iterator[list[str]]:
+    remaining = iter(lines)
+    return iter(lambda: list(islice(remaining, size)), [])
+
+
+def numbered_blocks(blocks: Iterable[list[str]]) -> Iterator[tuple[int, list[str]]]:
+    """Each block with the number of its first line."""
+    first = 1
+    for block in blocks:
+        yield first, block
+        first += len(block)

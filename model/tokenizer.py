@@ -1,0 +1,80 @@
+"""Text to token ids and back, through SentencePiece: one vocabulary for both languages, or one for each."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import sentencepiece
+
+from .errors import UserError
+
+TOKENIZER, SOURCE_TOKENIZER = "tokenizer.model", "source_tokenizer.model"
+
+# Control characters, line separators and the mark that SentencePiece uses for a space.
+_BLANKS = re.compile("[\x00-\x20\x7f-\x9f\u2028\u2029\u2581\ufeff]+")
+_LINE_BREAKS = re.compile("[\x00-\x1f\x85\u2028\u2029]")
+
+
+def normalize(text: str) -> str:
+    """Compose accents, and turn each run of spaces and control characters into one space. Nothing else changes."""
+    if not text.isprintable() or "  " in text or "\u2581" in text:
+        text = _BLANKS.sub(" ", text)
+    return unicodedata.normalize("NFC", text.strip())
+
+
+class Tokenizer:
+    """The target language's; `source` is the source language's, which is usually the same one.
+
+    Needs no padding token, so any SentencePiece model with an end-of-sentence token will do.
+    """
+
+    def __init__(self, serialized: bytes, name: str = TOKENIZER, source: "Tokenizer | None" = None) -> None:
+        self.serialized, self._source = serialized, source
+        try:
+            self._pieces = sentencepiece.SentencePieceProcessor()
+            self._pieces.LoadFromSerializedProto(serialized)
+        except (RuntimeError, OSError, ValueError) as error:
+            raise UserError(f"{name} is not a SentencePiece model. Give the .model file of one.") from error
+        self.vocab_size: int = self._pieces.get_piece_size()
+        self.end_id: int = self._pieces.eos_id()
+        if self.end_id < 0:
+            raise UserError(f"{name} has no end-of-sentence token. Train it again with SentencePiece's --eos_id.")
+        self.start_id: int = self._pieces.bos_id() if self._pieces.bos_id() >= 0 else self.end_id
+        self.unknown_id: int = self._pieces.unk_id()
+        special = {self.unknown_id, self._pieces.bos_id(), self._pieces.pad_id()}
+        self.never_written: list[int] = sorted(special - {-1, self.end_id})
+
+    @classmethod
+    def stored(cls, read: Callable[[str], bytes], exists: Callable[[str], bool], folder: object) -> "Tokenizer":
+        """From a folder that holds `files`."""
+        source = cls(read(SOURCE_TOKENIZER), f"{folder}/{SOURCE_TOKENIZER}") if exists(SOURCE_TOKENIZER) else None
+        return cls(read(TOKENIZER), f"{folder}/{TOKENIZER}", source)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Tokenizer":
+        return cls.stored(lambda name: (folder / name).read_bytes(), lambda name: (folder / name).exists(), folder)
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        return {TOKENIZER: self.serialized} | ({SOURCE_TOKENIZER: self._source.serialized} if self._source else {})
+
+    @property
+    def source(self) -> "Tokenizer":
+        return self._source or self
+
+    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+        return self.encode_normalized([normalize(line) for line in lines])
+
+    def encode_normalized(self, lines: list[str]) -> list[list[int]]:
+        return self._pieces.encode(lines, num_threads=1) if lines else []
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """One line, even if the model spelled a line break in bytes."""
+        return _LINE_BREAKS.sub(" ", self._pieces.decode(list(ids))).strip()
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        return [self._pieces.id_to_piece(int(token)) for token in ids]
+
+    def vocabulary(self) -> list[str]:
+        return self.pieces(range(self.vocab_size))

@@ -1,0 +1,97 @@
+"""Translating and scoring with our own decoder, by one model or an ensemble."""
+
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+import torch
+
+from .batch import make_batch, source_side
+from .beam import beam_search
+from .decoding import CachedDecoding, Decoding, EnsembleDecoding, mean_probability
+from .errors import UserError
+from .folder import load_folder
+from .hardware import autocast, best_device, choose_dtype, side_by_side
+from .sampling import sample
+from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig, batches_by_length
+from .text_translator import TextTranslator
+from .tokenizer import Tokenizer
+from .transformer import Transformer
+
+
+class Translator(TextTranslator):
+    def __init__(
+        self, model: Transformer, tokenizer: Tokenizer, languages: tuple[str, str], dtype: torch.dtype = torch.float32
+    ) -> None:
+        super().__init__(tokenizer, languages, model.config.max_length)
+        self.model, self.dtype = model, dtype
+        self._models = [model]
+
+    @classmethod
+    def load(cls, folder: str | Path, precision: str = "auto") -> "Translator":
+        """Open a model folder, on a GPU if there is one. Precision is auto, fp32, bf16 or fp16."""
+        device = best_device()
+        model, tokenizer, languages = load_folder(Path(folder))
+        return cls(model.to(device), tokenizer, languages, choose_dtype(precision, device))
+
+    def ensemble(self, *others: "Translator") -> "Translator":
+        """A translator that averages the next token's probabilities over this one's models and the others'."""
+        together = Translator(self.model, self.tokenizer, self.languages, self.dtype)
+        together._models = [model for member in (self, *others) for model in member._models]
+        for other in others:
+            if other._interface() != self._interface():
+                raise UserError(
+                    "The models of an ensemble need the same languages and vocabulary."
+                    " Train them on the same data, or with the same data.tokenizer."
+                )
+        return together
+
+    def _interface(self) -> tuple[object, ...]:
+        return self.languages, self.tokenizer.source.vocabulary(), self.tokenizer.vocabulary()
+
+    def search(
+        self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig, batch_tokens: int
+    ) -> list[list[Hypothesis]]:
+        def search_batch(batch: list[int]) -> list[list[Hypothesis]]:
+            return self._search([sources[index] for index in batch], [keys[index] for index in batch], config)
+
+        batches = batches_by_length([len(ids) for ids in sources], batch_tokens)
+        found = side_by_side(search_batch, batches) if self.model.device.type == "cpu" else map(search_batch, batches)
+        results = dict(zip(chain(*batches), chain(*found), strict=True))
+        return [results[index] for index in range(len(sources))]
+
+    @torch.inference_mode()
+    def _search(
+        self, sources: list[list[int]], keys: list[tuple[int, ...]], config: SearchConfig
+    ) -> list[list[Hypothesis]]:
+        device, tokenizer = self.model.device, self.tokenizer
+        special = tokenizer.start_id, tokenizer.end_id, tokenizer.never_written
+        source = source_side(sources, self.model.config).to(device)
+        caps = torch.tensor([len(ids) + EXTRA_TOKENS for ids in sources], device=device)
+        with autocast(device, self.dtype):
+            members = [CachedDecoding(model, source, config.width) for model in self._models]
+            decoding: Decoding = EnsembleDecoding(members) if members[1:] else members[0]
+            if config.sampling:
+                return sample(decoding, caps, config, *special, keys)
+            return beam_search(decoding, caps, config, *special)
+
+    @torch.inference_mode()
+    def score(
+        self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int = BATCH_TOKENS
+    ) -> list[tuple[float, int]]:
+        """Each target's natural log-probability given its source, and its tokens, the end token counted in both."""
+        pairs = list(zip(self.tokenizer.source.encode(sources), self.tokenizer.encode(targets), strict=True))
+        totals = [0.0] * len(pairs)
+        with autocast(self.model.device, self.dtype):
+            for rows in batches_by_length([max(map(len, pair)) for pair in pairs], batch_tokens):
+                batch = make_batch([[pairs[row]] for row in rows], self.model.config).to(self.model.device)
+                of_labels = [
+                    model.logits(model(batch.source, batch.target).flatten(0, 1)[batch.real])
+                    .log_softmax(dim=1, dtype=torch.float32)
+                    .gather(1, batch.labels.unsqueeze(1))
+                    for model in self._models
+                ]
+                sentences = mean_probability(of_labels).cpu().split([len(pairs[row][1]) + 1 for row in rows])
+                for row, sentence in zip(rows, sentences, strict=True):
+                    totals[row] = float(sentence.sum())
+        return [(total, len(target) + 1) for total, (_, target) in zip(totals, pairs, strict=True)]

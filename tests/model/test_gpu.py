@@ -1,0 +1,116 @@
+"""What only a GPU runs, held equal to the CPU. Needs torch, sentencepiece, safetensors and pytest alone."""
+
+import copy
+
+import pytest
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+from torch.testing import assert_close
+from toy_models import ARCHITECTURES, SMALL, random_model, random_pairs
+
+from model.batch import source_side
+from model.beam import beam_search
+from model.decoding import CachedDecoding
+from model.hardware import autocast
+from model.micro_batches import packed_batches, padded_batches
+from model.schedule import OptimizerConfig
+from model.search import SearchConfig
+from model.update import UpdateConfig, Updater
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
+PAIRS = random_pairs(60)
+
+
+def updater_for(model, name="adam", **options):
+    return Updater(model, UpdateConfig(OptimizerConfig(name, 1e-2, 1, "linear", 10), 400, **options))
+
+
+def gradient(updater, batches):
+    updater.accumulate(batches, 1)
+    return torch.cat([parameter.grad.flatten().cpu() for parameter in updater.model.parameters()])
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize(
+    ("dtype", "compiled", "tolerance"),
+    [
+        (torch.float32, False, 1e-4),
+        (torch.float16, False, 2e-2),
+        (torch.bfloat16, False, 8e-2),
+        (torch.bfloat16, True, 8e-2),
+    ],
+)
+def test_gradients_equal_the_cpus(architecture, dtype, compiled, tolerance):
+    torch.compiler.reset()
+    model = random_model(**architecture)
+    on_gpu = updater_for(copy.deepcopy(model).cuda(), dtype=dtype, compile=compiled)
+    expected = gradient(updater_for(model), padded_batches([PAIRS], SMALL, 9999))
+    found = gradient(on_gpu, packed_batches([PAIRS], SMALL, 9999)) / on_gpu.scale.item()
+    assert (found - expected).norm() / expected.norm() < tolerance
+
+
+@pytest.mark.parametrize("name", ["adam", "muon"])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_it_learns_without_waiting_for_the_host(name, dtype):
+    updater = updater_for(random_model(norm="pre", dropout=0.1).cuda(), name, dtype=dtype)
+    batches, losses = packed_batches([PAIRS[:8]], SMALL, 9999), []
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        for step in range(1, 61):
+            done = updater.accumulate(batches, step)
+            updater.apply(1e-2, done.tokens)
+            losses.append(done.loss)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert losses[-1] < losses[0] / 2
+
+
+def test_a_non_finite_gradient_changes_nothing():
+    updater = updater_for(random_model().cuda(), "muon")
+    before = copy.deepcopy((updater.model.state_dict(), updater.state))
+    done = updater.accumulate(packed_batches([PAIRS], SMALL, 9999), 1)
+    updater.model.embedding.weight.grad[0, 0] = torch.inf
+    updater.apply(1e-2, done.tokens)
+    assert_close((updater.model.state_dict(), updater.state), before, atol=0, rtol=0)
+
+
+def test_running_out_of_memory_is_reported_and_smaller_batches_then_fit():
+    updater, pairs = updater_for(random_model(d_model=512, d_ff=4096).cuda()), random_pairs(8000)
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(2**30 / torch.cuda.get_device_properties(0).total_memory)
+    try:
+        assert updater.accumulate(packed_batches([pairs], SMALL, 10**6), 1).out_of_memory
+        done = updater.accumulate(packed_batches([pairs], SMALL, 2048), 1)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert done.tokens == sum(len(target) + 1 for _, target in pairs)
+
+
+def test_ddp_over_nccl_gives_the_same_gradient(tmp_path):
+    batches = packed_batches([PAIRS], SMALL, 256)
+    expected = gradient(updater_for(random_model().cuda()), batches)
+    dist.init_process_group("nccl", f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        updater = updater_for(random_model().cuda())
+        updater.objective = DistributedDataParallel(updater.objective, gradient_as_bucket_view=True)
+        assert_close(gradient(updater, batches), expected, atol=1e-5, rtol=1e-3)
+    finally:
+        dist.destroy_process_group()
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@torch.no_grad()
+def test_search_equals_the_cpus(architecture):
+    model, sources = random_model(**architecture), [source for source, _ in PAIRS[:12]]
+    model.embedding.weight.mul_(0.3)
+
+    def best(device, dtype):
+        caps = torch.tensor([len(source) + 3 for source in sources], device=device)
+        with autocast(caps.device, dtype):
+            decoding = CachedDecoding(model.to(device), source_side(sources, SMALL).to(caps.device), 3)
+            return [found[0] for found in beam_search(decoding, caps, SearchConfig(3, no_repeat_ngram=3), 1, 2, [1])]
+
+    expected = best("cpu", torch.float32)
+    assert [found.ids for found in best("cuda", torch.float32)] == [found.ids for found in expected]
+    assert [h.score for h in best("cuda", torch.bfloat16)] == pytest.approx([h.score for h in expected], rel=0.1)

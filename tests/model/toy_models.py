@@ -1,0 +1,43 @@
+"""Small random models and sentences."""
+
+import random
+from dataclasses import replace
+
+import torch
+
+from model.config import ModelConfig
+from model.transformer import Transformer
+
+SMALL = ModelConfig(vocab_size=50, encoder_layers=2, decoder_layers=2, d_model=32, d_ff=48, heads=4, dropout=0.0)
+ARCHITECTURES = [{"norm": "post", "positions": "sinusoidal"}, {"norm": "pre", "positions": "rotary"}]
+VARIATIONS = [
+    {"heads": 3, "d_k": 6, "d_v": 10, "positions": "rotary", "activation": "swish"},
+    {"positions": "learned", "max_length": 15, "tied_embeddings": "none", "source_vocab_size": 60, "output_bias": True},
+]
+
+
+def random_model(seed=0, **changes):
+    """Biases and norms are random too, so that a misplaced one shows."""
+    torch.manual_seed(seed)
+    model = Transformer(replace(SMALL, **changes))
+    with torch.no_grad():
+        for parameter in model.parameters():
+            if parameter.ndim == 1:
+                parameter.add_(torch.randn_like(parameter) * 0.1)
+    return model
+
+
+def random_pairs(count, seed=0, longest=12):
+    rng = random.Random(seed)
+    return [
+        tuple([rng.randrange(3, SMALL.vocab_size) for _ in range(rng.randint(1, longest))] for _ in range(2))
+        for _ in range(count)
+    ]
+
+
+def one_a_row(pairs):
+    return [[pair] for pair in pairs]
+
+
+def real_logits(model, batch):
+    return model.logits(model(batch.source, batch.target).flatten(0, 1)[batch.real])
