@@ -1,0 +1,1 @@
+"""Corpora in, Parquet out; Parquet in, token-bucketed batches out."""

@@ -1,0 +1,42 @@
+"""Grouping pairs of similar length into batches of about a given number of tokens."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indices = NDArray[np.int64]
+
+PADDED_ALLOWANCE = 1.5
+
+
+def padded_budget(tokens: int) -> int:
+    """The most that a batch of `tokens` real target tokens may take up, on either side, with its padding."""
+    return int(tokens * PADDED_ALLOWANCE)
+
+
+def bucket(source_lengths: Indices, target_lengths: Indices, tokens: int, budget: int) -> list[Indices]:
+    """Batches of at most `tokens` target tokens, whose rows times their longest row stay within `budget`.
+
+    Lengths include the end token. Equal pairs keep their order. A pair that alone is too large gets its own batch.
+    """
+    order = _similar_together(source_lengths, target_lengths, tokens)
+    longer = np.maximum(source_lengths, target_lengths)[order]
+    ends = np.cumsum(target_lengths[order])
+    batches, start = [], 0
+    while start < len(order):
+        stop = int(np.searchsorted(ends, (ends[start - 1] if start else 0) + tokens, side="right"))
+        padded = np.maximum.accumulate(longer[start:stop]) * np.arange(1, stop - start + 1)
+        stop = start + max(1, int(np.searchsorted(padded, budget, side="right")))
+        batches.append(order[start:stop])
+        start = stop
+    return batches
+
+
+def _similar_together(source_lengths: Indices, target_lengths: Indices, tokens: int) -> Indices:
+    """Walk the plane of (target, source) lengths in bands of target length, up one band and down the next.
+
+    Sorting by target length alone would leave the source side ragged. The more batches there are to fill, the
+    narrower the bands can be.
+    """
+    band_width = min(0.5, 1.5 * (tokens / max(1, target_lengths.sum())) ** 0.5)
+    _, band = np.unique(np.floor(np.log(target_lengths) / band_width), return_inverse=True)
+    return np.lexsort((target_lengths, np.where(band % 2, -source_lengths, source_lengths), band))

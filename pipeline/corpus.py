@@ -1,0 +1,47 @@
+"""What a recipe says about a corpus, and what reading one gives."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Either `path` (a file with both sides, a folder, a glob or an archive), or `source` and `target`."""
+
+    name: str
+    path: str | None = None
+    source: str | None = None
+    target: str | None = None
+    format: str | None = None
+    columns: tuple[str | int, str | int] | None = None  # Source and target: names, or numbers from 1.
+    header: bool | None = None
+    encoding: str | None = None
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Download:
+    url: str
+    sha256: str | None = None
+    md5: str | None = None
+
+
+class Row(NamedTuple):
+    """One pair as the file has it. `problem` is "undecodable", "too_long", "untranslated", "columns" or None."""
+
+    source: str
+    target: str
+    file: str
+    line: int
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Generated:
+    """Training pairs of which a model writes one side, when `rows` is called. None of them ever validates."""
+
+    name: str
+    fingerprint: str
+    rows: Callable[[], Iterator[Row]]
+    tag: str = ""  # Put before each source, once the pair has been cleaned.

@@ -1,0 +1,54 @@
+"""Tell a file's format from its name and its first bytes."""
+
+import re
+
+from pipeline.formats.decoding import preview
+from pipeline.formats.languages import is_known
+from pipeline.sources.files import File
+
+SUFFIXES = {
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".csv": "csv",
+    ".json": "json",
+    ".jsonl": "json",
+    ".ndjson": "json",
+    ".parquet": "parquet",
+    ".tmx": "tmx",
+    ".xlf": "xliff",
+    ".xliff": "xliff",
+    ".sdlxliff": "xliff",
+    ".mqxliff": "xliff",
+    ".mxliff": "xliff",
+}
+_ROOTS = {"tmx": "tmx", "xliff": "xliff", "dataset": "wmt-xml"} | dict.fromkeys(
+    ("srcset", "refset", "tstset", "mteval"), "sgml"
+)
+_PROLOGUE = re.compile(r"<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>\[]*(\[.*?])?\s*>", re.DOTALL | re.IGNORECASE)
+
+
+def markup_format(file: File) -> str | None:
+    """The format that the root element stands for."""
+    root = re.match(r"\s*<(?:\w+:)?(\w+)[\s>]", _PROLOGUE.sub("", preview(file)))
+    return _ROOTS.get(root[1].lower()) if root else None
+
+
+def side_format(file: File) -> str:
+    """The format of a file that holds one language."""
+    if file.member and is_known(file.suffix[1:]):  # To look inside would cost a pass through a huge archive.
+        return "text"
+    return "sgml" if file.suffix in (".sgm", ".sgml") or markup_format(file) == "sgml" else "text"
+
+
+def detect(file: File) -> str | None:
+    """The format of a file that should hold both languages, if anything shows it."""
+    if known := SUFFIXES.get(file.suffix) or markup_format(file):
+        return known
+    start = preview(file)
+    if start.startswith("PAR1"):
+        return "parquet"
+    if re.match(r'(\[\s*)?\{\s*"[^"]*"\s*:', start):
+        return "json"
+    lines = [line for line in start.split("\n") if line.strip()]
+    separated = sum("\t" in line or " ||| " in line for line in lines)
+    return "tsv" if file.suffix != ".xml" and separated > len(lines) / 2 else None

@@ -1,0 +1,149 @@
+"""TSV and CSV: find the separator, the header and the width, then give rows."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from model.errors import UserError
+from pipeline.corpus import Corpus, Row
+from pipeline.formats import columns
+from pipeline.formats.cells import Record, records
+from pipeline.formats.lines import EXCERPT, MAX_LINE_BYTES, text_lines
+from pipeline.sources.files import File
+
+log = logging.getLogger("raymt")
+
+_SAMPLE_LINES = 200
+_HEADER_ROWS = 20
+_SEPARATORS = ("\t", " ||| ", ";", "|", ",")  # Of two that fit, the one that is rarer in sentences wins.
+
+
+def read_tsv(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
+    return _read(file, corpus, languages, is_csv=False)
+
+
+def read_csv(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
+    return _read(file, corpus, languages, is_csv=True)
+
+
+def _read(file: File, corpus: Corpus, languages: tuple[str, str], is_csv: bool) -> Iterator[Row]:
+    lines = text_lines(file, corpus.encoding)
+    start = _first_lines(lines)
+    if not any(map(str.strip, start)):
+        return
+    separator = _separator(start, file, corpus, languages, is_csv)
+    rows = records(chain(start, lines), separator, _is_quoted(separator, is_csv))
+    sample = list(islice(rows, _SAMPLE_LINES))
+    names = None
+    if (position := _header_position(sample, corpus, languages)) is not None:
+        names = sample[position].cells
+    titles = _title_rows(sample) if position is None else position
+    if titles:
+        log.warning("%s: skipping what is above line %d as a title.", file, sample[titles].line)
+    sample = sample[titles + (names is not None) :]
+    if not sample:
+        return
+    if not _is_quoted(separator, is_csv) and _looks_quoted(sample):
+        log.warning("%s: quotes in a TSV are read as text. If they enclose its cells, set `format: csv`.", file)
+    width = len(names) if names else _usual(len(record.cells) for record in sample)
+    padded = [record.cells + [""] * (width - len(record.cells)) for record in sample if _filled(record.cells) <= width]
+    source, target = columns.choose(names, padded, file, corpus, languages)
+    # Columns that are usually empty, such as a last one for notes, may be left off.
+    least = min(width, max(_usual(_filled(record.cells) for record in sample), source + 1, target + 1))
+    name = str(file)
+    for line, cells, problem in chain(sample, rows):
+        if cells == names:  # Files that were joined repeat their header.
+            continue
+        if not problem and (least <= len(cells) <= width or (_filled(cells) <= least < len(cells))):
+            yield Row(cells[source], cells[target], name, line)
+        else:
+            yield Row(cells[0][:EXCERPT], separator.join(cells[1:])[:EXCERPT], name, line, problem or "columns")
+
+
+def _first_lines(lines: Iterator[str]) -> list[str]:
+    """Enough to judge the table by. Excel's `sep=;` line is blanked."""
+    start, size, filled = [], 0, 0
+    for line in lines:
+        start.append("" if not filled and re.fullmatch(r'("?sep=."?)?\s*', line) else line)
+        size, filled = size + len(line) + 1, filled + bool(start[-1].strip())
+        if filled == _SAMPLE_LINES or (filled and size > MAX_LINE_BYTES):
+            break
+    return start
+
+
+def _is_quoted(separator: str, is_csv: bool) -> bool:
+    return len(separator) == 1 and (is_csv or separator != "\t")
+
+
+def _separator(start: list[str], file: File, corpus: Corpus, languages: tuple[str, str], is_csv: bool) -> str:
+    """The separator that shows a header, else the one that gives most rows the same width."""
+    shares = {}
+    is_table = is_csv or corpus.format or corpus.columns or file.suffix == ".tsv"  # Otherwise commas may be prose.
+    for separator in _SEPARATORS:
+        sample = list(records(start, separator, _is_quoted(separator, is_csv)))
+        if _named_header(sample, corpus, languages) is not None:
+            return separator
+        widths = [len(record.cells) for record in sample if not record.problem] or [len(r.cells) for r in sample]
+        if (width := _usual(widths)) > 1 and (is_table or separator in _SEPARATORS[:2]):
+            shares[separator] = widths.count(width) / len(widths)
+    if not is_csv and shares.get("\t", 0) >= 0.3:
+        return "\t"
+    if shares and max(shares.values()) >= 0.5:
+        return max(shares, key=shares.__getitem__)
+    raise UserError(
+        f"{file} has no columns that tabs, commas, semicolons or bars separate evenly. "
+        "If it holds one language, name both files in the recipe: - {source: FILE, target: FILE}"
+    )
+
+
+def _named_header(sample: list[Record], corpus: Corpus, languages: tuple[str, str]) -> int | None:
+    for position, record in enumerate(sample[:_HEADER_ROWS]):
+        if found := columns.by_name(record.cells, corpus, languages):
+            # Not so where every row names its languages beside its text.
+            echoes = [
+                row
+                for row in sample[position + 1 : position + 3]
+                if row.cells != record.cells and all(row.cells[i : i + 1] == [record.cells[i]] for i in found)
+            ]
+            return None if echoes else position
+    return None
+
+
+def _header_position(sample: list[Record], corpus: Corpus, languages: tuple[str, str]) -> int | None:
+    if corpus.header is False:
+        return None
+    if (position := _named_header(sample, corpus, languages)) is not None:
+        return position
+    width = _usual(_filled(record.cells) for record in sample)
+    for position, record in enumerate(sample[:_HEADER_ROWS]):
+        if _filled(record.cells) >= max(width, 2):
+            wants_names = any(isinstance(column, str) for column in corpus.columns or ())
+            has_id = width > 2 and "id" in map(columns.plain, record.cells)
+            is_header = corpus.header or wants_names or has_id or columns.names_languages(record.cells)
+            return position if is_header else None
+    return None
+
+
+def _title_rows(sample: list[Record]) -> int:
+    """Without a header, only the first lines that have no separator at all can be told from data."""
+    return next((index for index, row in enumerate(sample[:_HEADER_ROWS]) if row.problem or len(row.cells) > 1), 0)
+
+
+def _looks_quoted(sample: list[Record]) -> bool:
+    """As a spreadsheet writes: every cell in quotes, or doubled quotes inside quotes."""
+    cells = [cell for record in sample for cell in record.cells if cell]
+    enclosed = [cell[1:-1] for cell in cells if cell[0] == cell[-1] == '"']
+    return len(enclosed) == len(cells) or any('""' in cell for cell in enclosed)
+
+
+def _filled(cells: list[str]) -> int:
+    """The width without the empty cells at the end."""
+    return max((index for index, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
+def _usual(widths: Iterable[int]) -> int:
+    """The commonest width above 1; of equally common ones, the smallest."""
+    counts = Counter(width for width in widths if width > 1)
+    return min(counts, key=lambda width: (-counts[width], width), default=1)

@@ -1,0 +1,88 @@
+"""Validation and test sets: read untouched, or split off the training data, and kept from leaking into it."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from numpy.typing import NDArray
+
+from model.errors import UserError
+from model.tokenizer import Tokenizer, normalize
+
+from .corpus import Row
+from .shards import IDS, Texts
+
+LARGEST_SHARE = 0.05
+SPLIT_TEST = "held-out"
+FAULTS = {"undecodable": "cannot be decoded", "too_long": "is too long", "columns": "has the wrong number of columns"}
+
+
+def collect(rows: Iterable[Row], name: str) -> Texts:
+    texts = Texts([], [])
+    for row in rows:
+        if row.problem == "untranslated":
+            continue
+        if row.problem:
+            raise UserError(
+                f"{row.file} line {row.line} {FAULTS.get(row.problem, row.problem)}. Validation and test sets are"
+                " never filtered, so correct or remove that line."
+            )
+        texts.sources.append(row.source)
+        texts.references.append(row.target)
+    if not any(normalize(source) for source in texts.sources):
+        raise UserError(f"{name} holds no sentences. Check its files and the recipe's `languages`.")
+    return texts
+
+
+def text_keys(normalized: Sequence[str]) -> NDArray[np.uint64]:
+    """Hashes that depend on no seed, so that a sentence falls on the same side of the split in every run."""
+    return np.fromiter((xxhash.xxh3_64_intdigest(text.encode()) for text in normalized), np.uint64, len(normalized))
+
+
+def raw_keys(texts: Iterable[str]) -> NDArray[np.uint64]:
+    return text_keys([normalize(text) for text in texts])
+
+
+class Split(NamedTuple):
+    """Sources whose key is below the first validate, and those above the second test.
+
+    Both ranges only shrink as a corpus grows, so no earlier run that split them off has trained on what they hold.
+    """
+
+    valid_below: int
+    test_above: int
+
+    @classmethod
+    def of(cls, pairs: int, valid: int, test: int) -> "Split":
+        below, above = (int(2**64 * min(LARGEST_SHARE, wanted / pairs)) for wanted in (valid, test))
+        return cls(below, 2**64 - 1 - above)
+
+    def offered(self, keys: NDArray[np.uint64]) -> list[int]:
+        """The lowest key is always offered, in case no source of a small corpus falls in the range."""
+        lowest = self.valid_below > 0 and len(keys) > 0 and keys == keys.min()
+        return np.flatnonzero((keys < self.valid_below) | (keys > self.test_above) | lowest).tolist()
+
+    def sets(self, offered: Iterable[tuple[int, str, str]]) -> tuple[Texts, Texts]:
+        """The validation and the test set, with one pair for each source."""
+        pairs: dict[int, tuple[str, str]] = {}
+        for key, source, target in offered:
+            pairs.setdefault(key, (source, target))
+        keys = sorted(pairs)
+        valid = [key for key in keys if key < self.valid_below] or keys[: self.valid_below > 0]
+        test = [key for key in keys if key > self.test_above and key not in valid[:1]]
+        first, second = (Texts(*([pairs[key][side] for key in some] for side in (0, 1))) for some in (valid, test))
+        return first, second
+
+
+def held_out_table(texts: Texts, tokenizer: Tokenizer, name: str) -> pa.Table:
+    return pa.table(
+        {
+            "source_ids": pa.array(tokenizer.source.encode(texts.sources), IDS),
+            "target_ids": pa.array(tokenizer.encode(texts.references), IDS),
+            "corpus": [name] * len(texts.sources),
+            "source": texts.sources,
+            "target": texts.references,
+        }
+    )

@@ -1,0 +1,128 @@
+"""From a recipe's corpus to its rows. docs/formats.md describes what is accepted."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
+
+from model.errors import UserError
+from pipeline.corpus import Corpus, Download, Row
+from pipeline.formats import aligned, json_records, parquet, sgml, tables, tmx, wmt_xml, xliff
+from pipeline.formats.decoding import check_encoding
+from pipeline.formats.detection import SUFFIXES, detect, side_format
+from pipeline.formats.lines import MAX_LINE_BYTES, TooLong, Undecodable, problem_of, text_lines
+from pipeline.sources.downloads import Fetcher
+from pipeline.sources.files import File
+from pipeline.sources.locations import check_location, find_files, is_pattern
+from pipeline.sources.pairing import Part, check_one_split, pair_sides, pair_up
+
+_SIDE_READERS: dict[str, Callable[[File, str | None], Iterator[str]]] = {"text": text_lines, "sgml": sgml.segments}
+_PAIR_READERS: dict[str, Callable[[File, Corpus, tuple[str, str]], Iterator[Row]]] = {
+    "tsv": tables.read_tsv,
+    "csv": tables.read_csv,
+    "json": json_records.read,
+    "jsonl": json_records.read,
+    "parquet": parquet.read,
+    "tmx": tmx.read,
+    "xliff": xliff.read,
+    "wmt-xml": wmt_xml.read,
+}
+
+
+def check_exists(corpus: Corpus, downloads: Mapping[str, Download]) -> None:
+    """Refuse missing local files and impossible options at once, without reading or fetching anything."""
+    _check_options(corpus)
+    for location in filter(None, (corpus.path, corpus.source, corpus.target)):
+        check_location(location, downloads)
+
+
+def fingerprint(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> str:
+    """Changes when the rows might, but not when the files move."""
+    parts = _parts(corpus, languages, fetcher)
+    stored = {file.address: file for part in parts for file in part}
+    digests = {address: file.digest() for address, file in stored.items()}
+    files = [[(digests[file.address], file.member, _format(file, part, corpus)) for file in part] for part in parts]
+    description = [files, languages, corpus.columns, corpus.header, corpus.encoding]
+    return hashlib.sha256(json.dumps(description).encode()).hexdigest()
+
+
+def read_rows(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> Iterator[Row]:
+    """Every pair of the corpus as it is written, in a fixed order and in bounded memory."""
+    return chain.from_iterable(_read_part(part, corpus, languages) for part in _parts(corpus, languages, fetcher))
+
+
+def monolingual_fingerprint(location: str, fetcher: Fetcher) -> str:
+    files = [(file.digest(), file.member) for file in find_files(location, fetcher)]
+    return hashlib.sha256(json.dumps(files).encode()).hexdigest()
+
+
+def read_monolingual(location: str, fetcher: Fetcher) -> Iterator[Row]:
+    """Each line of any number of files, as the source of a row without a target."""
+    for file in find_files(location, fetcher):
+        if SUFFIXES.get(file.suffix) in _PAIR_READERS:
+            raise UserError(f"{file} is not plain text in one language. Save its sentences one to a line, as .txt.")
+        for number, line in enumerate(_SIDE_READERS[side_format(file)](file, None), 1):
+            yield Row(line, "", str(file), number, problem_of(line))
+
+
+def read_lines(location: str) -> Iterator[str]:
+    """The lines of one plain or compressed file, or the segments of an SGML one. Blank ones are kept."""
+    file, *others = find_files(location, Fetcher({}))
+    if others:
+        raise UserError(f"{location} holds {len(others) + 1} files. Name one, such as {file}.")
+    for number, line in enumerate(_SIDE_READERS[side_format(file)](file, None), 1):
+        if isinstance(line, TooLong):
+            raise UserError(f"{file}, line {number}: longer than {MAX_LINE_BYTES:,} bytes. Split it into sentences.")
+        if isinstance(line, Undecodable):
+            raise UserError(f"{file}, line {number}: not valid text ({line[:60]!r}). Mend it and save it as UTF-8.")
+        yield line
+
+
+def _check_options(corpus: Corpus) -> None:
+    where = f"Corpus {corpus.name}"
+    if (bool(corpus.source), bool(corpus.target)) != (not corpus.path, not corpus.path):
+        raise UserError(f"{where} needs either `path`, or both `source` and `target`.")
+    formats = [*_SIDE_READERS, *(_PAIR_READERS if corpus.path else ())]
+    if corpus.format and corpus.format.lower() not in formats:
+        raise UserError(f"{where} cannot have `format: {corpus.format}`. Choose from {', '.join(formats)}.")
+    if corpus.columns and not corpus.path:
+        raise UserError(f"{where} has `columns`, which need one file with both sides. Give that file as `path`.")
+    if corpus.columns and (len(set(corpus.columns)) != 2 or any(isinstance(c, int) and c < 1 for c in corpus.columns)):
+        raise UserError(f"{where} needs two different `columns`, by name or counted from 1.")
+    if corpus.encoding:
+        check_encoding(corpus.encoding, where)
+
+
+def _parts(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> list[Part]:
+    _check_options(corpus)
+    if not corpus.path:
+        sources, targets = (find_files(side or "", fetcher) for side in (corpus.source, corpus.target))
+        return pair_sides(sources, targets, languages)
+    files = find_files(corpus.path, fetcher)
+    if (corpus.format or "").lower() in _PAIR_READERS:
+        parts: list[Part] = [(file,) for file in files]
+    else:
+        parts = pair_up(files, corpus.path, languages)
+    if not is_pattern(corpus.path):
+        check_one_split(parts, corpus.path)
+    return parts
+
+
+def _format(file: File, part: Part, corpus: Corpus) -> str:
+    if corpus.format:
+        return corpus.format.lower()
+    if len(part) == 2:
+        return side_format(file)
+    if (found := detect(file)) is None and file.suffix == ".xml":
+        raise UserError(f"{file} is not TMX, XLIFF or WMT's XML. Convert it to one of those, or to TSV.")
+    return found or "tsv"
+
+
+def _read_part(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
+    if len(part) == 2:
+        sources, targets = (_SIDE_READERS[_format(file, part, corpus)](file, corpus.encoding) for file in part)
+        return aligned.read(part, sources, targets)
+    (file,) = part
+    if reader := _PAIR_READERS.get(_format(file, part, corpus)):
+        return reader(file, corpus, languages)
+    raise UserError(f"{file} holds one language. Name both files in the recipe: - {{source: FILE, target: FILE}}")

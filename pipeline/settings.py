@@ -1,0 +1,25 @@
+"""Everything, besides the text itself, that decides what prepared data holds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+VocabType = Literal["bpe", "unigram"]
+
+RESERVED_PIECES = 256 + 3  # Every byte, and the unknown, start and end tokens.
+SMALLEST_VOCABULARY = RESERVED_PIECES + 16
+
+
+@dataclass(frozen=True)
+class PrepareConfig:
+    languages: tuple[str, str]
+    vocab_size: int | None = None  # None suits it to the corpus.
+    vocab_type: VocabType = "bpe"
+    vocab_sample: int = 250_000
+    max_length: int = 256
+    max_ratio: float = 3.0
+    drop_copies: bool = True
+    check_language: bool = False
+    valid_pairs: int = 1000
+    seed: int = 1
+    test_pairs: int = 0
+    shared_vocab: bool = True

@@ -1,0 +1,101 @@
+"""Prepared data as it is stored: Parquet shards, the tokenizer, held-out text, and the manifest that commits them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from model.errors import check_format
+from model.tokenizer import Tokenizer
+
+from .storage import Folder
+
+FORMAT_VERSION = 1
+MANIFEST, VALID = "manifest.json", "valid/00000.parquet"
+ROW_GROUP = 2048
+IDS = pa.list_(pa.int32())  # Without start or end token.
+
+
+class Texts(NamedTuple):
+    """A validation or test set, untouched."""
+
+    sources: list[str]
+    references: list[str]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    fingerprint: str  # Of the inputs' content and the settings.
+    languages: list[str]
+    vocab_size: int
+    max_length: int
+    corpora: dict[str, dict[str, int]]  # Pairs read and kept, by name.
+    read: int
+    kept: int
+    dropped: dict[str, int]
+    source_tokens: int  # End tokens included.
+    target_tokens: int
+    shard_rows: list[int]
+    row_group: int
+    valid_pairs: int
+    tests: list[str]
+    tokens_per_word: dict[str, float]
+    length_histograms: dict[str, list[int]]
+    dropped_examples: dict[str, list[dict[str, str | int]]]
+    warnings: list[str]
+    format_version: int = FORMAT_VERSION
+
+
+def shard_name(index: int) -> str:
+    return f"train/{index:05d}.parquet"
+
+
+def write_table(folder: Folder, name: str, table: pa.Table) -> None:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, row_group_size=ROW_GROUP, write_page_checksum=True, write_statistics=False)
+    folder.write(name, sink.getvalue())
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    folder: Folder
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Folder) -> "PreparedData | None":
+        """None unless a preparation has finished here."""
+        if not folder.exists(MANIFEST):
+            return None
+        stored = folder.read_json(MANIFEST)
+        check_format(stored, FORMAT_VERSION, folder / MANIFEST)
+        return cls(folder, Manifest(**stored))
+
+    def commit(self) -> None:
+        self.folder.write_json(MANIFEST, asdict(self.manifest))
+
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer.stored(self.folder.read, self.folder.exists, self.folder)
+
+    def valid(self) -> Texts:
+        return self._texts(VALID)
+
+    def test(self, name: str) -> Texts:
+        return self._texts(test_set_name(self.manifest.tests.index(name)))
+
+    def row_groups(self, shard: int, groups: Sequence[int]) -> pa.Table:
+        return self._read(shard_name(shard), groups)
+
+    def _texts(self, name: str) -> Texts:
+        table = self._read(name, None)
+        return Texts(table["source"].to_pylist(), table["target"].to_pylist())
+
+    def _read(self, name: str, groups: Sequence[int] | None) -> pa.Table:
+        with self.folder.open(name) as file:
+            parquet = pq.ParquetFile(file, page_checksum_verification=True)
+            return parquet.read_row_groups(groups or range(parquet.num_row_groups), use_threads=False)
+
+
+def test_set_name(index: int) -> str:
+    return f"test/{index:05d}.parquet"

@@ -1,0 +1,1 @@
+"""Where the bytes of a corpus come from: disks, servers and archives."""

@@ -1,0 +1,101 @@
+"""One readable file, wherever it lies and however it is packed."""
+
+import difflib
+import hashlib
+import io
+import lzma
+import os
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import IO
+
+from model.errors import UserError
+from pipeline.sources import archives
+from pipeline.storage import open_filesystem
+
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+
+
+@dataclass(frozen=True)
+class File:
+    location: str  # As the user knows it.
+    address: str  # A local path or a pyarrow URI.
+    member: str | None = None
+    checked: bool = False  # A checksum or a listing has shown that the whole archive is sound.
+    content: bytes | None = field(default=None, repr=False)  # Of a pipe, which can be read only once.
+
+    def __str__(self) -> str:
+        return f"{self.location}::{self.member}" if self.member else self.location
+
+    @property
+    def plain_name(self) -> str:
+        """The whole name without a compression suffix."""
+        return re.sub(r"(?i)\.(gz|bz2|xz)$", "", str(self))
+
+    @property
+    def suffix(self) -> str:
+        return os.path.splitext(self.plain_name.replace("::", "/"))[1].lower()
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        """The content, decompressed."""
+        with self.stored() as stored:
+            stream = archives.decompressed(stored)
+            if self.member is None:
+                yield stream
+            else:
+                with archives.open_member(stream, self.member, check_rest=not self.checked) as content:
+                    yield archives.decompressed(content)
+
+    def head(self, size: int) -> bytes:
+        with replace(self, checked=True).open() as stream:
+            return stream.read(size)
+
+    def members(self) -> list["File"] | None:
+        """The files inside, or None if this is no archive."""
+        with self.open() as stream:
+            if archives.archive_kind(stream) is None:
+                return None
+            return [replace(self, member=name, checked=True) for name in archives.list_members(stream)]
+
+    def digest(self) -> str:
+        """SHA-256 of the file as stored; for a member, of its whole archive."""
+        digest = hashlib.sha256()
+        with self.stored() as stored:
+            while block := stored.read(1 << 20):
+                digest.update(block)
+        return digest.hexdigest()
+
+    @contextmanager
+    def stored(self) -> Iterator[IO[bytes]]:
+        """The bytes as stored. Whatever goes wrong while they are read becomes a message."""
+        try:
+            with _open_address(self.address) if self.content is None else io.BytesIO(self.content) as stream:
+                yield stream
+        except archives.MissingMemberError as error:
+            if not error.present:
+                raise UserError(f"{self.location} is no zip or tar archive. Remove ::{self.member}.") from None
+            near = difflib.get_close_matches(self.member or "", error.present, n=3, cutoff=0)
+            raise UserError(f"{self.location} has no member {self.member}. The nearest: {', '.join(near)}.") from None
+        except (archives.UnsupportedError, NotImplementedError) as error:
+            raise UserError(f"Cannot read {self}: {error}. Unpack it first.") from error
+        except (OSError, *_DAMAGE) as error:
+            if isinstance(error, OSError) and error.errno:
+                reason = os.strerror(error.errno)
+                raise UserError(f"Cannot read {self}: {reason}. Check the path and the permissions.") from error
+            reason = " ".join(str(error).split())
+            if "AWS Error" in reason:
+                raise UserError(f"Cannot read {self}: {reason}. Check the address and the credentials.") from error
+            raise UserError(f"{self} is cut short or damaged ({reason}). Copy or download it again.") from error
+
+
+def _open_address(address: str) -> IO[bytes]:
+    if "://" in address:
+        filesystem, path = open_filesystem(address)
+        return io.BufferedReader(filesystem.open_input_file(path), buffer_size=1 << 22)
+    return open(address, "rb")

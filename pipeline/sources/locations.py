@@ -1,0 +1,153 @@
+"""From a location (a path, folder, glob, URL or download key, perhaps with ::member) to its files."""
+
+import difflib
+import glob
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+from pyarrow import fs
+
+from model.errors import UserError
+from pipeline.corpus import Download
+from pipeline.sources.downloads import Fetcher, is_url
+from pipeline.sources.files import File
+from pipeline.sources.transfer import public_url
+from pipeline.storage import open_filesystem
+
+_WILDCARD = re.compile(r"[*?\[]")
+_PAPERWORK = re.compile(
+    r"readme.*|(licen[cs]e|copying|changelog|citation|_about|_success|(md5|sha\d+)sums?)(-\w+)?(\.(txt|rst|cff))?"
+    r"|thumbs\.db|desktop\.ini|dataset_infos?\.json|~\$.*|.*~|.*\.(md|pdf|html?|py|ya?ml|dtd|ids|md5|sha256|bak|log)",
+    re.IGNORECASE,
+)
+_OFFICE = (".xlsx", ".xls", ".ods", ".docx")
+
+
+def is_pattern(location: str) -> bool:
+    return bool(_WILDCARD.search(location))
+
+
+def split_member(location: str) -> tuple[str, str]:
+    """The outer location and the member, which may be empty. The colons of an IPv6 host are no separator."""
+    outer, *member = re.split(r"::(?![0-9a-fA-F:]*\])", location, maxsplit=1)
+    return outer.removeprefix("file://"), "".join(member)
+
+
+def check_location(location: str, downloads: Mapping[str, Download]) -> None:
+    """Refuse a local location that names nothing. Remote ones are not looked at."""
+    outer, _ = split_member(location)
+    if outer not in downloads and "://" not in outer:
+        for path in _local_paths(outer, downloads):
+            if _is_pipe(path):
+                raise UserError(f"{path} is a pipe or a device, but a corpus is read twice. Save it to a file.")
+
+
+def find_files(location: str, fetcher: Fetcher) -> list[File]:
+    """The files that a location names, in a fixed order, with archives replaced by their members."""
+    outer, member = split_member(location)
+    files = _outer_files(outer, fetcher)
+    if member and not is_pattern(member) and not member.endswith("/"):
+        return [replace(file, member=member) for file in files]
+    pattern = f"{member}*" if member.endswith("/") else member or "*"
+    found: list[File] = []
+    for file in files:
+        if file.suffix in _OFFICE:
+            if len(files) == 1:
+                raise UserError(f"{file} is an office document. Save it as CSV in UTF-8, and name that file.")
+            found.append(file)
+        elif (members := file.members()) is not None:
+            names = {inner.member or "": inner for inner in members}
+            found += [
+                names[name] for name in names if _is_data(name) and (name == member or fnmatchcase(name, pattern))
+            ]
+        elif not member:
+            found.append(file)
+    if not found:
+        raise UserError(f"{location} holds no corpus files. Check the name.")
+    return found
+
+
+def _is_data(relative_path: str) -> bool:
+    parts = relative_path.split("/")
+    hidden = any(part == "__MACOSX" or (part.startswith(".") and part != "..") for part in parts)
+    return not hidden and not _PAPERWORK.fullmatch(parts[-1])
+
+
+def _outer_files(location: str, fetcher: Fetcher) -> list[File]:
+    if download := fetcher.downloads.get(location):
+        return [File(location, str(fetcher.fetch(location)), checked=bool(download.sha256 or download.md5))]
+    if is_url(location):
+        return [File(public_url(location), str(fetcher.fetch(location)))]
+    if _is_pipe(location):  # Formats are recognised by looking ahead, which a pipe does not allow.
+        with File(location, location).stored() as pipe:
+            return [File(location, location, content=pipe.read())]
+    paths = _remote_paths(location) if "://" in location else _local_paths(location, fetcher.downloads)
+    return [File(path, path) for path in paths]
+
+
+def _is_pipe(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+
+
+def _walk(folder: str) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise UserError(f"Cannot list {error.filename}: {error.strerror}. Check the permissions.")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = filter(_is_data, folders)
+        yield from (os.path.join(parent, name) for name in names if _is_data(name))
+
+
+def _local_paths(location: str, downloads: Mapping[str, Download]) -> list[str]:
+    if os.path.exists(location) and not os.path.isdir(location):
+        return [location]
+    matches = [location] if os.path.isdir(location) else glob.glob(location, recursive=True)
+    paths: set[str] = set()
+    for match in matches:
+        if os.path.isdir(match):
+            paths.update(_walk(match))
+        elif _is_data(os.path.basename(match)):
+            paths.add(match)
+    if paths:
+        return sorted(paths)
+    if matches:
+        raise UserError(f"{location} holds no corpus files. Check the name.")
+    fault = "matches no file" if is_pattern(location) else "does not exist"
+    raise UserError(f"{location} {fault}. {_suggestion(location, downloads)}")
+
+
+def _suggestion(location: str, downloads: Mapping[str, Download]) -> str:
+    """The nearest name to the first part of the path that is missing."""
+    folder, name = os.path.split(location.rstrip("/"))
+    while folder and not os.path.exists(folder):
+        folder, name = os.path.split(folder)
+    if near := difflib.get_close_matches(name, glob.glob("*", root_dir=folder or "."), n=1):
+        return f"Did you mean {os.path.join(folder, near[0])}?"
+    if near := difflib.get_close_matches(location, list(downloads), n=1):
+        return f"Did you mean the download {near[0]}?"
+    return "Check the path."
+
+
+def _remote_paths(uri: str) -> list[str]:
+    """In a URI only * is a wildcard, since ? starts pyarrow's options."""
+    address, mark, query = uri.partition("?")
+    root = address[: address.index("*")].rpartition("/")[0] if "*" in address else address.rstrip("/")
+    filesystem, path = open_filesystem(root + mark + query)
+    try:
+        kind = filesystem.get_file_info(path).type
+        if kind == fs.FileType.File:
+            return [uri]
+        infos = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=True))
+    except OSError as error:
+        reason = " ".join(str(error).split())
+        raise UserError(f"Cannot reach {address}: {reason}. Check the address and the credentials.") from error
+    wildcards = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*"}
+    pieces = re.split(r"(\*\*/|\*\*|\*)", address[len(root) :].strip("/") or "**")
+    pattern = re.compile("".join(wildcards.get(piece) or re.escape(piece) for piece in pieces) + "(/.*)?")
+    names = sorted(info.path[len(path) :].lstrip("/") for info in infos if info.is_file)
+    if paths := [f"{root}/{name}{mark}{query}" for name in names if _is_data(name) and pattern.fullmatch(name)]:
+        return paths
+    raise UserError(f"{address} does not exist or holds no corpus files. Check the address.")
