@@ -1,0 +1,1 @@
+"""Recipes, the command line and the stages of a run, on Ray Train and MLflow."""

@@ -1,0 +1,98 @@
+"""Commands that take a recipe, and the UI that shows their runs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from ..console import log
+
+RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a built-in recipe such as demo.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.steps=200.")]
+Out = Annotated[str | None, typer.Option(metavar="DIR", help="A folder or s3:// address. [default: runs/NAME]")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Discard what is in --out, and start again.")]
+
+
+ALL_STAGES = ("prepare", "train", "average", "evaluate", "register")
+
+
+@contextmanager
+def _resumable(overwrite: bool) -> Iterator[None]:
+    try:
+        yield
+    except SystemExit:
+        log.info(f"Stopped. To resume, run the same command again{' without --overwrite' if overwrite else ''}.")
+        raise
+
+
+def _stages(stages: Sequence[str], recipe: str, overrides: list[str] | None, out: str | None, overwrite: bool) -> None:
+    from ..recipes.loading import load_recipe
+    from ..workflow import run_stages
+
+    with _resumable(overwrite):
+        run_stages(stages, load_recipe(recipe, overrides or []), out, overwrite)
+
+
+def run(recipe: RecipeName, overrides: Overrides = None, out: Out = None, overwrite: Overwrite = False) -> None:
+    """Prepare, train, average, evaluate and register. Run it again to resume."""
+    _stages(ALL_STAGES, recipe, overrides, out, overwrite)
+
+
+def prepare(recipe: RecipeName, overrides: Overrides = None, out: Out = None, overwrite: Overwrite = False) -> None:
+    """Clean, tokenize and shard the corpora."""
+    _stages(["prepare"], recipe, overrides, out, overwrite)
+
+
+def train(recipe: RecipeName, overrides: Overrides = None, out: Out = None, overwrite: Overwrite = False) -> None:
+    """Train from the newest checkpoint, preparing the data if there is none."""
+    _stages(["train"], recipe, overrides, out, overwrite)
+
+
+def average(recipe: RecipeName, overrides: Overrides = None, out: Out = None) -> None:
+    """Average the last checkpoints into the model folder."""
+    _stages(["average"], recipe, overrides, out, overwrite=False)
+
+
+def register(recipe: RecipeName, overrides: Overrides = None, out: Out = None) -> None:
+    """Score the model folder and register it in MLflow."""
+    _stages(["evaluate", "register"], recipe, overrides, out, overwrite=False)
+
+
+def finetune(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="Ours, or a Marian model's folder or hub name.")],
+    corpus: Annotated[
+        str, typer.Argument(metavar="CORPUS", help="Such as memory.tmx; with --target, the source side.")
+    ],
+    overrides: Overrides = None,
+    target: Annotated[str | None, typer.Option(metavar="FILE", help="The target side of line-aligned files.")] = None,
+    languages: Annotated[tuple[str, str] | None, typer.Option(help="[default: the model's]")] = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a model further on your corpus, and score it before and after. Run it again to resume."""
+    from ..finetuning import finetuning_recipe
+    from ..workflow import run_stages
+
+    with _resumable(overwrite):
+        run_stages(ALL_STAGES, finetuning_recipe(model, corpus, target, languages, overrides or []), out, overwrite)
+
+
+def sweep(
+    sweep: Annotated[str, typer.Argument(metavar="SWEEP", help="A YAML file, or a built-in sweep such as table3.")],
+    overrides: Overrides = None,
+    out: Out = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train each variation of a recipe, and print their table. Run it again to resume."""
+    from ..sweep import run_sweep
+
+    with _resumable(overwrite):
+        run_sweep(sweep, overrides or [], out, overwrite)
+
+
+def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
+    """Serve the MLflow UI for this folder's runs, on loopback."""
+    from ..tracking.ui import serve
+
+    serve(port)

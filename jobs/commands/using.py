@@ -1,0 +1,190 @@
+"""Commands that take a trained model."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from model.errors import UserError
+from model.search import BATCH_TOKENS, Sampling, SearchConfig
+
+from ..console import log
+
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder, models:/NAME@champion, or hf:NAME.")]
+Ensemble = Annotated[list[str] | None, typer.Option(metavar="MODEL", help="Another model to average with; repeatable.")]
+File = Annotated[str, typer.Option(metavar="FILE")]
+Output = Annotated[str | None, typer.Option("-o", "--output", metavar="FILE", help="[default: stdout]")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Beam = Annotated[int, typer.Option(min=1, max=1000, help="1 is greedy search.")]
+LengthPenalty = Annotated[float, typer.Option(min=0, max=5, help="Higher favours longer translations.")]
+BatchTokens = Annotated[int, typer.Option(min=1, help="Source tokens searched at once.")]
+Precision = Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16; with CTranslate2, also int8.")]
+Engine = Annotated[Literal["torch", "ctranslate2"], typer.Option()]
+Split = Annotated[bool, typer.Option(help="Translate a paragraph sentence by sentence.")]
+
+
+def translate(
+    model: Model,
+    input_file: Annotated[str | None, typer.Option("-i", "--input", metavar="FILE", help="[default: stdin]")] = None,
+    output: Output = None,
+    beam: Beam = 4,
+    length_penalty: LengthPenalty = 0.6,
+    no_repeat_ngram: Annotated[int, typer.Option(min=0, help="Never repeat this many tokens in a row.")] = 0,
+    n_best: Annotated[int | None, typer.Option(min=1, max=1000, help="A JSON list of this many, with scores.")] = None,
+    sample: Annotated[bool, typer.Option("--sample", help="Draw at random instead of searching.")] = False,
+    seed: Annotated[int, typer.Option(min=0, help="For --sample.")] = 1,
+    temperature: Annotated[float, typer.Option(help="For --sample.")] = 1.0,
+    top_k: Annotated[int, typer.Option(min=0, help="For --sample: draw among this many likeliest tokens.")] = 0,
+    ensemble: Ensemble = None,
+    split: Split = True,
+    batch_tokens: BatchTokens = BATCH_TOKENS,
+    precision: Precision = "auto",
+    engine: Engine = "torch",
+    ray: Annotated[bool, typer.Option("--ray", help="Spread the lines over a Ray cluster.")] = False,
+) -> None:
+    """Translate text, one line out for each line in."""
+    from model.text_translator import TextTranslator, TranslatedLine, numbered_blocks
+
+    from ..models import load_engine
+    from ..text_io import input_blocks, write_lines
+
+    sampling = Sampling(seed, temperature, top_k) if sample else None
+    search = SearchConfig(max(beam, n_best or 1), length_penalty, n_best or 1, no_repeat_ngram, sampling)
+    blocks, models = input_blocks(input_file), [model, *(ensemble or [])]
+
+    def translate_block(translator: TextTranslator, lines: list[str], first: int) -> list[TranslatedLine]:
+        return translator.translate_block(lines, search, batch_tokens, split, first)
+
+    def rendered(results: Iterable[TranslatedLine]) -> Iterator[str]:
+        for best, notices in results:
+            for notice in notices:
+                log.warning(notice)
+            yield json.dumps([each._asdict() for each in best], ensure_ascii=False) if n_best else best[0].text
+
+    if ray:
+        from ..ray_translation import translate_on_ray
+
+        results = translate_on_ray(
+            (line for block in blocks for line in block), models, engine, precision, translate_block
+        )
+    else:
+        loaded = load_engine(models, engine, precision)
+        results = (line for first, block in numbered_blocks(blocks) for line in translate_block(loaded, block, first))
+    write_lines(rendered(results), output)
+
+
+def score(
+    model: Model,
+    source: File,
+    target: File,
+    output: Output = None,
+    ensemble: Ensemble = None,
+    batch_tokens: BatchTokens = BATCH_TOKENS,
+    precision: Precision = "auto",
+) -> None:
+    """For each pair, print the target's log-probability, a tab, and its number of tokens."""
+    from ..models import load_translator
+    from ..text_io import aligned_blocks, write_lines
+
+    translator = load_translator(model, precision, ensemble or [])
+    scores = (each for block in aligned_blocks(source, target) for each in translator.score(*block, batch_tokens))
+    write_lines((f"{log_probability:.4f}\t{tokens}" for log_probability, tokens in scores), output)
+
+
+def evaluate(
+    model: Model,
+    source: File,
+    reference: File,
+    as_json: Json = False,
+    tokenized: Annotated[
+        Literal["paper", "lowercased"] | None, typer.Option(help="Add a BLEU as papers have it.")
+    ] = None,
+    beam: Beam = 4,
+    length_penalty: LengthPenalty = 0.6,
+    ensemble: Ensemble = None,
+    split: Split = True,
+    batch_tokens: BatchTokens = BATCH_TOKENS,
+    precision: Precision = "auto",
+    engine: Engine = "torch",
+) -> None:
+    """Translate a file, and score it against its reference with sacreBLEU."""
+    from .. import scoring
+    from ..models import load_engine
+    from ..text_io import read_aligned, write_lines
+
+    sources, references = read_aligned(source, reference)
+    translator = load_engine([model, *(ensemble or [])], engine, precision)
+    translations = list(translator.stream(sources, SearchConfig(beam, length_penalty), batch_tokens, split))
+    scores = scoring.score(translations, references, translator.languages[1], [tokenized] if tokenized else [])
+    write_lines([json.dumps(scores) if as_json else scoring.describe(scores)], None)
+
+
+def compare(
+    a: Annotated[str, typer.Argument(metavar="A", help="A model, or a file of translations.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="Another.")],
+    reference: File,
+    source: Annotated[str | None, typer.Option(metavar="FILE", help="Needed to compare models.")] = None,
+    language: Annotated[str | None, typer.Option(help="The target's. [default: a model's, or detected]")] = None,
+    examples: Annotated[int, typer.Option(min=0, help="How many of the most different sentences to show.")] = 5,
+    as_json: Json = False,
+    beam: Beam = 4,
+    precision: Precision = "auto",
+) -> None:
+    """Compare two systems: BLEU and chrF with confidence intervals, a significance test, and examples."""
+    from pipeline.languages import identify
+
+    from .. import comparison
+    from ..models import load_translator
+    from ..text_io import read_aligned, write_lines
+
+    sources, references = read_aligned(source or reference, reference)
+    outputs = []
+    for system in (a, b):
+        if Path(system).is_file():
+            outputs.append(read_aligned(system, reference)[0])
+            continue
+        translator = load_translator(system, precision)
+        if source is None:
+            raise UserError(f"{system} is a model, so it needs text to translate. Add --source FILE.")
+        outputs.append(translator.translate(sources, beam))
+        language = language or translator.languages[1]
+    language = language or identify(" ".join(references[:200])) or "en"
+    result = comparison.compare([a, b], outputs, sources if source else None, references, language, examples)
+    write_lines([json.dumps(result, ensure_ascii=False)] if as_json else comparison.describe(result), None)
+
+
+def attention(
+    model: Model,
+    sentence: Annotated[str, typer.Argument(metavar="SENTENCE")],
+    output: Annotated[str, typer.Option("-o", "--output", "--out", metavar="FILE")] = "attention.html",
+) -> None:
+    """Draw every layer and head of the three attentions into one HTML page."""
+    from ..attention_page import attention_page
+    from ..models import load_translator
+    from ..text_io import as_utf8, write_lines
+
+    write_lines([attention_page(load_translator(model, "fp32"), as_utf8(sentence))], output)
+    log.info(f"Wrote {output}")
+
+
+def export(
+    model: Model,
+    to: Annotated[Literal["ctranslate2", "transformers"], typer.Option()],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
+    int8: Annotated[bool, typer.Option("--int8", help="Quantize the weights, for CTranslate2.")] = False,
+) -> None:
+    """Write the model for CTranslate2, or as a Marian model for transformers."""
+    from ..export.to_ctranslate2 import export_ctranslate2
+    from ..export.to_transformers import export_transformers
+    from ..models import open_model
+
+    if int8 and to != "ctranslate2":
+        raise UserError("--int8 needs --to ctranslate2.")
+    with open_model(model) as folder:
+        if to == "ctranslate2":
+            export_ctranslate2(folder, out, int8)
+        else:
+            export_transformers(folder, out)
+    log.info(f"Wrote {out}")

@@ -1,0 +1,62 @@
+"""Two systems on one test set: scores with confidence intervals, a paired test, and where they differ most."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sacrebleu.metrics import CHRF
+from sacrebleu.significance import PairedTest
+
+from .scoring import bleu_metric
+
+SIGNIFICANT = 0.05
+
+
+def compare(
+    names: Sequence[str],
+    outputs: Sequence[list[str]],
+    sources: Sequence[str] | None,
+    references: list[str],
+    language: str,
+    examples: int,
+) -> dict[str, Any]:
+    """sacreBLEU's paired bootstrap: 1,000 resamples, 95% intervals, and its fixed seed."""
+    metrics = {"bleu": bleu_metric(language), "chrf": CHRF()}
+    results: Any
+    signatures, results = PairedTest(list(zip("AB", outputs, strict=True)), metrics, [references], "bs")()
+    comparison: dict[str, Any] = {"a": names[0], "b": names[1], "sentences": len(references)}
+    for key, (title, signature) in zip(metrics, signatures.items(), strict=True):
+        a, b = results[title]
+        comparison[key] = {
+            "a": {"score": float(a.score), "interval": float(a.ci)},
+            "b": {"score": float(b.score), "interval": float(b.ci)},
+            # The bootstrap counts resamples that differ by more than was seen, so equal outputs would look significant.
+            "p_value": 1.0 if a.score == b.score else float(b.p_value),
+            "signature": str(signature),
+        }
+    chrf, differing = CHRF(), list[dict[str, Any]]()
+    for index, (a, b, reference) in enumerate(zip(outputs[0], outputs[1], references, strict=True)):
+        if a != b:
+            gain = chrf.sentence_score(b, [reference]).score - chrf.sentence_score(a, [reference]).score
+            source = {"source": sources[index]} if sources else {}
+            differing.append({"line": index + 1, "chrf_gain": gain, **source, "reference": reference, "a": a, "b": b})
+    return comparison | {"examples": sorted(differing, key=lambda e: -abs(e["chrf_gain"]))[:examples]}
+
+
+def describe(comparison: dict[str, Any]) -> list[str]:
+    lines = [
+        f"A: {comparison['a']}",
+        f"B: {comparison['b']}",
+        f"{comparison['sentences']:,} sentences, 95% intervals",
+        "",
+    ]
+    for key, title in (("bleu", "BLEU"), ("chrf", "chrF")):
+        a, b, p = (comparison[key][part] for part in ("a", "b", "p_value"))
+        verdict = f"{'B' if b['score'] > a['score'] else 'A'} is better" if p < SIGNIFICANT else "not significant"
+        scores = f"A {a['score']:.2f} ± {a['interval']:.2f}   B {b['score']:.2f} ± {b['interval']:.2f}"
+        lines += [f"{title}  {scores}   p = {p:.3f}: {verdict}", f"      {comparison[key]['signature']}"]
+    for example in comparison["examples"]:
+        lines += ["", f"Line {example['line']}, chrF {example['chrf_gain']:+.0f} for B"]
+        lines += [
+            f"  {key.capitalize():<10} {example[key]}" for key in ("source", "reference", "a", "b") if key in example
+        ]
+    return lines

@@ -1,0 +1,78 @@
+"""Messages and progress, on stderr: a bar on a terminal, and a line now and then in a log."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import cache
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+log = logging.getLogger("raymt")
+
+LINE_SECONDS = 15
+
+
+@cache
+def console() -> Console:
+    """On a copy of stderr, which stays put while Ray's output is sent to its log. Users' text is never markup."""
+    stream = os.fdopen(os.dup(2), "w", encoding="utf-8", errors="backslashreplace", buffering=1)
+    return Console(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class _Handler(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.last_warnings: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text, warning = record.getMessage(), record.levelno >= logging.WARNING
+        if warning and text in self.last_warnings:  # A file may be opened twice; say it once.
+            return
+        if warning:
+            self.last_warnings = [*self.last_warnings[-50:], text]
+        with suppress(OSError):  # A closed terminal or a full disk must not end a run.
+            console().print(f"Warning: {text}" if warning else text, style="yellow" if warning else None)
+
+
+def show_messages() -> None:
+    console()
+    log.handlers, log.propagate = [_Handler()], False
+    log.setLevel(logging.INFO)
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+class Bar:
+    def __init__(self, progress: Progress) -> None:
+        self._progress, self._task = progress, progress.add_task("", detail="", visible=False)
+        self._label, self._printed = "", 0.0
+
+    def update(self, label: str, done: int, total: int | None, detail: str = "") -> None:
+        detail = f"{done:,}" + (f"/{total:,}" if total else "") + (f"  {detail}" if detail else "")
+        if console().is_terminal:
+            self._progress.update(
+                self._task, description=label, completed=done, total=total or 0, detail=detail, visible=True
+            )
+        elif label != self._label or time.monotonic() - self._printed > LINE_SECONDS:
+            log.info(f"{label} {detail}")
+            self._label, self._printed = label, time.monotonic()
+
+
+@contextmanager
+def progress_bar() -> Iterator[Bar]:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(20), TextColumn("{task.fields[detail]}")
+    options = {"redirect_stdout": False, "redirect_stderr": False, "refresh_per_second": 2, "transient": True}
+    progress = Progress(*columns, console=console(), **options)  # type: ignore[arg-type]
+    if console().is_terminal:
+        progress.start()
+    try:
+        yield Bar(progress)
+    finally:
+        if console().is_terminal:
+            progress.stop()

@@ -1,0 +1,70 @@
+"""Translating with CTranslate2, from a folder that `raymt export` wrote."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from model.errors import UserError, check_format
+from model.search import EXTRA_TOKENS, Hypothesis, SearchConfig, streams_for
+from model.text_translator import TextTranslator
+from model.tokenizer import Tokenizer
+
+from ..ray_session import usable_cores
+from . import require
+
+FORMAT_VERSION = 1
+DESCRIPTION = "raymt.json"
+COMPUTE_TYPES = {"auto": "default", "fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "int8": "int8"}
+
+
+class CTranslate2Translator(TextTranslator):
+    def __init__(self, folder: Path, precision: str = "auto", threads: int | None = None) -> None:
+        if precision not in COMPUTE_TYPES:
+            raise UserError(f"Unknown precision {precision!r}. Choose one of: {', '.join(COMPUTE_TYPES)}.")
+        threads = threads or usable_cores()
+        options = {
+            "device": "auto",
+            "compute_type": COMPUTE_TYPES[precision],
+            "inter_threads": streams_for(threads),
+            "intra_threads": threads // streams_for(threads),
+        }
+        try:
+            description = json.loads((folder / DESCRIPTION).read_bytes())
+            check_format(description, FORMAT_VERSION, folder / DESCRIPTION)
+            self.engine = require("ctranslate2").Translator(str(folder), **options)
+        except (ValueError, RuntimeError) as error:
+            raise UserError(
+                f"CTranslate2 cannot load {folder} ({error}). Use another --precision, or export again."
+            ) from error
+        source, target = description["languages"]
+        super().__init__(Tokenizer.load(folder), (source, target), description["max_length"])
+        self._source_pieces, self._pieces = self.tokenizer.source.vocabulary(), self.tokenizer.vocabulary()
+        self._ids = {piece: index for index, piece in enumerate(self._pieces)}
+
+    def search(
+        self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig, batch_tokens: int
+    ) -> list[list[Hypothesis]]:
+        """CTranslate2's own search: its length penalty is length to the power, and it stops sooner than ours."""
+        if config.sampling:
+            raise UserError("CTranslate2's samples would depend on the batch. Sample with --engine torch.")
+        results = self.engine.translate_batch(
+            [[self._source_pieces[token] for token in ids] for ids in sources],
+            max_batch_size=batch_tokens,
+            batch_type="tokens",
+            beam_size=config.beam,
+            num_hypotheses=config.n_best,
+            length_penalty=config.length_penalty,
+            no_repeat_ngram_size=config.no_repeat_ngram,
+            suppress_sequences=[[self._pieces[token]] for token in self.tokenizer.never_written],
+            max_input_length=0,
+            max_decoding_length=max(map(len, sources), default=0) + EXTRA_TOKENS,
+            return_scores=True,
+        )
+        caps = [len(ids) + EXTRA_TOKENS for ids in sources]
+        return [
+            [
+                Hypothesis(score, [self._ids[piece] for piece in pieces[:cap]], capped=len(pieces) >= cap)
+                for pieces, score in zip(result.hypotheses, result.scores, strict=True)
+            ]
+            for result, cap in zip(results, caps, strict=True)
+        ]

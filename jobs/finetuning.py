@@ -1,0 +1,72 @@
+"""Starting from a trained model: the recipe of `raymt finetune`, and a run's own copy of its `init_from`."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from model.errors import UserError
+from model.tokenizer import Tokenizer
+from pipeline.formats.languages import surely_differ
+
+from .model_names import anchored_model
+from .models import lineage, load_translator, open_model, weights_digest
+from .recipes.defaults import inherited_model
+from .recipes.loading import Draft, name_from
+from .recipes.schema import Recipe
+from .run import INITIAL, Run
+from .tracking.store import without_secrets
+
+log = logging.getLogger("raymt")
+
+TEST_PAIRS = 1000
+
+
+def finetuning_recipe(
+    model: str, corpus: str, target: str | None, languages: tuple[str, str] | None, overrides: Sequence[str]
+) -> Recipe:
+    from .marian.importing import UNKNOWN_LANGUAGE
+
+    if languages is None:
+        languages = load_translator(anchored_model(model, Path.cwd())).languages
+        if any(language == UNKNOWN_LANGUAGE or language != name_from(language) for language in languages):
+            raise UserError(f"{model} does not name one language for each side. Add, for example, --languages en de.")
+    stem = os.path.basename(corpus.partition("?")[0].rstrip("/")).partition(".")[0]
+    draft = Draft({"name": name_from(f"{stem[:60]}-{'-'.join(languages)}"), "languages": languages}, {(): "finetune"})
+    draft.set("data.test_pairs", TEST_PAIRS, "finetune", Path.cwd())
+    draft.set("init_from", model, "MODEL", Path.cwd())
+    draft.set("data.train", [{"source": corpus, "target": target} if target else corpus], "CORPUS", Path.cwd())
+    return draft.override(overrides).checked()
+
+
+def initial_tokenizer(run: Run) -> Tokenizer | None:
+    """Copies the model into the run first, so that an alias that moves on cannot change a run that resumes."""
+    location, kept, known = run.recipe.init_from, run.out / INITIAL, run.state.get("lineage", {})
+    if "data_settings" not in run.state:
+        if location:
+            _copy(run, location)
+    elif (before := known.get("lineage.init_from.model")) != (location and without_secrets(location)):
+        moved = location and before and _digest(location) == known["lineage.init_from.weights"]
+        if not moved:
+            raise UserError(
+                f"{run.out} was prepared with init_from={before}, not {location and without_secrets(location)}."
+                " Restore that, choose another --out, or add --overwrite to start again."
+            )
+    return Tokenizer.stored(kept.read, kept.exists, kept) if location else None
+
+
+def _digest(location: str) -> str:
+    with open_model(location) as path:
+        return weights_digest(path)
+
+
+def _copy(run: Run, location: str) -> None:
+    with open_model(location) as path:
+        translator = load_translator(str(path), "fp32")
+        inherited_model(run.recipe.model, translator.model.config)
+        if surely_differ(translator.languages, run.recipe.languages):
+            log.warning(f"{location} translates other languages, from {' to '.join(translator.languages)}.")
+        run.out.delete(INITIAL)
+        for name in ("model.safetensors", *translator.tokenizer.files, "config.json"):
+            (run.out / INITIAL).write(name, (path / name).read_bytes())
+        run.remember(lineage=lineage("init_from", location, path))

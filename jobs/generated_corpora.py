@@ -1,0 +1,109 @@
+"""Back-translation and distillation: text that a model translates through Ray Data, cached a part at a time."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cached_property
+from itertools import chain, islice
+
+from model.errors import UserError
+from model.search import Sampling, SearchConfig
+from model.text_translator import TextTranslator, TranslatedLine
+from pipeline import reading
+from pipeline.corpus import Generated, Row
+from pipeline.formats.languages import surely_differ
+from pipeline.prepare import Inputs, Progress
+from pipeline.sources.downloads import cache_folder
+from pipeline.storage import Folder
+
+from .models import lineage, load_translator, open_model
+from .ray_translation import RayTranslator
+from .recipes.schema import BackTranslation, GeneratedEntry
+
+log = logging.getLogger("raymt")
+
+FORMAT_VERSION = 1  # Part of the cache's key.
+PART_LINES = 50_000
+
+
+class Generation:
+    """`stack` keeps the model open, and `start_ray` is called only if the cache lacks something."""
+
+    def __init__(
+        self, name: str, entry: GeneratedEntry, inputs: Inputs, stack: ExitStack, start_ray: Callable[[], None]
+    ) -> None:
+        self.name, self.entry, self.inputs, self.start_ray = name, entry, inputs, start_ray
+        self.backwards = isinstance(entry, BackTranslation)
+        self.model = stack.enter_context(open_model(entry.model))
+        self.search = SearchConfig(entry.beam, sampling=Sampling(inputs.config.seed) if entry.sample else None)
+        translator = load_translator(str(self.model))
+        wanted = inputs.config.languages[:: -1 if self.backwards else 1]
+        if surely_differ(translator.languages, wanted):
+            raise UserError(
+                f"The corpus {name} needs a model from {' to '.join(wanted)}, and {entry.model} translates from"
+                f" {' to '.join(translator.languages)}. Train one with languages: [{', '.join(wanted)}]."
+            )
+        self.tokenizer = translator.tokenizer
+
+    def lineage(self, index: int) -> dict[str, str]:
+        role = f"{'back_translation' if self.backwards else 'distillation'}.{index}"
+        return lineage(role, self.entry.model, self.model) | {f"lineage.{role}.corpus": self.name}
+
+    def corpus(self, progress: Progress) -> Generated:
+        return Generated(self.name, self.key, lambda: self._rows(progress), self.entry.tag)
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with the model, the text and the search, and not with where they are kept."""
+        inputs = self.inputs
+        if self.entry.text:
+            texts = [reading.monolingual_fingerprint(self.entry.text, inputs.fetcher)]
+        else:
+            texts = [reading.fingerprint(corpus, inputs.config.languages, inputs.fetcher) for corpus in inputs.train]
+        digest = hashlib.sha256(
+            json.dumps([FORMAT_VERSION, PART_LINES, inputs.config.max_length, texts, repr(self.search)]).encode()
+        )
+        for content in (*self.tokenizer.files.values(), (self.model / "model.safetensors").read_bytes()):
+            digest.update(content)
+        return digest.hexdigest()
+
+    def _text(self) -> Iterator[Row]:
+        inputs = self.inputs
+        if self.entry.text:
+            return reading.read_monolingual(self.entry.text, inputs.fetcher)
+        return chain.from_iterable(
+            reading.read_rows(corpus, inputs.config.languages, inputs.fetcher) for corpus in inputs.train
+        )
+
+    def _rows(self, progress: Progress) -> Iterator[Row]:
+        cache, text, done = Folder.at(cache_folder() / "translations" / self.key[:32]), self._text(), 0
+        while part := list(islice(text, PART_LINES)):
+            if not cache.exists(file := f"{done}.json"):
+                cache.write_json(file, self._translate(part, done, progress))
+            elif not done:
+                log.info(f"Reading {self.name} from {cache}")
+            for row, translation in zip(part, cache.read_json(file), strict=True):
+                source, target = (translation, row.source) if self.backwards else (row.source, translation)
+                yield row._replace(source=source, target=target)
+            done += len(part)
+
+    def _translate(self, rows: list[Row], done: int, progress: Progress) -> list[str]:
+        search, translations = self.search, list[str]()
+        longest = 16 * self.inputs.config.max_length  # Cleaning drops longer lines, whatever their translation.
+
+        def translate(translator: TextTranslator, lines: list[str], first: int) -> list[TranslatedLine]:
+            return translator.translate_block(lines, search, first=first)
+
+        lines = ("" if row.problem or len(row.source) > longest else row.source for row in rows)
+        progress(label := f"Translating for {self.name}", done, None)
+        for line in self._on_ray.translate(lines, translate, first=done + 1):
+            translations.append(line.best[0].text)
+            progress(label, done + len(translations), None)
+        return translations
+
+    @cached_property
+    def _on_ray(self) -> RayTranslator:
+        self.start_ray()
+        return RayTranslator([self.model], "torch", "auto")

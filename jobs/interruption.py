@@ -1,0 +1,34 @@
+"""Ctrl-C and SIGTERM: an exception in most stages, and a request that training answers with a checkpoint."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Interrupted(SystemExit):
+    """A SystemExit, since Ray's blocking calls let few other exceptions out of a signal handler."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(128 + signal_number)
+
+
+def interrupt(number: int) -> None:
+    raise Interrupted(number)
+
+
+@contextmanager
+def on_signals(handle: Callable[[int], None] | None = None) -> Iterator[None]:
+    """Use `handle` inside the block. The handlers from before come back after it, whatever a library installed."""
+
+    def handler(number: int, _frame: FrameType | None) -> None:
+        (handle or interrupt)(number)
+
+    before = [signal.signal(number, handler) for number in SIGNALS]
+    try:
+        yield
+    finally:
+        for number, previous in zip(SIGNALS, before, strict=True):
+            signal.signal(number, previous)

@@ -1,0 +1,99 @@
+"""One run at a time in an --out: `flock` on a local folder, a lease on object storage. Neither outlives its holder."""
+
+import fcntl
+import logging
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+
+from model.errors import UserError
+from pipeline.storage import Folder, StorageError
+
+log = logging.getLogger("raymt")
+
+LOCK = ".lock"
+RENEW_SECONDS, EXPIRY_SECONDS, SETTLE_SECONDS = 3.0, 20.0, 1.0
+
+
+def exclusive(out: Folder) -> AbstractContextManager["Lease | None"]:
+    return _flock(out) if out.is_local else Lease(out)
+
+
+def _in_use(out: Folder, holder: str) -> UserError:
+    return UserError(f"Another run ({holder}) is using {out}. Wait for it, stop it, or choose another --out.")
+
+
+def _me() -> str:
+    return f"process {os.getpid()} on {socket.gethostname()}"
+
+
+@contextmanager
+def _flock(out: Folder) -> Iterator[None]:
+    try:
+        os.makedirs(out.uri, exist_ok=True)
+        descriptor = os.open(f"{out}/{LOCK}", os.O_RDWR | os.O_CREAT, 0o666)
+    except OSError as error:
+        raise UserError(f"Cannot write in {out}: {error.strerror}. Choose another --out.") from error
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise _in_use(out, os.read(descriptor, 200).decode(errors="replace").strip()) from None
+        with suppress(OSError):  # The name is only a courtesy, and the disk may be full.
+            os.write(descriptor, _me().ljust(200).encode())
+        yield
+    finally:
+        os.close(descriptor)
+
+
+class Lease:
+    """A file that its holder keeps rewriting. One that stays the same for a while is free: no clocks are compared."""
+
+    def __init__(self, out: Folder) -> None:
+        self.out, self.token = out, uuid.uuid4().hex
+        self._released, self._lost = threading.Event(), False
+        self._renewer = threading.Thread(target=self._renew, daemon=True)
+
+    def __enter__(self) -> "Lease":
+        if found := self._read():
+            log.info(f"{self.out} is leased. Waiting up to {EXPIRY_SECONDS:.0f} s to see whether its holder is alive.")
+            expires = time.monotonic() + EXPIRY_SECONDS
+            while time.monotonic() < expires and (now := self._read()):
+                if now != found:
+                    raise _in_use(self.out, now.partition("\n")[0])
+                time.sleep(RENEW_SECONDS / 3)
+        self._write()
+        time.sleep(SETTLE_SECONDS)  # Of two runs that start together, the last to write keeps the lease.
+        if self.token not in (now := self._read()):
+            raise _in_use(self.out, now.partition("\n")[0])
+        self._renewer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._released.set()
+        self._renewer.join()
+        with suppress(StorageError):
+            if self.token in self._read():
+                self.out.delete(LOCK)
+
+    def check(self) -> None:
+        """A holder that was cut off from the storage for long may find that another has taken over."""
+        if self._lost:
+            raise UserError(f"Another run took over {self.out} while this one could not renew its lease.")
+
+    def _read(self) -> str:
+        return self.out.read(LOCK).decode(errors="replace") if self.out.exists(LOCK) else ""
+
+    def _write(self) -> None:
+        self.out.write(LOCK, f"{_me()}\n{self.token}\n{uuid.uuid4().hex}\n".encode())
+
+    def _renew(self) -> None:
+        while not self._lost and not self._released.wait(RENEW_SECONDS):
+            with suppress(StorageError):
+                self._lost = bool(found := self._read()) and self.token not in found
+                if not self._lost:
+                    self._write()

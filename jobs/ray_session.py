@@ -1,0 +1,171 @@
+"""Joining the cluster in RAY_ADDRESS or the enclosing job, or else starting a private Ray on loopback."""
+
+import logging
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, chdir, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import psutil
+
+from model.errors import UserError
+
+from .interruption import on_signals
+
+log = logging.getLogger("raymt")
+
+PROJECT = Path(__file__).resolve().parents[1]
+OBJECT_STORE_BYTES = 200 * 2**20  # Only descriptors travel through it.
+QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
+LOOPBACK = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Makes the node's address 127.0.0.1, on Linux too.
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "RAY_AUTH_MODE": "token",
+}
+NO_DASHBOARD = {
+    "RAY_enable_metrics_collection": "0",
+    "REPORTER_UPDATE_INTERVAL_MS": "600000",
+}  # Nobody would read them.
+
+
+def in_ray_job() -> bool:
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+def is_private() -> bool:
+    return os.environ.get("RAY_ADDRESS", "local") in ("local", "") and not in_ray_job()
+
+
+def usable_cores() -> int:
+    """Physical cores: a second thread on a core adds little to matrix products."""
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # A container's limit; it reads "max" where there is none.
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        allowed = min(allowed, max(1, int(quota) // int(period)))
+    return min(allowed, psutil.cpu_count(logical=False) or allowed)
+
+
+@contextmanager
+def ray_session(log_file: Path, cpus: int) -> Iterator[None]:
+    """Everything that Ray prints meanwhile goes to `log_file`. `cpus` is the size of a private Ray."""
+    os.environ.update(QUIET)
+    with ExitStack() as stack:
+        stack.enter_context(_output_to(log_file))
+        if is_private():
+            stack.enter_context(_private_ray(cpus))
+        else:
+            stack.enter_context(_joined_ray())
+        yield
+
+
+@contextmanager
+def _joined_ray() -> Iterator[None]:
+    import ray
+
+    address = os.environ.get("RAY_ADDRESS", "auto")
+    if address.startswith(("http", "ray:")):
+        raise UserError(f"RAY_ADDRESS={address} is for remote clients. Start the run with `ray job submit` instead.")
+    try:
+        # Ray puts the current folder on its workers' path, where a user's model.py would shadow our package.
+        with on_signals(), chdir(PROJECT):
+            ray.init(address=address)
+    except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+        reason = " ".join(str(error).split())[:200]
+        raise UserError(
+            f"Cannot join the Ray cluster at {address}: {reason} Check RAY_ADDRESS, or unset it."
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _private_ray(cpus: int) -> Iterator[None]:
+    os.environ.update(LOOPBACK | NO_DASHBOARD, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    import ray
+    from ray._private import services
+
+    scratch = Path(tempfile.mkdtemp(prefix="raymt-", dir="/tmp"))  # Short, since Ray's sockets live in it.
+    others = set(psutil.Process().children(recursive=True))
+    try:
+        with ExitStack() as starting:
+            starting.enter_context(on_signals())
+            starting.enter_context(chdir(PROJECT))
+            starting.enter_context(patch.dict(os.environ, _private_home(scratch)))
+            if sys.platform == "linux":
+                # A signal to our process group must leave Ray alive for the last checkpoint. The kernel still
+                # ends Ray's processes when we die.
+                detached = partial(services.ConsolePopen, start_new_session=True)
+                starting.enter_context(patch.object(services, "ConsolePopen", detached))
+            ray.init(
+                address="local",
+                num_cpus=cpus,
+                include_dashboard=False,
+                object_store_memory=OBJECT_STORE_BYTES,
+                _temp_dir=str(scratch),
+            )
+        with _cleanup_if_killed(set(psutil.Process().children()) - others, scratch):
+            yield
+    finally:
+        started = set(psutil.Process().children(recursive=True)) - others
+        ray.shutdown()
+        for process in started:
+            with suppress(psutil.Error):
+                process.kill()
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _cleanup_if_killed(children: set[psutil.Process], scratch: Path) -> Iterator[None]:
+    """After a SIGKILL, Ray's agents would linger for a minute and its files for ever. A shell waits to end both."""
+    groups = {os.getpgid(child.pid) for child in children} - {os.getpgrp()}
+    script = 'read -r _; folder=$1; shift; kill -s KILL -- "$@"; rm -rf "$folder"'
+    command = ["sh", "-c", script, "sh", str(scratch), *(f"-{group}" for group in groups)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as shell:
+        try:
+            yield
+        finally:
+            shell.kill()
+
+
+def _private_home(scratch: Path) -> Mapping[str, str]:
+    """Unless its home holds this file, Ray asks three clouds' metadata services where it is, statistics on or off."""
+    home = scratch / "home"
+    home.mkdir()
+    (home / "ray_bootstrap_config.yaml").write_text("cluster_name: private\n")
+    for name in (".aws", ".config", ".local", ".cache"):  # Credentials, and packages installed with --user.
+        (home / name).symlink_to(Path.home() / name)
+    return {"HOME": str(home)}
+
+
+@contextmanager
+def _output_to(path: Path) -> Iterator[None]:
+    saved = {number: os.dup(number) for number in (1, 2)}
+    streams = sys.stdout, sys.stderr
+    for stream in streams:
+        stream.flush()
+    try:
+        target = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    except OSError:
+        target = os.open(os.devnull, os.O_WRONLY)
+    try:
+        for number in saved:
+            os.dup2(target, number)
+        yield
+    finally:
+        for stream in streams:
+            with suppress(OSError):
+                stream.flush()
+        for number, original in saved.items():
+            os.dup2(original, number)
+            os.close(original)
+        os.close(target)

@@ -1,0 +1,77 @@
+"""Blocks of lines, translated by Ray Data tasks and returned in order."""
+
+import logging
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from model.text_translator import TextTranslator, TranslatedLine, blocks_of, numbered_blocks
+
+from .models import Engine, load_engine, open_model
+from .ray_session import ray_session, usable_cores
+
+log = logging.getLogger("raymt")
+
+BLOCK_LINES, BLOCKS_PER_WORKER = 500, 16
+
+# Given a translator, a block of lines and the number of its first line.
+TranslateBlock = Callable[[TextTranslator, list[str], int], list[TranslatedLine]]
+
+
+class RayTranslator:
+    """Needs a running Ray. The models travel through its object store, so the nodes need share no folder."""
+
+    def __init__(self, folders: Sequence[Path], engine: Engine, precision: str) -> None:
+        import ray
+
+        files = [{path.name: path.read_bytes() for path in folder.glob("*.*")} for folder in folders]
+        self._model = ray.put(files), engine, precision
+
+    def translate(self, lines: Iterable[str], translate: TranslateBlock, first: int = 1) -> Iterator[TranslatedLine]:
+        from pipeline.ray_tasks import map_on_ray
+
+        from .nodes import possible_nodes
+
+        model = self._model
+
+        def task(block: tuple[int, list[str]]) -> list[TranslatedLine]:
+            return translate(_translator(*model), block[1], block[0] + first - 1)
+
+        nodes = possible_nodes()  # Asking for a GPU makes an autoscaler start one.
+        gpus, cpus = sum(node.gpus for node in nodes), sum(node.cpus for node in nodes)
+        blocks = numbered_blocks(blocks_of(lines, BLOCK_LINES))
+        while wave := list(islice(blocks, BLOCKS_PER_WORKER * (gpus or cpus or 1))):  # Bounds the driver's memory.
+            results = dict(map_on_ray(task, wave, gpus=min(gpus, 1)))
+            for index in range(len(wave)):
+                yield from results[index]
+
+
+def translate_on_ray(
+    lines: Iterable[str], locations: Sequence[str], engine: Engine, precision: str, translate: TranslateBlock
+) -> Iterator[TranslatedLine]:
+    with ExitStack() as stack:
+        folders = [stack.enter_context(open_model(location)) for location in locations]
+        load_engine([str(folder) for folder in folders], engine, precision)  # What is wrong is said before Ray starts.
+        log_file = Path(tempfile.mkdtemp(prefix="raymt-log-")) / "ray.log"
+        log.info(f"Starting Ray. Its own output goes to {log_file}")
+        stack.enter_context(ray_session(log_file, usable_cores()))
+        yield from RayTranslator(folders, engine, precision).translate(lines, translate)
+
+
+@lru_cache(maxsize=1)
+def _translator(stored: Any, engine: Engine, precision: str) -> TextTranslator:
+    """Loaded once in each worker process."""
+    import ray
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = []
+        for index, files in enumerate(ray.get(stored)):
+            folders.append(folder := Path(scratch) / str(index))
+            folder.mkdir()
+            for name, content in files.items():
+                (folder / name).write_bytes(content)
+        return load_engine([str(folder) for folder in folders], engine, precision, threads=1)

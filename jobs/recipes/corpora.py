@@ -1,0 +1,37 @@
+"""A recipe's corpus entries, named, and as the pipeline takes them."""
+
+from collections import Counter
+
+from pipeline.corpus import Corpus, Download
+from pipeline.sources.transfer import public_url
+
+from .schema import BackTranslation, CorpusEntry, GeneratedEntry, Recipe
+
+
+def _file_name(location: str) -> str:
+    return (public_url(location) if "://" in location else location).rstrip("/").rpartition("/")[2]
+
+
+def _name(entry: CorpusEntry | GeneratedEntry) -> str:
+    if isinstance(entry, CorpusEntry):
+        return entry.name or _file_name(entry.path or entry.source or "")
+    how = "back-translated" if isinstance(entry, BackTranslation) else "distilled"
+    return entry.name or f"{how} {_file_name(entry.text or 'sources')}"
+
+
+def named_entries(recipe: Recipe) -> dict[str, CorpusEntry | GeneratedEntry]:
+    """Everything that is trained on: named after its file, unless the recipe names it."""
+    entries: list[CorpusEntry | GeneratedEntry] = [*recipe.data.train]
+    named, used = {}, Counter[str]()
+    for entry in [*entries, *recipe.data.back_translation, *recipe.data.distillation]:
+        used[name := _name(entry)] += 1
+        named[f"{name} ({used[name]})" if used[name] > 1 else name] = entry
+    return named
+
+
+def corpus_of(entry: CorpusEntry, name: str | None = None) -> Corpus:
+    return Corpus(name or _name(entry), **entry.model_dump(exclude={"name"}))
+
+
+def downloads_of(recipe: Recipe) -> dict[str, Download]:
+    return {key: Download(**entry.model_dump()) for key, entry in recipe.data.downloads.items()}

@@ -1,0 +1,70 @@
+"""A recipe's YAML as plain values, with the line on which each key stands."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from model.errors import UserError
+
+Key = tuple[str | int, ...]
+
+
+class _Loader(yaml.SafeLoader):
+    """Only true and false are flags: `no` is Norwegian. Dates stay text."""
+
+
+_Loader.yaml_implicit_resolvers = {
+    first: [
+        (tag, re.compile("^(?:true|false)$", re.IGNORECASE) if tag.endswith(":bool") else pattern)
+        for tag, pattern in resolvers
+        if not tag.endswith(":timestamp")
+    ]
+    for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+
+
+def parse_value(text: str) -> Any:
+    """The right side of KEY=VALUE. What is not YAML, such as *.tsv, is text."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError:
+        return text
+
+
+def read_document(path: Path) -> tuple[dict[str, Any], dict[Key, str]]:
+    try:
+        content = path.read_bytes()
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        document, root = yaml.load(text, _Loader), yaml.compose(text, _Loader)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
+    except UnicodeError as error:
+        line = content[: getattr(error, "start", 0)].count(b"\n") + 1
+        raise UserError(f"{path} line {line} is not UTF-8. Save the recipe as UTF-8.") from error
+    except yaml.YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", " ".join(str(error).split()))
+        where = f"{path} line {mark.line + 1}" if mark else path
+        raise UserError(f"{where} is not valid YAML ({problem}). Indent with spaces, and quote odd values.") from error
+    if not isinstance(document, dict):
+        raise UserError(f"{path} is not a recipe. A recipe is YAML with at least `languages` and `data.train`.")
+    places: dict[Key, str] = {(): str(path)}
+    _locate(root, (), path, places)
+    return document, places
+
+
+def _locate(node: yaml.Node | None, key: Key, path: Path, places: dict[Key, str]) -> None:
+    if len(key) > 4:
+        return
+    children: list[tuple[str | int, yaml.Node, yaml.Node]] = []
+    if isinstance(node, yaml.MappingNode):
+        children = [(name.value, name, value) for name, value in node.value]
+    elif isinstance(node, yaml.SequenceNode):
+        children = [(index, value, value) for index, value in enumerate(node.value)]
+    for name, start, value in children:
+        place = f"{path} line {start.start_mark.line + 1}"
+        if (*key, name) in places:
+            raise UserError(f"{place}: `{name}` is given twice, and the first would be lost. Join them.")
+        places[*key, name] = place
+        _locate(value, (*key, name), path, places)

@@ -1,0 +1,197 @@
+"""From a file or a built-in name, its `extends` chain and KEY=VALUE overrides, to a checked recipe."""
+
+import difflib
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from model.errors import UserError, check_format
+
+from ..model_names import anchored_model
+from . import schema
+from .documents import Key, parse_value, read_document
+from .schema import FORMAT_VERSION, Recipe
+
+BUILT_IN = Path(__file__).parent
+SYNTHETIC = "synthetic:"
+SECTIONS: dict[str, type[schema.Section]] = {
+    "data": schema.Data,
+    "model": schema.Model,
+    "train": schema.Train,
+    "average": schema.Average,
+    "search": schema.Search,
+    "scores": schema.ExtraScores,
+}
+ENTRIES: dict[object, type[schema.Section]] = {
+    "downloads": schema.DownloadEntry,
+    "back_translation": schema.BackTranslation,
+    "distillation": schema.Distillation,
+}
+
+
+@dataclass
+class Draft:
+    """A recipe that is not yet checked, and where each of its keys was written."""
+
+    document: dict[str, Any]
+    places: dict[Key, str]
+
+    @classmethod
+    def read(cls, path: Path) -> "Draft":
+        document, places = _inherit(path, seen=())
+        document.setdefault("name", name_from(path.stem))
+        return cls(document, places)
+
+    def set(self, dotted: str, value: Any, place: str, folder: Path) -> None:
+        """Paths in `value` are relative to `folder`."""
+        key = _assign(self.document, dotted.split("."), value, place)
+        kept = {other: where for other, where in self.places.items() if other[: len(key)] != key}
+        self.places = {key[:depth]: place for depth in range(1, len(key) + 1)} | kept
+        _anchor_paths(self.document, folder)
+
+    def override(self, overrides: Sequence[str]) -> "Draft":
+        for override in overrides:
+            dotted, equals, text = override.partition("=")
+            if not equals or not dotted:
+                raise UserError(f"{override!r} is not KEY=VALUE. Write, for example, train.steps=200.")
+            self.set(dotted, parse_value(text), override, Path.cwd())
+        return self
+
+    def checked(self) -> Recipe:
+        try:
+            return Recipe.model_validate(self.document)
+        except ValidationError as error:
+            errors = sorted(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
+            raise UserError(_explain(errors[0], self.places)) from None
+
+
+def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
+    """Paths come back absolute: a file's are relative to that file, an override's to the current folder."""
+    return Draft.read(find(name, Path.cwd())).override(overrides).checked()
+
+
+def name_from(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", text).strip(".-") or "model"
+
+
+def built_in_names(built_in: Path = BUILT_IN) -> list[str]:
+    return sorted(path.stem for path in built_in.glob("*.yaml"))
+
+
+def find(name: str, folder: Path, built_in: Path = BUILT_IN, kind: str = "recipe") -> Path:
+    if (path := folder / os.path.expanduser(name)).is_file():
+        return Path(os.path.abspath(path))
+    if name in (names := built_in_names(built_in)):
+        return built_in / f"{name}.yaml"
+    near = difflib.get_close_matches(name, names + [path.name for path in folder.glob("*.y*ml")], n=1)
+    cure = f"Did you mean {near[0]}?" if near else f"The built-in ones are {', '.join(names)}."
+    raise UserError(f"{name} is neither a {kind} file nor a built-in {kind}. {cure}")
+
+
+def _inherit(path: Path, seen: tuple[Path, ...]) -> tuple[dict[str, Any], dict[Key, str]]:
+    if path in seen:
+        raise UserError(f"{path} extends itself, through {seen[-1]}. Remove one `extends`.")
+    document, places = read_document(path)
+    check_format({"format_version": FORMAT_VERSION, **document}, FORMAT_VERSION, path)
+    if (parent := document.pop("extends", None)) is not None:
+        try:
+            parent_path = find(str(parent), path.parent)
+        except UserError as error:
+            raise UserError(f"{places['extends',]}: {error}") from None
+        inherited, inherited_places = _inherit(parent_path, (*seen, path))
+        inherited.pop("name", None)  # Or two recipes would share one folder and one registered model.
+        for key, value in document.items():
+            below = inherited.get(key)
+            if isinstance(value, dict) and isinstance(below, dict):
+                if isinstance(value.get("downloads"), dict) and isinstance(below.get("downloads"), dict):
+                    value["downloads"] = below["downloads"] | value["downloads"]
+                document[key] = below | value
+        document, places = inherited | document, inherited_places | places
+    _anchor_paths(document, path.parent)
+    return document, places
+
+
+def _assign(document: dict[str, Any], names: list[str], value: Any, override: str) -> Key:
+    node: Any = document
+    key: list[str | int] = []
+    for depth, name in enumerate(names, start=1):
+        if isinstance(node, list) and name.isdigit() and int(name) < len(node):
+            key.append(int(name))
+        elif isinstance(node, dict):
+            key.append(name)
+            node.setdefault(name, None)
+        else:
+            raise UserError(f"{override}: {'.'.join(names[: depth - 1])} has no part `{name}`. Give its whole value.")
+        if depth == len(names):
+            node[key[-1]] = value
+        elif node[key[-1]] is None:
+            node[key[-1]] = {}
+        elif isinstance(node, list) and isinstance(node[int(name)], str):
+            node[int(name)] = {"path": node[int(name)]}
+        node = node[key[-1]]
+    return tuple(key)
+
+
+def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
+    """Make the relative paths absolute. Whatever has the wrong shape is left for the schema to refuse."""
+    if isinstance(start := document.get("init_from"), str):
+        document["init_from"] = anchored_model(start, folder)
+    if not isinstance(data := document.get("data"), dict):
+        return
+    downloads = data["downloads"] if isinstance(data.get("downloads"), dict) else {}
+
+    def anchored(value: Any, named_sets: bool = False) -> Any:
+        if isinstance(value, list):
+            return [anchored(item) for item in value]
+        if isinstance(value, dict):
+            paths = {"path", "source", "target"} & set(value) or (set(value) if named_sets else set())
+            return {key: anchored(item) if key in paths else item for key, item in value.items()}
+        if not isinstance(value, str) or not value or "://" in value or value.startswith(SYNTHETIC):
+            return value
+        return value if value.partition("::")[0] in downloads else os.path.join(folder, os.path.expanduser(value))
+
+    for key in {"train", "valid", "test", "tokenizer"} & set(data):
+        data[key] = anchored(data[key], named_sets=key == "test")
+    for entries in (data.get("back_translation"), data.get("distillation")):
+        for entry in entries if isinstance(entries, list) else [entries]:
+            if isinstance(entry, dict) and "text" in entry:
+                entry["text"] = anchored(entry["text"])
+            if isinstance(entry, dict) and isinstance(entry.get("model"), str):
+                entry["model"] = anchored_model(entry["model"], folder)
+
+
+def _explain(error: ErrorDetails, places: dict[Key, str]) -> str:
+    key = tuple(part for part in error["loc"] if "[" not in str(part))
+    unlisted = tuple(part for part in key if part != 0)  # One entry may stand without its list.
+    place = next(places[way[:n]] for n in range(len(key), -1, -1) for way in (key, unlisted) if way[:n] in places)
+    dotted = ".".join(map(str, key))
+    if key == ("variations",):
+        return f"{place}: a file with `variations` is a sweep. Run it with `raymt sweep`."
+    if error["type"] == "extra_forbidden":
+        return f"{place}: unknown key `{dotted}`. {_suggest(key)}"
+    if error["type"] == "missing" and key[0] == "languages":
+        return f"{place}: `languages` needs a source and a target. Write, for example, languages: [en, de]"
+    if error["type"] == "missing":
+        return f"{place}: `{'data.train' if dotted == 'data' else dotted}` is missing. Add it; see docs/recipes.md."
+    problem = re.sub(r"^(Value error, |Input |\w+ (?=should))| or instance of \w+", "", error["msg"])
+    if error["type"] == "string_pattern_mismatch":
+        allowed = "no spaces" if key[-1] == "tag" else "only letters, digits, dots, hyphens and underscores"
+        problem = f"should hold {allowed}"
+    return f"{place}: `{dotted}` {problem.replace('valid tuple', 'list of two')}, not {error['input']!r:.80}."
+
+
+def _suggest(key: Key) -> str:
+    section: type[schema.Section] = SECTIONS[str(key[0])] if len(key) > 1 else Recipe
+    if len(key) > 2:
+        section = ENTRIES.get(key[1], schema.CorpusEntry)
+    name, prefix = str(key[-1]).lower(), "".join(f"{part}." for part in key[:-1])
+    siblings = [*section.model_fields, *(["extends"] if section is Recipe else [])]
+    near = [f"{title}.{name}" for title, other in SECTIONS.items() if len(key) < 3 and name in other.model_fields]
+    near += [prefix + match for match in difflib.get_close_matches(name, siblings, n=1)]
+    return f"Did you mean `{near[0]}`?" if near else f"The keys here are {', '.join(siblings)}."

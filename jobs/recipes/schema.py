@@ -1,0 +1,189 @@
+"""Every key of a recipe. docs/recipes.md explains them. None stands for a value that `defaults.py` suits to the run."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from model.config import Activation, Norm, Positions, Precision, Tying
+from model.schedule import OptimizerName, Schedule
+from pipeline.settings import SMALLEST_VOCABULARY, PrepareConfig, VocabType
+
+FORMAT_VERSION = 1
+
+
+def _no_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=1)]
+Natural = Annotated[int, Field(ge=0, lt=2**32)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Weight = Annotated[float, Field(ge=0.001, le=100)]
+Tag = Annotated[str, Field(pattern=r"^[^\s\x00-\x1f]*$", max_length=20)]
+Name = Annotated[str, Field(pattern=r"^[\w][\w.-]*$", max_length=100)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class CorpusEntry(Section):
+    name: str | None = None
+    path: str | None = None
+    source: str | None = None
+    target: str | None = None
+    format: str | None = None
+    columns: tuple[int | str, int | str] | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    weight: Weight = 1.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _path_alone(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+
+class GeneratedEntry(Section):
+    model: str
+    text: str | None = None
+    name: str | None = None
+    tag: Tag = ""
+    beam: Count = 4
+    sample: bool = False
+    weight: Weight = 1.0
+
+
+class BackTranslation(GeneratedEntry):
+    text: str
+    tag: Tag = "↩"
+
+
+class Distillation(GeneratedEntry):
+    replace: bool = False
+
+
+class DownloadEntry(Section):
+    url: str
+    sha256: str | None = None
+    md5: str | None = None
+
+
+class Data(Section):
+    train: Annotated[list[CorpusEntry], Field(min_length=1)]
+    valid: CorpusEntry | None = None
+    test: dict[Name, CorpusEntry] = {}
+    back_translation: list[BackTranslation] = []
+    distillation: list[Distillation] = []
+    downloads: dict[str, DownloadEntry] = {}
+    tokenizer: str | None = None
+    vocab_size: Annotated[int, Field(ge=SMALLEST_VOCABULARY)] | None = None
+    shared_vocab: bool = PrepareConfig.shared_vocab
+    vocab_type: VocabType = PrepareConfig.vocab_type
+    vocab_sample: Count = PrepareConfig.vocab_sample
+    max_length: Count = PrepareConfig.max_length
+    max_ratio: Annotated[float, Field(ge=1)] = PrepareConfig.max_ratio
+    drop_copies: bool = PrepareConfig.drop_copies
+    check_language: bool = PrepareConfig.check_language
+    valid_pairs: Count = PrepareConfig.valid_pairs
+    test_pairs: Natural = PrepareConfig.test_pairs
+    seed: Natural = PrepareConfig.seed
+
+    @field_validator("train", "back_translation", "distillation", mode="before")
+    @classmethod
+    def _one_corpus(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str | dict) else value
+
+    @field_validator("test", mode="before")
+    @classmethod
+    def _unnamed_test(cls, value: Any) -> Any:
+        unnamed = isinstance(value, str) or (isinstance(value, dict) and {"path", "source"} & set(value))
+        return {"test": value} if unnamed else value or {}
+
+
+class Model(Section):
+    preset: Literal["tiny", "base", "big"] | None = None
+    encoder_layers: Count | None = None
+    decoder_layers: Count | None = None
+    d_model: Count | None = None
+    d_ff: Count | None = None
+    heads: Count | None = None
+    d_k: Count | None = None
+    d_v: Count | None = None
+    dropout: Fraction | None = None
+    norm: Norm | None = None
+    positions: Positions | None = None
+    activation: Activation | None = None
+    tied_embeddings: Tying | None = None
+
+
+class Train(Section):
+    steps: Count | None = None
+    tokens_per_update: Count | None = None
+    lanes: Count | None = None
+    seed: Natural = 1
+    optimizer: OptimizerName | None = None
+    schedule: Schedule | None = None
+    learning_rate: Positive | None = None
+    warmup: Count | None = None
+    weight_decay: NonNegative | None = None
+    clip_norm: NonNegative = 0.0
+    label_smoothing: Fraction = 0.1
+    patience: Count | None = None
+    minutes: Positive | None = None
+    checkpoint_every: Count | None = None
+    checkpoint_minutes: Positive = 10.0
+    keep_last: Count = 2
+    keep_best: Natural = 1
+    workers: Literal["auto"] | Count | tuple[Count, Count] = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Precision = "auto"
+    compile: Literal["auto"] | bool = "auto"
+    micro_batch_tokens: Count | None = None
+    recompute: bool = False
+    all_reduce: Literal["fp32", "bf16"] = "fp32"
+    max_restarts: Natural = 5
+    wait_minutes: Positive = 30.0
+
+    @field_validator("workers", mode="wrap")
+    @classmethod
+    def _workers(cls, value: Any, handler: Any) -> Any:
+        try:
+            workers = handler(value)
+            if not isinstance(workers, tuple) or workers[0] <= workers[1]:
+                return workers
+        except ValueError:
+            pass
+        raise ValueError("should be auto, a count from 1, or [fewest, most]")
+
+
+class Average(Section):
+    last: Count = 3
+    choose: bool = True
+
+
+class Search(Section):
+    beam: Count = 4
+    length_penalty: NonNegative = 0.6
+
+
+class ExtraScores(Section):
+    paper: bool = False
+    lowercased: bool = False
+
+
+class Recipe(Section):
+    format_version: int = FORMAT_VERSION
+    name: Name
+    languages: tuple[Name, Name]
+    init_from: str | None = None
+    data: Data
+    model: Model = Model()
+    train: Train = Train()
+    average: Average = Average()
+    search: Search = Search()
+    scores: ExtraScores = ExtraScores()

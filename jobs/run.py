@@ -1,0 +1,200 @@
+"""One run: its recipe, its folder, and the connections to Ray and MLflow that its stages share."""
+
+import logging
+import os
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from model.config import ModelConfig
+from model.errors import UserError, check_format
+from pipeline.shards import MANIFEST, PreparedData
+from pipeline.storage import Folder
+
+from .capacity import request_for
+from .lock import exclusive
+from .ray_session import ray_session, usable_cores
+from .recipes.defaults import CorpusSize, resolve
+from .recipes.loading import SYNTHETIC
+from .recipes.schema import Recipe
+
+if TYPE_CHECKING:
+    from .tracking.tracker import Tracker
+
+log = logging.getLogger("raymt")
+
+FORMAT_VERSION = 1
+STATE, REPORT, RECIPE, ATTENTION = "run.json", "report.json", "recipe.yaml", "attention.html"
+INITIAL, VARIATIONS = "init", "variations"
+RESULTS = (INITIAL, VARIATIONS, "model", "checkpoints", "metrics", "translations", "data", REPORT, RECIPE, ATTENTION)
+
+
+def default_out(recipe: Recipe) -> Folder:
+    return Folder.at(os.environ.get("RAYMT_RUNS") or "runs") / recipe.name
+
+
+class Sibling(NamedTuple):
+    """A run's name in its sweep, the sweep's own run, and where the siblings keep the data that they share."""
+
+    name: str
+    parent: "Run"
+    data: Folder
+
+
+class Run:
+    def __init__(
+        self,
+        recipe: Recipe,
+        out: Folder,
+        overwrite: bool = False,
+        will_train: bool = False,
+        sibling: Sibling | None = None,
+    ) -> None:
+        self.recipe, self.out, self.overwrite, self.will_train = recipe, out, overwrite, will_train
+        self.sibling = sibling
+        self._ray: ExitStack | None = None
+
+    def __enter__(self) -> "Run":
+        if not self.out.exists(STATE) and (theirs := sorted(set(RESULTS) & set(self.out.names()))):
+            raise UserError(
+                f"{self.out} holds a `{theirs[0]}` that no run made, and would lose it. Choose another --out."
+            )
+        self._check_models()
+        with ExitStack() as stack:
+            self._lease = stack.enter_context(exclusive(self.out))
+            if self.overwrite:
+                (self.out / "data").delete(MANIFEST)  # First, so that a crash leaves no half of it in use.
+                for name in RESULTS:
+                    self.out.delete(name)
+            if self.overwrite or not self.out.exists(STATE):
+                self.out.write_json(STATE, {"format_version": FORMAT_VERSION, "key": uuid.uuid4().hex})
+            self.state = self._read(STATE)
+            self._held = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._held:
+            self.stop_ray()
+            if "tracker" in vars(self):
+                self.tracker.close(
+                    "FINISHED" if kind is None else "KILLED" if issubclass(kind, SystemExit) else "FAILED"
+                )
+
+    def _check_models(self) -> None:
+        """Before --overwrite deletes anything."""
+        data, start = self.recipe.data, self.recipe.init_from
+        for location in filter(None, [start, *(entry.model for entry in (*data.back_translation, *data.distillation))]):
+            if any(f"{location}/".startswith(f"{self.out / name}/") for name in RESULTS):
+                raise UserError(f"This run would replace {location}, which it needs. Choose another --out.")
+        needed = self.overwrite or not (self.out / INITIAL).exists("config.json")
+        if start and needed and not self.sibling and os.path.isabs(start) and not os.path.isdir(start):
+            raise UserError(f"init_from names {start}, which is no folder. A run leaves its model in runs/NAME/model.")
+
+    def check_lease(self) -> None:
+        if self.sibling:
+            self.sibling.parent.check_lease()
+        if self._lease:
+            self._lease.check()
+
+    def remember(self, **facts: Any) -> None:
+        self.state |= facts
+        self.out.write_json(STATE, self.state)
+
+    @property
+    def report(self) -> dict[str, Any]:
+        return self._read(REPORT) if self.out.exists(REPORT) else {"format_version": FORMAT_VERSION, "seconds": {}}
+
+    def add_to_report(self, **facts: Any) -> None:
+        self.out.write_json(REPORT, self.report | facts)
+
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        self.check_lease()
+        start = time.monotonic()
+        yield
+        self.add_to_report(seconds=self.report["seconds"] | {stage: round(time.monotonic() - start, 1)})
+
+    @property
+    def data_folder(self) -> Folder:
+        return Folder(self.state["shared_data"]) if "shared_data" in self.state else self.out / "data"
+
+    @cached_property
+    def data(self) -> PreparedData:
+        if (data := PreparedData.open(self.data_folder)) is None:
+            raise UserError(f"{self.out} has no prepared data. Run `raymt prepare` or `raymt run` first.")
+        for key, before in self.state.get("data_settings", {}).items():
+            if self.data_settings[key] != before:
+                raise UserError(
+                    f"{self.out} was prepared with {key}={before}, not {self.data_settings[key]}."
+                    " Restore that, choose another --out, or add --overwrite to start again."
+                )
+        return data
+
+    @property
+    def data_settings(self) -> dict[str, Any]:
+        """Without the corpora's addresses, which may change while their text does not, and may hold credentials."""
+        addresses = {"train", "valid", "test", "back_translation", "distillation", "downloads", "tokenizer"}
+        settings = {f"data.{key}": value for key, value in self.recipe.data.model_dump(exclude=addresses).items()}
+        start = "a model" if self.recipe.init_from else None
+        return {"languages": "-".join(self.recipe.languages), "init_from": start} | settings
+
+    @cached_property
+    def initial(self) -> ModelConfig | None:
+        """Of the model that training starts from."""
+        return ModelConfig(**(self.out / INITIAL).read_json("config.json")["model"]) if self.recipe.init_from else None
+
+    @cached_property
+    def resolved(self) -> Recipe:
+        return resolve(self.recipe, CorpusSize(self.data.manifest.kept, self.data.manifest.target_tokens), self.initial)
+
+    @property
+    def score_label(self) -> str:
+        synthetic = any((corpus.path or "").startswith(SYNTHETIC) for corpus in self.recipe.data.train)
+        return " (synthetic data)" if synthetic else ""
+
+    @cached_property
+    def tracker(self) -> "Tracker":
+        from .tracking.tracker import Tracker
+
+        tags = {"raymt.out": str(self.out), **({"raymt.data": "synthetic"} if self.score_label else {})}
+        if self.sibling:
+            tags |= {"mlflow.runName": self.sibling.name}
+        return Tracker(self.recipe.name, self.state["key"], tags, self.sibling.parent.tracker if self.sibling else None)
+
+    @cached_property
+    def ray_log(self) -> Path:
+        if self.out.is_local:
+            return Path(self.out.uri) / "ray.log"
+        return Path(tempfile.mkdtemp(prefix="raymt-log-")) / "ray.log"
+
+    def start_ray(self) -> None:
+        """Only stages with work to do call this, and only once their inputs are checked."""
+        if self.sibling:
+            self.sibling.parent.start_ray()
+        elif self._ray is None:
+            log.info(f"Starting Ray. Its own output goes to {self.ray_log}")
+            workers, cores = self.recipe.train.workers, usable_cores()
+            # One machine may run up to two workers a core, which lets a laptop rehearse a cluster's run.
+            wanted = workers if isinstance(workers, int) else workers[0] if isinstance(workers, tuple) else 0
+            self._ray = ExitStack()
+            self._ray.enter_context(ray_session(self.ray_log, wanted if cores < wanted <= 2 * cores else cores))
+            from .nodes import possible_nodes, require_shared
+
+            require_shared(self.out)
+            if self.will_train:  # Refuse the impossible now, not after preparing a large corpus.
+                request_for(workers, self.recipe.train.device, 1, possible_nodes(), elastic=False)
+
+    def stop_ray(self) -> None:
+        if stack := self._ray:
+            self._ray = None
+            stack.close()
+
+    def _read(self, name: str) -> dict[str, Any]:
+        document: dict[str, Any] = self.out.read_json(name)
+        check_format(document, FORMAT_VERSION, self.out / name)
+        return document

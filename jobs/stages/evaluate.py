@@ -1,0 +1,93 @@
+"""Evaluate: the model folder on the validation and test sets, with the recipe's search."""
+
+import json
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from model import folder
+from model.errors import UserError
+from model.search import SearchConfig
+from model.tokenizer import normalize
+from model.translator import Translator
+from pipeline.shards import Texts
+
+from ..attention_page import attention_page
+from ..models import local_copy, weights_digest
+from ..run import ATTENTION, INITIAL, Run
+from ..scoring import Scores, score
+from ..tokenized_bleu import KINDS
+from ..training.validation import summed_loss
+
+log = logging.getLogger("raymt")
+
+EXAMPLES, DRAWN_TOKENS = 3, 24
+
+
+@contextmanager
+def model_folder(run: Run) -> Iterator[Path]:
+    if not (run.out / "model").exists(folder.CONFIG):
+        raise UserError(f"{run.out} has no model yet. Run `raymt average` or `raymt run` first.")
+    with local_copy(run.out / "model") as path:
+        yield path
+
+
+def evaluate(translator: Translator, texts: Texts, run: Run, name: str) -> tuple[Scores, list[str]]:
+    search, cuts = SearchConfig(run.recipe.search.beam, run.recipe.search.length_penalty), list[str]()
+    translations = list(translator.stream(texts.sources, search, notify=cuts.append))
+    if cuts:
+        log.warning(f"{name}: {cuts[0]}" + f" {len(cuts) - 1:,} more such notices." * (len(cuts) > 1))
+    extra = [kind for kind in KINDS if getattr(run.recipe.scores, kind)]
+    return score(translations, texts.references, run.recipe.languages[1], extra), translations
+
+
+def evaluate_stage(run: Run) -> None:
+    with model_folder(run) as path:
+        scored = {"weights": weights_digest(path), **run.recipe.search.model_dump(), **run.recipe.scores.model_dump()}
+        files = [ATTENTION, *(f"translations/{name}.txt" for name in run.data.manifest.tests)]
+        if run.report.get("scored") != scored or not all(map(run.out.exists, files)):
+            with run.timed("evaluate"):
+                _score_all(run, Translator.load(path))
+            run.add_to_report(scored=scored)
+        step = json.loads((path / folder.CONFIG).read_bytes())["origin"]["candidates"][-1]
+    report = run.report
+    sets = {"final/valid": report["valid"]} | {f"test/{name}": scores for name, scores in report["test"].items()}
+    if before := report.get("before"):
+        sets |= {"before/valid": before["valid"]} | {f"before/test/{n}": each for n, each in before["test"].items()}
+    metrics = {
+        f"{name}/{key}": value
+        for name, scores in sets.items()
+        for key, value in scores.items()
+        if isinstance(value, float)
+    }
+    run.tracker.log_results(metrics, step)
+    for name in files:
+        run.tracker.log_text(name, run.out.read(name).decode())
+
+
+def _score_all(run: Run, translator: Translator) -> None:
+    sets = [("valid", run.data.valid())] + [(name, run.data.test(name)) for name in run.data.manifest.tests]
+    results = [evaluate(translator, texts, run, name) for name, texts in sets]
+    for (name, _), (_, translations) in zip(sets[1:], results[1:], strict=True):
+        run.out.write(f"translations/{name}.txt", "".join(f"{line}\n" for line in translations).encode())
+    tokenizer, sentence = (
+        translator.tokenizer.source,
+        next(source for source in sets[0][1].sources if normalize(source)),
+    )
+    sentence = tokenizer.decode(tokenizer.encode([sentence])[0][:DRAWN_TOKENS])
+    run.out.write(ATTENTION, attention_page(translator, sentence, run.score_label).encode())
+    if run.recipe.init_from:
+        with local_copy(run.out / INITIAL) as path:
+            untouched = Translator.load(path)
+        valid, *tests = (evaluate(untouched, texts, run, f"{name}, before training")[0] for name, texts in sets)
+        run.add_to_report(before={"valid": valid, "test": dict(zip(run.data.manifest.tests, tests, strict=True))})
+    loss, tokens = summed_loss(translator, sets[0][1])
+    run.add_to_report(
+        parameters=sum(parameter.numel() for parameter in translator.model.parameters()),
+        valid_perplexity=math.exp(min(loss / max(tokens, 1), 50)),
+        valid=results[0][0],
+        test={name: scores for (name, _), (scores, _) in zip(sets[1:], results[1:], strict=True)},
+        examples=list(zip(sets[-1][1].sources, results[-1][1][:EXAMPLES], strict=False)),
+    )

@@ -1,0 +1,146 @@
+"""Prepare: corpora into Parquet shards and a tokenizer, through Ray Data."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from model.errors import UserError
+from model.tokenizer import Tokenizer
+from pipeline import reading
+from pipeline.corpus import Corpus, Generated
+from pipeline.prepare import Inputs, Progress, prepare
+from pipeline.settings import PrepareConfig
+from pipeline.shards import PreparedData
+from pipeline.sources.downloads import Fetcher
+from pipeline.sources.locations import check_location
+from pipeline.synthetic.grammar import SIZES, generate
+
+from ..console import progress_bar
+from ..finetuning import initial_tokenizer
+from ..generated_corpora import Generation
+from ..recipes.corpora import corpus_of, downloads_of, named_entries
+from ..recipes.defaults import model_config
+from ..recipes.loading import SYNTHETIC
+from ..recipes.schema import CorpusEntry, GeneratedEntry, Recipe
+from ..run import Run
+
+log = logging.getLogger("raymt")
+
+
+def _own_tokenizer(recipe: Recipe) -> Tokenizer | None:
+    if (path := recipe.data.tokenizer) is None:
+        return None
+    if recipe.init_from or not recipe.data.shared_vocab:
+        other = "init_from, whose tokenizer is kept" if recipe.init_from else "data.shared_vocab=false"
+        raise UserError(f"data.tokenizer cannot be combined with {other}. Remove one of them.")
+    try:
+        return Tokenizer(Path(path).read_bytes(), path)
+    except OSError as error:
+        raise UserError(f"Cannot read data.tokenizer, {path}: {error.strerror}. Check the path.") from error
+
+
+def check_inputs(recipe: Recipe) -> None:
+    """What can be refused at once, before anything is written or started."""
+    data = recipe.data
+    for entry in filter(None, [*data.train, data.valid, *data.test.values()]):
+        if entry.path not in [SYNTHETIC + name for name in SIZES]:
+            reading.check_exists(corpus_of(entry), downloads_of(recipe))
+    for generated in (*data.back_translation, *data.distillation):
+        if generated.text:
+            check_location(generated.text, downloads_of(recipe))
+        if os.path.isabs(generated.model) and not os.path.isdir(generated.model):
+            raise UserError(f"{generated.model} is not a model folder. A run leaves one in runs/NAME/model.")
+    _own_tokenizer(recipe)
+    if recipe.model.tied_embeddings == "all" and not data.shared_vocab:
+        raise UserError("Two vocabularies cannot share one embedding. Set model.tied_embeddings to target or none.")
+    if (recipe.model.preset or recipe.model.d_model) and not recipe.init_from:
+        model_config(recipe.model)
+
+
+def inputs_of(recipe: Recipe, scratch: Path, progress: Progress | None = None) -> Inputs:
+    """The demo's sentences are written into `scratch`, to be read like any other corpus."""
+
+    def on_disk(entry: CorpusEntry, name: str | None = None) -> Corpus:
+        corpus = corpus_of(entry, name)
+        if not (corpus.path or "").startswith(SYNTHETIC):
+            return corpus
+        if not any(scratch.iterdir()):
+            for part, pairs in generate().items():
+                (scratch / f"{SYNTHETIC}{part}").write_bytes("".join(f"{a}\t{b}\n" for a, b in pairs).encode())
+        return replace(corpus, path=f"{scratch}/{corpus.path}", format="tsv", header=False, columns=(1, 2))
+
+    data = recipe.data
+    settings = data.model_dump(include={field.name for field in fields(PrepareConfig)})
+    return Inputs(
+        PrepareConfig(recipe.languages, **settings),
+        Fetcher(downloads_of(recipe), progress),
+        train=[on_disk(entry, name) for name, entry in named_entries(recipe).items() if isinstance(entry, CorpusEntry)],
+        valid=on_disk(data.valid) if data.valid else None,
+        tests={name: on_disk(entry) for name, entry in data.test.items()},
+        tokenizer=_own_tokenizer(recipe),
+        generated_only=any(entry.replace for entry in data.distillation),
+    )
+
+
+def _pinned(entry: GeneratedEntry, run: Run) -> GeneratedEntry:
+    """For one run, a registry alias goes on meaning the version that it meant at first."""
+    if not entry.model.startswith("models:/"):
+        return entry
+    if entry.model not in (versions := run.state.get("versions", {})):
+        from ..tracking.registry import version_uri
+
+        run.remember(versions=versions | {entry.model: version_uri(entry.model)})
+    return entry.model_copy(update={"model": run.state["versions"][entry.model]})
+
+
+def _with_models(inputs: Inputs, run: Run, stack: ExitStack, progress: Progress) -> tuple[Inputs, dict[str, str]]:
+    """Adds what other models bring: a tokenizer, and translations. Also returns the run's lineage."""
+    tokenizer = initial_tokenizer(run) or inputs.tokenizer
+    generated: list[Generated] = []
+    known = run.state.get("lineage", {}) if run.recipe.init_from else {}
+    lineage = {key: value for key, value in known.items() if ".init_from." in key}
+    for name, entry in named_entries(run.recipe).items():
+        if isinstance(entry, GeneratedEntry):
+            generation = Generation(name, _pinned(entry, run), inputs, stack, run.start_ray)
+            lineage |= generation.lineage(len(generated))
+            generated.append(generation.corpus(progress))
+    return replace(inputs, tokenizer=tokenizer, generated=generated), lineage
+
+
+def prepare_stage(run: Run) -> None:
+    def map_on_ray(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        run.start_ray()  # Not before the corpora have been read, so that a faulty one fails at once.
+        from pipeline import ray_tasks
+
+        return ray_tasks.map_on_ray(function, items)
+
+    with tempfile.TemporaryDirectory() as scratch, progress_bar() as bar, ExitStack() as stack:
+        inputs = inputs_of(run.recipe, Path(scratch), lambda name, *bytes_: bar.update(f"Downloading {name}", *bytes_))
+        inputs, lineage = _with_models(inputs, run, stack, bar.update)
+        fingerprint = inputs.fingerprint
+        if run.sibling and run.state.get("data", fingerprint) == fingerprint:
+            run.remember(shared_data=(run.sibling.data / fingerprint[:16]).uri)
+        data = PreparedData.open(run.data_folder)
+        facts = {"data": fingerprint, "data_settings": run.data_settings, "lineage": lineage}
+        if data and data.manifest.fingerprint == fingerprint:
+            log.info(f"The prepared data in {data.folder} is up to date.")
+            run.remember(**facts)
+            return
+        if data or run.state.get("data", fingerprint) != fingerprint:
+            raise UserError(
+                f"The corpora or the `data` settings have changed since {run.out} was prepared."
+                " Choose another --out, or add --overwrite to start again."
+            )
+        with run.timed("prepare"):
+            manifest = prepare(inputs, run.data_folder, map_on_ray, bar.update).manifest
+            run.remember(**facts)
+    dropped = ", ".join(f"{count:,} {reason}" for reason, count in manifest.dropped.items()) or "none"
+    log.info(
+        f"Kept {manifest.kept:,} of {manifest.read:,} pairs (dropped: {dropped}),"
+        f" with a vocabulary of {manifest.vocab_size:,} pieces."
+    )

@@ -1,0 +1,84 @@
+"""Register: the model folder as a version in MLflow's registry, and as @champion if it has earned that."""
+
+import json
+import logging
+
+from model.errors import UserError
+
+from ..models import load_translator, weights_digest
+from ..recipes.schema import Section
+from ..run import RECIPE, Run
+from ..tracking import registry
+from ..tracking.store import mlflow_errors, without_secrets
+from ..tracking.tracker import commit
+from .evaluate import evaluate, model_folder
+
+log = logging.getLogger("raymt")
+
+KEY_SETTINGS = ("tokens_per_update", "optimizer", "schedule", "learning_rate", "seed")
+
+
+def register_stage(run: Run) -> None:
+    name, report = run.recipe.name, run.report
+    with run.timed("register"), model_folder(run) as path:
+        run_id = run.tracker.wait()
+        with mlflow_errors(f"The model is safe in {run.out / 'model'}; run the same command again to register it."):
+            identity = {"raymt.weights": weights_digest(path), "raymt.run_id": run_id}
+            version = registry.find_version(name, identity)
+            if version is None or not registry.is_judged(version):
+                alias = "champion" if _beats_champion(run, str(version.version) if version else None) else "challenger"
+                tags = identity | {"raymt.data_fingerprint": run.data.manifest.fingerprint}
+                tags |= {"raymt.commit": sha} if (sha := commit()) else {}
+                tags |= {f"raymt.{key}": value for key, value in run.state.get("lineage", {}).items()}
+                examples = [source for source, _ in report["examples"]]
+                version = version or registry.log_version(name, path, run_id, examples, tags, _card(run))
+                registry.check_in_fresh_process(version, path)
+                registry.give_alias(version, alias)
+            aliases = registry.aliases_of(version)
+    run.add_to_report(run_id=run_id, model_version=int(version.version), aliases=aliases)
+    run.tracker.log_text("report.json", json.dumps(run.report, indent=1, ensure_ascii=False))
+    run.tracker.log_text(RECIPE, without_secrets(run.out.read(RECIPE).decode()))
+
+
+def _beats_champion(run: Run, own_version: str | None) -> bool:
+    """The present champion is scored afresh, on this run's validation set and with this run's search."""
+    name, champion = run.recipe.name, registry.champion_of(run.recipe.name)
+    if champion in (None, own_version):
+        return True
+    translator = load_translator(f"models:/{name}/{champion}")
+    if translator.languages != run.recipe.languages:
+        raise UserError(f"The registered model {name} translates other languages. Register it with another name=NAME.")
+    ours, theirs = run.report["valid"]["bleu"], evaluate(translator, run.data.valid(), run, "valid")[0]["bleu"]
+    log.info(f"Validation BLEU{run.score_label} is {ours:.2f}; the champion, version {champion}, has {theirs:.2f}.")
+    return ours > theirs
+
+
+def _card(run: Run) -> str:
+    """Markdown for the version's description, within MLflow's 5,000 characters."""
+    report, manifest, recipe = run.report, run.data.manifest, run.resolved
+    sets = {"validation": report["valid"], **report["test"]}
+
+    def code(text: object) -> str:
+        return f"`{str(text).replace('`', chr(39))}`"
+
+    def settings(section: Section, *keys: str) -> str:
+        return ", ".join(
+            code(f"{key}={value}") for key, value in section if value is not None and key in (keys or [key])
+        )
+
+    corpora = [f"{code(name)} ({counts['kept']:,})" for name, counts in manifest.corpora.items()]
+    lines = [
+        f"Translates {' into '.join(map(code, manifest.languages))}{run.score_label}.\n",
+        *(
+            f"- **{code(name)}**: BLEU {s['bleu']:.2f}, chrF {s['chrf']:.2f}, {code(s['signature'])}"
+            for name, s in sets.items()
+        ),
+        f"- **Search**: {settings(recipe.search)}",
+        f"- **Model**: {settings(recipe.model)}, {manifest.vocab_size:,} pieces",
+        f"- **Training**: {settings(recipe.train, *KEY_SETTINGS)}. The run's recipe.yaml has the rest.",
+        f"- **Cost**: {report.get('steps', 0):,} updates and {report.get('target_tokens', 0):,} target tokens,"
+        f" in {report.get('training_seconds', 0):,.0f} s on {report.get('workers', 0)} × {report.get('hardware')}",
+        *(f"- **{code(key)}**: {code(value)}" for key, value in run.state.get("lineage", {}).items()),
+        f"- **Data**: {manifest.kept:,} pairs of {manifest.read:,} read, from {', '.join(corpora)}",
+    ]
+    return "\n".join(lines)[:5000]

@@ -1,0 +1,176 @@
+"""Train: DDP workers under Ray Train, from the newest checkpoint."""
+
+import logging
+import uuid
+from dataclasses import replace
+from typing import Any
+
+import yaml
+
+from model.cost import flops_per_token
+from model.errors import UserError
+from model.folder import CONFIG
+from model.hardware import cpu_worker_bytes
+from model.schedule import OptimizerConfig
+from pipeline.lanes import LaneConfig
+
+from ..capacity import request_for
+from ..console import progress_bar
+from ..ray_session import is_private, usable_cores
+from ..recipes.corpora import named_entries
+from ..recipes.defaults import model_config
+from ..recipes.schema import Model
+from ..run import INITIAL, RECIPE, Run
+from ..tracking.data_report import data_report
+from ..training.checkpoints import Checkpoints
+from ..training.display import Display
+from ..training.plan import CheckpointConfig, Plan, Progress, Record, Samples, Started
+
+log = logging.getLogger("raymt")
+
+# Changing one of these would make the rest of a run a different experiment from its checkpoints.
+FIXED = [
+    *(f"model.{key}" for key in Model.model_fields if key != "preset"),
+    *(f"train.{key}" for key in ("tokens_per_update", "lanes", "seed", "optimizer", "schedule", "learning_rate")),
+    *(f"train.{key}" for key in ("warmup", "weight_decay", "clip_norm", "label_smoothing")),
+    "data.weights",
+]
+WORTH_COMPILING = 5000  # Steps. Compiling takes about a minute.
+
+
+def plan_of(run: Run) -> Plan:
+    recipe, manifest, tokenizer = run.resolved, run.data.manifest, run.data.tokenizer()
+    train: Any = recipe.train  # Resolved, so nothing in it is None that may not be.
+    model = model_config(recipe.model)
+    if initial := run.initial:  # A learned table of positions keeps its size.
+        longest = initial.max_length if initial.positions == "learned" else manifest.max_length
+        model = replace(initial, dropout=model.dropout, max_length=longest)
+    else:
+        model = replace(
+            model,
+            vocab_size=tokenizer.vocab_size,
+            source_vocab_size=None if tokenizer.source is tokenizer else tokenizer.source.vocab_size,
+            start_id=tokenizer.start_id,
+            end_id=tokenizer.end_id,
+            max_length=manifest.max_length,
+        )
+    weights = {name: entry.weight for name, entry in named_entries(recipe).items()}
+    return Plan(
+        run.out,
+        model,
+        OptimizerConfig(
+            train.optimizer, train.learning_rate, train.warmup, train.schedule, train.steps, train.weight_decay,
+            train.clip_norm,
+        ),
+        LaneConfig(train.lanes, train.tokens_per_update, train.seed, weights),
+        CheckpointConfig(
+            train.checkpoint_every, train.checkpoint_minutes, max(train.keep_last, recipe.average.last), train.keep_best
+        ),
+        label_smoothing=train.label_smoothing,
+        precision=train.precision,
+        compile=train.compile is True,
+        micro_batch_tokens=train.micro_batch_tokens,
+        patience=train.patience,
+        minutes=train.minutes,
+        recompute=train.recompute,
+        bf16_all_reduce=train.all_reduce == "bf16",
+        data=run.data_folder,
+        initial=run.out / INITIAL if initial else None,
+    )  # fmt: skip
+
+
+def flattened(run: Run) -> dict[str, Any]:
+    sections = run.resolved.model_dump(mode="json", include={"model", "train", "average", "search"})
+    dotted = {f"{name}.{key}": value for name, section in sections.items() for key, value in section.items()}
+    return run.data_settings | dotted | {"data.weights": plan_of(run).lanes.weights}
+
+
+def hold_to_checkpoints(run: Run, checkpoints: Checkpoints) -> None:
+    settings = flattened(run)
+    if not checkpoints.steps():
+        if (run.out / "model").exists(CONFIG):
+            raise UserError(
+                f"{run.out} has a model, but no checkpoints to go on from. `raymt register` still takes it;"
+                " to train, choose another --out or add --overwrite."
+            )
+        fixed = {key: settings[key] for key in FIXED}
+        # Nothing is lost by changing settings now, but the MLflow run holds the start of another curve.
+        same_run = run.state.get("training", fixed) == fixed
+        run.remember(training=fixed, key=run.state["key"] if same_run else uuid.uuid4().hex)
+    for key, before in run.state.get("training", {}).items():
+        if settings[key] != before:
+            raise UserError(
+                f"The checkpoints in {run.out} were trained with {key}={before}, not {settings[key]}."
+                " Restore that, choose another --out, or add --overwrite to start again."
+            )
+
+
+def report_data(run: Run) -> None:
+    run.tracker.describe(run.state.get("lineage", {}))
+    metrics, files = data_report(run.data, plan_of(run).lanes)
+    run.tracker.log_results(metrics, step=0)
+    for name, text in files.items():
+        run.tracker.log_text(name, text)
+
+
+def train_stage(run: Run) -> None:
+    plan, checkpoints = plan_of(run), Checkpoints(run.out)
+    hold_to_checkpoints(run, checkpoints)
+    progress = checkpoints.newest(lambda step: checkpoints.load(step).progress, log.warning) or Progress()
+    if progress.step > plan.optimizer.steps:
+        raise UserError(
+            f"{run.out} has been trained for {progress.step} steps, more than train.steps={plan.optimizer.steps}."
+            " Raise that, choose another --out, or add --overwrite to start again."
+        )
+    run.out.write(RECIPE, yaml.safe_dump(run.resolved.model_dump(mode="json"), sort_keys=False).encode())
+    run.tracker.describe(flattened(run) | {"data.fingerprint": run.data.manifest.fingerprint})
+    run.tracker.log(checkpoints.records())
+    report_data(run)
+
+    if progress.ended_by(plan):
+        log.info(f"Training is finished, at step {progress.step:,}. Raise {progress.ended_by(plan)} to go on.")
+        resumed_from = run.report.get("resumed_from", progress.step)
+    else:
+        with run.timed("train"):
+            resumed_from, progress = progress.step, _launch(run, plan)
+        if (setting := progress.ended_by(plan)) != "train.steps":
+            log.info(f"Stopped at step {progress.step:,}, as {setting} asks.")
+    run.add_to_report(
+        steps=progress.step,
+        workers=progress.workers,
+        nodes=progress.nodes,
+        hardware=progress.hardware,
+        resumed_from=resumed_from,
+        target_tokens=progress.tokens,
+        training_flops=progress.tokens * flops_per_token(plan.model),
+        skipped_updates=progress.skipped,
+        training_seconds=round(progress.seconds, 1),
+    )
+
+
+def _launch(run: Run, plan: Plan) -> Progress:
+    run.start_ray()
+    from ..nodes import possible_nodes
+    from ..training.launch import Launch
+
+    train = run.resolved.train
+    each = cpu_worker_bytes(plan.model, plan.lanes.batch_tokens)
+    request = request_for(train.workers, train.device, plan.lanes.lanes, possible_nodes(), not is_private(), each)
+    if train.compile == "auto" and request.gpu and plan.optimizer.steps >= WORTH_COMPILING:
+        plan = replace(plan, compile=True)
+    threads = max(1, min(request.cpus_each, usable_cores() // request.most) if is_private() else request.cpus_each)
+    log.info(f"Starting {request}.")
+    with progress_bar() as bar:
+        display = Display(bar, plan, run.score_label)
+
+        def listen(event: object) -> None:
+            display.show(event)
+            if isinstance(event, Record):
+                run.tracker.log([event])
+            elif isinstance(event, Started) and event.step:  # A worker that died may not have sent its last points.
+                run.tracker.log(Checkpoints(run.out).records())
+            elif isinstance(event, Samples):
+                lines = (f"source:      {s}\nreference:   {r}\ntranslation: {t}\n" for s, r, t in event.rows)
+                run.tracker.log_text(f"samples/step-{event.step:08d}.txt", "\n".join(lines))
+
+        return Launch(plan, request, threads, train.max_restarts, train.wait_minutes).run(listen, run.check_lease)

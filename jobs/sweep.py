@@ -1,0 +1,72 @@
+"""Running a sweep's variations one after another, each on the whole cluster, and printing the paper's table."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from model.errors import UserError
+from pipeline.storage import Folder
+
+from .recipes.variations import load_sweep
+from .run import VARIATIONS, Run, Sibling, default_out
+from .stages.prepare import check_inputs
+from .text_io import write_lines
+from .workflow import run_stage
+
+log = logging.getLogger("raymt")
+
+STAGES = ("prepare", "train", "average", "evaluate")
+TABLE = "table.md"
+
+
+def run_sweep(name: str, overrides: Sequence[str], out: str | None, overwrite: bool) -> None:
+    base, variations = load_sweep(name, overrides)
+    for recipe in variations.values():
+        check_inputs(recipe)
+    folder = Folder.at(out) if out else default_out(base)
+    reports, failures = {}, []
+    with Run(base, folder, overwrite, will_train=True) as parent:
+        if "data" in parent.state:
+            raise UserError(f"{folder} holds a single run. Choose another --out for the sweep.")
+        parent.remember(sweep=True)
+        for number, (title, recipe) in enumerate(variations.items(), 1):
+            log.info(f"Variation {number} of {len(variations)}: {title}")
+            sibling = Sibling(title, parent, folder / "data")
+            try:
+                with Run(recipe, folder / VARIATIONS / title, sibling=sibling) as run:
+                    for stage in STAGES:
+                        run_stage(stage, run)
+                    reports[title] = run.report
+            except UserError as error:  # One that diverges must not cost the others their night.
+                log.warning(f"{title} failed: {error}")
+                failures.append(title)
+        lines = table(reports, parent.score_label)
+        folder.write(TABLE, "".join(f"{line}\n" for line in lines).encode())
+        parent.tracker.log_text(TABLE, "\n".join(lines))
+        parent.stop_ray()
+        write_lines(lines, None)
+        if failures:
+            raise UserError(
+                f"These variations failed, as said above: {', '.join(failures)}. Run again to retry them."
+                f" --overwrite discards all; to restart one, rename it or delete its folder in {folder / VARIATIONS}."
+            )
+
+
+def table(reports: Mapping[str, Mapping[str, Any]], label: str) -> list[str]:
+    """As in the paper's Table 3, the scores are those of the validation set."""
+    paper = any("paper_bleu" in report["valid"] for report in reports.values())
+    header = ["Variation", "Parameters", "Perplexity", f"BLEU{label}", *["The paper's BLEU"] * paper, "Training FLOPs"]
+    rows = [
+        [
+            title,
+            f"{report['parameters']:,}",
+            f"{report['valid_perplexity']:.2f}",
+            f"{report['valid']['bleu']:.1f}",
+            *[f"{report['valid'].get('paper_bleu', float('nan')):.1f}"] * paper,
+            f"{report['training_flops']:.1e}",
+        ]
+        for title, report in reports.items()
+    ]
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    rule = ["-" * width for width in widths]
+    return [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in (header, rule, *rows)]

@@ -1,0 +1,85 @@
+"""Lines in and out of `raymt translate`: UTF-8 whatever the locale, and only a newline ends one."""
+
+import codecs
+import os
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+from pathlib import Path
+from typing import BinaryIO
+
+from model.errors import UserError
+from model.text_translator import blocks_of
+from pipeline.formats.lines import MAX_LINE_BYTES, decode_line, problem_of
+from pipeline.reading import read_lines
+
+READ_BYTES = 2**18
+
+
+def input_blocks(path: str | None) -> Iterator[list[str]]:
+    return _standard_input() if path is None or path == "-" else blocks_of(read_lines(path))
+
+
+def _standard_input() -> Iterator[list[str]]:
+    """Each block is the lines that have arrived, so a person or a program that waits gets its answer at once."""
+    unfinished, number = b"", 0
+    while (arrived := os.read(0, READ_BYTES)) or unfinished:
+        *complete, unfinished = (unfinished + (arrived or b"\n")).split(b"\n")
+        lines = []
+        for raw in [*complete, unfinished] if len(unfinished) > MAX_LINE_BYTES else complete:
+            number += 1
+            lines.append(decode_line(raw.removeprefix(codecs.BOM_UTF8)))
+            if problem := problem_of(lines[-1]):
+                fault = f"longer than {MAX_LINE_BYTES:,} bytes" if problem == "too_long" else "not UTF-8"
+                raise UserError(f"Standard input, line {number}: {fault}. Mend it; -i FILE reads other encodings too.")
+        yield from blocks_of(lines)
+
+
+def aligned_blocks(first: str, second: str) -> Iterator[tuple[list[str], list[str]]]:
+    counts = [0, 0]
+    for left, right in zip_longest(blocks_of(read_lines(first)), blocks_of(read_lines(second)), fillvalue=list[str]()):
+        counts = [counts[0] + len(left), counts[1] + len(right)]
+        if counts[0] == counts[1]:
+            yield left, right
+    if counts[0] != counts[1] or not counts[0]:
+        raise UserError(
+            f"{first} has {counts[0]:,} lines and {second} has {counts[1]:,}. Give files that match line for line."
+        )
+
+
+def read_aligned(first: str, second: str) -> tuple[list[str], list[str]]:
+    blocks = list(aligned_blocks(first, second))
+    return [line for block, _ in blocks for line in block], [line for _, block in blocks for line in block]
+
+
+def as_utf8(argument: str) -> str:
+    """A command-line argument, whatever the locale made of its bytes."""
+    return os.fsencode(argument).decode(errors="replace")
+
+
+def write_lines(lines: Iterable[str], path: str | None) -> None:
+    """A file appears only when it is complete."""
+    if path is None or path == "-":
+        with open(os.dup(1), "wb") as stdout:  # A copy, which stays put while Ray's output goes to its log.
+            _write(lines, stdout)
+        return
+    target = Path(os.path.realpath(path))
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
+            with open(path, "wb") as file:
+                _write(lines, file)
+            return
+        with partial.open("wb") as file:
+            _write(lines, file)
+        partial.replace(target)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}. Check the folder and the free space.") from error
+    finally:
+        if os.path.exists(partial):
+            partial.unlink()
+
+
+def _write(lines: Iterable[str], stream: BinaryIO) -> None:
+    for line in lines:
+        stream.write(line.encode(errors="replace") + b"\n")
+        stream.flush()

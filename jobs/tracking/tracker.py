@@ -1,0 +1,162 @@
+"""The run's one writer to MLflow: a thread that keeps trying, so an outage neither stalls nor ends training."""
+
+import logging
+import os
+import subprocess
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+
+from model.errors import UserError
+
+from ..training.plan import Record
+from .store import database, describe_failure, tracking_uri
+
+log = logging.getLogger("raymt")
+
+SEND_SECONDS, RETRY_SECONDS = 2.0, 3.0
+PATIENCE_SECONDS = 60.0  # How long the end of a run waits for a silent MLflow.
+BATCH = 1000
+KEY_TAG = "raymt.key"
+
+
+def commit() -> str | None:
+    """Of raymt's own checkout. `ray job submit` uploads no .git, so RAYMT_COMMIT can say it."""
+    if given := os.environ.get("RAYMT_COMMIT"):
+        return given
+    if (root := Path(__file__).resolve().parents[2]).joinpath(".git").exists():
+        with suppress(OSError, subprocess.SubprocessError):
+            return subprocess.check_output(
+                ["git", "rev-parse", "HEAD"], cwd=root, text=True, stderr=subprocess.DEVNULL
+            ).strip()
+    return None
+
+
+class Tracker:
+    """`key` finds the same MLflow run after every restart. A point that MLflow has already is not sent again."""
+
+    def __init__(self, experiment: str, key: str, tags: Mapping[str, str], parent: "Tracker | None" = None) -> None:
+        self.experiment, self.key, self.tags, self.parent = experiment, key, tags, parent
+        self._records: deque[Record] = deque()
+        self._jobs: deque[Callable[[MlflowClient, str], None]] = deque()
+        self._client: MlflowClient | None = None
+        self._run_id = ""
+        self._sent: dict[str, set[int]] = {}
+        self._failure: str | None = None
+        self._heard = time.monotonic()
+        self._wake, self._closed = threading.Event(), False
+        self._jobs.append(lambda client, run_id: client.update_run(run_id, "RUNNING"))
+        threading.Thread(target=self._keep_sending, daemon=True).start()
+
+    def log(self, records: Iterable[Record]) -> None:
+        self._records.extend(records)
+
+    def log_results(self, metrics: Mapping[str, float], step: int) -> None:
+        """Single figures, not curves: each is sent if it differs from what MLflow shows."""
+
+        def send(client: MlflowClient, run_id: str) -> None:
+            shown, now = client.get_run(run_id).data.metrics, int(time.time() * 1000)
+            client.log_batch(run_id, [Metric(k, v, now, step) for k, v in metrics.items() if shown.get(k) != v])
+
+        self._jobs.append(send)
+
+    def log_text(self, name: str, text: str) -> None:
+        self._jobs.append(lambda client, run_id: client.log_text(run_id, text, name))
+
+    def describe(self, settings: Mapping[str, object]) -> None:
+        """MLflow never changes a parameter, so one that has changed since the run began becomes a tag, now.KEY."""
+
+        def send(client: MlflowClient, run_id: str) -> None:
+            data = client.get_run(run_id).data
+            values = {key: str(value)[:5000] for key, value in settings.items() if value is not None}
+            params = [Param(key, value) for key, value in values.items() if key not in data.params]
+            changed = [
+                key for key in values if data.params.get(key, values[key]) != values[key] or f"now.{key}" in data.tags
+            ]
+            client.log_batch(run_id, params=params, tags=[RunTag(f"now.{key}", values[key]) for key in changed])
+
+        self._jobs.append(send)
+
+    def wait(self) -> str:
+        """The run's id, once MLflow has everything."""
+        if not self._drain(PATIENCE_SECONDS):
+            raise UserError(
+                f"{self._failure or 'MLflow does not answer.'} Nothing is lost: when it works, run the same command"
+                " again to send the curves and register the model."
+            )
+        return self._run_id
+
+    def close(self, status: str) -> None:
+        self._jobs.append(lambda client, run_id: client.set_terminated(run_id, status))
+        if not self._drain(PATIENCE_SECONDS if status == "FINISHED" else 5):
+            log.warning("MLflow has not received everything. Running the same command again sends the curves.")
+        self._closed = True
+
+    def _drain(self, patience: float) -> bool:
+        self._wake.set()
+        self._heard = time.monotonic()
+        while self._records or self._jobs:
+            if time.monotonic() - self._heard > patience:
+                return False
+            time.sleep(0.05)
+        return True
+
+    def _keep_sending(self) -> None:
+        while not self._closed:
+            self._wake.clear()
+            try:
+                client = self._client = self._client or self._connect()
+                while self._records or self._jobs:  # Each leaves its queue only when it has arrived.
+                    if self._records:
+                        self._send_records(client)
+                    else:
+                        self._jobs[0](client, self._run_id)
+                        self._jobs.popleft()
+                    self._heard = time.monotonic()
+            except Exception as error:
+                if self._failure is None:
+                    log.warning(f"{describe_failure(error)} The run goes on, and its metrics will follow.")
+                self._failure, self._sent = describe_failure(error), {}  # A failed request may still have arrived.
+                time.sleep(RETRY_SECONDS)
+                continue
+            if self._failure:
+                self._failure = None
+                log.info("MLflow has caught up.")
+            self._wake.wait(SEND_SECONDS)
+
+    def _connect(self) -> MlflowClient:
+        family = {"mlflow.parentRunId": self.parent.wait()} if self.parent else {}
+        client = MlflowClient(tracking_uri())
+        if experiment := client.get_experiment_by_name(self.experiment):
+            experiment_id = experiment.experiment_id
+            if experiment.lifecycle_stage == "deleted":  # Its name stays taken.
+                client.restore_experiment(experiment_id)
+        else:
+            artifacts = (path.parent / "mlruns" / self.experiment).as_uri() if (path := database()) else None
+            experiment_id = client.create_experiment(self.experiment, artifacts)
+        tags = {KEY_TAG: self.key, **self.tags} | ({"mlflow.source.git.commit": sha} if (sha := commit()) else {})
+        found = client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{self.key}'")
+        self._run_id = (found[0] if found else client.create_run(experiment_id, tags=tags | family)).info.run_id
+        return client
+
+    def _send_records(self, client: MlflowClient) -> None:
+        records = [self._records[index] for index in range(min(len(self._records), BATCH))]
+        points = {}
+        for step, seconds, metrics in records:
+            for name, value in metrics.items():
+                if name not in self._sent:
+                    self._sent[name] = {point.step for point in client.get_metric_history(self._run_id, name)}
+                if step not in self._sent[name]:
+                    points[name, step] = Metric(name, value, int(seconds * 1000), step)
+        if points:
+            client.log_batch(self._run_id, metrics=list(points.values()))
+        for name, step in points:
+            self._sent[name].add(step)
+        for _ in records:
+            self._records.popleft()

@@ -1,0 +1,1 @@
+"""The training loop, which runs with or without Ray, and its launch through Ray Train."""

@@ -1,0 +1,39 @@
+"""Training's events, as a person sees them."""
+
+import logging
+import time
+
+from ..console import Bar, duration
+from .plan import Plan, Record, Started
+
+log = logging.getLogger("raymt")
+
+
+class Display:
+    def __init__(self, bar: Bar, plan: Plan, label: str) -> None:
+        self.bar, self.plan, self.label = bar, plan, label
+        self.first: Record | None = None
+        self.speed, self.began = "", time.monotonic()
+
+    def show(self, event: object) -> None:
+        if isinstance(event, Started):
+            resuming = f", resuming from step {event.step:,}" if event.step else ""
+            log.info(f"Training on {event.workers} × {event.description}{resuming}.")
+            self.first, self.began = None, time.monotonic() - event.seconds
+        elif isinstance(event, Record) and "valid_bleu" in event.metrics:
+            bleu, perplexity = event.metrics["valid_bleu"], event.metrics["valid_perplexity"]
+            log.info(f"Step {event.step:,}: validation BLEU {bleu:.1f}{self.label}, perplexity {perplexity:.2f}")
+        elif isinstance(event, Record) and "train_loss" in event.metrics:
+            self.first = self.first or event
+            if "tokens_per_second" in event.metrics:
+                self.speed = f"  {event.metrics['tokens_per_second']:,.0f} tokens/s"
+            detail = f"loss {event.metrics['train_loss']:.2f}{self.speed}{self._time_left(self.first, event)}"
+            self.bar.update("Training", event.step, self.plan.optimizer.steps, detail)
+
+    def _time_left(self, first: Record, now: Record) -> str:
+        if now.step <= first.step:
+            return ""
+        left = (now.time - first.time) / (now.step - first.step) * (self.plan.optimizer.steps - now.step)
+        if self.plan.minutes:
+            left = min(left, max(0, 60 * self.plan.minutes - (time.monotonic() - self.began)))
+        return f"  {duration(left)} left"

@@ -1,0 +1,149 @@
+"""The driver's side of training: Ray Train on a thread, while the main one relays events and watches for trouble."""
+
+import logging
+import os
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any
+
+import ray
+from ray.train import FailureConfig, RunConfig, ScalingConfig, UserCallback
+from ray.train.torch import TorchConfig, TorchTrainer
+
+from model.errors import UserError
+from pipeline.storage import open_filesystem
+
+from ..capacity import Request
+from ..console import duration
+from ..interruption import Interrupted, on_signals
+from ..nodes import live_nodes
+from ..ray_session import is_private
+from .mailbox import Died, Failed, start_mailbox
+from .plan import Notice, Plan, Progress, Saved, Started
+from .rendezvous import FileRendezvous
+
+log = logging.getLogger("raymt")
+
+POLL_SECONDS, SILENT_SECONDS = 0.5, 20
+RAY_FOLDER = ".ray-train"  # Ray Train's own bookkeeping. It holds no checkpoints, and nothing resumes from it.
+
+
+def _death_notices(mailbox: Any) -> UserCallback:
+    # Local, so that Ray's controller gets it by value and need not import this module.
+    class DeathNotices(UserCallback):
+        def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
+            lines = [str(error).strip().splitlines() or [repr(error)] for error in worker_exceptions.values()]
+            died = [error for error in lines if "died" in " ".join(error)]
+            mailbox.post.remote([Died("its process or machine died" if died else lines[0][-1][:300])])
+
+    return DeathNotices()
+
+
+class Launch:
+    def __init__(self, plan: Plan, request: Request, threads: int, max_restarts: int, wait_minutes: float) -> None:
+        self.plan, self.request, self.threads = plan, request, threads
+        self.max_restarts, self.wait_minutes = max_restarts, wait_minutes
+        self.signal: int | None = None
+        self._signalled = 0.0
+        self.training = False
+        self.restarts = 0  # Since the last checkpoint.
+
+    def run(self, listen: Callable[[object], None], check: Callable[[], None]) -> Progress:
+        """`listen` gets every event. A first signal ends in a checkpoint and `Interrupted`; a second does not wait."""
+        mailbox = start_mailbox()
+        try:
+            with on_signals(self._on_signal):
+                fitting = self._fit(mailbox)
+                while True:
+                    finished = bool(wait([fitting], POLL_SECONDS).done)
+                    letters, silence = ray.get(mailbox.collect.remote(self.signal is not None))
+                    for letter in letters:
+                        self._read(letter)
+                        listen(letter)
+                    # A preempted machine takes its workers along without a word from Ray Train.
+                    if self.signal and (finished or not self.training or silence > SILENT_SECONDS):
+                        raise Interrupted(self.signal)
+                    if finished:
+                        self.plan.out.delete(RAY_FOLDER)
+                        return fitting.result()
+                    self._check_waiting(silence)
+                    check()
+        except (ray.exceptions.RayError, ray.train.TrainingFailedError, ConnectionError) as error:
+            reason = str(error).strip().splitlines()[-1][:300]
+            raise UserError(f"Ray failed ({reason}). Run the same command again to resume.") from error
+
+    def _fit(self, mailbox: Any) -> "Future[Progress]":
+        plan, request, threads = self.plan, self.request, self.threads
+
+        def train_on_worker() -> Progress:
+            from .worker import work
+
+            return work(plan, threads, mailbox)
+
+        os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "1")
+        filesystem, path = open_filesystem((plan.out / RAY_FOLDER).uri)
+        trainer = TorchTrainer(
+            train_on_worker,
+            torch_config=(FileRendezvous if is_private() else TorchConfig)(backend="nccl" if request.gpu else "gloo"),
+            scaling_config=ScalingConfig(
+                num_workers=request.most if request.fewest == request.most else (request.fewest, request.most),
+                use_gpu=request.gpu,
+                resources_per_worker={"CPU": request.cpus_each, "GPU": int(request.gpu)},
+            ),
+            run_config=RunConfig(
+                name=uuid.uuid4().hex,  # Under a name that it knows, Ray Train would resume by itself.
+                storage_path=path,
+                storage_filesystem=filesystem,
+                failure_config=FailureConfig(max_failures=-1),  # `_read` decides when to give up.
+                callbacks=[_death_notices(mailbox)],
+            ),
+        )
+        result: Future[Progress] = Future()
+
+        def fit() -> None:
+            try:
+                result.set_result(trainer.fit().return_value)
+            except BaseException as error:
+                result.set_exception(error)
+
+        # On the main thread, `fit` would take over Ctrl-C and end the workers without a checkpoint.
+        threading.Thread(target=fit, daemon=True).start()
+        return result
+
+    def _on_signal(self, number: int) -> None:
+        if self.signal and time.monotonic() - self._signalled > 1:  # Sooner, it is the same one sent to our group.
+            raise Interrupted(number)
+        if self.training and not self.signal:
+            log.info("Saving a checkpoint. Another Ctrl-C stops without one.")
+        self.signal, self._signalled = number, time.monotonic()
+
+    def _read(self, letter: object) -> None:
+        match letter:
+            case Failed(message):
+                raise UserError(message)
+            case Notice(text):
+                log.warning(text)
+            case Started():
+                self.training = True
+            case Saved():
+                self.restarts = 0
+            case Died(cause):
+                self.training, self.restarts = False, self.restarts + 1
+                if self.restarts > self.max_restarts:
+                    raise UserError(
+                        f"Workers failed {self.restarts} times without reaching a checkpoint; the last time, {cause}."
+                        " See Ray's log, then run again to resume (train.max_restarts allows more)."
+                    )
+                log.info(f"A worker failed ({cause}). Restarting from the last checkpoint.")
+
+    def _check_waiting(self, waited: float) -> None:
+        if waited > 60 * self.wait_minutes:
+            nodes = live_nodes()
+            raise UserError(
+                f"Waited {duration(waited)} for {self.request}; the cluster has {sum(n.cpus for n in nodes)} CPUs and"
+                f" {sum(n.gpus for n in nodes)} GPUs, perhaps in use. Free or add machines, lower train.workers or"
+                " raise train.wait_minutes, then run again to resume."
+            )

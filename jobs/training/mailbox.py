@@ -1,0 +1,47 @@
+"""The actor between the workers and the driver. `ray.train.report` would stall all workers for up to 2 s a call."""
+
+import time
+from typing import Any, NamedTuple
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+
+class Died(NamedTuple):
+    """Ray Train has seen a worker fail, and is about to start them all again."""
+
+    cause: str
+
+
+class Failed(NamedTuple):
+    """Starting again would not help."""
+
+    message: str
+
+
+class Mailbox:
+    def __init__(self) -> None:
+        self._letters: list[object] = []
+        self._stopping, self._posted = False, time.monotonic()
+        self._budget: int | None = None
+
+    def post(self, letters: list[object]) -> bool:
+        """Returns whether the driver wants training to stop."""
+        self._letters += letters
+        self._posted = time.monotonic()
+        return self._stopping
+
+    def collect(self, stop: bool) -> tuple[list[object], float]:
+        """The new letters, and the seconds since anyone last called."""
+        letters, self._letters, self._stopping = self._letters, [], stop
+        return letters, time.monotonic() - self._posted
+
+    def micro_batch_tokens(self, at_most: int | None = None) -> int | None:
+        """Remembers, for the workers that start next, that memory ran out."""
+        self._budget = min(filter(None, (self._budget, at_most)), default=None)
+        return self._budget
+
+
+def start_mailbox() -> Any:
+    beside_driver = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    return ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=beside_driver).remote()

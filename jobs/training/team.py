@@ -1,0 +1,31 @@
+"""How workers agree with each other. Always over gloo, so that agreeing never makes a GPU wait."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+T = TypeVar("T")
+
+
+class Team:
+    """Without a process group, a team of one."""
+
+    def __init__(self) -> None:
+        self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+        self.leads = self.rank == 0
+        self._group = dist.new_group(backend="gloo") if self.size > 1 else None
+
+    def sum(self, values: Sequence[float]) -> list[float]:
+        total = torch.tensor(values, dtype=torch.float64)
+        if self.size > 1:
+            dist.all_reduce(total, group=self._group)
+        return total.tolist()
+
+    def gather(self, value: T) -> list[T]:
+        """Every worker's value, by rank."""
+        values: list[Any] = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value, group=self._group)
+        return values

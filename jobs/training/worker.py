@@ -1,0 +1,76 @@
+"""What Ray Train runs on each worker: the plain loop, connected to the driver's mailbox."""
+
+import threading
+from contextlib import closing
+from dataclasses import replace
+from queue import SimpleQueue
+from typing import Any
+
+import ray
+import ray.train
+import ray.train.torch
+import torch
+
+from model.errors import UserError
+from model.hardware import tune_process
+from pipeline.shards import PreparedData
+
+from ..nodes import not_shared
+from .loop import Loop
+from .mailbox import Failed
+from .plan import Event, Notice, Plan, Progress, Supervisor
+
+POST_SECONDS = 0.5
+
+
+class RaySupervisor(Supervisor):
+    """Rank 0 sends its events in bundles from a thread, which also shows the driver that training is alive."""
+
+    def __init__(self, mailbox: Any) -> None:
+        self.mailbox, self.leads = mailbox, ray.train.get_context().get_world_rank() == 0
+        self._events: SimpleQueue[Event] = SimpleQueue()
+        self._closing, self._stop, self._preempted = threading.Event(), False, False
+        self._sender = threading.Thread(target=self._keep_sending, daemon=True)
+        self._sender.start()
+
+    def post(self, event: Event) -> None:
+        self._events.put(event)
+
+    def wants_stop(self) -> bool:
+        return self._stop
+
+    def close(self) -> None:
+        self._closing.set()
+        self._sender.join()
+
+    def _keep_sending(self) -> None:
+        last = not self.leads
+        while not last:
+            last = self._closing.wait(POST_SECONDS)
+            self._stop = ray.get(self.mailbox.post.remote([self._events.get() for _ in range(self._events.qsize())]))
+
+    def preempted(self) -> bool:
+        before, self._preempted = self._preempted, ray.train.get_preemption_info() is not None
+        if self._preempted and not before and self.leads:
+            self.post(Notice("A machine is about to be taken away. Saving a checkpoint."))
+        return self._preempted and not before
+
+
+def work(plan: Plan, threads: int, mailbox: Any) -> Progress:
+    torch.set_num_threads(threads)
+    tune_process()
+    if budget := ray.get(mailbox.micro_batch_tokens.remote()):
+        plan = replace(plan, micro_batch_tokens=budget)
+    device, node = ray.train.torch.get_device(), ray.get_runtime_context().get_node_id()
+    try:
+        if (data := PreparedData.open(plan.data or plan.out / "data")) is None:
+            raise not_shared(plan.out, ray.util.get_node_ip_address())
+        with closing(RaySupervisor(mailbox)) as supervisor, closing(Loop(plan, data, supervisor, device, node)) as loop:
+            try:
+                return loop.run()
+            except torch.OutOfMemoryError:  # Too late to redo the update in place; the next workers take less.
+                ray.get(mailbox.micro_batch_tokens.remote(max(1, loop.largest_batch // 2)))
+                raise
+    except UserError as error:
+        ray.get(mailbox.post.remote([Failed(str(error))]))
+        raise

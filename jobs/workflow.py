@@ -1,0 +1,81 @@
+"""Running a recipe's stages, and saying what came of them."""
+
+import importlib
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+
+from model.errors import UserError
+from pipeline.shards import PreparedData
+from pipeline.storage import Folder
+
+from .ray_session import in_ray_job, usable_cores
+from .recipes.schema import Recipe
+from .run import Run, default_out
+from .scoring import describe
+from .stages.prepare import check_inputs
+from .text_io import write_lines
+from .tracking.store import database, tracking_uri, without_secrets
+
+
+def run_stage(stage: str, run: Run) -> None:
+    if stage in ("average", "evaluate"):
+        run.stop_ray()
+        _use_all_cores()
+    # Imported here, so that a mistake in the recipe is reported before torch, Ray and MLflow have loaded.
+    getattr(importlib.import_module(f".stages.{stage}", __package__), f"{stage}_stage")(run)
+
+
+def run_stages(stages: Sequence[str], recipe: Recipe, out: str | None, overwrite: bool) -> None:
+    folder = Folder.at(out) if out else default_out(recipe)
+    if stages[0] == "train" and (overwrite or PreparedData.open(folder / "data") is None):
+        stages = ["prepare", *stages]
+    if "prepare" in stages:
+        check_inputs(recipe)
+    with Run(recipe, folder, overwrite, will_train="train" in stages) as run:
+        if "sweep" in run.state:
+            raise UserError(f"{folder} holds a sweep. Choose another --out.")
+        for stage in stages:
+            run_stage(stage, run)
+        if stages[-1] == "prepare":
+            from .stages.train import report_data
+
+            report_data(run)
+    if "register" in stages:
+        write_lines(_summary(run), None)
+
+
+def _use_all_cores() -> None:
+    import torch
+
+    if in_ray_job():  # Ray holds a job's driver to one thread.
+        torch.set_num_threads(usable_cores())
+
+
+def _summary(run: Run) -> list[str]:
+    report, name = run.report, run.recipe.name
+    lines = [line for source, translation in report["examples"] for line in ("", f"  {source}", f"  → {translation}")]
+    lines.append("")
+    stages = {", before": report["before"], ", after": report} if "before" in report else {"": report}
+    for title in report["test"] or ["validation"]:
+        for when, results in stages.items():
+            lines.append(f"{title}{when}: {describe(results['test'].get(title) or results['valid'], run.score_label)}")
+    aliases = "".join(f" @{alias}" for alias in report["aliases"])
+    command = _command()
+    return [
+        *lines,
+        f"Registered {name} version {report['model_version']}{aliases}. Everything else is in {run.out}",
+        "",
+        f"Translate:       {command} translate {shlex.quote(str(run.out / 'model'))}",
+        f"Open MLflow UI:  {f'{command} ui' if database() else without_secrets(tracking_uri())}",
+    ]
+
+
+def _command() -> str:
+    """How to call this program again from here; ./run does not put it on the PATH."""
+    script = os.path.join(os.path.dirname(sys.executable), "raymt")
+    if not os.path.exists(script):
+        return "python -m jobs"
+    on_path = os.path.dirname(script) in os.environ.get("PATH", "").split(os.pathsep)
+    return "raymt" if on_path else shlex.quote(min(script, os.path.relpath(script), key=len))

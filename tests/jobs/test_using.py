@@ -1,0 +1,155 @@
+"""Exports, comparison and the commands that take a model, on toy models of both architectures."""
+
+import json
+import subprocess
+from dataclasses import replace
+
+import pytest
+import torch
+from commands import RAYMT, environment, raymt
+from small_corpora import grammar_pairs, prepared, write_corpus
+from torch.testing import assert_close
+from toy_training import final_weights, toy_plan, train_alone
+
+from benchmarks.peer_decoders import ctranslate2_decoder, transformers_decoder
+from jobs.attention_page import attention_page
+from jobs.comparison import compare
+from jobs.export.to_ctranslate2 import export_ctranslate2
+from jobs.export.to_transformers import export_transformers
+from jobs.models import load_engine
+from jobs.scoring import score
+from model import Translator
+from model.batch import make_batch
+from model.errors import UserError
+from model.folder import folder_files
+
+PAIRS = grammar_pairs(1100)
+SOURCES, TARGETS = map(list, zip(*PAIRS[1000:], strict=True))
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    root = tmp_path_factory.mktemp("models")
+    shared = prepared(root, PAIRS[:1000], vocab_size=1500)
+    apart = prepared(root / "apart", PAIRS[:1000], vocab_size=900, shared_vocab=False)
+    untied = {"positions": "learned", "tied_embeddings": "none", "activation": "gelu"}
+    untied["source_vocab_size"] = apart.tokenizer().source.vocab_size
+    paper = {"norm": "post", "positions": "sinusoidal"}
+    for name, architecture, data in (("paper", paper, shared), ("default", {}, shared), ("untied", untied, apart)):
+        plan = toy_plan(root / f"{name}-run", data, steps=250, every=250, lanes=1, tokens=600)
+        plan = replace(plan, model=replace(plan.model, encoder_layers=2, decoder_layers=2, d_model=48, **architecture))
+        train_alone(plan, data)
+        (root / name).mkdir()
+        for file, content in folder_files(
+            plan.model, final_weights(plan), data.tokenizer(), {"languages": ["en", "de"]}
+        ).items():
+            (root / name / file).write_bytes(content)
+    write_corpus(root, "test", PAIRS[1000:])
+    return root
+
+
+def agreeing(found, expected):
+    assert len(set(expected)) > len(expected) / 2  # A model that says one thing would prove nothing.
+    return sum(a == b for a, b in zip(found, expected, strict=True))
+
+
+@pytest.mark.parametrize("name", ["paper", "default", "untied"])
+def test_ctranslate2_returns_our_greedy_output(models, name, tmp_path):
+    expected = Translator.load(models / name, "fp32").translate(SOURCES, beam=1)
+    export_ctranslate2(models / name, tmp_path / "export")
+    assert agreeing(ctranslate2_decoder(tmp_path / "export", 1)(SOURCES, 1), expected) >= 99
+    for folder in (models / name, tmp_path / "export"):
+        found = load_engine([str(folder)], "ctranslate2", "fp32").translate(["", *SOURCES], beam=1)
+        assert found[0] == "" and agreeing(found[1:], expected) >= 99
+    # A toy model is too unsure of itself to keep its words under int8; benchmarks/translate.py scores a real one.
+    for folder in (models / name, tmp_path / "export"):
+        quantized = load_engine([str(folder)], "ctranslate2", "int8")
+        assert quantized.engine.compute_type.startswith("int8")
+        assert score(quantized.translate(SOURCES, beam=1), expected, "de")["chrf"] > 50
+
+
+def test_transformers_has_our_logits_and_greedy_output(models, tmp_path):
+    from transformers import MarianMTModel
+
+    raymt("export", models / "paper", "--to", "transformers", "--out", "marian", cwd=tmp_path)
+    ours = Translator.load(models / "paper", "fp32")
+    assert agreeing(transformers_decoder(tmp_path / "marian")(SOURCES, 1), ours.translate(SOURCES, beam=1)) >= 99
+    batch = make_batch([[ours.tokenizer.encode(PAIRS[0])]], ours.model.config)
+    with torch.no_grad():
+        theirs = MarianMTModel.from_pretrained(tmp_path / "marian")(
+            batch.source.ids, decoder_input_ids=batch.target.ids
+        )
+        expected = ours.model.cpu().logits(ours.model(batch.source, batch.target))
+    assert_close(theirs.logits[..., :-1], expected, atol=1e-4, rtol=1e-4)
+
+
+def test_an_export_names_the_setting_in_the_way_and_overwrites_nothing(models, tmp_path):
+    with pytest.raises(UserError, match=r"model\.norm=pre and model\.positions=rotary"):
+        export_transformers(models / "default", tmp_path / "marian")
+    with pytest.raises(UserError, match="exists already"):
+        export_ctranslate2(models / "default", models / "paper")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_each_line_is_answered_before_the_next_is_sent(models):
+    command = [*RAYMT, "translate", models / "default", "--n-best", "2", "--precision", "fp32"]
+    expected = Translator.load(models / "default", "fp32").translate(SOURCES[:2])
+    with subprocess.Popen(
+        command, env=environment(), stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as process:
+        for source, translation in zip(SOURCES, expected, strict=False):
+            process.stdin.write(f"{source}\n".encode())
+            first, second = json.loads(process.stdout.readline())
+            assert first["text"] == translation and first["score"] >= second["score"]
+        process.stdin.write(b"a last line without its end")
+        process.stdin.close()
+        assert len(process.stdout.read().splitlines()) == 1
+    assert process.returncode == 0
+
+
+def test_bad_input_leaves_no_output_file(models, tmp_path):
+    result = raymt("translate", models / "default", "-o", "out", cwd=tmp_path, stdin=b"fine\n\xff\xfe\n", status=1)
+    assert "line 2: not UTF-8" in result.stderr and list(tmp_path.iterdir()) == []
+
+
+def test_ray_gives_the_same_lines_in_order(models):
+    text = "".join(f"{source}\n\n" for source, _ in PAIRS[:600]).encode()
+    options = ["translate", "default", "--ensemble", "paper", "--sample", "--top-k", "3", "--precision", "fp32"]
+    alone, spread = (raymt(*options, *more, cwd=models, stdin=text).stdout for more in ([], ["--ray"]))
+    assert spread == alone and len(alone.splitlines()) == 1200
+
+
+def test_score_prefers_the_right_target(models, tmp_path):
+    mixed = write_corpus(
+        tmp_path, "mixed", [*PAIRS[:20], *zip(SOURCES, [target for _, target in PAIRS[:20]], strict=False)]
+    )
+    printed = raymt(
+        "score", models / "default", "--source", mixed.source, "--target", mixed.target, cwd=tmp_path
+    ).stdout
+    scores = [float(line.split("\t")[0]) for line in printed.splitlines()]
+    assert len(scores) == 40 and sum(scores[:20]) > sum(scores[20:])
+    unequal = raymt("score", "default", "--source", mixed.source, "--target", "test.de", cwd=models, status=1)
+    assert "has 40 lines and test.de has 100" in unequal.stderr
+
+
+def test_compare_a_model_with_a_file(models):
+    arguments = ["compare", "default", "test.de", "--source", "test.en", "--reference", "test.de"]
+    printed = raymt(*arguments, "--examples", "2", cwd=models).stdout
+    assert "B 100.00 ± 0.00   p = 0.001: B is better" in printed and printed.count("  Source ") == 2
+
+
+def test_equal_systems_do_not_differ_and_the_largest_difference_comes_first():
+    assert compare("ab", [TARGETS, TARGETS], None, SOURCES, "de", 5)["bleu"]["p_value"] == 1
+    worse = [*TARGETS[:7], "Nein.", TARGETS[8].replace(".", "!"), *TARGETS[9:]]
+    result = compare("ab", [TARGETS, worse], SOURCES, TARGETS, "zh", 5)
+    assert [example["line"] for example in result["examples"]] == [8, 9]
+    assert result["bleu"]["p_value"] > 0.05 and result["bleu"]["b"]["interval"] > 0
+    assert "tok:zh" in result["bleu"]["signature"]
+
+
+def test_the_attention_page_has_every_head_and_needs_nothing_else(models):
+    page = attention_page(Translator.load(models / "default"), "The <script>dog</script> sees a cat.")
+    assert page.count("<figure>") == 3 * 2 * 4
+    assert not any(text in page for text in ("<script", "src=", "href=", "url("))
+    with pytest.raises(UserError, match="0 tokens"):
+        attention_page(Translator.load(models / "default"), " ")
