@@ -1,0 +1,1 @@
+"""Training beside Eole, Sockeye, Marian and JoeyNMT."""

@@ -1,0 +1,79 @@
+"""Training beside the peers, on Multi30k English to German. The first call installs them. Linux only.
+
+python -m benchmarks.peers speed tiny base
+python -m benchmarks.peers race raymt-tuned:600:0.015:50 eole:1400:0.004:200
+"""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from jobs.ray_session import usable_cores
+from model.config import PRESETS
+from model.hardware import choose_dtype
+from pipeline.sources.downloads import cache_folder
+
+from .contest import Contest, Racer
+from .corpus import multi30k, write_pieces
+from .environments import PACKAGES, python_of
+from .ours import Raymt
+from .race import Entry, race
+from .speed import compare_speed
+from .toolkits import Eole, JoeyNMT, Marian, Sockeye
+
+CONTESTANTS = {
+    "raymt": Raymt(tuned=False),
+    "raymt-tuned": Raymt(tuned=True),
+    "eole": Eole(),
+    "sockeye": Sockeye(),
+    "marian": Marian(),
+    "joeynmt": JoeyNMT(),
+}
+
+
+def entry(text: str) -> Entry:
+    name, steps, rate, warmup = text.split(":")
+    if not isinstance(racer := CONTESTANTS.get(name), Racer):
+        racers = [name for name, contestant in CONTESTANTS.items() if isinstance(contestant, Racer)]
+        raise argparse.ArgumentTypeError(f"{name} does not race. Choose from {', '.join(racers)}.")
+    return Entry(racer, int(steps), float(rate), int(warmup))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--work", type=Path, default=cache_folder() / "peers", help="for environments and runs")
+    parser.add_argument("--cores", type=int, default=usable_cores())
+    commands = parser.add_subparsers(dest="command", required=True)
+    speed = commands.add_parser("speed", help="tokens a second and memory")
+    speed.add_argument("presets", nargs="+", choices=PRESETS)
+    speed.add_argument("--only", nargs="+", choices=CONTESTANTS)
+    speed.add_argument("--rounds", type=int, default=3)
+    speed.add_argument("--seconds", type=float, default=8, help="timed in each round, at least")
+    racing = commands.add_parser("race", help="validation BLEU against time, at tiny size")
+    racing.add_argument("entries", nargs="+", type=entry, metavar="NAME:UPDATES:RATE:WARMUP")
+    racing.add_argument("--points", type=int, default=5, help="checkpoints to score")
+    racing.add_argument("--plot", type=Path, default=Path("race.png"))
+    args = parser.parse_args()
+
+    work = args.work.absolute()
+    for peer in PACKAGES:
+        python_of(peer, work)
+    data = multi30k(work)
+    write_pieces(data, work / "pieces")
+    torch.set_num_threads(args.cores)
+    bf16 = choose_dtype("auto", torch.device("cpu")) == torch.bfloat16
+
+    def contest(preset: str) -> Contest:
+        return Contest(work, replace(PRESETS[preset], vocab_size=data.manifest.vocab_size), args.cores, bf16)
+
+    if args.command == "race":
+        return race(args.entries, contest("tiny"), args.points, args.plot)
+    for preset in args.presets:
+        names = args.only or [name for name in CONTESTANTS if preset == "tiny" or name != "raymt-tuned"]
+        compare_speed([CONTESTANTS[name] for name in names], contest(preset), args.rounds, args.seconds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Multi30k as raymt prepares it, and the same pairs and vocabulary as files of pieces for the peers."""
+
+import json
+from pathlib import Path
+
+from jobs.recipes.loading import load_recipe
+from jobs.stages.prepare import inputs_of
+from pipeline.prepare import map_in_process, prepare
+from pipeline.shards import PreparedData
+from pipeline.storage import Folder
+
+
+def multi30k(work: Path) -> PreparedData:
+    folder = Folder.at(work / "data")
+    return PreparedData.open(folder) or prepare(inputs_of(load_recipe("multi30k"), work), folder, map_in_process)
+
+
+def write_pieces(data: PreparedData, into: Path) -> None:
+    tokenizer, table, valid = data.tokenizer(), data.row_groups(0, []), data.valid()
+    sets = {
+        "train": list(zip(table["source_ids"].to_pylist(), table["target_ids"].to_pylist(), strict=True)),
+        "valid": list(zip(tokenizer.encode(valid.sources), tokenizer.encode(valid.references), strict=True)),
+    }
+    sets["few"] = sets["valid"][:8]  # For peers that insist on validating.
+    into.mkdir(parents=True, exist_ok=True)
+    for name, pairs in sets.items():
+        write_pairs(into / name, [[tokenizer.pieces(side) for side in pair] for pair in pairs])
+    pieces = tokenizer.vocabulary()[3:]
+    (into / "pieces.txt").write_text("".join(f"{piece}\n" for piece in pieces))
+    (into / "marian.txt").write_text("".join(f"{piece}\n" for piece in ["</s>", "<unk>", *pieces]))
+    numbered = {piece: index for index, piece in enumerate(["<pad>", "<unk>", "<s>", "</s>", *pieces])}
+    (into / "sockeye.json").write_text(json.dumps(numbered))
+
+
+def write_pairs(stem: Path, pairs: list[list[list[str]]]) -> None:
+    for side, language in enumerate(("en", "de")):
+        stem.with_suffix(f".{language}").write_text("".join(" ".join(pair[side]) + "\n" for pair in pairs))

@@ -1,0 +1,49 @@
+"""One of raymt's workers in the contest, alone or under torchrun. Its argument is the folder of its settings."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import torch.distributed as dist
+
+from jobs.training.loop import CPU, Loop, Vote
+from jobs.training.plan import CheckpointConfig, Plan, Supervisor
+from model.config import ModelConfig
+from model.hardware import tune_process
+from model.schedule import OptimizerConfig
+from pipeline.lanes import LaneConfig
+from pipeline.shards import PreparedData, Texts
+from pipeline.storage import Folder
+
+
+class CountingLoop(Loop):
+    def _update(self) -> Vote:
+        vote = super()._update()
+        if self.team.leads:
+            print(f"update of {int(vote.tokens)} tokens", flush=True)
+        return vote
+
+
+def main(out: Path) -> None:
+    settings = json.loads((out / "settings.json").read_text())
+    tune_process()
+    if "RANK" in os.environ:
+        dist.init_process_group("gloo")
+    plan = Plan(
+        Folder.at(out),
+        ModelConfig(**settings["model"]),
+        OptimizerConfig(**settings["optimizer"]),
+        LaneConfig(**settings["lanes"]),
+        CheckpointConfig(settings["save_every"], minutes=1e6, keep_last=1000),
+    )
+    data = PreparedData.open(Folder.at(settings["data"]))
+    assert data
+    loop = CountingLoop(plan, data, Supervisor(), CPU, "here")
+    loop.valid = Texts(*(side[:8] for side in loop.valid))  # Every contestant is scored afterwards, off the clock.
+    loop.run()
+    loop.close()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

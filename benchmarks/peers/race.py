@@ -1,0 +1,72 @@
+"""Validation BLEU against the time spent training. Checkpoints are scored afterwards, off the clock."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from jobs.scoring import score
+
+from .contest import Contest, Racer
+from .corpus import multi30k
+from .watching import watch
+
+GOAL = 33.0
+
+Curve = list[tuple[float, float]]  # Seconds since the first update ended, and BLEU.
+
+
+class Entry(NamedTuple):
+    racer: Racer
+    steps: int  # The rate decays to zero over these.
+    rate: float
+    warmup: int
+
+    def __str__(self) -> str:
+        return f"{self.racer.name} ({self.steps} updates, rate {self.rate}, warm-up {self.warmup})"
+
+
+def curve_of(entry: Entry, contest: Contest, points: int) -> Curve:
+    every = -(-entry.steps // points)
+    contest = replace(contest, steps=entry.steps, rate=entry.rate, warmup=entry.warmup, save_every=every)
+    out = contest.work / "race" / f"{type(entry.racer).__name__}-{entry.steps}-{entry.rate}-{entry.warmup}"
+    ended = watch(entry.racer, contest, out, lambda trace: False).seconds
+    references, curve = multi30k(contest.work).valid().references, Curve()
+    for step in (*range(every, entry.steps, every), entry.steps):
+        bleu = score(entry.racer.translate(contest, out, step), references, "de")["bleu"]
+        curve.append((ended[step - 1] - ended[0], bleu))
+        print(f"{entry}: BLEU {bleu:.1f} at update {step}, after {curve[-1][0]:.0f} s", flush=True)
+    (out / "curve.json").write_text(json.dumps(curve))
+    return curve
+
+
+def seconds_to_goal(curve: Curve) -> float | None:
+    """On the straight line between two checkpoints."""
+    for (before, low), (after, high) in pairwise([(0.0, 0.0), *curve]):
+        if high >= GOAL:
+            return before + (after - before) * (GOAL - low) / (high - low)
+    return None
+
+
+def race(entries: Sequence[Entry], contest: Contest, points: int, picture: Path) -> None:
+    curves = {str(entry): curve_of(entry, contest, points) for entry in entries}
+    print(f"\n| Trainer | Seconds to BLEU {GOAL:.0f} | Final BLEU |\n| --- | --- | --- |")
+    for name, curve in curves.items():
+        seconds = seconds_to_goal(curve)
+        print(f"| {name} | {'not reached' if seconds is None else round(seconds)} | {curve[-1][1]:.1f} |")
+    plot(curves, picture)
+
+
+def plot(curves: Mapping[str, Curve], picture: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 4), layout="constrained")
+    axes = figure.subplots()
+    for name, curve in curves.items():
+        axes.plot([seconds / 60 for seconds, _ in curve], [bleu for _, bleu in curve], marker="o", label=name)
+    axes.axhline(GOAL, color="grey", linestyle=":")
+    axes.set(xlabel="Minutes of training", ylabel="Greedy BLEU, Multi30k validation set", xlim=(0, None))
+    axes.legend(loc="lower right")
+    figure.savefig(picture)
