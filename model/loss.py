@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from .batch import Batch
+from .softmax import exp_below_
 from .transformer import Transformer
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**28}  # A CPU wants them in its cache, a GPU wants large products.
@@ -34,6 +35,19 @@ def chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor
     return torch.stack([smoothed, plain]), gradient.to(logits.dtype)
 
 
+def _cpu_chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+    """`chunk_loss` in place and with one exponential a logit, where that has two."""
+    work, labels = logits.to(torch.promote_types(logits.dtype, torch.float32)), labels.unsqueeze(1)
+    of_labels, means, tops = work.gather(1, labels), work.mean(dim=1, keepdim=True), work.amax(dim=1, keepdim=True)
+    totals = exp_below_(work, tops).sum(dim=1, keepdim=True)
+    normalizers = totals.log() + tops
+    plain = (normalizers - of_labels).sum()
+    smoothed = (1 - smoothing) * plain + smoothing * (normalizers - means).sum()
+    work.mul_(1 / totals).sub_(smoothing / work.size(1))
+    work.scatter_add_(1, labels, torch.full_like(tops, smoothing - 1))
+    return torch.stack([smoothed, plain]), work.to(logits.dtype)
+
+
 class _ProjectedLoss(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -47,6 +61,7 @@ class _ProjectedLoss(torch.autograd.Function):
         of_chunk: ChunkLoss,
     ) -> tuple[Tensor, Tensor]:
         kind = states.device.type
+        of_chunk = _cpu_chunk_loss if kind == "cpu" and of_chunk is chunk_loss else of_chunk
         low = weight.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else weight
         rows = max(SHORTEST_CHUNK, CHUNK_LOGITS[kind] // len(weight))
         losses = weight.new_zeros(2)
@@ -58,7 +73,10 @@ class _ProjectedLoss(torch.autograd.Function):
             losses += chunk_losses
             if learn:
                 state_gradient[start : start + rows] = gradient @ low
-                weight_gradient += gradient.T @ chunk
+                if low is weight:
+                    weight_gradient.addmm_(gradient.T, chunk)
+                else:
+                    weight_gradient += gradient.T @ chunk
         ctx.save_for_backward(state_gradient, weight_gradient)
         smoothed, plain = losses[0].clone(), losses[1].clone()
         ctx.mark_non_differentiable(plain)
