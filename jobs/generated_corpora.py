@@ -12,6 +12,7 @@ from model.errors import UserError
 from model.search import Sampling, SearchConfig
 from model.text_translator import TextTranslator, TranslatedLine
 from pipeline import reading
+from pipeline.cleaning import LONGEST_TOKEN
 from pipeline.corpus import Generated, Row
 from pipeline.formats.languages import surely_differ
 from pipeline.prepare import Inputs, Progress
@@ -91,7 +92,7 @@ class Generation:
 
     def _translate(self, rows: list[Row], done: int, progress: Progress) -> list[str]:
         search, translations = self.search, list[str]()
-        longest = 16 * self.inputs.config.max_length  # Cleaning drops longer lines, whatever their translation.
+        longest = LONGEST_TOKEN * self.inputs.config.max_length  # Cleaning would drop longer lines anyway.
 
         def translate(translator: TextTranslator, lines: list[str], first: int) -> list[TranslatedLine]:
             return translator.translate_block(lines, search, first=first)

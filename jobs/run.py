@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from model.config import ModelConfig
 from model.errors import UserError, check_format
 from pipeline.shards import MANIFEST, PreparedData
-from pipeline.storage import Folder
+from pipeline.storage import Folder, StorageError
 
 from .capacity import request_for
 from .lock import exclusive
@@ -39,11 +39,10 @@ def default_out(recipe: Recipe) -> Folder:
 
 
 class Sibling(NamedTuple):
-    """A run's name in its sweep, the sweep's own run, and where the siblings keep the data that they share."""
+    """A run's name in its sweep, and the sweep's own run, in whose folder the siblings share their data."""
 
     name: str
     parent: "Run"
-    data: Folder
 
 
 class Run:
@@ -54,9 +53,10 @@ class Run:
         overwrite: bool = False,
         will_train: bool = False,
         sibling: Sibling | None = None,
+        sweep: bool = False,
     ) -> None:
         self.recipe, self.out, self.overwrite, self.will_train = recipe, out, overwrite, will_train
-        self.sibling = sibling
+        self.sibling, self.sweep = sibling, sweep
         self._ray: ExitStack | None = None
 
     def __enter__(self) -> "Run":
@@ -67,6 +67,7 @@ class Run:
         self._check_models()
         with ExitStack() as stack:
             self._lease = stack.enter_context(exclusive(self.out))
+            self._check_kind()
             if self.overwrite:
                 (self.out / "data").delete(MANIFEST)  # First, so that a crash leaves no half of it in use.
                 for name in RESULTS:
@@ -74,6 +75,8 @@ class Run:
             if self.overwrite or not self.out.exists(STATE):
                 self.out.write_json(STATE, {"format_version": FORMAT_VERSION, "key": uuid.uuid4().hex})
             self.state = self._read(STATE)
+            if self.sweep:
+                self.remember(sweep=True)
             self._held = stack.pop_all()
         return self
 
@@ -84,6 +87,15 @@ class Run:
                 self.tracker.close(
                     "FINISHED" if kind is None else "KILLED" if issubclass(kind, SystemExit) else "FAILED"
                 )
+
+    def _check_kind(self) -> None:
+        """A sweep and a single run never take each other's folder, not even with --overwrite."""
+        try:
+            state = self.out.read_json(STATE) if self.out.exists(STATE) else {}
+        except StorageError:  # --overwrite is the cure for a damaged one.
+            return
+        if isinstance(state, dict) and ("data" if self.sweep else "sweep") in state:
+            raise UserError(f"{self.out} holds a {'single run' if self.sweep else 'sweep'}. Choose another --out.")
 
     def _check_models(self) -> None:
         """Before --overwrite deletes anything."""

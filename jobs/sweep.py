@@ -25,15 +25,11 @@ def run_sweep(name: str, overrides: Sequence[str], out: str | None, overwrite: b
         check_inputs(recipe)
     folder = Folder.at(out) if out else default_out(base)
     reports, failures = {}, []
-    with Run(base, folder, overwrite, will_train=True) as parent:
-        if "data" in parent.state:
-            raise UserError(f"{folder} holds a single run. Choose another --out for the sweep.")
-        parent.remember(sweep=True)
+    with Run(base, folder, overwrite, will_train=True, sweep=True) as parent:
         for number, (title, recipe) in enumerate(variations.items(), 1):
             log.info(f"Variation {number} of {len(variations)}: {title}")
-            sibling = Sibling(title, parent, folder / "data")
             try:
-                with Run(recipe, folder / VARIATIONS / title, sibling=sibling) as run:
+                with Run(recipe, folder / VARIATIONS / title, sibling=Sibling(title, parent)) as run:
                     for stage in STAGES:
                         run_stage(stage, run)
                     reports[title] = run.report

@@ -6,7 +6,6 @@ import shlex
 import sys
 from collections.abc import Sequence
 
-from model.errors import UserError
 from pipeline.shards import PreparedData
 from pipeline.storage import Folder
 
@@ -34,8 +33,6 @@ def run_stages(stages: Sequence[str], recipe: Recipe, out: str | None, overwrite
     if "prepare" in stages:
         check_inputs(recipe)
     with Run(recipe, folder, overwrite, will_train="train" in stages) as run:
-        if "sweep" in run.state:
-            raise UserError(f"{folder} holds a sweep. Choose another --out.")
         for stage in stages:
             run_stage(stage, run)
         if stages[-1] == "prepare":

@@ -12,6 +12,8 @@ Activation = Literal["relu", "swish", "gelu"]
 Tying = Literal["all", "target", "none"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
+TWO_VOCABULARIES = "Two vocabularies cannot share one embedding. Set model.tied_embeddings to target or none."
+
 
 @dataclass(frozen=True)
 class ModelConfig:
@@ -49,7 +51,7 @@ class ModelConfig:
         if (needed := turned.get(self.positions)) and needed[1] % 2:
             raise UserError(f"With {self.positions} positions, {needed[0]} ({needed[1]}) must be even. Change it.")
         if self.source_vocab_size and self.tied_embeddings == "all":
-            raise UserError("Two vocabularies cannot share one embedding. Set model.tied_embeddings to target or none.")
+            raise UserError(TWO_VOCABULARIES)
 
     @property
     def key_width(self) -> int:

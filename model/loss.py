@@ -35,7 +35,7 @@ def chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor
     return torch.stack([smoothed, plain]), gradient.to(logits.dtype)
 
 
-def _cpu_chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+def cpu_chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
     """`chunk_loss` in place and with one exponential a logit, where that has two."""
     work, labels = logits.to(torch.promote_types(logits.dtype, torch.float32)), labels.unsqueeze(1)
     of_labels, means, tops = work.gather(1, labels), work.mean(dim=1, keepdim=True), work.amax(dim=1, keepdim=True)
@@ -61,7 +61,6 @@ class _ProjectedLoss(torch.autograd.Function):
         of_chunk: ChunkLoss,
     ) -> tuple[Tensor, Tensor]:
         kind = states.device.type
-        of_chunk = _cpu_chunk_loss if kind == "cpu" and of_chunk is chunk_loss else of_chunk
         low = weight.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else weight
         rows = max(SHORTEST_CHUNK, CHUNK_LOGITS[kind] // len(weight))
         losses = weight.new_zeros(2)
@@ -93,13 +92,14 @@ def projected_loss(
     weight: Tensor,
     labels: Tensor,
     smoothing: float,
-    of_chunk: ChunkLoss = chunk_loss,
+    of_chunk: ChunkLoss | None = None,
     bias: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`cross_entropy(states @ weight.T, labels, reduction="sum")` with smoothing, and (no gradient) without.
 
     A `bias` is added to the logits, and is not learned.
     """
+    of_chunk = of_chunk or (cpu_chunk_loss if states.is_cpu else chunk_loss)
     return _ProjectedLoss.apply(states, weight, bias, labels, smoothing, torch.is_grad_enabled(), of_chunk)
 
 
@@ -110,7 +110,7 @@ class Objective(nn.Module):
         super().__init__()
         self.model = model
         self.smoothing = smoothing
-        self.of_chunk: ChunkLoss = chunk_loss
+        self.of_chunk: ChunkLoss | None = None
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         states = self.model(batch.source, batch.target).flatten(0, 1).index_select(0, batch.real)

@@ -8,6 +8,7 @@ from pathlib import Path
 from model.errors import UserError
 
 from .importing import WEIGHT_FILES, read_config
+from .vocabulary import target_table, tokenizer_settings
 
 log = logging.getLogger("raymt")
 
@@ -20,7 +21,7 @@ def download_marian(name: str) -> Path:
     log.info(f"Fetching {name} from the Hugging Face hub, unless it is cached.")
     try:
         folder = Path(hf_hub_download(name, "config.json")).parent
-        separate = read_config(folder).get("share_encoder_decoder_embeddings") is False  # Refuses other models early.
+        read_config(folder)  # Refuses other models early.
 
         def fetch(file: str) -> None:
             if not (folder / file).exists():
@@ -28,9 +29,7 @@ def download_marian(name: str) -> Path:
 
         for file in ("tokenizer_config.json", "source.spm", "target.spm", "vocab.json"):
             fetch(file)
-        if separate:
-            with suppress(RemoteEntryNotFoundError):
-                fetch("target_vocab.json")
+        fetch(target_table(tokenizer_settings(folder)))
         for file in WEIGHT_FILES:
             if not any((folder / other).exists() for other in WEIGHT_FILES):
                 with suppress(RemoteEntryNotFoundError):

@@ -19,7 +19,7 @@ from model.transformer import Transformer
 from pipeline.formats.languages import usual_code
 
 from .names import layer_names
-from .vocabulary import marian_tokenizer
+from .vocabulary import marian_tokenizer, tokenizer_settings
 
 log = logging.getLogger("raymt")
 
@@ -50,8 +50,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 def import_marian(folder: Path, out: Path) -> Path:
     theirs = read_config(folder)
     try:
-        described = folder / "tokenizer_config.json"
-        settings = json.loads(described.read_bytes()) if described.exists() else {}
+        settings = tokenizer_settings(folder)
         tokenizer, config = marian_tokenizer(folder, theirs, settings), _our_config(theirs)
         weights = _our_weights(config, _read_weights(folder))
         build_model(config, weights)

@@ -16,6 +16,15 @@ from model.tokenizer import Tokenizer
 _Proto: Any = sentencepiece_model_pb2
 
 
+def tokenizer_settings(folder: Path) -> dict[str, Any]:
+    described = folder / "tokenizer_config.json"
+    return json.loads(described.read_bytes()) if described.exists() else {}
+
+
+def target_table(settings: dict[str, Any]) -> str:
+    return "target_vocab.json" if settings.get("separate_vocabs") else "vocab.json"
+
+
 def marian_tokenizer(folder: Path, config: dict[str, Any], settings: dict[str, Any]) -> Tokenizer:
     def of(side: str, table: str, size: int) -> bytes:
         pieces = [f"<unused {index}>" for index in range(size)]
@@ -30,9 +39,8 @@ def marian_tokenizer(folder: Path, config: dict[str, Any], settings: dict[str, A
         }
         return _renumbered((folder / f"{side}.spm").read_bytes(), pieces, special)
 
-    target_table = "target_vocab.json" if settings.get("separate_vocabs") else "vocab.json"
     source = of("source", "vocab.json", config["vocab_size"])
-    target = of("target", target_table, config.get("decoder_vocab_size") or config["vocab_size"])
+    target = of("target", target_table(settings), config.get("decoder_vocab_size") or config["vocab_size"])
     return Tokenizer(target, source=None if source == target else Tokenizer(source))
 
 

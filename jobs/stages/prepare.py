@@ -9,6 +9,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from model.config import TWO_VOCABULARIES
 from model.errors import UserError
 from model.tokenizer import Tokenizer
 from pipeline import reading
@@ -57,7 +58,7 @@ def check_inputs(recipe: Recipe) -> None:
             raise UserError(f"{generated.model} is not a model folder. A run leaves one in runs/NAME/model.")
     _own_tokenizer(recipe)
     if recipe.model.tied_embeddings == "all" and not data.shared_vocab:
-        raise UserError("Two vocabularies cannot share one embedding. Set model.tied_embeddings to target or none.")
+        raise UserError(TWO_VOCABULARIES)
     if (recipe.model.preset or recipe.model.d_model) and not recipe.init_from:
         model_config(recipe.model)
 
@@ -124,7 +125,7 @@ def prepare_stage(run: Run) -> None:
         inputs, lineage = _with_models(inputs, run, stack, bar.update)
         fingerprint = inputs.fingerprint
         if run.sibling and run.state.get("data", fingerprint) == fingerprint:
-            run.remember(shared_data=(run.sibling.data / fingerprint[:16]).uri)
+            run.remember(shared_data=(run.sibling.parent.data_folder / fingerprint[:16]).uri)
         data = PreparedData.open(run.data_folder)
         facts = {"data": fingerprint, "data_settings": run.data_settings, "lineage": lineage}
         if data and data.manifest.fingerprint == fingerprint:

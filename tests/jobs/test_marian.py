@@ -118,7 +118,9 @@ def test_a_name_is_on_the_hub_only_if_its_owner_is_no_folder_here(tmp_path):
     assert anchored_model("models:/demo@champion", tmp_path) == "models:/demo@champion"
 
 
-def test_a_model_is_fetched_by_its_hub_name(original, tmp_path):
+def test_a_model_is_fetched_by_its_hub_name(tmp_path):
+    write_marian(original := tmp_path / "original", separate=True)
+
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
             file = original / self.path.rpartition("/")[2]

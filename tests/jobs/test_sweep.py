@@ -8,7 +8,9 @@ from small_corpora import grammar_pairs, write_corpus
 from jobs.recipes.defaults import CorpusSize, model_config, resolve
 from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.variations import SWEEPS, load_sweep
+from jobs.run import Run
 from model.errors import UserError
+from pipeline.storage import Folder
 
 RECIPE = "languages: [en, de]\ndata:\n  train: {source: train.en, target: train.de}\nvariations:\n"
 
@@ -50,6 +52,22 @@ def test_built_in_variations_are_distinct_models_on_the_same_data(name):
     resolved = [resolve(recipe, CorpusSize(10**6, 10**7)) for recipe in variations.values()]
     assert len({(model_config(recipe.model), recipe.train) for recipe in resolved}) == len(variations) > 10
     assert all(recipe.data == base.data for recipe in resolved) and not base.data.test
+
+
+@pytest.mark.parametrize(("sweep", "message"), [(True, "holds a sweep"), (False, "holds a single run")])
+def test_a_sweep_and_a_run_never_overwrite_each_other(tmp_path, sweep, message):
+    recipe, out = load_recipe("demo"), Folder.at(tmp_path)
+    with Run(recipe, out, sweep=sweep) as first:
+        if not sweep:
+            first.remember(data="its fingerprint")
+        (out / "data").write("kept", b"")
+    with pytest.raises(UserError, match=message), Run(recipe, out, overwrite=True, sweep=not sweep):
+        pass
+    assert (out / "data").exists("kept")
+
+    out.write("run.json", b"{")
+    with Run(recipe, out, overwrite=True, sweep=sweep):
+        assert not (out / "data").exists("kept")
 
 
 @pytest.mark.slow

@@ -25,12 +25,13 @@ def update(updater, batches, step=1):
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
 @pytest.mark.parametrize("rows", [3, 700])
-def test_fused_loss_equals_cross_entropy(smoothing, rows, monkeypatch):
+@pytest.mark.parametrize("of_chunk", [loss.chunk_loss, loss.cpu_chunk_loss])
+def test_fused_loss_equals_cross_entropy(smoothing, rows, of_chunk, monkeypatch):
     monkeypatch.setitem(loss.CHUNK_LOGITS, "cpu", 1)
     torch.manual_seed(0)
     states, weight = (torch.randn(n, 16, dtype=torch.float64, requires_grad=True) for n in (rows, 40))
     labels = torch.randint(40, (rows,))
-    smoothed, plain = loss.projected_loss(states, weight, labels, smoothing)
+    smoothed, plain = loss.projected_loss(states, weight, labels, smoothing, of_chunk)
     expected = cross_entropy(states @ weight.T, labels, label_smoothing=smoothing, reduction="sum")
     assert_close(smoothed, expected)
     assert_close(plain, cross_entropy(states @ weight.T, labels, reduction="sum"))
