@@ -30,10 +30,13 @@ LOOPBACK = {
     "NCCL_SOCKET_IFNAME": "lo",
     "RAY_AUTH_MODE": "token",
 }
-NO_DASHBOARD = {
+UNWATCHED = {  # A private Ray has no dashboard and gets no preemption notices, and these would cost the workers time.
     "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
     "REPORTER_UPDATE_INTERVAL_MS": "600000",
-}  # Nobody would read them.
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+}
 
 
 def in_ray_job() -> bool:
@@ -90,7 +93,7 @@ def _joined_ray() -> Iterator[None]:
 
 @contextmanager
 def _private_ray(cpus: int) -> Iterator[None]:
-    os.environ.update(LOOPBACK | NO_DASHBOARD, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    os.environ.update(LOOPBACK | UNWATCHED, RAY_AUTH_TOKEN=secrets.token_hex(32))
     import ray
     from ray._private import services
 

@@ -28,14 +28,17 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     return x.to(matrices.dtype)
 
 
-def _orthogonalize_together(matrices: Tensor) -> Tensor:
+def _orthogonalize_together(stacks: list[Tensor]) -> list[Tensor]:
     """Every worker holds the same matrices. For CPUs, exchanging results is cheaper than repeating the work."""
-    if matrices.is_cuda or not dist.is_initialized() or dist.get_world_size() == 1:
-        return orthogonalize(matrices)
-    mine = slice(dist.get_rank(), None, dist.get_world_size())
-    results = torch.zeros_like(matrices)
-    results[mine] = orthogonalize(matrices[mine])
-    dist.all_reduce(results)
+    if not dist.is_initialized() or dist.get_world_size() == 1 or any(stack.is_cuda for stack in stacks):
+        return list(map(orthogonalize, stacks))
+    mine, results = slice(dist.get_rank(), None, dist.get_world_size()), list(map(torch.zeros_like, stacks))
+    exchanges = []
+    for stack, result in zip(stacks, results, strict=True):
+        result[mine] = orthogonalize(stack[mine])
+        exchanges.append(dist.all_reduce(result, async_op=True))
+    for exchange in exchanges:
+        exchange.wait()
     return results
 
 
@@ -61,8 +64,9 @@ class Optimizer:
         """Apply the gradients, or, where `finite` is false, change nothing."""
         self._step_adam([name for name, p in self._adam.items() if p.ndim > 1], rate, self.config.weight_decay, finite)
         self._step_adam([name for name, p in self._adam.items() if p.ndim == 1], rate, 0.0, finite)
-        for key, stack in self._muon.items():
-            self._step_muon(stack, self.state[key], rate, finite)
+        directions = [_with_momentum(stack, self.state[key], finite) for key, stack in self._muon.items()]
+        for stack, update in zip(self._muon.values(), _orthogonalize_together(directions), strict=True):
+            self._step_muon(stack, update, rate, finite)
 
     def _step_adam(self, names: list[str], rate: float, weight_decay: float, finite: Tensor) -> None:
         parameters = [self._adam[name] for name in names]
@@ -73,13 +77,16 @@ class Optimizer:
             lr=rate, beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON, weight_decay=weight_decay,
         )  # fmt: skip
 
-    def _step_muon(self, stack: list[Tensor], momentum: Tensor, rate: float, finite: Tensor) -> None:
-        gradient = torch.stack(gradients(stack)).where(finite, momentum)
-        momentum.lerp_(gradient, 1 - MOMENTUM)
-        update = _orthogonalize_together(gradient.lerp_(momentum, MOMENTUM))
+    def _step_muon(self, stack: list[Tensor], update: Tensor, rate: float, finite: Tensor) -> None:
         # Scaled to the typical size of an Adam update, so that one learning rate serves both (Liu et al. 2025).
         update = torch.stack(stack).mul_(self.config.weight_decay).add_(update, alpha=0.2 * max(stack[0].shape) ** 0.5)
         torch._foreach_sub_(stack, update.mul_(rate * finite).unbind())
+
+
+def _with_momentum(stack: list[Tensor], momentum: Tensor, finite: Tensor) -> Tensor:
+    gradient = torch.stack(gradients(stack)).where(finite, momentum)
+    momentum.lerp_(gradient, 1 - MOMENTUM)
+    return gradient.lerp_(momentum, MOMENTUM)
 
 
 def gradients(parameters: list[Tensor]) -> list[Tensor]:

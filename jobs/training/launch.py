@@ -42,6 +42,14 @@ def _death_notices(mailbox: Any) -> UserCallback:
     return DeathNotices()
 
 
+class PrivateTrainer(TorchTrainer):
+    """Without the actor that cleans up after a dead controller. A private Ray ends with the run anyway, and has no
+    dashboard for that actor to ask, so it would log a failure every second."""
+
+    def _create_default_callbacks(self) -> list[Any]:
+        return [each for each in super()._create_default_callbacks() if "PlacementGroupCleaner" not in repr(type(each))]
+
+
 class Launch:
     def __init__(self, plan: Plan, request: Request, threads: int, max_restarts: int, wait_minutes: float) -> None:
         self.plan, self.request, self.threads = plan, request, threads
@@ -85,9 +93,10 @@ class Launch:
 
         os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "1")
         filesystem, path = open_filesystem((plan.out / RAY_FOLDER).uri)
-        trainer = TorchTrainer(
+        trainer_class, torch_config = (PrivateTrainer, FileRendezvous) if is_private() else (TorchTrainer, TorchConfig)
+        trainer = trainer_class(
             train_on_worker,
-            torch_config=(FileRendezvous if is_private() else TorchConfig)(backend="nccl" if request.gpu else "gloo"),
+            torch_config=torch_config(backend="nccl" if request.gpu else "gloo"),
             scaling_config=ScalingConfig(
                 num_workers=request.most if request.fewest == request.most else (request.fewest, request.most),
                 use_gpu=request.gpu,
