@@ -1,6 +1,11 @@
 """Batched beam search with the paper's length penalty (section 6.1). A beam of 1 is greedy search."""
 
+from functools import partial
+
+import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .decoding import Decoding
@@ -17,48 +22,48 @@ def beam_search(
     A sentence stops when no live beam could still win under the length penalty; or, once as many hypotheses have ended
     as the beam is wide, when none would win by ending now. Its result does not depend on the rest of the batch.
     """
-    width, device = config.beam, caps.device
-    finished: list[list[Hypothesis]] = [[] for _ in caps]
-    active = torch.arange(len(caps), device=device)  # The sentence in each row.
-    kindest_penalty = torch.tensor([config.penalty(cap + 1) for cap in caps.tolist()], device=device)
-    history = torch.full((len(caps), width, 1), start_id, device=device)
-    scores = torch.full((len(caps), width), -torch.inf, device=device)
+    width, limits = config.beam, caps.cpu().numpy()
+    finished: list[list[Hypothesis]] = [[] for _ in limits]
+    # The books are kept in NumPy, where a small operation costs a fraction of PyTorch's and no GPU is waited for.
+    active = np.arange(len(limits))  # The sentence in each row.
+    kindest_penalty = np.array([config.penalty(cap + 1) for cap in limits.tolist()])
+    history = np.full((len(limits), width, 1), start_id, np.int64)
+    scores = np.full((len(limits), width), -np.inf, np.float32)
     scores[:, 0] = 0  # The beams start out alike, so only one is alive.
-    ended = torch.zeros_like(caps)
-    to_beat = torch.full((len(caps),), -torch.inf, device=device)
+    ended, to_beat = np.zeros_like(limits), np.full(len(limits), -np.inf)
+    tensor = partial(torch.as_tensor, device=caps.device)
 
-    for length in range(int(caps.max()) + 1):
-        log_probs = decoding.step(history[:, :, -1])
-        at_cap = caps[active] == length
-        forbid(log_probs, history[:, :, 1:], at_cap, end_id, banned, config.no_repeat_ngram)
+    for length in range(limits.max() + 1):
+        log_probs, at_cap = decoding.step(tensor(history[:, :, -1])), limits[active] == length
+        forbid(log_probs, tensor(history[:, :, 1:]), tensor(at_cap), end_id, banned, config.no_repeat_ngram)
         # Each beam can end once, so the best 2W candidates hold W that go on.
-        candidates, parents, tokens = best_candidates(log_probs, scores, 2 * width)
+        best = best_candidates(log_probs, tensor(scores), 2 * width)
+        candidates, parents, tokens = (each.numpy(force=True) for each in best)
         ends = tokens == end_id
 
-        rows, ranks = (ends & candidates.isfinite())[:, :width].nonzero(as_tuple=True)
-        ended.index_add_(0, active[rows], torch.ones_like(rows))
-        for sentence, score, ids, capped in zip(
-            active[rows].tolist(), candidates[rows, ranks].tolist(),
-            history[rows, parents[rows, ranks], 1:].tolist(), at_cap[rows].tolist(), strict=True,
-        ):  # fmt: skip
-            found = [*finished[sentence], Hypothesis(score / config.penalty(length + 1), ids, capped)]
+        for row, rank in np.argwhere((ends & np.isfinite(candidates))[:, :width]).tolist():
+            sentence, ids = active[row], history[row, parents[row, rank], 1:].tolist()
+            score = float(candidates[row, rank]) / config.penalty(length + 1)
+            found = [*finished[sentence], Hypothesis(score, ids, bool(at_cap[row]))]
             finished[sentence] = sorted(found, key=lambda hypothesis: -hypothesis.score)[: config.n_best]
+            ended[sentence] += 1
             if len(found) >= config.n_best:
-                to_beat[sentence] = finished[sentence][-1].score if width > 1 else torch.inf
+                to_beat[sentence] = finished[sentence][-1].score if width > 1 else np.inf
 
-        scores, chosen = candidates.masked_fill(ends, -torch.inf).topk(width, dim=1)
-        parents, tokens = parents.gather(1, chosen), tokens.gather(1, chosen)
-        history = torch.cat([history.take_along_dim(parents.unsqueeze(2), dim=1), tokens.unsqueeze(2)], dim=2)
-        decoding.follow(parents)
+        rows = np.arange(len(active))[:, None]
+        chosen = rows, ends.argsort(axis=1, kind="stable")[:, :width]
+        scores = np.where(ends, -np.inf, candidates)[chosen]
+        history = np.concatenate([history[rows, parents[chosen]], tokens[chosen][:, :, None]], axis=2)
+        decoding.follow(tensor(parents[chosen]))
 
-        penalty = torch.where(ended < width, kindest_penalty, config.penalty(length + 2))
+        penalty = np.where(ended < width, kindest_penalty, config.penalty(length + 2))
         hopeful = scores[:, 0] / penalty[active] > to_beat[active]
         if not hopeful.any():
             break
         if not hopeful.all():
-            rows = fill_gaps(hopeful)
-            active, scores, history = active[rows], scores[rows], history[rows]
-            decoding.keep(rows)
+            kept = fill_gaps(hopeful)
+            active, scores, history = active[kept], scores[kept], history[kept]
+            decoding.keep(tensor(kept))
     return finished
 
 
@@ -85,20 +90,22 @@ def best_candidates(log_probs: Tensor, scores: Tensor, count: int) -> tuple[Tens
         best, tokens = log_probs.topk(min(count, size), sorted=False)
         candidates, index = (best + scores.unsqueeze(2)).flatten(1).topk(count)
         return candidates, index // best.size(2), tokens.flatten(1).gather(1, index)
-    whole = (size - 1) // BLOCK * BLOCK
+    whole, sentences = (size - 1) // BLOCK * BLOCK, np.arange(len(scores))[:, None]
     maxima = [log_probs[..., :whole].unflatten(2, (-1, BLOCK)).amax(3), log_probs[..., whole:].amax(2, keepdim=True)]
     blocks = torch.cat(maxima, dim=2).add_(scores.unsqueeze(2)).flatten(1).topk(count, sorted=False).indices
-    beams, firsts = blocks // (whole // BLOCK + 1), blocks % (whole // BLOCK + 1) * BLOCK
-    tokens = firsts.unsqueeze(2) + torch.arange(BLOCK)  # [B, count, BLOCK]; the last block may run past the end.
-    found = log_probs.flatten(1).gather(1, (tokens.clamp(max=size - 1) + size * beams.unsqueeze(2)).flatten(1))
-    totals = found.view_as(tokens).add_(scores.gather(1, beams).unsqueeze(2)).masked_fill_(tokens >= size, -torch.inf)
-    candidates, index = totals.flatten(1).topk(count)
-    return candidates, beams.gather(1, index // BLOCK), tokens.flatten(1).gather(1, index).clamp_(max=size - 1)
+    beams, block = np.divmod(blocks.numpy(), whole // BLOCK + 1)
+    firsts = np.minimum(block * BLOCK, size - BLOCK)  # The last block is read with the end of the one before it.
+    found = sliding_window_view(log_probs.numpy(), BLOCK, axis=2)[sentences, beams, firsts]  # [B, count, BLOCK]
+    found += scores.numpy()[sentences, beams][:, :, None]
+    found[block * BLOCK > firsts, : whole + BLOCK - size] = -np.inf
+    candidates, index = torch.from_numpy(found).flatten(1).topk(count)
+    which, offsets = np.divmod(index.numpy(), BLOCK)
+    return candidates, torch.from_numpy(beams[sentences, which]), torch.from_numpy(firsts[sentences, which] + offsets)
 
 
-def fill_gaps(keep: Tensor) -> Tensor:
+def fill_gaps(keep: NDArray[np.bool_]) -> NDArray[np.int64]:
     """The indices where keep [B] is true, the last ones moved into the gaps so that the others stay in place."""
     count = int(keep.sum())
-    rows = torch.arange(count, device=keep.device)
-    rows[~keep[:count]] = keep[count:].nonzero().flatten() + count
+    rows = np.arange(count, dtype=np.int64)
+    rows[~keep[:count]] = np.flatnonzero(keep[count:]) + count
     return rows

@@ -5,18 +5,20 @@ that holds every token any of them has produced; a small mask says which of thos
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol, cast
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .attention import attention_mask, attention_weights, join_heads
+from .attention import attention_mask
 from .batch import Side
+from .cached_layer import Attending, CachedLayer
 from .config import ModelConfig
 from .layers import DecoderLayer
 from .positions import rotate
+from .products import fixed_product
 from .transformer import Transformer
 
 SPARE_POSITIONS = 6
@@ -36,74 +38,69 @@ class Decoding(Protocol):
 
 
 class _Store:
-    """Keys and values of every layer: [layers, B, H, slots, K]."""
+    """Keys and values of every layer: [B, H, layers, slots, K], so that a sentence's are one block of memory."""
 
-    def __init__(self, like: Tensor, layers: int, sentences: int, config: ModelConfig, slots: int) -> None:
-        self.keys = like.new_empty(layers, sentences, config.heads, slots, config.key_width)
-        self.values = like.new_empty(layers, sentences, config.heads, slots, config.value_width)
+    def __init__(self, like: Tensor, sentences: int, config: ModelConfig, slots: int) -> None:
+        shape = sentences, config.heads, config.decoder_layers, slots
+        self.keys, self.values = like.new_empty(*shape, config.key_width), like.new_empty(*shape, config.value_width)
 
-    def write(self, layer: int, start: int, end: int, keys: Tensor, values: Tensor) -> None:
+    def places(self, start: int, end: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """For each layer, where to copy the keys and values [B, H, end - start, K] of these slots."""
         if end > (slots := self.keys.size(3)):  # By now most sentences have left, so little is copied.
             self.keys, self.values = (pad(store, (0, 0, 0, max(end, slots))) for store in (self.keys, self.values))
-        self.keys[layer, :, :, start:end], self.values[layer, :, :, start:end] = keys, values
+        return zip(*(store[..., start:end, :].unbind(2) for store in (self.keys, self.values)), strict=True)
 
-    def attend(self, layer: int, queries: Tensor, mask: Tensor) -> Tensor:
-        """Over as many slots as the mask has. With so few queries, plain products beat the fused kernel."""
-        keys, values = (store[layer, :, :, : mask.size(-1)] for store in (self.keys, self.values))
-        return join_heads(attention_weights(queries, keys, mask) @ values)
+    def attending(self, mask: Tensor) -> Iterator[Attending]:
+        """For each layer, over as many slots as the mask [B, W or 1, slots] has."""
+        keys, values = (store[..., : mask.size(2), :].flatten(0, 1) for store in (self.keys, self.values))
+        mask = mask.repeat_interleave(self.keys.size(1), dim=0)
+        return (Attending(*pair, mask) for pair in zip(keys.mT.unbind(1), values.unbind(1), strict=True))
 
-    def keep(self, rows: Tensor, filled: int) -> None:
-        """Copies only the sentences whose place changes."""
-        moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero().flatten()
-        for store in (self.keys[..., :filled, :], self.values[..., :filled, :]):
-            store[:, moved] = store[:, rows[moved]]
-        self.keys, self.values = self.keys[:, : len(rows)], self.values[:, : len(rows)]
+    def keep(self, count: int, gaps: Tensor, fillers: Tensor) -> None:
+        self.keys, self.values = (
+            store.index_copy_(0, gaps, store.index_select(0, fillers))[:count] for store in (self.keys, self.values)
+        )
 
 
 class CachedDecoding:
     def __init__(self, model: Transformer, source: Side, beam: int) -> None:
         self.model, self.beam, self.position = model, beam, 0
-        self.layers = cast(list[DecoderLayer], list(model.decoder))
-        self.memory_mask = attention_mask(source.sentences[:, :1], source.sentences, model.compute_dtype)
-        (sentences, length), config = source.ids.shape, model.config
-        shape = len(self.layers), sentences, config
+        layers, (sentences, length) = cast(list[DecoderLayer], list(model.decoder)), source.ids.shape
+        self.layers = [CachedLayer(layer, model.config) for layer in layers]
+        self.logits = fixed_product(model.output_weight, model.output_bias)
+        self.memory_mask = attention_mask(source.sentences[:, :1], source.sentences, model.compute_dtype).squeeze(1)
         usual = (length + SPARE_POSITIONS) * beam  # Room up to the cap would be mostly unused, and slow to allocate.
-        self.memory, self.cache = (_Store(self.memory_mask, *shape, slots) for slots in (length, usual))
+        self.memory, self.cache = (_Store(self.memory_mask, sentences, model.config, n) for n in (length, usual))
         encoded = model.encode(source)
-        for index, layer in enumerate(self.layers):
-            self.memory.write(index, 0, length, *layer.cross_attention.project_memory(encoded))
+        for layer, place in zip(layers, self.memory.places(0, length), strict=True):
+            for into, projected in zip(place, layer.cross_attention.project_memory(encoded), strict=True):
+                into.copy_(projected)
         self.ancestors = self.memory_mask.new_empty(sentences, beam, 0)
         self._only_itself = torch.eye(beam, dtype=model.compute_dtype, device=model.device).log()
 
     def step(self, tokens: Tensor) -> Tensor:
         self.ancestors = torch.cat([self.ancestors, self._only_itself.expand(len(tokens), -1, -1)], dim=2)
         distinct = self.beam if self.position else 1  # All beams start with the same token.
-        mask = self.ancestors[:, None, :distinct]
         x, rotation = self.model.embed(tokens[:, :distinct], tokens.new_full((1, 1), self.position))
         # All tokens stand at one position, so one small matrix turns them.
         turn = None if rotation is None else rotate(torch.eye(rotation.size(-1), device=x.device), rotation[0, 0])
-        for index, layer in enumerate(self.layers):
-            queries, keys, values = layer.self_attention.project(layer.around_self.enter(x), None)
-            if turn is not None:
-                queries, keys = queries @ turn, keys @ turn
-            self.cache.write(index, self.position * self.beam, (self.position + 1) * self.beam, keys, values)
-            x = layer.around_self.leave(x, layer.self_attention.output(self.cache.attend(index, queries, mask)))
-            queries = layer.cross_attention.project(layer.around_cross.enter(x))
-            mixed = self.memory.attend(index, queries, self.memory_mask)
-            x = layer.around_cross.leave(x, layer.cross_attention.output(mixed))
-            x = layer.around_feed_forward.leave(x, layer.feed_forward(layer.around_feed_forward.enter(x)))
+        places = self.cache.places(self.position * self.beam, (self.position + 1) * self.beam)
+        earlier, memory = self.cache.attending(self.ancestors[:, :distinct]), self.memory.attending(self.memory_mask)
+        x = x.flatten(0, 1)
+        for layer, place, own, cross in zip(self.layers, places, earlier, memory, strict=True):
+            x = layer(x, turn, place, own, cross)
         self.position += 1
-        logits = self.model.logits(self.model.decoder_norm(x)).float()
-        return (
-            torch.log_softmax(logits, -1, out=logits if logits.is_cpu else None).expand(-1, self.beam, -1).contiguous()
-        )
+        logits = self.logits(self.model.decoder_norm(x)).float().view(len(tokens), distinct, -1)
+        log_probs = torch.log_softmax(logits, -1, out=logits if logits.is_cpu else None)
+        return log_probs.expand(-1, self.beam, -1).contiguous()
 
     def follow(self, parents: Tensor) -> None:
         self.ancestors = self.ancestors.take_along_dim(parents.unsqueeze(2), dim=1)
 
     def keep(self, rows: Tensor) -> None:
-        self.cache.keep(rows, self.position * self.beam)
-        self.memory.keep(rows, self.memory_mask.size(-1))
+        gaps = (rows != torch.arange(len(rows), device=rows.device)).nonzero().flatten()
+        for store in (self.cache, self.memory):  # Only the sentences whose place changes are copied.
+            store.keep(len(rows), gaps, rows[gaps])
         self.memory_mask, self.ancestors = self.memory_mask[rows], self.ancestors[rows]
 
 

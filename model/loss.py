@@ -73,7 +73,7 @@ class _ProjectedLoss(torch.autograd.Function):
             if learn:
                 state_gradient[start : start + rows] = gradient @ low
                 if low is weight:
-                    weight_gradient.addmm_(gradient.T, chunk)
+                    torch.addmm(weight_gradient, gradient.T, chunk, out=weight_gradient)
                 else:
                     weight_gradient += gradient.T @ chunk
         ctx.save_for_backward(state_gradient, weight_gradient)

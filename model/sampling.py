@@ -40,7 +40,7 @@ def sample(
             score, ids = float(scores[row, draw]) / config.penalty(length + 1), history[row, draw, 1:].tolist()
             results[int(active[row]), draw] = Hypothesis(score, ids, bool(at_cap[row]))
         ended |= ends
-        rows = fill_gaps(~ended.all(dim=1))
+        rows = torch.as_tensor(fill_gaps(~ended.all(dim=1).cpu().numpy()), device=caps.device)
         if not len(rows):
             break
         active, scores, ended, history = active[rows], scores[rows], ended[rows], torch.cat([history, tokens], 2)[rows]

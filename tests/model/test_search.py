@@ -5,6 +5,7 @@ import torch
 from torch.testing import assert_close
 from toy_models import ARCHITECTURES, VARIATIONS, random_model, random_pairs, real_logits
 
+from model import products
 from model.batch import make_batch, source_side
 from model.beam import beam_search, best_candidates
 from model.decoding import CachedDecoding
@@ -73,7 +74,9 @@ def no_gradients():
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES + VARIATIONS)
 @pytest.mark.parametrize("beam", [1, 3])
-def test_cached_decoding_equals_uncached(architecture, beam):
+@pytest.mark.parametrize("worth_packing", [1, 2**30])
+def test_cached_decoding_equals_uncached(architecture, beam, worth_packing, monkeypatch):
+    monkeypatch.setattr(products, "WORTH_PACKING", worth_packing)
     model, sources = random_model(**architecture), [source for source, _ in random_pairs(5)]
     model.embedding.weight.mul_(0.2)  # Otherwise a random model with tied weights only repeats its input.
     caps = [4, 9, 2, 7, 24]  # The last outgrows the cache.
@@ -148,6 +151,7 @@ def test_the_best_candidates_are_topk_over_all_beams(size):
     torch.manual_seed(size)
     log_probs, scores = torch.randn(50, 4, size), torch.randn(50, 4)
     log_probs[0, 1, -3:] = torch.tensor([17.0, 18.0, 19.0])
+    log_probs[2, 0, [-60, -1]] = torch.tensor([18.0, 19.0])  # Of 3,001, the last 64 span two blocks.
     scores[1, 1:] = -torch.inf
     best, beams, tokens = best_candidates(log_probs, scores, 8)
     expected = (log_probs + scores.unsqueeze(2)).flatten(1).topk(8)
