@@ -45,14 +45,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("preset", choices=["tiny", "base"])
     parser.add_argument("folder")
-    parser.add_argument("--minutes", type=float, default=2.5)
+    parser.add_argument("--minutes", type=float, default=6)
     args = parser.parse_args()
     tune_process()
     with tempfile.TemporaryDirectory() as scratch:
         data, out, wide = multi30k(Path(scratch)), Folder.at(scratch), args.preset == "base"
         config = replace(PRESETS[args.preset], vocab_size=data.manifest.vocab_size, norm="post", positions="sinusoidal")
         small = replace(config, encoder_layers=1, decoder_layers=1, d_ff=256) if wide else config
-        optimizer = OptimizerConfig("muon", 2e-3 if wide else 6e-3, 20, "linear", 10_000)
+        optimizer = OptimizerConfig("muon", 2e-3 if wide else 3e-3, 20 if wide else 100, "linear", 10_000)
         plan = Plan(out, small, optimizer, LaneConfig(1, 1024, 1), CheckpointConfig(10_000), minutes=args.minutes)
         progress = train(plan, data)
         weights = Checkpoints(out).tensors(progress.step, WEIGHTS)

@@ -8,6 +8,11 @@ class UserError(Exception):
     """Something that the user can put right. The message names the place and the cure."""
 
 
+def last_line(error: BaseException) -> str:
+    """The cause, where a library's message is a whole remote traceback."""
+    return (str(error).strip().splitlines() or [repr(error)])[-1][:300]
+
+
 def check_format(stored: Mapping[str, Any], known: int, where: object) -> None:
     """Refuse a stored document that a later release wrote."""
     version = stored.get("format_version")

@@ -4,6 +4,7 @@ The [N, V] logits are the largest tensor of a training step. Here they exist one
 yields its gradients at once, so none is kept for the backward pass.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,11 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from .batch import Batch
-from .softmax import exp_below_
 from .transformer import Transformer
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**28}  # A CPU wants them in its cache, a GPU wants large products.
 SHORTEST_CHUNK = 256
+LOG2_E = math.log2(math.e)
 
 ChunkLoss = Callable[[Tensor, Tensor, float], tuple[Tensor, Tensor]]
 
@@ -39,7 +40,8 @@ def cpu_chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Te
     """`chunk_loss` in place and with one exponential a logit, where that has two."""
     work, labels = logits.to(torch.promote_types(logits.dtype, torch.float32)), labels.unsqueeze(1)
     of_labels, means, tops = work.gather(1, labels), work.mean(dim=1, keepdim=True), work.amax(dim=1, keepdim=True)
-    totals = exp_below_(work, tops).sum(dim=1, keepdim=True)
+    torch.add(tops * -LOG2_E, work, alpha=LOG2_E, out=work).exp2_()  # exp(work - tops), in half the time of `exp`.
+    totals = work.sum(dim=1, keepdim=True)
     normalizers = totals.log() + tops
     plain = (normalizers - of_labels).sum()
     smoothed = (1 - smoothing) * plain + smoothing * (normalizers - means).sum()

@@ -11,7 +11,7 @@ import ray.data
 from ray import cloudpickle
 from ray.exceptions import RayError
 
-from model.errors import UserError
+from model.errors import UserError, last_line
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -39,5 +39,4 @@ def map_on_ray(
                 raise outcome
             yield int(row["id"]), outcome
     except (RayError, ConnectionError) as error:
-        reason = (str(error).strip().splitlines() or [repr(error)])[-1][:300]
-        raise UserError(f"A Ray task failed ({reason}). See Ray's log, then run again.") from error
+        raise UserError(f"A Ray task failed ({last_line(error)}). See Ray's log, then run again.") from error

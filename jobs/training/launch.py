@@ -13,7 +13,7 @@ import ray
 from ray.train import FailureConfig, RunConfig, ScalingConfig, UserCallback
 from ray.train.torch import TorchConfig, TorchTrainer
 
-from model.errors import UserError
+from model.errors import UserError, last_line
 from pipeline.storage import open_filesystem
 
 from ..capacity import Request
@@ -35,9 +35,9 @@ def _death_notices(mailbox: Any) -> UserCallback:
     # Local, so that Ray's controller gets it by value and need not import this module.
     class DeathNotices(UserCallback):
         def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
-            lines = [str(error).strip().splitlines() or [repr(error)] for error in worker_exceptions.values()]
-            died = [error for error in lines if "died" in " ".join(error)]
-            mailbox.post.remote([Died("its process or machine died" if died else lines[0][-1][:300])])
+            errors = list(worker_exceptions.values())
+            died = any("died" in str(error) for error in errors)
+            mailbox.post.remote([Died("its process or machine died" if died else last_line(errors[0]))])
 
     return DeathNotices()
 
@@ -80,8 +80,7 @@ class Launch:
                     self._check_waiting(silence)
                     check()
         except (ray.exceptions.RayError, ray.train.TrainingFailedError, ConnectionError) as error:
-            reason = str(error).strip().splitlines()[-1][:300]
-            raise UserError(f"Ray failed ({reason}). Run the same command again to resume.") from error
+            raise UserError(f"Ray failed ({last_line(error)}). Run the same command again to resume.") from error
 
     def _fit(self, mailbox: Any) -> "Future[Progress]":
         plan, request, threads = self.plan, self.request, self.threads
