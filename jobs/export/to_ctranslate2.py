@@ -63,12 +63,9 @@ def export_ctranslate2(folder: Path, out: Path, int8: bool = False) -> None:
                     [cross.query, cross.key_value, cross.output],
                 )
 
-    if int8:
-        for layer in (*encoder.layer, *decoder.layer):
-            cross = layer.attention.linear if hasattr(layer, "attention") else []
-            for linear in (*layer.self_attention.linear, *cross, layer.ffn.linear_0, layer.ffn.linear_1):
-                _quantize(linear)
-        _quantize(decoder.projection)
+    quantized = _linears(encoder, decoder) if int8 else []
+    for linear in quantized:
+        _quantize(linear)
 
     spec, pieces = specs.TransformerSpec(encoder, decoder), tokenizer.vocabulary()
     spec.register_source_vocabulary(tokenizer.source.vocabulary())
@@ -77,13 +74,23 @@ def export_ctranslate2(folder: Path, out: Path, int8: bool = False) -> None:
     spec.config.bos_token = spec.config.decoder_start_token = pieces[tokenizer.start_id]
     spec.config.add_source_eos, spec.config.layer_norm_epsilon = True, 1e-5
     spec.validate()
-    spec.optimize()
+    scales = [linear.weight_scale for linear in quantized]
+    spec.optimize()  # Stores equal tensors once. CTranslate2 cannot always load scales stored so.
+    for linear, scale in zip(quantized, scales, strict=True):
+        linear.weight_scale = scale
     with new_folder(out) as partial:
         spec.save(str(partial))
         for name, content in tokenizer.files.items():
             (partial / name).write_bytes(content)
         description = {"format_version": FORMAT_VERSION, "languages": languages, "max_length": config.max_length}
         (partial / DESCRIPTION).write_text(json.dumps(description))
+
+
+def _linears(encoder: Any, decoder: Any) -> list[Any]:
+    found = [decoder.projection, *(linear for layer in decoder.layer for linear in layer.attention.linear)]
+    for layer in (*encoder.layer, *decoder.layer):
+        found += [*layer.self_attention.linear, layer.ffn.linear_0, layer.ffn.linear_1]
+    return found
 
 
 def _quantize(linear: Any) -> None:

@@ -68,6 +68,17 @@ def test_ctranslate2_returns_our_greedy_output(models, name, tmp_path):
         assert score(quantized.translate(SOURCES, beam=1), expected, "de")["chrf"] > 50
 
 
+def test_an_int8_export_loads_when_matrices_are_equal(models, tmp_path):
+    ours = Translator.load(models / "default", "fp32")
+    weights = ours.model.state_dict()
+    for name, tensor in weights.items():
+        if name.startswith("decoder.") and (".output." in name or ".contract." in name):
+            tensor.zero_()
+    for file, content in folder_files(ours.model.config, weights, ours.tokenizer, {"languages": ["en", "de"]}).items():
+        (tmp_path / file).write_bytes(content)
+    assert load_engine([str(tmp_path)], "ctranslate2", "int8").engine.compute_type.startswith("int8")
+
+
 def test_transformers_has_our_logits_and_greedy_output(models, tmp_path):
     from transformers import MarianMTModel
 
