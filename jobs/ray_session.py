@@ -36,6 +36,7 @@ UNWATCHED = {  # A private Ray has no dashboard and gets no preemption notices, 
     "REPORTER_UPDATE_INTERVAL_MS": "600000",
     "RAY_TRAIN_METRICS_ENABLED": "0",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",  # Look for new log files twice a second, not ten times.
 }
 
 

@@ -16,8 +16,9 @@ from .contest import Contest, Contestant
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = {
-    "MALLOC_MMAP_MAX_": "0",  # raymt sets these two for itself, so everybody gets them.
+    "MALLOC_MMAP_MAX_": "0",  # raymt sets these three for itself, so everybody gets them.
     "MALLOC_TRIM_THRESHOLD_": str(2**34),
+    "MALLOC_TOP_PAD_": str(2**26),
     "GLOO_SOCKET_IFNAME": "lo",
     "HF_HUB_OFFLINE": "1",
     "PYTHONUNBUFFERED": "1",

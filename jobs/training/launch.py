@@ -43,11 +43,13 @@ def _death_notices(mailbox: Any) -> UserCallback:
 
 
 class PrivateTrainer(TorchTrainer):
-    """Without the actor that cleans up after a dead controller. A private Ray ends with the run anyway, and has no
-    dashboard for that actor to ask, so it would log a failure every second."""
+    """Without two actors that would only take the workers' cores. One hands out datasets, which we read ourselves.
+    The other cleans up after a dead controller: a private Ray ends with the run anyway, and has no dashboard for that
+    actor to ask, so it would log a failure every second."""
 
     def _create_default_callbacks(self) -> list[Any]:
-        return [each for each in super()._create_default_callbacks() if "PlacementGroupCleaner" not in repr(type(each))]
+        unused = "DatasetsCallback", "PlacementGroupCleanerCallback"
+        return [each for each in super()._create_default_callbacks() if type(each).__name__ not in unused]
 
 
 class Launch:
