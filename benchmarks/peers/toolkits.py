@@ -44,6 +44,7 @@ class Eole(Racer):
         model = {
             "architecture": "transformer", "layers": size.encoder_layers, "hidden_size": size.d_model,
             "heads": size.heads, "transformer_ff": size.d_ff, "add_qkvbias": True, "add_ffnbias": True,
+            "add_final_linear_bias": True,  # Left out, `eole predict` adds it to the encoder, unset.
             "share_embeddings": True, "share_decoder_embeddings": True,
             "embeddings": {"word_vec_size": size.d_model, "position_encoding_type": "SinusoidalInterleaved"},
         }  # fmt: skip
