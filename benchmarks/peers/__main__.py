@@ -1,7 +1,7 @@
 """Training beside the peers, on Multi30k English to German. The first call installs them. Linux only.
 
 python -m benchmarks.peers speed tiny base
-python -m benchmarks.peers race raymt-tuned:600:0.015:50 eole:1400:0.004:200
+python -m benchmarks.peers race raymt-tuned:620:0.012:60 eole:2000:0.002:400
 """
 
 import argparse

@@ -10,6 +10,7 @@ from model import Translator
 from model.config import ModelConfig
 from model.folder import build_model
 from model.schedule import OptimizerConfig
+from model.search import SearchConfig
 from pipeline.storage import Folder
 
 from .contest import Command, Contest, Racer
@@ -43,7 +44,9 @@ class Raymt(Racer):
     def translate(self, contest: Contest, out: Path, step: int) -> list[str]:
         data = multi30k(contest.work)
         model = build_model(self._model(contest), Checkpoints(Folder.at(out)).tensors(step, WEIGHTS))
-        return Translator(model, data.tokenizer(), ("en", "de")).translate(data.valid().sources, beam=1, split=False)
+        translator = Translator(model, data.tokenizer(), ("en", "de"))
+        lines = translator.translate_block(data.valid().sources, SearchConfig(beam=1), split=False)
+        return [line.best[0].text for line in lines]
 
     def _model(self, contest: Contest) -> ModelConfig:
         return replace(contest.model, positions="rotary" if self.tuned else "sinusoidal")
