@@ -22,6 +22,7 @@ from model import Translator
 from model.batch import make_batch
 from model.errors import UserError
 from model.folder import folder_files
+from model.transformer import Transformer
 
 PAIRS = grammar_pairs(1100)
 SOURCES, TARGETS = map(list, zip(*PAIRS[1000:], strict=True))
@@ -68,13 +69,14 @@ def test_ctranslate2_returns_our_greedy_output(models, name, tmp_path):
         assert score(quantized.translate(SOURCES, beam=1), expected, "de")["chrf"] > 50
 
 
-def test_an_int8_export_loads_when_matrices_are_equal(models, tmp_path):
+def test_an_int8_export_loads_when_scales_are_equal(models, tmp_path):
     ours = Translator.load(models / "default", "fp32")
-    weights = ours.model.state_dict()
+    config = replace(ours.model.config, d_ff=96)  # Not d_model, so that unequal matrices have equal scales.
+    weights = Transformer(config).state_dict()
     for name, tensor in weights.items():
         if name.startswith("decoder.") and (".output." in name or ".contract." in name):
             tensor.zero_()
-    for file, content in folder_files(ours.model.config, weights, ours.tokenizer, {"languages": ["en", "de"]}).items():
+    for file, content in folder_files(config, weights, ours.tokenizer, {"languages": ["en", "de"]}).items():
         (tmp_path / file).write_bytes(content)
     assert load_engine([str(tmp_path)], "ctranslate2", "int8").engine.compute_type.startswith("int8")
 
