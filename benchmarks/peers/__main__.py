@@ -54,6 +54,7 @@ def main() -> None:
     racing = commands.add_parser("race", help="validation BLEU against time, at tiny size")
     racing.add_argument("entries", nargs="+", type=entry, metavar="NAME:UPDATES:RATE:WARMUP")
     racing.add_argument("--points", type=int, default=5, help="checkpoints to score")
+    racing.add_argument("--first", type=int, help="stop after this many of them, to sift settings cheaply")
     racing.add_argument("--plot", type=Path, default=Path("race.png"))
     args = parser.parse_args()
 
@@ -69,7 +70,7 @@ def main() -> None:
         return Contest(work, replace(PRESETS[preset], vocab_size=data.manifest.vocab_size), args.cores, bf16)
 
     if args.command == "race":
-        return race(args.entries, contest("tiny"), args.points, args.plot)
+        return race(args.entries, contest("tiny"), args.points, args.first, args.plot)
     for preset in args.presets:
         names = args.only or [name for name in CONTESTANTS if preset == "tiny" or name != "raymt-tuned"]
         compare_speed([CONTESTANTS[name] for name in names], contest(preset), args.rounds, args.seconds)

@@ -14,6 +14,7 @@ from .corpus import multi30k
 from .watching import watch
 
 GOAL = 33.0
+SAVED_WITHIN = 3  # Updates. A checkpoint may be written in the background.
 
 Curve = list[tuple[float, float]]  # Seconds since the first update ended, and BLEU.
 
@@ -28,13 +29,14 @@ class Entry(NamedTuple):
         return f"{self.racer.name} ({self.steps} updates, rate {self.rate}, warm-up {self.warmup})"
 
 
-def curve_of(entry: Entry, contest: Contest, points: int) -> Curve:
+def curve_of(entry: Entry, contest: Contest, points: int, first: int | None) -> Curve:
     every = -(-entry.steps // points)
+    scored = [*range(every, entry.steps, every), entry.steps][:first]
     contest = replace(contest, steps=entry.steps, rate=entry.rate, warmup=entry.warmup, save_every=every)
     out = contest.work / "race" / f"{type(entry.racer).__name__}-{entry.steps}-{entry.rate}-{entry.warmup}"
-    ended = watch(entry.racer, contest, out, lambda trace: False).seconds
+    ended = watch(entry.racer, contest, out, lambda trace: len(trace.seconds) > scored[-1] + SAVED_WITHIN).seconds
     references, curve = multi30k(contest.work).valid().references, Curve()
-    for step in (*range(every, entry.steps, every), entry.steps):
+    for step in scored:
         bleu = score(entry.racer.translate(contest, out, step), references, "de")["bleu"]
         curve.append((ended[step - 1] - ended[0], bleu))
         print(f"{entry}: BLEU {bleu:.1f} at update {step}, after {curve[-1][0]:.0f} s", flush=True)
@@ -50,8 +52,8 @@ def seconds_to_goal(curve: Curve) -> float | None:
     return None
 
 
-def race(entries: Sequence[Entry], contest: Contest, points: int, picture: Path) -> None:
-    curves = {str(entry): curve_of(entry, contest, points) for entry in entries}
+def race(entries: Sequence[Entry], contest: Contest, points: int, first: int | None, picture: Path) -> None:
+    curves = {str(entry): curve_of(entry, contest, points, first) for entry in entries}
     print(f"\n| Trainer | Seconds to BLEU {GOAL:.0f} | Final BLEU |\n| --- | --- | --- |")
     for name, curve in curves.items():
         seconds = seconds_to_goal(curve)
