@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from .config import ModelConfig
+from .flat_attention import attend_flat
 from .positions import rotate
 
 
@@ -58,6 +59,9 @@ class SelfAttention(nn.Module):
         return queries, keys, values
 
     def forward(self, x: Tensor, mask: Tensor, rotation: Tensor | None) -> Tensor:
+        if x.ndim == 2:
+            queries, keys, values = self.query_key_value(x).split(self.widths, dim=-1)
+            return self.output(attend_flat(queries, keys, values, mask, rotation, self.heads))
         return self.output(attend(*self.project(x, rotation), mask))
 
 
@@ -82,5 +86,8 @@ class CrossAttention(nn.Module):
         return split_heads(keys, self.heads), split_heads(values, self.heads)
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
+        if x.ndim == 2:
+            keys, values = self.key_value(memory).split(self.widths, dim=-1)
+            return self.output(attend_flat(self.query(x), keys, values, mask, None, self.heads))
         keys, values = self.project_memory(memory)
         return self.output(attend(self.project(x), keys, values, mask))

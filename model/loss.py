@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from .batch import Batch
+from .flat_attention import flatten
 from .transformer import Transformer
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**28}  # A CPU wants them in its cache, a GPU wants large products.
@@ -68,12 +69,15 @@ class _ProjectedLoss(torch.autograd.Function):
         losses = weight.new_zeros(2)
         state_gradient, weight_gradient = torch.empty_like(states), torch.zeros_like(weight)
         for start in range(0, len(states), rows):
-            chunk = states[start : start + rows].to(low.dtype)
+            chunk, wanted = states[start : start + rows].to(low.dtype), labels[start : start + rows]
+            chunk = flatten(chunk, low.dtype) if chunk.is_cpu else chunk  # Rows of zeros teach the weight nothing.
             logits = nn.functional.linear(chunk, low, bias)
-            chunk_losses, gradient = of_chunk(logits, labels[start : start + rows], smoothing)
+            chunk_losses, gradient = of_chunk(logits[: len(wanted)], wanted, smoothing)
             losses += chunk_losses
             if learn:
-                state_gradient[start : start + rows] = gradient @ low
+                if len(gradient) < len(chunk):
+                    gradient = flatten(gradient, low.dtype)
+                state_gradient[start : start + rows] = (gradient @ low)[: len(wanted)]
                 if low is weight:
                     torch.addmm(weight_gradient, gradient.T, chunk, out=weight_gradient)
                 else:

@@ -6,10 +6,10 @@ Whether to skip an update arrives as a tensor, so a GPU never waits for the host
 from collections import defaultdict
 
 import torch
-import torch.distributed as dist
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from .exchange import Exchange
 from .schedule import OptimizerConfig
 
 BETAS, EPSILON = (0.9, 0.98), 1e-9
@@ -28,23 +28,22 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     return x.to(matrices.dtype)
 
 
-def _orthogonalize_together(stacks: list[Tensor]) -> list[Tensor]:
+def _orthogonalize_together(stacks: list[Tensor], exchange: Exchange | None) -> list[Tensor]:
     """Every worker holds the same matrices. For CPUs, exchanging results is cheaper than repeating the work."""
-    if not dist.is_initialized() or dist.get_world_size() == 1 or any(stack.is_cuda for stack in stacks):
+    if not exchange or not stacks:
         return list(map(orthogonalize, stacks))
-    mine, results = slice(dist.get_rank(), None, dist.get_world_size()), list(map(torch.zeros_like, stacks))
-    exchanges = []
+    sizes, mine = [stack.numel() for stack in stacks], slice(exchange.rank, None, exchange.workers)
+    whole = stacks[0].new_zeros(sum(sizes))
+    results = [part.view_as(stack) for part, stack in zip(whole.split(sizes), stacks, strict=True)]
     for stack, result in zip(stacks, results, strict=True):
         result[mine] = orthogonalize(stack[mine])
-        exchanges.append(dist.all_reduce(result, async_op=True))
-    for exchange in exchanges:
-        exchange.wait()
+    exchange.sum_(whole)
     return results
 
 
 class Optimizer:
-    def __init__(self, model: nn.Module, config: OptimizerConfig) -> None:
-        self.config = config
+    def __init__(self, model: nn.Module, config: OptimizerConfig, exchange: Exchange | None = None) -> None:
+        self.config, self.exchange = config, exchange
         self.state: dict[str, Tensor] = {}  # Everything that a checkpoint must hold, by name.
         self._adam: dict[str, Tensor] = {}
         self._muon: dict[str, list[Tensor]] = defaultdict(list)  # Matrices of one shape are updated as a stack.
@@ -65,7 +64,7 @@ class Optimizer:
         self._step_adam([name for name, p in self._adam.items() if p.ndim > 1], rate, self.config.weight_decay, finite)
         self._step_adam([name for name, p in self._adam.items() if p.ndim == 1], rate, 0.0, finite)
         directions = [_with_momentum(stack, self.state[key], finite) for key, stack in self._muon.items()]
-        for stack, update in zip(self._muon.values(), _orthogonalize_together(directions), strict=True):
+        for stack, update in zip(self._muon.values(), _orthogonalize_together(directions, self.exchange), strict=True):
             self._step_muon(stack, update, rate, finite)
 
     def _step_adam(self, names: list[str], rate: float, weight_decay: float, finite: Tensor) -> None:

@@ -8,6 +8,7 @@ from .attention import attention_mask
 from .batch import Side
 from .config import ModelConfig
 from .dropout import Dropout
+from .flat_attention import flatten
 from .layers import DecoderLayer, EncoderLayer
 from .positions import sinusoids
 
@@ -30,6 +31,7 @@ class Transformer(nn.Module):
         self.encoder_norm = nn.LayerNorm(width) if config.norm == "pre" else nn.Identity()
         self.decoder_norm = nn.LayerNorm(width) if config.norm == "pre" else nn.Identity()
         self.recompute = False  # Keep only each layer's input for the backward pass, and run the layer again then.
+        self.flat = False  # While learning, give the layers their tokens as [N, D]. See flat_attention.py.
 
         for module in self.modules():
             if isinstance(module, nn.Embedding):
@@ -73,7 +75,7 @@ class Transformer(nn.Module):
 
     def forward(self, source: Side, target: Side) -> Tensor:
         """The decoder's state [B, T, D] at each position of `target`, which is already shifted right."""
-        memory = self.encode(source)
+        memory = self._laid_out(self.encode(source))
         x, rotation = self.embed(target.ids, target.positions)
         mask = attention_mask(target.sentences, target.sentences, self.compute_dtype, causal=True)
         memory_mask = attention_mask(target.sentences, source.sentences, self.compute_dtype)
@@ -84,7 +86,10 @@ class Transformer(nn.Module):
         return nn.functional.linear(states, self.output_weight, self.output_bias)
 
     def _through(self, layers: nn.ModuleList, x: Tensor, *context: Tensor | None) -> Tensor:
-        recompute = self.recompute and torch.is_grad_enabled()
+        recompute, shape, x = self.recompute and torch.is_grad_enabled(), x.shape, self._laid_out(x)
         for layer in layers:
             x = checkpoint(layer, x, *context, use_reentrant=False) if recompute else layer(x, *context)
-        return x
+        return x[: shape[0] * shape[1]].view(shape) if x.ndim == 2 else x
+
+    def _laid_out(self, x: Tensor) -> Tensor:
+        return flatten(x, self.compute_dtype) if self.flat and torch.is_grad_enabled() else x

@@ -12,6 +12,7 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compr
 from torch.nn.parallel import DistributedDataParallel
 
 from .batch import Batch, make_batch
+from .exchange import Exchange
 from .hardware import autocast
 from .loss import Objective
 from .optimizer import Optimizer, gradients
@@ -44,22 +45,31 @@ def _all_reduce_in_bf16(state: Any, bucket: dist.GradBucket) -> torch.futures.Fu
     return bf16_compress_hook(state, bucket)
 
 
+def _average_in_shared_memory(exchange: Exchange, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+    done: torch.futures.Future[Tensor] = torch.futures.Future()
+    done.set_result(exchange.sum_(bucket.buffer()).div_(exchange.workers))
+    return done
+
+
 class Updater:
     """Call `accumulate`, agree with the other workers on the token count, then `apply`."""
 
     def __init__(self, model: Transformer, config: UpdateConfig) -> None:
         self.model, self.config = model, config
         self.rank, self.workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-        model.recompute = config.recompute
+        model.recompute, model.flat = config.recompute, model.device.type == "cpu" and not config.compile
         objective = Objective(model, config.label_smoothing)
         if config.compile:
             objective.compile_blocks()
         self.objective: nn.Module = objective
+        exchange = Exchange() if self.workers > 1 and model.device.type == "cpu" else None
         if self.workers > 1:
             self.objective = DistributedDataParallel(objective, gradient_as_bucket_view=True)
             if config.bf16_all_reduce:
                 self.objective.register_comm_hook(None, _all_reduce_in_bf16)
-        self.optimizer = Optimizer(model, config.optimizer)
+            elif exchange and exchange.shares_memory:
+                self.objective.register_comm_hook(exchange, _average_in_shared_memory)
+        self.optimizer = Optimizer(model, config.optimizer, exchange)
         self.scale = torch.tensor(FP16_FIRST_SCALE if config.dtype == torch.float16 else 1.0, device=model.device)
         self._parameters: list[Tensor] = list(model.parameters())
         self._filler = make_batch([[([0], [0])]], model.config)

@@ -1,10 +1,12 @@
-"""How workers agree with each other. Always over gloo, so that agreeing never makes a GPU wait."""
+"""How workers agree with each other. Always on the CPU, so that agreeing never makes a GPU wait."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+
+from model.exchange import Exchange
 
 T = TypeVar("T")
 
@@ -16,12 +18,11 @@ class Team:
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         self.leads = self.rank == 0
         self._group = dist.new_group(backend="gloo") if self.size > 1 else None
+        self._exchange = Exchange(self._group) if self.size > 1 else None
 
     def sum(self, values: Sequence[float]) -> list[float]:
         total = torch.tensor(values, dtype=torch.float64)
-        if self.size > 1:
-            dist.all_reduce(total, group=self._group)
-        return total.tolist()
+        return (self._exchange.sum_(total) if self._exchange else total).tolist()
 
     def gather(self, value: T) -> list[T]:
         """Every worker's value, by rank."""
