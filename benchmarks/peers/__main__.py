@@ -30,7 +30,12 @@ CONTESTANTS = {
     "sockeye": Sockeye(),
     "marian": Marian(),
     "joeynmt": JoeyNMT(),
+    "eole-fp32": Eole("Eole in fp32", compute_dtype="fp32", use_amp=False),
+    "eole-pure": Eole("Eole with bf16 weights", compute_dtype="bf16", use_amp=False),
+    "eole-compiled": Eole("Eole with torch_compile", torch_compile=True),
+    "eole-rotary": Eole("Eole with rotary positions", rotary=True),
 }
+USUAL = ["raymt", "eole", "sockeye", "marian", "joeynmt"]
 
 
 def entry(text: str) -> Entry:
@@ -48,7 +53,7 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     speed = commands.add_parser("speed", help="tokens a second and memory")
     speed.add_argument("presets", nargs="+", choices=PRESETS)
-    speed.add_argument("--only", nargs="+", choices=CONTESTANTS)
+    speed.add_argument("--only", nargs="+", choices=CONTESTANTS, default=USUAL)
     speed.add_argument("--rounds", type=int, default=3)
     speed.add_argument("--seconds", type=float, default=8, help="timed in each round, at least")
     racing = commands.add_parser("race", help="validation BLEU against time, at tiny size")
@@ -72,8 +77,7 @@ def main() -> None:
     if args.command == "race":
         return race(args.entries, contest("tiny"), args.points, args.first, args.plot)
     for preset in args.presets:
-        names = args.only or [name for name in CONTESTANTS if preset == "tiny" or name != "raymt-tuned"]
-        compare_speed([CONTESTANTS[name] for name in names], contest(preset), args.rounds, args.seconds)
+        compare_speed([CONTESTANTS[name] for name in args.only], contest(preset), args.rounds, args.seconds)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Validation BLEU against the time spent training. Checkpoints are scored afterwards, off the clock."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -33,7 +34,7 @@ def curve_of(entry: Entry, contest: Contest, points: int, first: int | None) -> 
     every = -(-entry.steps // points)
     scored = [*range(every, entry.steps, every), entry.steps][:first]
     contest = replace(contest, steps=entry.steps, rate=entry.rate, warmup=entry.warmup, save_every=every)
-    out = contest.work / "race" / f"{type(entry.racer).__name__}-{entry.steps}-{entry.rate}-{entry.warmup}"
+    out = contest.work / "race" / re.sub(r"[^\w.]+", "-", str(entry)).strip("-")
     ended = watch(entry.racer, contest, out, lambda trace: len(trace.seconds) > scored[-1] + SAVED_WITHIN).seconds
     references, curve = multi30k(contest.work).valid().references, Curve()
     for step in scored:
