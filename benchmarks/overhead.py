@@ -2,12 +2,11 @@
 
 python -m benchmarks.overhead
 
-Three things do the same updates' work, in alternating rounds: `raymt train`; two bare DDP workers, whose batches were
-made beforehand; and two bare processes that exchange nothing. Validation is cut to eight sentences.
+Three things do the same updates, taking turns of a few seconds: `raymt train`; two bare DDP workers, whose batches were
+made beforehand; and two bare processes that exchange nothing. Validation is cut to eight sentences. Linux only.
 """
 
 import argparse
-import json
 import multiprocessing
 import os
 import statistics
@@ -15,16 +14,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
+import psutil
 import torch
 import torch.distributed as dist
 
 from jobs.recipes.loading import load_recipe
 from jobs.run import Run
 from jobs.stages.train import plan_of
+from jobs.training.checkpoints import Checkpoints
 from jobs.training.plan import Plan
 from model.hardware import CPU_MICRO_BATCH_TOKENS, choose_dtype, tune_process
 from model.micro_batches import padded_batches
@@ -34,11 +36,20 @@ from pipeline.lanes import LaneReader
 from pipeline.shards import PreparedData
 from pipeline.storage import Folder
 
+from .turns import Player, take_turns
+
 WORKERS = 2
+UNTIMED = 10  # Updates, in which memory is first touched and oneDNN generates its code.
+RAYMT = [sys.executable, "-m", "jobs"]
 
 
-def bare_loop(plan: Plan, data: PreparedData, rank: int, meeting: str | None) -> tuple[int, float]:
-    """One process's tokens and seconds."""
+class Stretch(NamedTuple):
+    tokens: int
+    start: float
+    end: float
+
+
+def bare_loop(plan: Plan, data: PreparedData, rank: int, meeting: str | None) -> Stretch:
     torch.set_num_threads(1)
     tune_process()
     reader, steps = LaneReader(data, plan.lanes, rank, WORKERS), plan.optimizer.steps
@@ -46,50 +57,75 @@ def bare_loop(plan: Plan, data: PreparedData, rank: int, meeting: str | None) ->
     if meeting:
         dist.init_process_group("gloo", meeting, rank=rank, world_size=WORKERS)
     config = UpdateConfig(plan.optimizer, plan.lanes.tokens_per_update, dtype=choose_dtype("auto", torch.device("cpu")))
-    updater, tokens, began = Updater(Transformer(plan.model), config), 0, time.monotonic()
+    updater, tokens, ends = Updater(Transformer(plan.model), config), [], []
     for step, batches in enumerate(updates, 1):
-        tokens += updater.accumulate(batches, step).tokens
+        tokens.append(updater.accumulate(batches, step).tokens)
         updater.apply(plan.optimizer.rate(step), plan.lanes.tokens_per_update)
-    seconds = time.monotonic() - began
+        ends.append(time.time())
     if meeting:
         dist.destroy_process_group()
-    return tokens, seconds
+    return Stretch(sum(tokens[UNTIMED:]), ends[UNTIMED - 1], ends[-1])
+
+
+def start_bare(
+    stack: ExitStack, plan: Plan, data: PreparedData, meeting: str | None
+) -> tuple[Player, list[Future[Stretch]]]:
+    pools = [stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))) for _ in range(WORKERS)]
+    started = [pool.submit(os.getpid) for pool in pools]
+    processes = [psutil.Process(pid.result()) for pid in started]
+    running = [pool.submit(bare_loop, plan, data, rank, meeting) for rank, pool in enumerate(pools)]
+    player = Player(processes, lambda: all(each.done() for each in running))
+    player.signal(psutil.Process.suspend)
+    stack.callback(player.signal, psutil.Process.resume)
+    return player, running
+
+
+def one_round(out: Folder, settings: list[str], meeting: str, turn: float) -> list[float]:
+    """Target tokens a second: of `raymt train`, of bare DDP, and of independent processes."""
+    with Run(load_recipe("multi30k", settings), out) as run:
+        plan, data = plan_of(run), run.data
+    for name in ("checkpoints", "metrics"):
+        out.delete(name)
+    with ExitStack() as stack:
+        bare = [start_bare(stack, plan, data, place) for place in (meeting, None)]
+        command = [*RAYMT, "train", "multi30k", "--out", out.uri, *settings]
+        process = stack.enter_context(psutil.Popen(command, stderr=subprocess.PIPE, text=True))
+        if not any("Training on" in line for line in process.stderr):
+            raise SystemExit(f"This failed: {' '.join(command)}")
+        last = plan.optimizer.steps
+        raymt = Player([process], lambda: last in Checkpoints(out).steps() or process.poll() is not None)
+        take_turns([raymt, *(player for player, _ in bare)], turn)
+        _, said = process.communicate()
+        if process.returncode:
+            raise SystemExit(said)
+        rates = [sum(n / player.seconds(*times) for n, *times in map(Future.result, runs)) for player, runs in bare]
+    ends = {record.step: record.time for record in Checkpoints(out).records() if "train_loss" in record.metrics}
+    tokens = sum(each.result().tokens for each in bare[0][1])  # Lanes give every run the same batches.
+    return [tokens / raymt.seconds(ends[UNTIMED], ends[last]), *rates]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--steps", type=int, default=30, help="with a checkpoint half-way and one at the end")
+    parser.add_argument("--steps", type=int, default=120, help="with a checkpoint half-way")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--turn", type=float, default=2, help="seconds")
     args = parser.parse_args()
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    rates: dict[str, list[float]] = {"raymt train": [], "bare DDP": [], "independent": []}
-    spawn = multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(WORKERS, spawn) as pool:
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ.update(GLOO_SOCKET_IFNAME="lo", MLFLOW_TRACKING_URI=f"sqlite:///{scratch}/mlflow.db")
         (folder := Path(scratch)).joinpath("valid.tsv").write_text("A dog runs.\tEin Hund rennt.\n" * 8)
-        settings = [
-            f"train.steps={args.steps}",
-            f"train.checkpoint_every={args.steps // 2}",
-            f"train.workers={WORKERS}",
-        ]
-        settings += [f"data.valid={folder}/valid.tsv", "train.device=cpu"]
-        environment = os.environ | {"MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db"}
+        train = {"steps": args.steps, "checkpoint_every": args.steps // 2, "workers": WORKERS, "device": "cpu"}
+        settings = [*(f"train.{key}={value}" for key, value in train.items()), f"data.valid={folder}/valid.tsv"]
+        out, rounds = Folder.at(folder / "out"), []
+        subprocess.run([*RAYMT, "prepare", "multi30k", "--out", out.uri, *settings], check=True)
         for number in range(args.rounds):
-            out = Folder.at(folder / "out")
-            for name in ("checkpoints", "metrics"):
-                out.delete(name)
-            command = [sys.executable, "-m", "jobs", "train", "multi30k", "--out", out.uri, *settings]
-            subprocess.run(command, env=environment, check=True, stderr=subprocess.DEVNULL)
-            report = json.loads(out.read("report.json"))
-            rates["raymt train"].append(report["target_tokens"] / report["training_seconds"])
-            with Run(load_recipe("multi30k", settings), out) as run:
-                plan, data = replace(plan_of(run), out=Folder.at(folder / "unused")), run.data
-            for name, meeting in (("bare DDP", f"file://{folder}/meeting-{number}"), ("independent", None)):
-                running = [pool.submit(bare_loop, plan, data, rank, meeting) for rank in range(WORKERS)]
-                rates[name].append(sum(tokens / seconds for tokens, seconds in (each.result() for each in running)))
-            print(", ".join(f"{name}: {found[-1]:,.0f}" for name, found in rates.items()), flush=True)
-    whole, together, apart = (statistics.median(found) for found in rates.values())
-    print(f"raymt train makes {whole:,.0f} target tokens/s, {whole / together:.1%} of bare DDP's {together:,.0f},")
-    print(f"which is {together / apart:.1%} of the {apart:,.0f} of two independent processes.")
+            whole, together, apart = one_round(out, settings, f"file://{folder}/meeting-{number}", args.turn)
+            rounds.append((whole / together, together / apart))
+            print(
+                f"raymt train makes {whole:,.0f} target tokens/s, {whole / together:.1%} of bare DDP's {together:,.0f},"
+                f" which is {together / apart:.1%} of the {apart:,.0f} of two independent processes.",
+                flush=True,
+            )
+    print("The medians are {:.1%} and {:.1%}.".format(*map(statistics.median, zip(*rounds, strict=True))))
 
 
 if __name__ == "__main__":

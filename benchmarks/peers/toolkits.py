@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from .contest import Command, Contest, Contestant, Racer
+from .contest import Command, Contest, Racer
 from .corpus import multi30k, write_pairs
 from .environments import python_of
 
@@ -130,7 +130,7 @@ def spread(python: Path, processes: int) -> Command:
     return [python, "-m", "torch.distributed.run", *flags({"nproc-per-node": processes, **meeting})]
 
 
-class Marian(Contestant):
+class Marian(Racer):
     name = "Marian"
     step_line = re.compile(r"Cost \S+ \* ([\d,]+) @")
 
@@ -145,11 +145,28 @@ class Marian(Contestant):
             "max-length": 100, "mini-batch-words": contest.tokens, "mini-batch": 128, "maxi-batch": 1000,
             "shuffle-in-ram": [], "cpu-threads": contest.cores, "sync-sgd": [], "data-threads": 1,
             "workspace": 4 * size.d_model, "disp-freq": "1u", "after": f"{contest.steps}u",
+            "transformer-preprocess": "n", "transformer-postprocess": "da", "transformer-postprocess-top": "n",
+            "save-freq": f"{contest.save_every}u", "lr-warmup": contest.warmup, "seed": 1,
+            # It has no decay to zero. This is a staircase over the second half, down to a tenth.
+            "lr-decay": 0.8, "lr-decay-strategy": "batches", "lr-decay-start": contest.steps // 2,
+            "lr-decay-freq": max(1, contest.steps // 20),
         }  # fmt: skip
-        return [python_of(self.name, contest.work).with_name("pymarian"), "train", *flags(options)]
+        return [self._program(contest), "train", *flags(options)]
+
+    def translate(self, contest: Contest, out: Path, step: int) -> list[str]:
+        options = {
+            "models": out / ("model.npz" if step == contest.steps else f"model.iter{step}.npz"),
+            "vocabs": [contest.pieces / "marian.txt"] * 2, "input": contest.pieces / "valid.en",
+            "output": out / "valid.de", "beam-size": 1, "mini-batch": 64, "cpu-threads": 1,
+            "max-length": 80, "max-length-crop": [],
+        }  # fmt: skip
+        return detokenized(contest, [self._program(contest), "decode", *flags(options)], out / "valid.de")
+
+    def _program(self, contest: Contest) -> Path:
+        return python_of(self.name, contest.work).with_name("pymarian")
 
 
-class JoeyNMT(Contestant):
+class JoeyNMT(Racer):
     name = "JoeyNMT"
 
     def train(self, contest: Contest, out: Path) -> Command:
@@ -158,29 +175,39 @@ class JoeyNMT(Contestant):
         side = {"level": "word", "voc_file": f"{text}/pieces.txt"}
         stack = {
             "type": "transformer", "num_layers": size.encoder_layers, "num_heads": size.heads, "ff_size": size.d_ff,
-            "hidden_size": size.d_model, "dropout": size.dropout, "layer_norm": "post", "activation": "relu",
+            "hidden_size": size.d_model, "dropout": size.dropout, "layer_norm": "pre", "activation": "relu",
             "embeddings": {"embedding_dim": size.d_model, "scale": True},
         }  # fmt: skip
         settings = {
             "name": "peer", "joeynmt_version": "2.3.0", "model_dir": f"{out}/model", "use_cuda": False,
             "data": {
-                "train": f"{out}/grouped", "dev": f"{text}/few", "dataset_type": "plain",
+                "train": f"{out}/grouped", "dev": f"{text}/few", "test": f"{text}/valid", "dataset_type": "plain",
                 "src": side | {"lang": "en"}, "trg": side | {"lang": "de"},
             },
-            "testing": {"beam_size": 1, "eval_metrics": ["bleu"]},
+            "testing": {"beam_size": 1, "eval_metrics": ["bleu"], "batch_size": 128, "max_output_length": 60},
             "training": {
                 "optimizer": "adam", "adam_betas": [0.9, 0.98], "learning_rate": contest.rate, "label_smoothing": 0.1,
-                "scheduling": "warmupinversesquareroot", "learning_rate_warmup": contest.warmup, "epochs": 1000,
+                # It has no decay to zero, and `warmupexponentialdecay` fails to start.
+                "scheduling": "warmupinversesquareroot", "learning_rate_warmup": contest.warmup,
+                "epochs": 1000, "keep_best_ckpts": 1000,
                 "normalization": "tokens", "batch_type": "token", "batch_size": batch, "shuffle": False,
-                "updates": contest.steps, "logging_freq": 100, "validation_freq": contest.save_every,
+                "updates": contest.steps, "logging_freq": contest.save_every, "validation_freq": contest.save_every,
             },
             "model": {
-                "initializer": "xavier_uniform", "embed_initializer": "xavier_uniform", "tied_embeddings": True,
+                "initializer": "xavier_uniform", "embed_initializer": "normal", "embed_init_weight": size.d_model**-0.5,
+                "tied_embeddings": True,
                 "tied_softmax": True, "encoder": stack, "decoder": stack,
             },
         }  # fmt: skip
         arguments: Command = ["train", write_yaml(out / "joey.yaml", settings), "--skip-test"]
         return [python_of(self.name, contest.work), COUNT_TOKENS, "joeynmt", *arguments]
+
+    def translate(self, contest: Contest, out: Path, step: int) -> list[str]:
+        settings = yaml.safe_load((out / "joey.yaml").read_text())
+        settings["testing"]["load_model"] = f"{out}/model/{step}.ckpt"
+        arguments: Command = ["test", write_yaml(out / "test.yaml", settings), "--output-path", out / "translated"]
+        command: Command = [python_of(self.name, contest.work), "-m", "joeynmt", *arguments]
+        return detokenized(contest, command, out / "translated.test")
 
     def _group_by_length(self, text: Path, out: Path, batch: int) -> None:
         """It has no length buckets, so it gets its best case: a corpus whose batches need hardly any padding."""
