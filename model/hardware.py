@@ -35,6 +35,11 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+def decoding_dtype(precision: str, device: torch.device) -> torch.dtype:
+    """On a CPU, `auto` is fp32: a search meets a new shape at each step, and oneDNN generates bf16 code for each."""
+    return choose_dtype("fp32" if precision == "auto" and device.type == "cpu" else precision, device)
+
+
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
     """Matrix products in `dtype`, over fp32 weights."""
     low = dtype != torch.float32

@@ -11,7 +11,7 @@ from .beam import beam_search
 from .decoding import CachedDecoding, Decoding, EnsembleDecoding, mean_probability
 from .errors import UserError
 from .folder import load_folder
-from .hardware import autocast, best_device, choose_dtype, side_by_side
+from .hardware import autocast, best_device, decoding_dtype, side_by_side
 from .sampling import sample
 from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig, batches_by_length
 from .text_translator import TextTranslator
@@ -32,7 +32,7 @@ class Translator(TextTranslator):
         """Open a model folder, on a GPU if there is one. Precision is auto, fp32, bf16 or fp16."""
         device = best_device()
         model, tokenizer, languages = load_folder(Path(folder))
-        return cls(model.to(device), tokenizer, languages, choose_dtype(precision, device))
+        return cls(model.to(device), tokenizer, languages, decoding_dtype(precision, device))
 
     def ensemble(self, *others: "Translator") -> "Translator":
         """A translator that averages the next token's probabilities over this one's models and the others'."""

@@ -6,7 +6,7 @@ from itertools import chain
 
 from model import folder
 from model.errors import UserError
-from model.hardware import best_device, choose_dtype
+from model.hardware import best_device, decoding_dtype
 from model.translator import Translator
 
 from ..run import Run
@@ -43,7 +43,7 @@ def average_stage(run: Run) -> None:
         if len(average.steps) == 1:
             return known[average.steps[0]].merit
         model = folder.build_model(plan.model, average.weights).to(device)
-        translator = Translator(model, tokenizer, run.recipe.languages, choose_dtype("auto", device))
+        translator = Translator(model, tokenizer, run.recipe.languages, decoding_dtype("auto", device))
         loss, bleu, _ = validate(translator, run.data.valid(), Team())
         return Validation(0, bleu, loss).merit
 

@@ -13,7 +13,7 @@ import torch
 
 from model.errors import UserError
 from model.folder import WEIGHTS
-from model.hardware import choose_dtype, micro_batch_tokens
+from model.hardware import choose_dtype, decoding_dtype, micro_batch_tokens
 from model.transformer import Transformer
 from model.translator import Translator
 from model.update import UpdateConfig, Updater
@@ -68,7 +68,9 @@ class Loop:
         self.progress.workers, self.progress.nodes = self.team.size, len(set(self.team.gather(node)))
 
         source, target = data.manifest.languages
-        self.translator = Translator(self.model, data.tokenizer(), (source, target), dtype)
+        self.translator = Translator(
+            self.model, data.tokenizer(), (source, target), decoding_dtype(plan.precision, device)
+        )
         self.curves = Curves(self.team, supervisor, self.progress, dtype)
         self.flush_every = DETAIL_EVERY if on_gpu else 1
         reader = LaneReader(data, plan.lanes, self.team.rank, self.team.size, self.progress.cursors)
@@ -152,7 +154,7 @@ class Loop:
         with torch.compiler.set_stance("force_eager") if self.plan.compile else nullcontext():
             loss, bleu, translations = validate(self.translator, self.valid, self.team)
         if not math.isfinite(loss):
-            raise diverged(step, "the validation loss is not finite", self.translator.dtype)
+            raise diverged(step, "the validation loss is not finite", self.updater.config.dtype)
         self.progress.validations.append(Validation(step, bleu, loss))
         self.curves.add(step, {"valid_loss": loss, "valid_perplexity": math.exp(min(loss, 50)), "valid_bleu": bleu})
         self.curves.restart_clock()
@@ -171,7 +173,7 @@ class Loop:
                 for tensors in (self.model.state_dict(), self.updater.state)
             )
             if not all(tensor.isfinite().all() for tensor in weights.values()):
-                raise diverged(self.progress.step, "some weights are not finite", self.translator.dtype)
+                raise diverged(self.progress.step, "some weights are not finite", self.updater.config.dtype)
             checkpoint = Checkpoint(deepcopy(self.progress), weights, optimizer)
             self.writing = self.writer.submit(self._write, checkpoint, self.curves.take_unsaved())
 
