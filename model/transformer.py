@@ -12,6 +12,8 @@ from .flat_attention import flatten
 from .layers import DecoderLayer, EncoderLayer
 from .positions import sinusoids
 
+QUIET_EMBEDDINGS = 0.4
+
 
 class Transformer(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
@@ -39,6 +41,15 @@ class Transformer(nn.Module):
             elif isinstance(module, nn.Linear):
                 nn.init.xavier_uniform_(module.weight)
                 nn.init.zeros_(module.bias)
+
+    @torch.no_grad()
+    def start_quietly(self) -> None:
+        """Sublayers that add nothing yet, and smaller embeddings: a start from which Muon learns in fewer steps."""
+        for name, parameter in self.named_parameters():
+            if name.endswith((".output.weight", ".contract.weight")):
+                parameter.zero_()
+            elif name.endswith("embedding.weight"):
+                parameter.mul_(QUIET_EMBEDDINGS)
 
     @property
     def device(self) -> torch.device:

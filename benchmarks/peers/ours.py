@@ -22,7 +22,7 @@ WIDE = 512  # From this width on, threads are as fast as workers, and need one c
 
 class Raymt(Racer):
     def __init__(self, tuned: bool) -> None:
-        """Untuned, it computes what the peers do: Adam and sinusoids. Tuned, it has Muon and rotary positions."""
+        """Untuned, it computes what the peers do: Adam and sinusoids. Tuned, it has a recipe's defaults."""
         self.tuned, self.name = tuned, "raymt with Muon and rotary positions" if tuned else "raymt"
 
     def processes(self, contest: Contest) -> int:

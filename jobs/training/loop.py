@@ -59,6 +59,8 @@ class Loop:
 
         torch.manual_seed(plan.lanes.seed)
         self.model = Transformer(plan.model).to(device)
+        if plan.optimizer.name == "muon" and plan.model.norm == "pre":
+            self.model.start_quietly()
         update = UpdateConfig(
             plan.optimizer, plan.lanes.tokens_per_update, plan.label_smoothing, plan.lanes.seed, dtype, plan.compile,
             plan.recompute, plan.bf16_all_reduce,

@@ -1,6 +1,6 @@
 import errno
 import os
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from toy_training import Watcher, Workers, final_weights, toy_plan, train_alone
 
 from jobs.training.checkpoints import Checkpoints
-from jobs.training.loop import train
+from jobs.training.loop import CPU, Loop, train
 from jobs.training.plan import CheckpointConfig
 from model.errors import UserError
 from model.loss import Objective
@@ -81,6 +81,20 @@ def test_any_number_of_workers_follows_one_curve(data, workers, tmp_path, optimi
     first_half = workers.train(3, plan("changing"), data, stop_at=24).curve()
     assert max(first_half) == 24
     assert first_half | workers.train(2, plan("changing"), data).curve() == pytest.approx(alone.curve(), abs=1e-3)
+
+
+@pytest.mark.parametrize(("optimizer", "norm"), [("muon", "pre"), ("muon", "post"), ("adam", "pre")])
+def test_only_muon_with_pre_norm_starts_quietly_and_every_matrix_then_learns(data, tmp_path, optimizer, norm):
+    plan = toy_plan(tmp_path, data, steps=4, optimizer=optimizer)
+    plan = replace(plan, model=replace(plan.model, norm=norm), optimizer=replace(plan.optimizer, weight_decay=0.0))
+    with closing(Loop(plan, data, Watcher(), CPU, "here")) as loop:
+        first = {name: weight.clone() for name, weight in loop.model.state_dict().items() if weight.ndim == 2}
+        loop.run()
+    quiet = (optimizer, norm) == ("muon", "pre")
+    assert sum(not weight.any() for weight in first.values()) == (5 if quiet else 0)  # One for each sublayer.
+    assert float(first["embedding.weight"].std()) == pytest.approx((0.4 if quiet else 1) / 32**0.5, rel=0.1)
+    last = final_weights(plan)
+    assert not [name for name, weight in first.items() if weight.equal(last[name])]
 
 
 @pytest.mark.parametrize("count", [1, 2])

@@ -17,6 +17,7 @@ from model.attention_maps import attention_maps
 from model.batch import make_batch
 from model.errors import UserError
 from model.folder import folder_files
+from model.hardware import choose_dtype, decoding_dtype
 from model.search import Sampling, SearchConfig
 from model.segmenting import cut_to_length, join_sentences, lost_placeholders, split_sentences
 from model.tokenizer import Tokenizer
@@ -179,3 +180,10 @@ def test_the_package_imports_itself_only_relatively():
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             names += [node.module] if isinstance(node, ast.ImportFrom) and not node.level else []
             assert "model" not in [name.partition(".")[0] for name in names], path
+
+
+def test_a_cpu_with_bf16_trains_in_it_and_decodes_in_fp32_unless_asked(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    cpu = torch.device("cpu")
+    assert (choose_dtype("auto", cpu), decoding_dtype("auto", cpu)) == (torch.bfloat16, torch.float32)
+    assert decoding_dtype("bf16", cpu) == torch.bfloat16
