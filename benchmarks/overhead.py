@@ -9,6 +9,7 @@ made beforehand; and two bare processes that exchange nothing. Validation is cut
 import argparse
 import multiprocessing
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -110,6 +111,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--turn", type=float, default=2, help="seconds")
     args = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Or whoever is waiting for a turn would stay stopped.
     with tempfile.TemporaryDirectory() as scratch:
         os.environ.update(GLOO_SOCKET_IFNAME="lo", MLFLOW_TRACKING_URI=f"sqlite:///{scratch}/mlflow.db")
         (folder := Path(scratch)).joinpath("valid.tsv").write_text("A dog runs.\tEin Hund rennt.\n" * 8)
