@@ -1,7 +1,7 @@
 """Training beside the peers, on Multi30k English to German. The first call installs them. Linux only.
 
 python -m benchmarks.peers speed tiny base
-python -m benchmarks.peers race raymt-tuned:620:0.012:60 eole:2000:0.002:400
+python -m benchmarks.peers race raymt-tuned:560:0.012:50 eole-rotary:1700:0.006:300
 """
 
 import argparse
