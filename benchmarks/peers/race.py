@@ -70,6 +70,7 @@ def plot(curves: Mapping[str, Curve], picture: Path) -> None:
     for name, curve in curves.items():
         axes.plot([seconds / 60 for seconds, _ in curve], [bleu for _, bleu in curve], marker="o", label=name)
     axes.axhline(GOAL, color="grey", linestyle=":")
-    axes.set(xlabel="Minutes of training", ylabel="Greedy BLEU, Multi30k validation set", xlim=(0, None))
+    axes.set(xlabel="Minutes of training", ylabel="Greedy BLEU, Multi30k validation set")
+    axes.set(xlim=(0, None), ylim=(0, None))
     axes.legend(loc="lower right")
     figure.savefig(picture)
