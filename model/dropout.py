@@ -26,11 +26,18 @@ class Dropout(nn.Module):
         super().__init__()
         self.rate = rate
 
+    @property
+    def active(self) -> bool:
+        return self.training and self.rate > 0
+
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training or self.rate == 0:
+        if not self.active:
             return x
         if x.device.type != "cpu" or torch.compiler.is_compiling():
             return nn.functional.dropout(x, self.rate)
+        return x * self.mask(x)
+
+    def mask(self, x: Tensor) -> Tensor:
         places = max(FEWEST_PLACES, 1 << x.numel().bit_length())
         start = int(torch.randint(places, ()))  # From torch, so that `manual_seed` governs it.
-        return x * torch.from_numpy(_row(self.rate, 2 * places)[start : start + x.numel()].reshape(x.shape))
+        return torch.from_numpy(_row(self.rate, 2 * places)[start : start + x.numel()].reshape(x.shape))

@@ -5,6 +5,7 @@ from functools import partial
 
 from torch import Tensor, nn
 
+from . import fused
 from .attention import CrossAttention, SelfAttention
 from .config import ModelConfig
 from .dropout import Dropout
@@ -37,10 +38,15 @@ class Residual(nn.Module):
         self.pre = config.norm == "pre"
 
     def enter(self, x: Tensor) -> Tensor:
-        return self.norm(x) if self.pre else x
+        if not self.pre:
+            return x
+        return fused.normalize(x, self.norm) if fused.available(x) else self.norm(x)
 
     def leave(self, x: Tensor, result: Tensor) -> Tensor:
-        x = x + self.dropout(result)
+        if self.dropout.active and fused.available(x):
+            x = fused.add_masked(x, result, self.dropout.mask(result))
+        else:
+            x = x + self.dropout(result)
         return x if self.pre else self.norm(x)
 
 

@@ -11,8 +11,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from . import fused
 from .batch import Batch
 from .flat_attention import flatten
+from .kernels import library
 from .transformer import Transformer
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**28}  # A CPU wants them in its cache, a GPU wants large products.
@@ -39,6 +41,8 @@ def chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor
 
 def cpu_chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
     """`chunk_loss` in place and with one exponential a logit, where that has two."""
+    if library(logits.dtype):
+        return fused.cross_entropy(logits, labels, smoothing)
     work, labels = logits.to(torch.promote_types(logits.dtype, torch.float32)), labels.unsqueeze(1)
     of_labels, means, tops = work.gather(1, labels), work.mean(dim=1, keepdim=True), work.amax(dim=1, keepdim=True)
     torch.add(tops * -LOG2_E, work, alpha=LOG2_E, out=work).exp2_()  # exp(work - tops), in half the time of `exp`.

@@ -1,22 +1,21 @@
 import pytest
 import torch
 from torch.testing import assert_close
-from toy_models import ARCHITECTURES, SMALL, VARIATIONS, one_a_row, random_model, random_pairs
+from toy_models import ARCHITECTURES, SMALL, VARIATIONS, loss_and_gradients, one_a_row, random_model, random_pairs
 
 from model.batch import make_batch
-from model.hardware import autocast
-from model.loss import Objective
+from model.kernels import library
 from model.schedule import OptimizerConfig
 from model.update import UpdateConfig, Updater
 
-CPU = torch.device("cpu")
 
-
-def loss_and_gradients(model, batch, flat, dtype=torch.float32):
-    model.flat = flat
-    with autocast(CPU, dtype):
-        loss, _ = Objective(model, 0.1)(batch)
-    return loss, torch.autograd.grad(loss, [each for each in model.parameters() if each.requires_grad])
+@pytest.fixture(scope="module", autouse=True, params=["cc", "false"], ids=["with kernels", "without"])
+def compiler(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CC", request.param)
+        library.cache_clear()
+        yield
+    library.cache_clear()
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES + VARIATIONS)

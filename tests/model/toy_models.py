@@ -6,6 +6,8 @@ from dataclasses import replace
 import torch
 
 from model.config import ModelConfig
+from model.hardware import autocast
+from model.loss import Objective
 from model.transformer import Transformer
 
 SMALL = ModelConfig(vocab_size=50, encoder_layers=2, decoder_layers=2, d_model=32, d_ff=48, heads=4, dropout=0.0)
@@ -41,3 +43,10 @@ def one_a_row(pairs):
 
 def real_logits(model, batch):
     return model.logits(model(batch.source, batch.target).flatten(0, 1)[batch.real])
+
+
+def loss_and_gradients(model, batch, flat, dtype=torch.float32):
+    model.flat = flat
+    with autocast(model.device, dtype):
+        loss, _ = Objective(model, 0.1)(batch)
+    return loss, torch.autograd.grad(loss, [each for each in model.parameters() if each.requires_grad])
