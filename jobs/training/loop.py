@@ -14,6 +14,7 @@ import torch
 from model.errors import UserError
 from model.folder import WEIGHTS
 from model.hardware import choose_dtype, decoding_dtype, micro_batch_tokens
+from model.kernels import library
 from model.transformer import Transformer
 from model.translator import Translator
 from model.update import UpdateConfig, Updater
@@ -84,7 +85,10 @@ class Loop:
         self.writing: Future[None] | None = None
         self.saved_at = self.polled_at = time.monotonic()
         self.began = self.saved_at - self.progress.seconds
-        hardware = torch.cuda.get_device_name(device) if on_gpu else f"{torch.get_num_threads()}-thread CPU"
+        cpu = f"{torch.get_num_threads()}-thread CPU"
+        if self.model.flat and not library(dtype):
+            cpu += " without C kernels"
+        hardware = torch.cuda.get_device_name(device) if on_gpu else cpu
         self.progress.hardware = f"{hardware}, {str(dtype).removeprefix('torch.')}"
         if self.team.leads:
             supervisor.post(Started(self.progress.step, self.progress.seconds, self.team.size, self.progress.hardware))

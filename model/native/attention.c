@@ -26,10 +26,16 @@ INLINE void turn(float *x, const float *angles, count half, float sign) {
     }
 }
 
+// Heads are too scattered for the processor to foresee, so the next row's are requested while this one's are in use.
+INLINE void fetch(const real *x, count ahead) { __builtin_prefetch((void *)((uintptr_t)x + ahead * sizeof *x), 0, 2); }
+
 static void read_head(Matrix to, Tokens from, count row, count head, const float *angles) {
     for (count t = 0, token = row * from.length; t < from.length; t++, token++) {
         const real *x = from.start + token * from.stride + head * from.width;
-        for (count i = 0; i < from.width; i += LANES) AT(to.at + t * to.stride + i) = load(x + i, from.width - i);
+        for (count i = 0; i < from.width; i += LANES) {
+            AT(to.at + t * to.stride + i) = load(x + i, from.width - i);
+            fetch(x + i, from.length * from.stride);
+        }
         if (angles) turn(to.at + t * to.stride, angles + token * from.width, from.width / 2, 1);
     }
 }
@@ -38,7 +44,10 @@ static void write_head(Tokens to, Matrix from, count row, count head, const floa
     for (count t = 0, token = row * to.length; t < to.length; t++, token++) {
         real *x = to.start + token * to.stride + head * to.width;
         if (angles) turn(from.at + t * from.stride, angles + token * to.width, to.width / 2, -1);
-        for (count i = 0; i < to.width; i += LANES) store(x + i, to.width - i, AT(from.at + t * from.stride + i));
+        for (count i = 0; i < to.width; i += LANES) {
+            store(x + i, to.width - i, AT(from.at + t * from.stride + i));
+            fetch(x + i, to.length * to.stride);
+        }
     }
 }
 
@@ -48,19 +57,24 @@ static void transpose(Matrix to, Matrix from) {
         for (count j = 0; j < from.columns; j++) to.at[j * to.stride + i] = from.at[i * from.stride + j];
 }
 
+// BLOCK rows and `wide` vectors of a product, whose sums all stay in registers.
+INLINE void tile(float *to, count stride, const float *a, count down, count along, Matrix b, count j, const int wide) {
+    vector sums[2 * BLOCK] = {0};
+    for (count k = 0; k < b.rows; k++)
+#pragma GCC unroll 8
+        for (int n = 0; n < wide * BLOCK; n++)
+            sums[n] += a[n / wide * down + k * along] * AT(b.at + k * b.stride + j + n % wide * LANES);
+#pragma GCC unroll 8
+    for (int n = 0; n < wide * BLOCK; n++) AT(to + n / wide * stride + j + n % wide * LANES) = sums[n];
+}
+
 // to = a b, or a's transpose times b.
 static void multiply(Matrix to, Matrix a, int transposed, Matrix b) {
     count down = transposed ? 1 : a.stride, along = transposed ? a.stride : 1;
     for (count i = 0; i < to.rows; i += BLOCK)
-        for (count j = 0; j < to.columns; j += LANES) {
-            vector sums[BLOCK] = {0};
-            for (count k = 0; k < b.rows; k++)
-#pragma GCC unroll 4
-                for (int n = 0; n < BLOCK; n++)
-                    sums[n] += a.at[(i + n) * down + k * along] * AT(b.at + k * b.stride + j);
-#pragma GCC unroll 4
-            for (int n = 0; n < BLOCK; n++) AT(to.at + (i + n) * to.stride + j) = sums[n];
-        }
+        for (count j = 0; j < to.columns; j += 2 * LANES)
+            if (j + LANES < to.columns) tile(to.at + i * to.stride, to.stride, a.at + i * down, down, along, b, j, 2);
+            else tile(to.at + i * to.stride, to.stride, a.at + i * down, down, along, b, j, 1);
 }
 
 static void softmax(Matrix scores, Matrix mask, float scale) {
@@ -98,7 +112,7 @@ void attend(count threads, count rows, count heads, const Tokens inputs[3], cons
         Matrix q = matrix(T, K), k = matrix(S, K), v = matrix(S, V), out = matrix(T, V);
         Matrix q_across = matrix(K, T), out_across = matrix(V, T), of_q = matrix(T, K), of_k = matrix(S, K);
         Matrix mask = matrix(T, S), mask_across = matrix(S, T), weights = matrix(S, T), of_scores = matrix(S, T);
-#pragma omp for schedule(dynamic)
+#pragma omp for schedule(static)
         for (count row = 0; row < rows; row++) {
             read_head(mask, (Tokens){(real *)masks, S, T, S}, row, 0, NULL);
             transpose(mask_across, mask);
