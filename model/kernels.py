@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-SOURCES = Path(__file__).parent / "native"
+SOURCES = [str(Path(__file__).parent / "native" / name) for name in ("attention.c", "loss.c", "residual.c")]
 FLAGS = ("-O2", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC")
 DEFINITIONS = {torch.float32: "-DFP32", torch.bfloat16: "-DBF16"}
 
@@ -28,7 +28,7 @@ def library(dtype: torch.dtype) -> ctypes.CDLL | None:
     try:
         with tempfile.TemporaryDirectory(prefix="raymt-kernels-") as folder:
             built, compiler = f"{folder}/kernels.so", shlex.split(os.environ.get("CC") or "cc")
-            command = [*compiler, *FLAGS, DEFINITIONS[dtype], *map(str, SOURCES.glob("*.c")), "-lm", "-o", built]
+            command = [*compiler, *FLAGS, DEFINITIONS[dtype], *SOURCES, "-lm", "-o", built]
             subprocess.run(command, check=True, capture_output=True)
             return ctypes.CDLL(built)
     except (OSError, ValueError, subprocess.CalledProcessError):
