@@ -260,6 +260,10 @@ def test_single_stages_and_a_model_that_is_no_better_is_the_challenger(demo, tmp
     options = [*DEMO, "--out", copy, "average.last=9", "average.choose=false"]
     assert "Only 2 of the last 9" in raymt("average", *options, cwd=demo.folder).stderr
     assert json.loads((copy / "model" / "config.json").read_bytes())["averaged_steps"] == [300, 400]
+    # The demo may have chosen this very average, and the same weights are never registered twice.
+    tensors = safetensors.torch.load((weights := copy / "model" / "model.safetensors").read_bytes())
+    tensors["embedding.weight"][0, 0] += 1e-6
+    weights.write_bytes(safetensors.torch.save(tensors))
     client = client_in(demo.folder)
     try:
         raymt("register", *options, "search.beam=1", cwd=demo.folder)
