@@ -1,7 +1,6 @@
 """What a registered model carries so that it loads anywhere: a renamed copy of `model/`, and its requirements."""
 
 import hashlib
-import shutil
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,12 +11,13 @@ REQUIREMENTS = ("mlflow", "numpy", "pandas", "safetensors", "sentencepiece", "se
 
 def copy_package(into: Path) -> Path:
     """Named after its content, so it collides neither with a user's `model` nor with another version's code."""
-    sources = sorted(Path(model.__file__).parent.glob("*.py"))
-    digest = hashlib.sha256(b"".join(path.name.encode() + path.read_bytes() for path in sources)).hexdigest()
+    root = Path(model.__file__).parent
+    sources = {path.relative_to(root).as_posix(): path.read_bytes() for path in sorted(root.rglob("*.py"))}
+    digest = hashlib.sha256(b"".join(name.encode() + content for name, content in sources.items())).hexdigest()
     package = into / f"raymt_model_{digest[:12]}"
-    package.mkdir()
-    for path in sources:
-        shutil.copyfile(path, package / path.name)
+    for name, content in sources.items():
+        (package / name).parent.mkdir(parents=True, exist_ok=True)
+        (package / name).write_bytes(content)
     return package
 
 

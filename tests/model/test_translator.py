@@ -175,7 +175,7 @@ def test_bad_folders_and_arguments_are_named(folder):
 
 
 def test_the_package_imports_itself_only_relatively():
-    for path in Path(model.__file__).parent.glob("*.py"):
+    for path in Path(model.__file__).parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             names += [node.module] if isinstance(node, ast.ImportFrom) and not node.level else []
