@@ -30,9 +30,9 @@ from jobs.stages.train import plan_of
 from jobs.training.checkpoints import Checkpoints
 from jobs.training.plan import Plan
 from model.hardware import CPU_MICRO_BATCH_TOKENS, choose_dtype, tune_process
-from model.micro_batches import padded_batches
+from model.learning.micro_batches import padded_batches
+from model.learning.update import UpdateConfig, Updater
 from model.transformer import Transformer
-from model.update import UpdateConfig, Updater
 from pipeline.lanes import LaneReader
 from pipeline.shards import PreparedData
 from pipeline.storage import Folder

@@ -22,7 +22,7 @@ import psutil
 import sentencepiece
 
 from jobs.ray_session import PROJECT, usable_cores
-from model.tokenizer import normalize
+from model.text.tokenizer import normalize
 from pipeline.corpus import Corpus
 from pipeline.reading import read_rows
 from pipeline.sources.downloads import Fetcher

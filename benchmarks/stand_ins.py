@@ -21,7 +21,7 @@ from jobs.training.plan import CheckpointConfig, Plan
 from model.config import PRESETS, ModelConfig
 from model.folder import folder_files
 from model.hardware import tune_process
-from model.schedule import OptimizerConfig
+from model.learning.schedule import OptimizerConfig
 from model.transformer import Transformer
 from pipeline.lanes import LaneConfig
 from pipeline.storage import Folder

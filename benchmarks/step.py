@@ -21,10 +21,10 @@ from model.batch import Batch, Pair
 from model.config import PRESETS
 from model.cost import flops_per_token
 from model.hardware import best_device, choose_dtype, micro_batch_tokens, tune_process
-from model.micro_batches import packed_batches, padded_batches
-from model.schedule import OptimizerConfig
+from model.learning.micro_batches import packed_batches, padded_batches
+from model.learning.schedule import OptimizerConfig
+from model.learning.update import UpdateConfig, Updater
 from model.transformer import Transformer
-from model.update import UpdateConfig, Updater
 
 
 def random_groups(seed: int, tokens: int, vocab_size: int) -> list[list[Pair]]:

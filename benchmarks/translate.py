@@ -21,9 +21,9 @@ from jobs.export.to_transformers import export_transformers
 from jobs.scoring import score
 from jobs.text_io import read_aligned
 from model import Translator
+from model.cpu.allocator import keep_freed_memory
 from model.errors import UserError
-from model.hardware import keep_freed_memory
-from model.text_translator import TextTranslator
+from model.inference.text_translator import TextTranslator
 
 from .peer_decoders import Decoder, ctranslate2_decoder, transformers_decoder
 

@@ -6,9 +6,9 @@ from html import escape
 from torch import Tensor
 
 from model import Translator
-from model.attention_maps import attention_maps
 from model.errors import UserError
-from model.search import BATCH_TOKENS, SearchConfig
+from model.inference.attention_maps import attention_maps
+from model.inference.search import BATCH_TOKENS, SearchConfig
 
 MOST_TOKENS = 100
 CELL, MARGIN, FAINTEST = 12, 84, 0.02

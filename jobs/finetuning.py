@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from model.errors import UserError
-from model.tokenizer import Tokenizer
+from model.text.tokenizer import Tokenizer
 from pipeline.formats.languages import surely_differ
 
 from .model_names import anchored_model

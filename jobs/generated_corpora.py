@@ -9,8 +9,8 @@ from functools import cached_property
 from itertools import chain, islice
 
 from model.errors import UserError
-from model.search import Sampling, SearchConfig
-from model.text_translator import TextTranslator, TranslatedLine
+from model.inference.search import Sampling, SearchConfig
+from model.inference.text_translator import TextTranslator, TranslatedLine
 from pipeline import reading
 from pipeline.cleaning import LONGEST_TOKEN
 from pipeline.corpus import Generated, Row

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from model.errors import UserError
-from model.text_translator import TextTranslator
+from model.inference.text_translator import TextTranslator
 from pipeline.storage import Folder
 
 from .export.ctranslate2_engine import DESCRIPTION, CTranslate2Translator
@@ -90,7 +90,7 @@ def load_translator(location: str, precision: str = "auto", ensemble: Sequence[s
 def load_engine(locations: Sequence[str], engine: Engine, precision: str, threads: int | None = None) -> TextTranslator:
     """Several locations make an ensemble. For CTranslate2, a model that is not an export is exported on the fly."""
     if engine == "torch":
-        from model.hardware import keep_freed_memory
+        from model.cpu.allocator import keep_freed_memory
 
         keep_freed_memory()
         return load_translator(locations[0], precision, locations[1:])

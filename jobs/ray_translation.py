@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from model.text_translator import TextTranslator, TranslatedLine, blocks_of, numbered_blocks
+from model.inference.text_translator import TextTranslator, TranslatedLine, blocks_of, numbered_blocks
 
 from .models import Engine, load_engine, open_model
 from .ray_session import ray_session, usable_cores

@@ -6,7 +6,7 @@ from typing import NotRequired, TypedDict
 
 from sacrebleu.metrics import BLEU, CHRF
 
-from model.segmenting import base_language
+from model.text.segmenting import base_language
 
 from .tokenized_bleu import KINDS, Kind, tokenized_bleu
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from model.errors import UserError
-from model.text_translator import blocks_of
+from model.inference.text_translator import blocks_of
 from pipeline.formats.lines import MAX_LINE_BYTES, decode_line, problem_of
 from pipeline.reading import read_lines
 

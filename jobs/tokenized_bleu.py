@@ -6,7 +6,7 @@ from typing import Literal
 
 from sacrebleu.metrics import BLEU
 
-from model.segmenting import base_language
+from model.text.segmenting import base_language
 
 Kind = Literal["paper", "lowercased"]
 KINDS: dict[Kind, str] = {

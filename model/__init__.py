@@ -8,16 +8,21 @@ A registered model carries a renamed copy of this package, so it imports itself 
 
 from typing import TYPE_CHECKING, Any
 
+from . import released
+
 if TYPE_CHECKING:
-    from .translator import Translator
+    from .inference.translator import Translator
 
 __all__ = ["Translator"]
+
+if __name__ == "model":  # A registered model's copy leaves that name to its user.
+    released.install()
 
 
 def __getattr__(name: str) -> Any:
     # Lazy, so that processes which need only the tokenizer or the configuration do not pay for importing torch.
     if name == "Translator":
-        from .translator import Translator
+        from .inference.translator import Translator
 
         return Translator
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,9 +6,7 @@ A mask is added to the scores: 0 where a query may look, minus infinity elsewher
 import torch
 from torch import Tensor, nn
 
-from . import fused
 from .config import ModelConfig
-from .flat_attention import attend_flat
 from .positions import rotate
 
 
@@ -60,12 +58,9 @@ class SelfAttention(nn.Module):
         return queries, keys, values
 
     def forward(self, x: Tensor, mask: Tensor, rotation: Tensor | None) -> Tensor:
-        if fused.available(x):
-            return self.output(fused.attend([self.query_key_value(x)], self.widths, mask, rotation, self.heads))
-        if x.ndim == 2:
-            queries, keys, values = self.query_key_value(x).split(self.widths, dim=-1)
-            return self.output(attend_flat(queries, keys, values, mask, rotation, self.heads))
-        return self.output(attend(*self.project(x, rotation), mask))
+        """x [B, T, D] -> [B, T, D]."""
+        queries, keys, values = self.project(x, rotation)
+        return self.output(attend(queries, keys, values, mask))
 
 
 class CrossAttention(nn.Module):
@@ -89,11 +84,6 @@ class CrossAttention(nn.Module):
         return split_heads(keys, self.heads), split_heads(values, self.heads)
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
-        if fused.available(x):
-            parts, widths = [self.query(x), self.key_value(memory)], [self.widths[0], *self.widths]
-            return self.output(fused.attend(parts, widths, mask, None, self.heads))
-        if x.ndim == 2:
-            keys, values = self.key_value(memory).split(self.widths, dim=-1)
-            return self.output(attend_flat(self.query(x), keys, values, mask, None, self.heads))
+        """x [B, T, D], memory [B, S, D] -> [B, T, D]."""
         keys, values = self.project_memory(memory)
         return self.output(attend(self.project(x), keys, values, mask))

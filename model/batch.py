@@ -1,6 +1,6 @@
 """Token ids into the tensors that the model reads: a sentence to a row, or several packed into each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,11 +35,19 @@ class Batch(NamedTuple):
         return max(self.source.ids.numel(), self.target.ids.numel())
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.source.to(device), self.target.to(device), *(_send(x, device) for x in self[2:]))
+        return self._map(lambda tensor: _send(tensor, device))
+
+    def pin_memory(self) -> "Batch":
+        """From pinned memory, `to` copies in the background."""
+        return self._map(Tensor.pin_memory)
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        source, target = Side(*map(change, self.source)), Side(*map(change, self.target))
+        return Batch(source, target, change(self.labels), change(self.real))
 
 
 def _send(tensor: Tensor, device: torch.device) -> Tensor:
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return tensor.to(device, non_blocking=tensor.is_cpu)  # The other way, the host would read too early.
 
 
 def _lay_out(rows: Sequence[Sequence[Ids]], end_id: int, multiple: int) -> tuple[Side, Tensor]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .config import ModelConfig
 from .errors import UserError, check_format
-from .tokenizer import SOURCE_TOKENIZER, TOKENIZER, Tokenizer
+from .text.tokenizer import SOURCE_TOKENIZER, TOKENIZER, Tokenizer
 from .transformer import Transformer
 
 FORMAT_VERSION = 1

@@ -1,23 +1,15 @@
 """What suits this processor or GPU: the precision, the size of a micro-batch, and process-wide settings."""
 
-import ctypes
-import platform
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar, get_args
+from typing import get_args
 
 import torch
 
 from .config import ModelConfig, Precision
+from .cpu.allocator import keep_freed_memory
 from .errors import UserError
-from .search import streams_for
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 CPU_MICRO_BATCH_TOKENS = 4096
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def best_device() -> torch.device:
@@ -67,30 +59,9 @@ def _activations(config: ModelConfig, recompute: bool = False) -> int:
     return 2 * (layers * config.d_model + each) if recompute else layers * each
 
 
-def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Divides PyTorch's CPU threads among a few items at a time."""
-    threads = torch.get_num_threads()
-    if (streams := streams_for(threads)) == 1 or len(items) < streams:
-        return list(map(work, items))
-    try:
-        with ThreadPoolExecutor(streams, initializer=torch.set_num_threads, initargs=(threads // streams,)) as pool:
-            return list(pool.map(work, items))
-    finally:
-        torch.set_num_threads(threads)  # The last setting is also that of any thread started later.
-
-
 def tune_process() -> None:
     """Settings for a process that does nothing but train."""
     torch.set_flush_denormal(True)
     torch.backends.cuda.matmul.allow_tf32 = True
     torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN plans afresh for every new batch shape.
     keep_freed_memory()
-
-
-def keep_freed_memory() -> None:
-    """By default, glibc gives freed tensors back to the kernel, and they are faulted in again at every step."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_MAX, 0)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
-        libc.mallopt(M_TOP_PAD, 2**26)  # Other threads, such as Ray's for training, have heaps of this size to keep.

@@ -5,16 +5,27 @@ from functools import partial
 
 from torch import Tensor, nn
 
-from . import fused
 from .attention import CrossAttention, SelfAttention
 from .config import ModelConfig
-from .dropout import Dropout
 
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": partial(nn.ReLU, inplace=True),
     "swish": nn.SiLU,
     "gelu": nn.GELU,
 }
+
+
+class Dropout(nn.Module):
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    @property
+    def active(self) -> bool:
+        return self.training and self.rate > 0
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.dropout(x, self.rate) if self.active else x
 
 
 class FeedForward(nn.Module):
@@ -29,7 +40,7 @@ class FeedForward(nn.Module):
 
 
 class Residual(nn.Module):
-    """The connection around a sublayer f: `norm(x + f(x))` as in the paper (post), or `x + f(norm(x))` (pre)."""
+    """The connection around a sublayer, with the norm after it as in the paper, or before it."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -37,17 +48,10 @@ class Residual(nn.Module):
         self.dropout = Dropout(config.dropout)
         self.pre = config.norm == "pre"
 
-    def enter(self, x: Tensor) -> Tensor:
-        if not self.pre:
-            return x
-        return fused.normalize(x, self.norm) if fused.available(x) else self.norm(x)
-
-    def leave(self, x: Tensor, result: Tensor) -> Tensor:
-        if self.dropout.active and fused.available(x):
-            x = fused.add_masked(x, result, self.dropout.mask(result))
-        else:
-            x = x + self.dropout(result)
-        return x if self.pre else self.norm(x)
+    def forward(self, x: Tensor, sublayer: Callable[..., Tensor], *context: Tensor | None) -> Tensor:
+        if self.pre:
+            return x + self.dropout(sublayer(self.norm(x), *context))
+        return self.norm(x + self.dropout(sublayer(x, *context)))
 
 
 class EncoderLayer(nn.Module):
@@ -60,8 +64,8 @@ class EncoderLayer(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor, rotation: Tensor | None) -> Tensor:
         """x [B, S, D] -> [B, S, D]."""
-        x = self.around_self.leave(x, self.self_attention(self.around_self.enter(x), mask, rotation))
-        return self.around_feed_forward.leave(x, self.feed_forward(self.around_feed_forward.enter(x)))
+        x = self.around_self(x, self.self_attention, mask, rotation)
+        return self.around_feed_forward(x, self.feed_forward)
 
 
 class DecoderLayer(nn.Module):
@@ -76,6 +80,6 @@ class DecoderLayer(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor, rotation: Tensor | None, memory: Tensor, memory_mask: Tensor) -> Tensor:
         """x [B, T, D], memory [B, S, D] -> [B, T, D]."""
-        x = self.around_self.leave(x, self.self_attention(self.around_self.enter(x), mask, rotation))
-        x = self.around_cross.leave(x, self.cross_attention(self.around_cross.enter(x), memory, memory_mask))
-        return self.around_feed_forward.leave(x, self.feed_forward(self.around_feed_forward.enter(x)))
+        x = self.around_self(x, self.self_attention, mask, rotation)
+        x = self.around_cross(x, self.cross_attention, memory, memory_mask)
+        return self.around_feed_forward(x, self.feed_forward)

@@ -7,21 +7,20 @@ from torch.utils.checkpoint import checkpoint
 from .attention import attention_mask
 from .batch import Side
 from .config import ModelConfig
-from .dropout import Dropout
-from .flat_attention import flatten
-from .layers import DecoderLayer, EncoderLayer
+from .layers import DecoderLayer, Dropout, EncoderLayer
 from .positions import sinusoids
 
-QUIET_EMBEDDINGS = 0.4
+ZERO_INIT_EMBEDDING_SCALE = 0.4
 
 
 class Transformer(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.config, width = config, config.d_model
+        self.config = config
+        width, tied = config.d_model, config.tied_embeddings
         # In the paper, this one matrix embeds both languages and scores the next token (section 3.4).
         self.embedding = nn.Embedding(config.vocab_size, width)
-        source_rows, tied = config.source_vocab_size or config.vocab_size, config.tied_embeddings
+        source_rows = config.source_vocab_size or config.vocab_size
         self.source_embedding = nn.Embedding(source_rows, width) if tied != "all" else None
         self.output_embedding = nn.Embedding(config.vocab_size, width) if tied == "none" else None
         self.output_bias = nn.Parameter(torch.zeros(config.vocab_size), False) if config.output_bias else None
@@ -33,7 +32,6 @@ class Transformer(nn.Module):
         self.encoder_norm = nn.LayerNorm(width) if config.norm == "pre" else nn.Identity()
         self.decoder_norm = nn.LayerNorm(width) if config.norm == "pre" else nn.Identity()
         self.recompute = False  # Keep only each layer's input for the backward pass, and run the layer again then.
-        self.flat = False  # While learning, give the layers their tokens as [N, D]. See flat_attention.py.
 
         for module in self.modules():
             if isinstance(module, nn.Embedding):
@@ -43,13 +41,13 @@ class Transformer(nn.Module):
                 nn.init.zeros_(module.bias)
 
     @torch.no_grad()
-    def start_quietly(self) -> None:
+    def zero_init(self) -> None:
         """Sublayers that add nothing yet, and smaller embeddings: a start from which Muon learns in fewer steps."""
         for name, parameter in self.named_parameters():
             if name.endswith((".output.weight", ".contract.weight")):
                 parameter.zero_()
             elif name.endswith("embedding.weight"):
-                parameter.mul_(QUIET_EMBEDDINGS)
+                parameter.mul_(ZERO_INIT_EMBEDDING_SCALE)
 
     @property
     def device(self) -> torch.device:
@@ -78,29 +76,32 @@ class Transformer(nn.Module):
             return self.dropout(x), sinusoids(positions, self.config.key_width).unsqueeze(1)
         return self.dropout(x + self.added_positions(positions).to(x.dtype)), None
 
+    def mask(self, queries: Side, keys: Side, causal: bool = False) -> Tensor:
+        """Which keys each query may see: [B, 1, T, S]."""
+        return attention_mask(queries.sentences, keys.sentences, self.compute_dtype, causal)
+
     def encode(self, source: Side) -> Tensor:
         """The memory that the decoder reads: [B, S, D]."""
         x, rotation = self.embed(source.ids, source.positions, source=True)
-        mask = attention_mask(source.sentences, source.sentences, self.compute_dtype)
-        return self.encoder_norm(self._through(self.encoder, x, mask, rotation))
+        x = self.run_layers(self.encoder, x, self.mask(source, source), rotation)
+        return self.encoder_norm(x)
+
+    def decode(self, source: Side, memory: Tensor, target: Side) -> Tensor:
+        """The decoder's state [B, T, D] at each position of `target`, which is already shifted right."""
+        x, rotation = self.embed(target.ids, target.positions)
+        mask = self.mask(target, target, causal=True)
+        x = self.run_layers(self.decoder, x, mask, rotation, memory, self.mask(target, source))
+        return self.decoder_norm(x)
 
     def forward(self, source: Side, target: Side) -> Tensor:
-        """The decoder's state [B, T, D] at each position of `target`, which is already shifted right."""
-        memory = self._laid_out(self.encode(source))
-        x, rotation = self.embed(target.ids, target.positions)
-        mask = attention_mask(target.sentences, target.sentences, self.compute_dtype, causal=True)
-        memory_mask = attention_mask(target.sentences, source.sentences, self.compute_dtype)
-        return self.decoder_norm(self._through(self.decoder, x, mask, rotation, memory, memory_mask))
+        return self.decode(source, self.encode(source), target)
 
     def logits(self, states: Tensor) -> Tensor:
         """[..., D] -> [..., V]."""
         return nn.functional.linear(states, self.output_weight, self.output_bias)
 
-    def _through(self, layers: nn.ModuleList, x: Tensor, *context: Tensor | None) -> Tensor:
-        recompute, shape, x = self.recompute and torch.is_grad_enabled(), x.shape, self._laid_out(x)
+    def run_layers(self, layers: nn.ModuleList, x: Tensor, *context: Tensor | None) -> Tensor:
+        recompute = self.recompute and torch.is_grad_enabled()
         for layer in layers:
             x = checkpoint(layer, x, *context, use_reentrant=False) if recompute else layer(x, *context)
-        return x[: shape[0] * shape[1]].view(shape) if x.ndim == 2 else x
-
-    def _laid_out(self, x: Tensor) -> Tensor:
-        return flatten(x, self.compute_dtype) if self.flat and torch.is_grad_enabled() else x
+        return x

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from model.tokenizer import normalize
+from model.text.tokenizer import normalize
 
 from .cleaning import Drops, text_fault
 from .corpus import Row

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from model.segmenting import base_language
+from model.text.segmenting import base_language
 
 from .corpus import Row
 from .languages import identify

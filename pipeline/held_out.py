@@ -9,7 +9,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from model.errors import UserError
-from model.tokenizer import Tokenizer, normalize
+from model.text.tokenizer import Tokenizer, normalize
 
 from .corpus import Row
 from .shards import IDS, Texts

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from model.segmenting import base_language
+from model.text.segmenting import base_language
 
 SHORTEST_JUDGED = 30  # Characters. Shorter text is too easily mistaken.
 CONFIDENCE = 0.9

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from model.errors import UserError
-from model.tokenizer import Tokenizer
+from model.text.tokenizer import Tokenizer
 
 from . import held_out, reading
 from .chunks import Chunk, CleanedChunk, clean_chunk, cut_chunks, serialize

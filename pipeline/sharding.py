@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from model.errors import UserError
-from model.tokenizer import Tokenizer
+from model.text.tokenizer import Tokenizer
 
 from .chunks import deserialize, table_rows
 from .cleaning import EXAMPLES, Drops, length_faults

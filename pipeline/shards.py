@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from model.errors import check_format
-from model.tokenizer import Tokenizer
+from model.text.tokenizer import Tokenizer
 
 from .storage import Folder
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import sentencepiece
 
-from model.tokenizer import Tokenizer
+from model.text.tokenizer import Tokenizer
 
 from .settings import RESERVED_PIECES, PrepareConfig
 

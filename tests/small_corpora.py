@@ -2,7 +2,7 @@
 
 import random
 
-from model.tokenizer import Tokenizer
+from model.text.tokenizer import Tokenizer
 from pipeline.corpus import Corpus
 from pipeline.prepare import Inputs, map_in_process, prepare
 from pipeline.settings import PrepareConfig

@@ -11,7 +11,7 @@ from jobs.training.loop import CPU, Loop, Vote
 from jobs.training.plan import CheckpointConfig, Plan, Supervisor
 from model.config import ModelConfig
 from model.hardware import tune_process
-from model.schedule import OptimizerConfig
+from model.learning.schedule import OptimizerConfig
 from pipeline.lanes import LaneConfig
 from pipeline.shards import PreparedData, Texts
 from pipeline.storage import Folder

@@ -9,8 +9,8 @@ from jobs.training.checkpoints import WEIGHTS, Checkpoints
 from model import Translator
 from model.config import ModelConfig
 from model.folder import build_model
-from model.schedule import OptimizerConfig
-from model.search import SearchConfig
+from model.inference.search import SearchConfig
+from model.learning.schedule import OptimizerConfig
 from pipeline.storage import Folder
 
 from .contest import Command, Contest, Racer

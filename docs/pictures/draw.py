@@ -14,8 +14,8 @@ from torch import Tensor
 
 from model import Translator
 from model.attention import attention_mask
-from model.attention_maps import attention_maps
 from model.batch import make_batch
+from model.inference.attention_maps import attention_maps
 from model.positions import sinusoids
 
 HERE = Path(__file__).parent

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from model.errors import UserError
-from model.search import BATCH_TOKENS, Sampling, SearchConfig
+from model.inference.search import BATCH_TOKENS, Sampling, SearchConfig
 
 from ..console import log
 
@@ -45,7 +45,7 @@ def translate(
     ray: Annotated[bool, typer.Option("--ray", help="Spread the lines over a Ray cluster.")] = False,
 ) -> None:
     """Translate text, one line out for each line in."""
-    from model.text_translator import TextTranslator, TranslatedLine, numbered_blocks
+    from model.inference.text_translator import TextTranslator, TranslatedLine, numbered_blocks
 
     from ..models import load_engine
     from ..text_io import input_blocks, write_lines

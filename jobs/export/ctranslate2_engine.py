@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from model.errors import UserError, check_format
-from model.search import EXTRA_TOKENS, Hypothesis, SearchConfig, streams_for
-from model.text_translator import TextTranslator
-from model.tokenizer import Tokenizer
+from model.inference.search import EXTRA_TOKENS, Hypothesis, SearchConfig, streams_for
+from model.inference.text_translator import TextTranslator
+from model.text.tokenizer import Tokenizer
 
 from ..ray_session import usable_cores
 from . import require

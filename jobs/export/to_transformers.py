@@ -8,7 +8,7 @@ import torch
 
 from model.errors import UserError
 from model.folder import load_folder
-from model.segmenting import LANGUAGE_CODE
+from model.text.segmenting import LANGUAGE_CODE
 
 from ..marian.names import layer_names
 from . import POSITIONS, new_folder, uneven_heads

@@ -14,7 +14,7 @@ from torch import Tensor
 from model.config import Activation, ModelConfig
 from model.errors import UserError
 from model.folder import build_model, folder_files
-from model.segmenting import LANGUAGE_CODE
+from model.text.segmenting import LANGUAGE_CODE
 from model.transformer import Transformer
 from pipeline.formats.languages import usual_code
 

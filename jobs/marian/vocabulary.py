@@ -10,8 +10,8 @@ from typing import Any
 
 from sentencepiece import sentencepiece_model_pb2
 
-from model.segmenting import LANGUAGE_CODE
-from model.tokenizer import Tokenizer
+from model.text.segmenting import LANGUAGE_CODE
+from model.text.tokenizer import Tokenizer
 
 _Proto: Any = sentencepiece_model_pb2
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from model.config import PRESETS, ModelConfig
 from model.errors import UserError
-from model.schedule import paper_peak_rate
+from model.learning.schedule import paper_peak_rate
 
 from .schema import Model, Recipe
 

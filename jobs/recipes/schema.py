@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from model.config import Activation, Norm, Positions, Precision, Tying
-from model.schedule import OptimizerName, Schedule
+from model.learning.schedule import OptimizerName, Schedule
 from pipeline.settings import SMALLEST_VOCABULARY, PrepareConfig, VocabType
 
 FORMAT_VERSION = 1

@@ -7,7 +7,7 @@ from itertools import chain
 from model import folder
 from model.errors import UserError
 from model.hardware import best_device, decoding_dtype
-from model.translator import Translator
+from model.inference.translator import Translator
 
 from ..run import Run
 from ..training.averaging import Average, growing_averages

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from model import folder
 from model.errors import UserError
-from model.search import SearchConfig
-from model.tokenizer import normalize
-from model.translator import Translator
+from model.inference.search import SearchConfig
+from model.inference.translator import Translator
+from model.text.tokenizer import normalize
 from pipeline.shards import Texts
 
 from ..attention_page import attention_page

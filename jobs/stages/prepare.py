@@ -11,7 +11,7 @@ from typing import Any
 
 from model.config import TWO_VOCABULARIES
 from model.errors import UserError
-from model.tokenizer import Tokenizer
+from model.text.tokenizer import Tokenizer
 from pipeline import reading
 from pipeline.corpus import Corpus, Generated
 from pipeline.prepare import Inputs, Progress, prepare

@@ -11,7 +11,7 @@ from model.cost import flops_per_token
 from model.errors import UserError
 from model.folder import CONFIG
 from model.hardware import cpu_worker_bytes
-from model.schedule import OptimizerConfig
+from model.learning.schedule import OptimizerConfig
 from pipeline.lanes import LaneConfig
 
 from ..capacity import request_for

@@ -20,7 +20,7 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from model import Translator
 from model.errors import UserError
-from model.search import SearchConfig
+from model.inference.search import SearchConfig
 
 from .packaging import copy_package, requirements
 from .store import database, mlflow_errors, tracking_uri

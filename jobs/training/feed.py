@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from model.batch import Batch
 from model.config import ModelConfig
-from model.micro_batches import packed_batches, padded_batches
+from model.learning.micro_batches import packed_batches, padded_batches
 from pipeline.lanes import Cursor, LaneReader, Pair
 
 

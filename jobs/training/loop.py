@@ -11,13 +11,13 @@ from typing import NamedTuple
 import safetensors.torch
 import torch
 
+from model.cpu.kernels import library
 from model.errors import UserError
 from model.folder import WEIGHTS
 from model.hardware import choose_dtype, decoding_dtype, micro_batch_tokens
-from model.kernels import library
+from model.inference.translator import Translator
+from model.learning.update import UpdateConfig, Updater
 from model.transformer import Transformer
-from model.translator import Translator
-from model.update import UpdateConfig, Updater
 from pipeline.lanes import LaneReader
 from pipeline.shards import PreparedData
 
@@ -61,7 +61,7 @@ class Loop:
         torch.manual_seed(plan.lanes.seed)
         self.model = Transformer(plan.model).to(device)
         if plan.optimizer.name == "muon" and plan.model.norm == "pre":
-            self.model.start_quietly()
+            self.model.zero_init()
         update = UpdateConfig(
             plan.optimizer, plan.lanes.tokens_per_update, plan.label_smoothing, plan.lanes.seed, dtype, plan.compile,
             plan.recompute, plan.bf16_all_reduce,
@@ -86,7 +86,7 @@ class Loop:
         self.saved_at = self.polled_at = time.monotonic()
         self.began = self.saved_at - self.progress.seconds
         cpu = f"{torch.get_num_threads()}-thread CPU"
-        if self.model.flat and not library(dtype):
+        if not (on_gpu or plan.compile) and not library(dtype):
             cpu += " without C kernels"
         hardware = torch.cuda.get_device_name(device) if on_gpu else cpu
         self.progress.hardware = f"{hardware}, {str(dtype).removeprefix('torch.')}"

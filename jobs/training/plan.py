@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from model.config import ModelConfig
-from model.schedule import OptimizerConfig
+from model.learning.schedule import OptimizerConfig
 from pipeline.lanes import Cursor, LaneConfig
 from pipeline.storage import Folder
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from model.exchange import Exchange
+from model.cpu.all_reduce import CpuAllReduce
 
 T = TypeVar("T")
 
@@ -18,11 +18,11 @@ class Team:
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
         self.leads = self.rank == 0
         self._group = dist.new_group(backend="gloo") if self.size > 1 else None
-        self._exchange = Exchange(self._group) if self.size > 1 else None
+        self._all_reduce = CpuAllReduce(self._group) if self.size > 1 else None
 
     def sum(self, values: Sequence[float]) -> list[float]:
         total = torch.tensor(values, dtype=torch.float64)
-        return (self._exchange.sum_(total) if self._exchange else total).tolist()
+        return (self._all_reduce.sum_(total) if self._all_reduce else total).tolist()
 
     def gather(self, value: T) -> list[T]:
         """Every worker's value, by rank."""

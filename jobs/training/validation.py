@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from model.cpu import loss as cpu_loss
 from model.hardware import autocast
-from model.loss import Objective
-from model.micro_batches import padded_batches
-from model.search import BATCH_TOKENS, SearchConfig
-from model.translator import Translator
+from model.inference.search import BATCH_TOKENS, SearchConfig
+from model.inference.translator import Translator
+from model.learning.loss import Objective
+from model.learning.micro_batches import padded_batches
 from pipeline.bucketing import bucket
 from pipeline.shards import Texts
 
@@ -53,6 +54,8 @@ def summed_loss(translator: Translator, texts: Texts) -> tuple[float, int]:
         [kept[row] for row in rows] for rows in bucket(source_lengths, target_lengths, BATCH_TOKENS, BATCH_TOKENS)
     ]
     objective, total = Objective(model, smoothing=0.0), 0.0
+    if model.device.type == "cpu":
+        cpu_loss.apply(objective, translator.dtype)
     with autocast(model.device, translator.dtype):
         for batch in padded_batches(groups, model.config, BATCH_TOKENS):
             total += float(objective(batch.to(model.device))[1])

@@ -19,7 +19,7 @@ from jobs.model_names import anchored_model
 from jobs.models import load_engine, load_translator, open_model
 from model.batch import make_batch
 from model.errors import UserError
-from model.segmenting import split_sentences
+from model.text.segmenting import split_sentences
 
 SOURCES, TARGETS = map(list, zip(*PAIRS[:20], strict=True))
 

@@ -15,8 +15,8 @@ from jobs.training.checkpoints import Checkpoints
 from jobs.training.loop import CPU, Loop, train
 from jobs.training.plan import CheckpointConfig
 from model.errors import UserError
-from model.loss import Objective
-from model.update import Updater
+from model.learning.loss import Objective
+from model.learning.update import Updater
 
 assert_identical = partial(assert_close, atol=0, rtol=0)
 

@@ -11,7 +11,7 @@ from jobs.training.checkpoints import WEIGHTS, Checkpoints
 from jobs.training.loop import train
 from jobs.training.plan import CheckpointConfig, Notice, Plan, Record, Supervisor
 from model.config import TINY
-from model.schedule import OptimizerConfig
+from model.learning.schedule import OptimizerConfig
 from pipeline.lanes import LaneConfig
 from pipeline.storage import Folder
 

@@ -4,9 +4,9 @@ from torch.testing import assert_close
 from toy_models import ARCHITECTURES, SMALL, VARIATIONS, loss_and_gradients, one_a_row, random_model, random_pairs
 
 from model.batch import make_batch
-from model.kernels import library
-from model.schedule import OptimizerConfig
-from model.update import UpdateConfig, Updater
+from model.cpu.kernels import library
+from model.learning.schedule import OptimizerConfig
+from model.learning.update import UpdateConfig, Updater
 
 
 @pytest.fixture(scope="module", autouse=True, params=["cc", "false"], ids=["with kernels", "without"])

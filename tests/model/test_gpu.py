@@ -10,13 +10,13 @@ from torch.testing import assert_close
 from toy_models import ARCHITECTURES, SMALL, random_model, random_pairs
 
 from model.batch import source_side
-from model.beam import beam_search
-from model.decoding import CachedDecoding
 from model.hardware import autocast
-from model.micro_batches import packed_batches, padded_batches
-from model.schedule import OptimizerConfig
-from model.search import SearchConfig
-from model.update import UpdateConfig, Updater
+from model.inference.beam import beam_search
+from model.inference.cache import CachedDecoding
+from model.inference.search import SearchConfig
+from model.learning.micro_batches import packed_batches, padded_batches
+from model.learning.schedule import OptimizerConfig
+from model.learning.update import UpdateConfig, Updater
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
 PAIRS = random_pairs(60)

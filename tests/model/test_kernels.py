@@ -8,13 +8,13 @@ from torch import nn
 from torch.testing import assert_close
 from toy_models import ARCHITECTURES, VARIATIONS, loss_and_gradients, one_a_row, random_model, random_pairs
 
-from model import fused
 from model.attention import attention_mask
 from model.batch import make_batch
-from model.flat_attention import attend_flat
+from model.cpu import fused
+from model.cpu.flat_attention import attend_flat
+from model.cpu.kernels import FLAGS, library
 from model.hardware import autocast
-from model.kernels import FLAGS, library
-from model.loss import chunk_loss
+from model.learning.loss import chunk_loss
 from model.positions import sinusoids
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc"), reason="needs Linux and gcc")

@@ -5,11 +5,11 @@ import torch
 from torch.testing import assert_close
 from toy_models import ARCHITECTURES, VARIATIONS, random_model, random_pairs, real_logits
 
-from model import products
 from model.batch import make_batch, source_side
-from model.beam import beam_search, best_candidates
-from model.decoding import CachedDecoding
-from model.search import SearchConfig
+from model.cpu import products
+from model.inference.beam import beam_search, best_candidates
+from model.inference.cache import CachedDecoding
+from model.inference.search import SearchConfig
 
 START, END = 1, 2
 

@@ -10,9 +10,10 @@ from toy_models import ARCHITECTURES, SMALL, one_a_row, random_model, random_pai
 from model.attention import attend, attention_mask, attention_weights, split_heads
 from model.batch import make_batch
 from model.config import BASE, BIG
-from model.dropout import Dropout
+from model.cpu.dropout import WindowDropout
 from model.errors import UserError
-from model.loss import Objective
+from model.layers import Dropout
+from model.learning.loss import Objective
 from model.positions import rotate, sinusoids
 from model.transformer import Transformer
 
@@ -169,8 +170,9 @@ def test_dropout_and_norms_are_only_where_the_paper_has_them():
     assert torch.equal(real_logits(model.train(), batch), real_logits(model.eval(), batch))
 
 
-def test_dropout_keeps_the_mean_and_follows_the_seed():
-    x, dropout = torch.ones(301, 333), Dropout(0.25)
+@pytest.mark.parametrize("kind", [Dropout, WindowDropout])
+def test_dropout_keeps_the_mean_and_follows_the_seed(kind):
+    x, dropout = torch.ones(301, 333), kind(0.25)
     torch.manual_seed(1)
     dropped = dropout(x)
     assert (dropped == 0).float().mean() == pytest.approx(0.25, abs=0.005)

@@ -13,14 +13,14 @@ from toy_models import random_model, real_logits
 import model
 from model import Translator
 from model.attention import attend
-from model.attention_maps import attention_maps
 from model.batch import make_batch
 from model.errors import UserError
 from model.folder import folder_files
 from model.hardware import choose_dtype, decoding_dtype
-from model.search import Sampling, SearchConfig
-from model.segmenting import cut_to_length, join_sentences, lost_placeholders, split_sentences
-from model.tokenizer import Tokenizer
+from model.inference.attention_maps import attention_maps
+from model.inference.search import Sampling, SearchConfig
+from model.text.segmenting import cut_to_length, join_sentences, lost_placeholders, split_sentences
+from model.text.tokenizer import Tokenizer
 from pipeline.settings import PrepareConfig
 from pipeline.vocabulary import train_vocabulary
 

@@ -6,12 +6,13 @@ from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 from toy_models import SMALL, one_a_row, random_model, random_pairs, real_logits
 
-from model import loss
 from model.batch import make_batch
-from model.micro_batches import packed_batches, padded_batches
-from model.optimizer import orthogonalize
-from model.schedule import OptimizerConfig, paper_peak_rate
-from model.update import UpdateConfig, Updater
+from model.cpu.loss import cpu_chunk_loss
+from model.learning import loss
+from model.learning.micro_batches import packed_batches, padded_batches
+from model.learning.optimizer import orthogonalize
+from model.learning.schedule import OptimizerConfig, paper_peak_rate
+from model.learning.update import UpdateConfig, Updater
 
 
 def updater_for(model, name="adam", dtype=torch.float32, **options):
@@ -25,7 +26,7 @@ def update(updater, batches, step=1):
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1])
 @pytest.mark.parametrize("rows", [3, 700])
-@pytest.mark.parametrize("of_chunk", [loss.chunk_loss, loss.cpu_chunk_loss])
+@pytest.mark.parametrize("of_chunk", [loss.chunk_loss, cpu_chunk_loss])
 def test_fused_loss_equals_cross_entropy(smoothing, rows, of_chunk, monkeypatch):
     monkeypatch.setitem(loss.CHUNK_LOGITS, "cpu", 1)
     torch.manual_seed(0)

@@ -14,7 +14,7 @@ from model.batch import make_batch
 from model.config import BASE
 from model.cost import flops_per_token
 from model.errors import UserError
-from model.loss import Objective
+from model.learning.loss import Objective
 from model.transformer import Transformer
 
 

@@ -1,13 +1,18 @@
 """Small random models and sentences."""
 
+import copy
 import random
 from dataclasses import replace
 
 import torch
 
+from model import cpu
 from model.config import ModelConfig
+from model.cpu import loss as cpu_loss
+from model.cpu.dropout import WindowDropout
 from model.hardware import autocast
-from model.loss import Objective
+from model.layers import Dropout
+from model.learning.loss import Objective
 from model.transformer import Transformer
 
 SMALL = ModelConfig(vocab_size=50, encoder_layers=2, decoder_layers=2, d_model=32, d_ff=48, heads=4, dropout=0.0)
@@ -46,7 +51,15 @@ def real_logits(model, batch):
 
 
 def loss_and_gradients(model, batch, flat, dtype=torch.float32):
-    model.flat = flat
+    """Of a copy: with the CPU's fast path, or plain but for the dropout masks."""
+    model = copy.deepcopy(model)
+    objective = Objective(model, 0.1)
+    if flat:
+        cpu.apply(model)
+        cpu_loss.apply(objective, dtype)
+    for module in model.modules():
+        if isinstance(module, Dropout):
+            module.__class__ = WindowDropout
     with autocast(model.device, dtype):
-        loss, _ = Objective(model, 0.1)(batch)
+        loss, _ = objective(batch)
     return loss, torch.autograd.grad(loss, [each for each in model.parameters() if each.requires_grad])

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from torch import Tensor
 
-from .decoding import Decoding
+from .cache import Decoding
 from .search import Hypothesis, SearchConfig
 
 BLOCK = 64
@@ -26,7 +26,7 @@ def beam_search(
     finished: list[list[Hypothesis]] = [[] for _ in limits]
     # The books are kept in NumPy, where a small operation costs a fraction of PyTorch's and no GPU is waited for.
     active = np.arange(len(limits))  # The sentence in each row.
-    kindest_penalty = np.array([config.penalty(cap + 1) for cap in limits.tolist()])
+    largest_penalty = np.array([config.penalty(cap + 1) for cap in limits.tolist()])
     history = np.full((len(limits), width, 1), start_id, np.int64)
     scores = np.full((len(limits), width), -np.inf, np.float32)
     scores[:, 0] = 0  # The beams start out alike, so only one is alive.
@@ -56,7 +56,7 @@ def beam_search(
         history = np.concatenate([history[rows, parents[chosen]], tokens[chosen][:, :, None]], axis=2)
         decoding.follow(tensor(parents[chosen]))
 
-        penalty = np.where(ended < width, kindest_penalty, config.penalty(length + 2))
+        penalty = np.where(ended < width, largest_penalty, config.penalty(length + 2))
         hopeful = scores[:, 0] / penalty[active] > to_beat[active]
         if not hopeful.any():
             break

@@ -7,11 +7,11 @@ at each of which threads also trade Python's lock. So it calls no modules, and `
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from .config import ModelConfig
-from .layers import DecoderLayer, Residual
-from .products import fixed_product
+from ..config import ModelConfig
+from ..cpu.products import Product, fixed_product
+from ..layers import DecoderLayer, Residual
 
 
 class Attending(NamedTuple):
@@ -50,25 +50,31 @@ def _heads(x: Tensor, sentences: int, heads: int, width: int, start: int = 0) ->
     return x.as_strided((sentences, heads, beams, width), (beams * row, width, row, 1), start)
 
 
+def _product(linear: nn.Linear) -> Product:
+    return fixed_product(linear.weight, linear.bias)
+
+
 class CachedLayer:
     def __init__(self, layer: DecoderLayer, config: ModelConfig) -> None:
         own, cross, feed = layer.self_attention, layer.cross_attention, layer.feed_forward
-        self.query_key_value, self.own_output, self.query, self.cross_output, self.expand, self.contract = (
-            fixed_product(linear.weight, linear.bias)
-            for linear in (own.query_key_value, own.output, cross.query, cross.output, feed.expand, feed.contract)
-        )
+        self.query_key_value, self.own_output = _product(own.query_key_value), _product(own.output)
+        self.query, self.cross_output = _product(cross.query), _product(cross.output)
+        self.expand, self.contract = _product(feed.expand), _product(feed.contract)
+        self.activation = feed.activation.forward
         self.around = [_Residual(each) for each in (layer.around_self, layer.around_cross, layer.around_feed_forward)]
-        self.activation, self.sizes = feed.activation.forward, (config.heads, config.key_width, config.value_width)
+        self.sizes = config.heads, config.key_width, config.value_width
 
     def __call__(
-        self, x: Tensor, turn: Tensor | None, place: tuple[Tensor, Tensor], earlier: Attending, memory: Attending
+        self, x: Tensor, rope: Tensor | None, place: tuple[Tensor, Tensor], earlier: Attending, memory: Attending
     ) -> Tensor:
         """x [B * W, D], which is overwritten -> [B * W, D]. The new keys and values go to `place`, within `earlier`."""
-        (first, second, third), (heads, width, value_width), sentences = self.around, self.sizes, place[0].size(0)
+        first, second, third = self.around
+        heads, width, value_width = self.sizes
+        sentences = place[0].size(0)
         projected = self.query_key_value(first.enter(x))
         beams, row = x.size(0) // sentences, projected.size(1)
         both = projected.as_strided((2, sentences, heads, beams, width), (heads * width, beams * row, width, row, 1))
-        queries, keys = (both if turn is None else both.contiguous() @ turn).unbind()
+        queries, keys = (both if rope is None else both.contiguous() @ rope).unbind()
         place[0].copy_(keys)
         place[1].copy_(_heads(projected, sentences, heads, value_width, start=2 * heads * width))
         x = first.leave(x, self.own_output(earlier(queries)))

@@ -118,10 +118,12 @@ class _Normalize(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight, moments), given = ctx.saved_tensors, upstream[0].contiguous()
-        of_x, of_parameters = torch.empty_like(x), x.new_zeros(torch.get_num_threads(), 2, x.size(1))
-        call("normalize_backward", given.dtype, *x.shape, x, weight, moments, given, of_x, of_parameters)
-        return of_x, *of_parameters.sum(dim=0), None
+        (x, weight, moments), grad_output = ctx.saved_tensors, upstream[0].contiguous()
+        grad_x, grad_parameters = torch.empty_like(x), x.new_zeros(torch.get_num_threads(), 2, x.size(1))
+        call(
+            "normalize_backward", grad_output.dtype, *x.shape, x, weight, moments, grad_output, grad_x, grad_parameters
+        )
+        return grad_x, *grad_parameters.sum(dim=0), None
 
 
 class _AddMasked(torch.autograd.Function):
@@ -134,7 +136,7 @@ class _AddMasked(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        given = upstream[0].contiguous()
-        of_y = torch.empty_like(given, dtype=ctx.dtype)
-        call("add_masked_backward", ctx.dtype, given.numel(), given, ctx.mask, of_y)
-        return given, of_y, None
+        grad_output = upstream[0].contiguous()
+        grad_y = torch.empty_like(grad_output, dtype=ctx.dtype)
+        call("add_masked_backward", ctx.dtype, grad_output.numel(), grad_output, ctx.mask, grad_y)
+        return grad_output, grad_y, None

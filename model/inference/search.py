@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .errors import UserError
+from ..errors import UserError
 
 BATCH_TOKENS = 2048
 EXTRA_TOKENS = 50  # A translation is at most this much longer than its source (section 6.1).

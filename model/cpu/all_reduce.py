@@ -17,10 +17,10 @@ import torch.distributed as dist
 from torch import Tensor
 
 SLOT_BYTES = 2**21  # A larger tensor passes through in pieces.
-PATIENCE_SECONDS = 1800  # As gloo's.
+TIMEOUT_SECONDS = 1800  # As gloo's.
 
 
-class Exchange:
+class CpuAllReduce:
     """All workers create one at the same point, and give it tensors of the same sizes in the same order."""
 
     def __init__(self, group: Any = None) -> None:
@@ -43,15 +43,15 @@ class Exchange:
             size = len(piece)
             mine = slice(size * self.rank // self.workers, size * (self.rank + 1) // self.workers)
             slots[self.rank, :size] = piece
-            self._meet()
+            self._barrier()
             total = torch.add(slots[0, mine], slots[1, mine], out=slots[-1, mine])
             for rank in range(2, self.workers):
                 total += slots[rank, mine]
-            self._meet()
+            self._barrier()
             piece.copy_(slots[-1, :size])
         return tensor
 
-    def _meet(self) -> None:
+    def _barrier(self) -> None:
         """Returns once all workers are here. The socket of one that has died is closed, so nobody waits for it."""
         if self.rank:
             self._links[0].sendall(b".")
@@ -63,11 +63,11 @@ class Exchange:
 
     def _share(self) -> Tensor | None:
         """A slot for each worker and one for the sum. Neither they nor the sockets have files to leave behind."""
-        with socket.socket(socket.AF_UNIX) as door:
+        with socket.socket(socket.AF_UNIX) as listener:
             name = f"\0raymt-{secrets.token_hex(16)}"
             if not self.rank:
-                door.bind(name)
-                door.listen(socket.SOMAXCONN)
+                listener.bind(name)
+                listener.listen(socket.SOMAXCONN)
             name, owner = self._gather((name, os.geteuid()))[0]
             if self.rank:
                 self._links.append(socket.socket(socket.AF_UNIX))
@@ -75,13 +75,13 @@ class Exchange:
                 _close(self._links)
                 return None
             while not self.rank and len(self._links) < self.workers - 1:
-                link, _ = door.accept()
+                link, _ = listener.accept()
                 if _user_of(link) == owner:
                     self._links.append(link)
                 else:
                     link.close()
         for link in self._links:
-            link.settimeout(PATIENCE_SECONDS)
+            link.settimeout(TIMEOUT_SECONDS)
         return self._map((self.workers + 1) * SLOT_BYTES).view(self.workers + 1, -1)
 
     def _map(self, size: int) -> Tensor:

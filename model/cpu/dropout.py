@@ -8,7 +8,9 @@ from functools import lru_cache
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
+
+from ..layers import Dropout
 
 LEVELS = 2**16
 FEWEST_PLACES = 2**18
@@ -21,21 +23,9 @@ def _row(rate: float, length: int) -> NDArray[np.float32]:
     return kept * np.float32(LEVELS / (LEVELS - dropped))
 
 
-class Dropout(nn.Module):
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        self.rate = rate
-
-    @property
-    def active(self) -> bool:
-        return self.training and self.rate > 0
-
+class WindowDropout(Dropout):
     def forward(self, x: Tensor) -> Tensor:
-        if not self.active:
-            return x
-        if x.device.type != "cpu" or torch.compiler.is_compiling():
-            return nn.functional.dropout(x, self.rate)
-        return x * self.mask(x)
+        return x * self.mask(x) if self.active else x
 
     def mask(self, x: Tensor) -> Tensor:
         places = max(FEWEST_PLACES, 1 << x.numel().bit_length())

@@ -11,13 +11,15 @@ from torch import Tensor, nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
 
-from .batch import Batch, make_batch
-from .exchange import Exchange
-from .hardware import autocast
+from .. import cpu
+from ..batch import Batch, make_batch
+from ..cpu import loss as cpu_loss
+from ..cpu.all_reduce import CpuAllReduce
+from ..hardware import autocast
+from ..transformer import Transformer
 from .loss import Objective
 from .optimizer import Optimizer, gradients
 from .schedule import OptimizerConfig
-from .transformer import Transformer
 
 FP16_FIRST_SCALE, FP16_GROWTH = 2.0**14, 2 ** (1 / 2000)
 
@@ -45,7 +47,7 @@ def _all_reduce_in_bf16(state: Any, bucket: dist.GradBucket) -> torch.futures.Fu
     return bf16_compress_hook(state, bucket)
 
 
-def _average_in_shared_memory(exchange: Exchange, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+def _average_in_shared_memory(exchange: CpuAllReduce, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
     done: torch.futures.Future[Tensor] = torch.futures.Future()
     done.set_result(exchange.sum_(bucket.buffer()).div_(exchange.workers))
     return done
@@ -57,12 +59,15 @@ class Updater:
     def __init__(self, model: Transformer, config: UpdateConfig) -> None:
         self.model, self.config = model, config
         self.rank, self.workers = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-        model.recompute, model.flat = config.recompute, model.device.type == "cpu" and not config.compile
+        model.recompute = config.recompute
         objective = Objective(model, config.label_smoothing)
         if config.compile:
             objective.compile_blocks()
+        elif model.device.type == "cpu":
+            cpu.apply(model)
+            cpu_loss.apply(objective, config.dtype)
         self.objective: nn.Module = objective
-        exchange = Exchange() if self.workers > 1 and model.device.type == "cpu" else None
+        exchange = CpuAllReduce() if self.workers > 1 and model.device.type == "cpu" else None
         if self.workers > 1:
             self.objective = DistributedDataParallel(objective, gradient_as_bucket_view=True)
             if config.bf16_all_reduce:

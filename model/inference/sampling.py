@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .beam import fill_gaps, forbid
-from .decoding import Decoding
+from .cache import Decoding
 from .search import Hypothesis, Sampling, SearchConfig
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from .errors import UserError
+from ..errors import UserError
+from ..text.segmenting import cut_to_length, join_sentences, lost_placeholders, split_sentences
+from ..text.tokenizer import Tokenizer, normalize
 from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig
-from .segmenting import cut_to_length, join_sentences, lost_placeholders, split_sentences
-from .tokenizer import Tokenizer, normalize
 
 log = logging.getLogger("raymt")
 

@@ -6,17 +6,18 @@ from pathlib import Path
 
 import torch
 
-from .batch import make_batch, source_side
+from ..batch import make_batch, source_side
+from ..cpu.threads import side_by_side
+from ..errors import UserError
+from ..folder import load_folder
+from ..hardware import autocast, best_device, decoding_dtype
+from ..text.tokenizer import Tokenizer
+from ..transformer import Transformer
 from .beam import beam_search
-from .decoding import CachedDecoding, Decoding, EnsembleDecoding, mean_probability
-from .errors import UserError
-from .folder import load_folder
-from .hardware import autocast, best_device, decoding_dtype, side_by_side
+from .cache import CachedDecoding, Decoding, EnsembleDecoding, mean_probability
 from .sampling import sample
 from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig, batches_by_length
 from .text_translator import TextTranslator
-from .tokenizer import Tokenizer
-from .transformer import Transformer
 
 
 class Translator(TextTranslator):

@@ -12,14 +12,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .attention import attention_mask
-from .batch import Side
+from ..attention import attention_mask
+from ..batch import Side
+from ..config import ModelConfig
+from ..cpu.products import fixed_product
+from ..layers import DecoderLayer
+from ..positions import rotate
+from ..transformer import Transformer
 from .cached_layer import Attending, CachedLayer
-from .config import ModelConfig
-from .layers import DecoderLayer
-from .positions import rotate
-from .products import fixed_product
-from .transformer import Transformer
 
 SPARE_POSITIONS = 6
 
@@ -82,13 +82,13 @@ class CachedDecoding:
         self.ancestors = torch.cat([self.ancestors, self._only_itself.expand(len(tokens), -1, -1)], dim=2)
         distinct = self.beam if self.position else 1  # All beams start with the same token.
         x, rotation = self.model.embed(tokens[:, :distinct], tokens.new_full((1, 1), self.position))
-        # All tokens stand at one position, so one small matrix turns them.
-        turn = None if rotation is None else rotate(torch.eye(rotation.size(-1), device=x.device), rotation[0, 0])
+        # All tokens stand at one position, so RoPE is one small matrix.
+        rope = None if rotation is None else rotate(torch.eye(rotation.size(-1), device=x.device), rotation[0, 0])
         places = self.cache.places(self.position * self.beam, (self.position + 1) * self.beam)
         earlier, memory = self.cache.attending(self.ancestors[:, :distinct]), self.memory.attending(self.memory_mask)
         x = x.flatten(0, 1)
         for layer, place, own, cross in zip(self.layers, places, earlier, memory, strict=True):
-            x = layer(x, turn, place, own, cross)
+            x = layer(x, rope, place, own, cross)
         self.position += 1
         logits = self.logits(self.model.decoder_norm(x)).float().view(len(tokens), distinct, -1)
         log_probs = torch.log_softmax(logits, -1, out=logits if logits.is_cpu else None)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import sentencepiece
 
-from .errors import UserError
+from ..errors import UserError
 
 TOKENIZER, SOURCE_TOKENIZER = "tokenizer.model", "source_tokenizer.model"
 

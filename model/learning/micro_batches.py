@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .batch import Batch, Pair, Row, make_batch
-from .config import ModelConfig
+from ..batch import Batch, Pair, Row, make_batch
+from ..config import ModelConfig
 
 ROW_MULTIPLE = 64  # The tile of the GPU's attention kernels.
 SHORTEST_ROW = 128

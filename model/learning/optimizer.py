@@ -4,16 +4,24 @@ Whether to skip an update arrives as a tensor, so a GPU never waits for the host
 """
 
 from collections import defaultdict
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from .exchange import Exchange
 from .schedule import OptimizerConfig
 
 BETAS, EPSILON = (0.9, 0.98), 1e-9
 MOMENTUM = 0.95
+
+
+class AllReduce(Protocol):
+    rank: int
+    workers: int
+
+    def sum_(self, tensor: Tensor) -> Tensor:
+        """Sums over the workers, in place."""
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
@@ -28,7 +36,7 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     return x.to(matrices.dtype)
 
 
-def _orthogonalize_together(stacks: list[Tensor], exchange: Exchange | None) -> list[Tensor]:
+def _orthogonalize_together(stacks: list[Tensor], exchange: AllReduce | None) -> list[Tensor]:
     """Every worker holds the same matrices. For CPUs, exchanging results is cheaper than repeating the work."""
     if not exchange or not stacks:
         return list(map(orthogonalize, stacks))
@@ -42,7 +50,7 @@ def _orthogonalize_together(stacks: list[Tensor], exchange: Exchange | None) -> 
 
 
 class Optimizer:
-    def __init__(self, model: nn.Module, config: OptimizerConfig, exchange: Exchange | None = None) -> None:
+    def __init__(self, model: nn.Module, config: OptimizerConfig, exchange: AllReduce | None = None) -> None:
         self.config, self.exchange = config, exchange
         self.state: dict[str, Tensor] = {}  # Everything that a checkpoint must hold, by name.
         self._adam: dict[str, Tensor] = {}

@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from torch.testing import assert_close
 
-from model.exchange import SLOT_BYTES, Exchange
+from model.cpu.all_reduce import SLOT_BYTES, CpuAllReduce
 
 WORKERS = 3
 SHAPES = [((1,), torch.float64), ((5, 7), torch.float32), ((SLOT_BYTES // 2 + 3,), torch.float32)]
@@ -24,11 +24,11 @@ def shares(rank):
 def work(rank, store):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     dist.init_process_group("gloo", store, rank=rank, world_size=WORKERS)
-    together = Exchange()
+    together = CpuAllReduce()
     with pytest.MonkeyPatch.context() as patch:
         if rank == 2:  # As on another machine, where nothing listens under that name.
             patch.setattr("socket.socket.connect_ex", lambda *_: 111)
-        apart = Exchange()
+        apart = CpuAllReduce()
     assert together.shares_memory and not apart.shares_memory
     sums = [[exchange.sum_(share).numpy() for share in shares(rank)] for exchange in (together, apart)]
     if rank != 1:  # Which leaves.

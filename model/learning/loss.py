@@ -4,22 +4,17 @@ The [N, V] logits are the largest tensor of a training step. Here they exist one
 yields its gradients at once, so none is kept for the backward pass.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from . import fused
-from .batch import Batch
-from .flat_attention import flatten
-from .kernels import library
-from .transformer import Transformer
+from ..batch import Batch
+from ..transformer import Transformer
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**28}  # A CPU wants them in its cache, a GPU wants large products.
 SHORTEST_CHUNK = 256
-LOG2_E = math.log2(math.e)
 
 ChunkLoss = Callable[[Tensor, Tensor, float], tuple[Tensor, Tensor]]
 
@@ -39,20 +34,10 @@ def chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor
     return torch.stack([smoothed, plain]), gradient.to(logits.dtype)
 
 
-def cpu_chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
-    """`chunk_loss` in place and with one exponential a logit, where that has two."""
-    if library(logits.dtype):
-        return fused.cross_entropy(logits, labels, smoothing)
-    work, labels = logits.to(torch.promote_types(logits.dtype, torch.float32)), labels.unsqueeze(1)
-    of_labels, means, tops = work.gather(1, labels), work.mean(dim=1, keepdim=True), work.amax(dim=1, keepdim=True)
-    torch.add(tops * -LOG2_E, work, alpha=LOG2_E, out=work).exp2_()  # exp(work - tops), in half the time of `exp`.
-    totals = work.sum(dim=1, keepdim=True)
-    normalizers = totals.log() + tops
-    plain = (normalizers - of_labels).sum()
-    smoothed = (1 - smoothing) * plain + smoothing * (normalizers - means).sum()
-    work.mul_(1 / totals).sub_(smoothing / work.size(1))
-    work.scatter_add_(1, labels, torch.full_like(tops, smoothing - 1))
-    return torch.stack([smoothed, plain]), work.to(logits.dtype)
+def _pad_rows(x: Tensor, multiple: int) -> Tensor:
+    """Padding rows are zero, so they add no gradient."""
+    missing = -len(x) % multiple
+    return nn.functional.pad(x, (0, 0, 0, missing)) if missing else x
 
 
 class _ProjectedLoss(torch.autograd.Function):
@@ -66,6 +51,7 @@ class _ProjectedLoss(torch.autograd.Function):
         smoothing: float,
         learn: bool,
         of_chunk: ChunkLoss,
+        row_multiple: int,
     ) -> tuple[Tensor, Tensor]:
         kind = states.device.type
         low = weight.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else weight
@@ -73,14 +59,13 @@ class _ProjectedLoss(torch.autograd.Function):
         losses = weight.new_zeros(2)
         state_gradient, weight_gradient = torch.empty_like(states), torch.zeros_like(weight)
         for start in range(0, len(states), rows):
-            chunk, wanted = states[start : start + rows].to(low.dtype), labels[start : start + rows]
-            chunk = flatten(chunk, low.dtype) if chunk.is_cpu else chunk  # Rows of zeros teach the weight nothing.
+            chunk = _pad_rows(states[start : start + rows].to(low.dtype), row_multiple)
+            wanted = labels[start : start + rows]
             logits = nn.functional.linear(chunk, low, bias)
             chunk_losses, gradient = of_chunk(logits[: len(wanted)], wanted, smoothing)
             losses += chunk_losses
             if learn:
-                if len(gradient) < len(chunk):
-                    gradient = flatten(gradient, low.dtype)
+                gradient = _pad_rows(gradient, row_multiple)
                 state_gradient[start : start + rows] = (gradient @ low)[: len(wanted)]
                 if low is weight:
                     torch.addmm(weight_gradient, gradient.T, chunk, out=weight_gradient)
@@ -94,7 +79,7 @@ class _ProjectedLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         state_gradient, weight_gradient = ctx.saved_tensors
-        return state_gradient * upstream[0], weight_gradient * upstream[0], None, None, None, None, None
+        return state_gradient * upstream[0], weight_gradient * upstream[0], None, None, None, None, None, None
 
 
 def projected_loss(
@@ -104,13 +89,14 @@ def projected_loss(
     smoothing: float,
     of_chunk: ChunkLoss | None = None,
     bias: Tensor | None = None,
+    row_multiple: int = 1,
 ) -> tuple[Tensor, Tensor]:
     """`cross_entropy(states @ weight.T, labels, reduction="sum")` with smoothing, and (no gradient) without.
 
-    A `bias` is added to the logits, and is not learned.
+    A `bias` is added to the logits, and is not learned. Each product has a `row_multiple` of rows.
     """
-    of_chunk = of_chunk or (cpu_chunk_loss if states.is_cpu else chunk_loss)
-    return _ProjectedLoss.apply(states, weight, bias, labels, smoothing, torch.is_grad_enabled(), of_chunk)
+    learn = torch.is_grad_enabled()
+    return _ProjectedLoss.apply(states, weight, bias, labels, smoothing, learn, of_chunk or chunk_loss, row_multiple)
 
 
 class Objective(nn.Module):
@@ -120,12 +106,13 @@ class Objective(nn.Module):
         super().__init__()
         self.model = model
         self.smoothing = smoothing
-        self.of_chunk: ChunkLoss | None = None
+        self.of_chunk: ChunkLoss = chunk_loss
+        self.row_multiple = 1
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         states = self.model(batch.source, batch.target).flatten(0, 1).index_select(0, batch.real)
         weight, bias = self.model.output_weight, self.model.output_bias
-        return projected_loss(states, weight, batch.labels, self.smoothing, self.of_chunk, bias)
+        return projected_loss(states, weight, batch.labels, self.smoothing, self.of_chunk, bias, self.row_multiple)
 
     def compile_blocks(self, backend: Any = "inductor") -> None:
         """Compile each layer and the loss for any batch shape. The layers of a stack share their graphs."""

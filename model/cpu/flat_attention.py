@@ -14,10 +14,15 @@ ROW_MULTIPLE = 64
 FEWEST_KEYS = 16  # Over fewer values than a vector register holds, softmax is several times slower.
 
 
+def row_multiple(dtype: torch.dtype) -> int:
+    """Only products in a half-width `dtype` go through oneDNN."""
+    return ROW_MULTIPLE if dtype.itemsize == 2 else 1
+
+
 def flatten(x: Tensor, dtype: torch.dtype) -> Tensor:
-    """[..., D] -> [N, D], filled up with zeros if its products will be in a half-width `dtype`."""
+    """[..., D] -> [N, D], padded with zeros to the rows that suit products in `dtype`."""
     x = x.flatten(0, -2)
-    missing = -len(x) % ROW_MULTIPLE if dtype.itemsize == 2 else 0
+    missing = -len(x) % row_multiple(dtype)
     return nn.functional.pad(x, (0, 0, 0, missing)) if missing else x
 
 
@@ -50,7 +55,7 @@ class _Layout(NamedTuple):
         result[self.sentences * self.length :].zero_()
         return result
 
-    def turn(self, x: Tensor, angles: tuple[Tensor, Tensor], sign: int) -> None:
+    def rotate(self, x: Tensor, angles: tuple[Tensor, Tensor], sign: int) -> None:
         """`positions.rotate` in place, and by whole rows, which vectorize where halves do not."""
         (cos, sin), swapped = angles, self._in_heads(x.roll(x.size(2) // 2, dims=2))
         self._in_heads(x).mul_(cos).addcmul_(swapped, sin, value=sign)
@@ -73,31 +78,36 @@ class _Attend(torch.autograd.Function):
         ctx: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, rotation: Tensor | None, heads: int
     ) -> Tensor:
         sentences, _, targets, sources = mask.shape
-        asking = _Layout(queries.size(0), sentences, heads, targets, targets)
-        asked = _Layout(keys.size(0), sentences, heads, sources, max(sources, FEWEST_KEYS))
-        q, k, v = asking.to_heads(queries), asked.to_heads(keys), asked.to_heads(values)
-        ctx.layouts, ctx.angles = (asking, asked), None
+        q_layout = _Layout(queries.size(0), sentences, heads, targets, targets)
+        kv_layout = _Layout(keys.size(0), sentences, heads, sources, max(sources, FEWEST_KEYS))
+        q, k, v = q_layout.to_heads(queries), kv_layout.to_heads(keys), kv_layout.to_heads(values)
+        ctx.layouts, ctx.angles = (q_layout, kv_layout), None
         if rotation is not None:
             sin, cos = rotation.chunk(2, dim=-1)
             ctx.angles = torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
-            asking.turn(q, ctx.angles, 1)
-            asked.turn(k, ctx.angles, 1)
-        if asked.room > sources:
-            mask = nn.functional.pad(mask, (0, asked.room - sources), value=-torch.inf)
+            q_layout.rotate(q, ctx.angles, 1)
+            kv_layout.rotate(k, ctx.angles, 1)
+        if kv_layout.room > sources:
+            mask = nn.functional.pad(mask, (0, kv_layout.room - sources), value=-torch.inf)
         scores = q.bmm(k.mT)
         by_sentence = scores.view(sentences, heads, targets, -1)
         torch.add(mask, by_sentence, alpha=q.size(2) ** -0.5, out=by_sentence)
         weights = scores.softmax(dim=2)
         ctx.save_for_backward(q, k, v, weights)
-        return asking.to_flat(weights.bmm(v), queries.dtype)
+        return q_layout.to_flat(weights.bmm(v), queries.dtype)
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        (q, k, v, weights), (asking, asked), dtype = ctx.saved_tensors, ctx.layouts, upstream[0].dtype
-        of_result = asking.to_heads(upstream[0])
-        of_scores = torch._softmax_backward_data(of_result.bmm(v.mT), weights, 2, q.dtype).mul_(q.size(2) ** -0.5)
-        of_q, of_k, of_v = of_scores.bmm(k), of_scores.mT.bmm(q), weights.mT.bmm(of_result)
+        q, k, v, weights = ctx.saved_tensors
+        q_layout, kv_layout = ctx.layouts
+        dtype = upstream[0].dtype
+        grad_output = q_layout.to_heads(upstream[0])
+        grad_scores = torch._softmax_backward_data(grad_output.bmm(v.mT), weights, 2, q.dtype).mul_(q.size(2) ** -0.5)
+        grad_q = grad_scores.bmm(k)
+        grad_k = grad_scores.mT.bmm(q)
+        grad_v = weights.mT.bmm(grad_output)
         if ctx.angles:
-            asking.turn(of_q, ctx.angles, -1)
-            asked.turn(of_k, ctx.angles, -1)
-        return asking.to_flat(of_q, dtype), asked.to_flat(of_k, dtype), asked.to_flat(of_v, dtype), None, None, None
+            q_layout.rotate(grad_q, ctx.angles, -1)
+            kv_layout.rotate(grad_k, ctx.angles, -1)
+        gradients = q_layout.to_flat(grad_q, dtype), kv_layout.to_flat(grad_k, dtype), kv_layout.to_flat(grad_v, dtype)
+        return *gradients, None, None, None

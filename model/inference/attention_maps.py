@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .attention import CrossAttention, SelfAttention, attention_weights
-from .batch import Ids, make_batch
-from .transformer import Transformer
+from ..attention import CrossAttention, SelfAttention, attention_weights
+from ..batch import Ids, make_batch
+from ..transformer import Transformer
 
 
 class AttentionMaps(NamedTuple):

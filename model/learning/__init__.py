@@ -1,0 +1,1 @@
+"""One update: the loss, the optimizer, its schedule, and the micro-batches."""
