@@ -1,4 +1,4 @@
-"""Speed of the bare training step, on this machine's GPU or CPU. Needs only torch and NumPy.
+"""Speed of the bare eager step, on this machine's GPU or CPU. Needs only torch and NumPy.
 
     python -m benchmarks.step big --compile
 
@@ -9,21 +9,22 @@ on a second thread as in training.
 import argparse
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 import torch
 
-from model.batch import Batch, Pair
+from model.batch import Pair
 from model.config import PRESETS
 from model.cost import flops_per_token
+from model.cuda.candidates import Update, batcher_for
 from model.hardware import best_device, choose_dtype, micro_batch_tokens, tune_process
-from model.learning.micro_batches import packed_batches, padded_batches
 from model.learning.schedule import OptimizerConfig
-from model.learning.update import UpdateConfig, Updater
+from model.learning.update import BaseUpdater, UpdateConfig, Updater
 from model.transformer import Transformer
 
 
@@ -38,6 +39,16 @@ def random_groups(seed: int, tokens: int, vocab_size: int) -> list[list[Pair]]:
             [(pair[0, :source], pair[1, :target]) for pair, (source, target) in zip(ids, lengths, strict=True)]
         )
     return groups
+
+
+def train_on(updater: BaseUpdater, updates: Sequence[Update], budget: int) -> None:
+    """The batches are made on a second thread, as in training."""
+    with ThreadPoolExecutor(1) as thread:
+        for step, batches in enumerate(thread.map(batcher_for(updater), updates, repeat(budget))):
+            done = updater.accumulate(batches, step)
+            if done.out_of_memory:
+                raise SystemExit("Out of memory. Use fewer tokens.")
+            updater.apply(1e-4, done.tokens)
 
 
 def seconds_of(work: Callable[[], object], device: torch.device) -> float:
@@ -72,20 +83,10 @@ def main() -> None:
     optimizer = OptimizerConfig("adam", 1e-4, 1, "inverse_sqrt", 1)
     update = UpdateConfig(optimizer, args.tokens, dtype=dtype, compile=args.compile, recompute=args.recompute)
     updater = Updater(Transformer(config).to(device), update)
-    batch: Callable[[list[list[Pair]]], list[Batch]] = partial(
-        packed_batches if on_gpu else padded_batches, config=config, budget=micro_batch_tokens(config, device, dtype)
-    )
     updates = [random_groups(seed, args.tokens, args.vocab_size) for seed in range(args.steps)]
     tokens = sum(len(target) + 1 for update in updates for group in update for _, target in group)
 
-    def one_round() -> None:
-        with ThreadPoolExecutor(1) as thread:
-            for step, batches in enumerate(thread.map(batch, updates)):
-                done = updater.accumulate(batches, step)
-                if done.out_of_memory:
-                    raise SystemExit("Out of memory. Lower --tokens.")
-                updater.apply(1e-4, done.tokens)
-
+    one_round = partial(train_on, updater, updates, micro_batch_tokens(config, device, dtype))
     first = seconds_of(one_round, device)
     rate = tokens / statistics.median(seconds_of(one_round, device) for _ in range(3))
     memory = f", {torch.cuda.max_memory_allocated() / 2**30:.1f} GiB" if on_gpu else ""

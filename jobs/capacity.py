@@ -48,14 +48,20 @@ def launchable_nodes() -> list[Node]:
 
 
 def request_for(
-    workers: Workers, device: str, lanes: int, nodes: list[Node], elastic: bool, worker_bytes: int = 1
+    workers: Workers,
+    device: str,
+    lanes: int,
+    nodes: list[Node],
+    elastic: bool,
+    worker_bytes: int = 1,
+    threads: int | None = None,
 ) -> Request:
     """`auto` takes a worker for each GPU or core, as lanes and memory allow: small processes beat threads."""
     gpus, cpus = sum(node.gpus for node in nodes), sum(node.cpus for node in nodes)
     gpu = device == "cuda" or (device == "auto" and gpus > 0)
     available = gpus if gpu else cpus
     if workers == "auto":
-        room = gpus if gpu else sum(int(min(node.cpus, node.memory / worker_bytes)) for node in nodes)
+        room = gpus if gpu else sum(int(min(node.cpus / (threads or 1), node.memory / worker_bytes)) for node in nodes)
         most = max(1, min(room, lanes))
         workers = (1 if elastic else most, most)
     fewest, most = workers if isinstance(workers, tuple) else (workers, workers)
@@ -67,5 +73,5 @@ def request_for(
         )
     if gpu:
         return Request(fewest, most, gpu, cpus_each=min(1, *(node.cpus // node.gpus for node in nodes if node.gpus)))
-    fitting = (each for each in range(cpus, 0, -1) if sum(node.cpus // each for node in nodes) >= most)
+    fitting = (each for each in range(threads or cpus, 0, -1) if sum(node.cpus // each for node in nodes) >= most)
     return Request(fewest, most, gpu, cpus_each=next(fitting, 1))

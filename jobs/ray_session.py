@@ -17,6 +17,7 @@ import psutil
 
 from model.errors import UserError
 
+from .gpus import usable_gpus
 from .interruption import on_signals
 
 log = logging.getLogger("raymt")
@@ -57,6 +58,12 @@ def usable_cores() -> int:
     return min(allowed, psutil.cpu_count(logical=False) or allowed)
 
 
+def threads_in_environment() -> int | None:
+    """The user's OMP_NUM_THREADS. In a job it is Ray's own, and always 1."""
+    setting = os.environ.get("OMP_NUM_THREADS", "")
+    return int(setting) if setting.isdecimal() and not in_ray_job() else None
+
+
 @contextmanager
 def ray_session(log_file: Path, cpus: int) -> Iterator[None]:
     """Everything that Ray prints meanwhile goes to `log_file`. `cpus` is the size of a private Ray."""
@@ -95,16 +102,20 @@ def _joined_ray() -> Iterator[None]:
 @contextmanager
 def _private_ray(cpus: int) -> Iterator[None]:
     os.environ.update(LOOPBACK | UNWATCHED, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    os.environ.setdefault("RAY_worker_niceness", "0")  # Ray's 15 would put training behind every other process.
     import ray
     from ray._private import services
 
+    cards = usable_gpus()
+    for reason in cards.left_out:
+        log.warning(reason)
     scratch = Path(tempfile.mkdtemp(prefix="raymt-", dir="/tmp"))  # Short, since Ray's sockets live in it.
     others = set(psutil.Process().children(recursive=True))
     try:
         with ExitStack() as starting:
             starting.enter_context(on_signals())
             starting.enter_context(chdir(PROJECT))
-            starting.enter_context(patch.dict(os.environ, _private_home(scratch)))
+            starting.enter_context(patch.dict(os.environ, {**_private_home(scratch), **cards.environment}))
             if sys.platform == "linux":
                 # A signal to our process group must leave Ray alive for the last checkpoint. The kernel still
                 # ends Ray's processes when we die.
@@ -113,6 +124,7 @@ def _private_ray(cpus: int) -> Iterator[None]:
             ray.init(
                 address="local",
                 num_cpus=cpus,
+                num_gpus=len(cards.usable),
                 include_dashboard=False,
                 object_store_memory=OBJECT_STORE_BYTES,
                 _temp_dir=str(scratch),

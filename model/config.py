@@ -11,6 +11,7 @@ Activation = Literal["relu", "swish", "gelu"]
 # One matrix for both embeddings and the output; the target's embedding and the output only; or three matrices.
 Tying = Literal["all", "target", "none"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+StepKind = Literal["auto", "eager", "static"]
 
 TWO_VOCABULARIES = "Two vocabularies cannot share one embedding. Set model.tied_embeddings to target or none."
 

@@ -13,6 +13,11 @@ def last_line(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [repr(error)])[-1][:300]
 
 
+def describe_error(error: BaseException) -> str:
+    """An unforeseen error's kind and first line. PyTorch follows that with general advice."""
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
+
+
 def check_format(stored: Mapping[str, Any], known: int, where: object) -> None:
     """Refuse a stored document that a later release wrote."""
     version = stored.get("format_version")

@@ -1,5 +1,6 @@
 """What suits this processor or GPU: the precision, the size of a micro-batch, and process-wide settings."""
 
+from collections.abc import Iterable
 from typing import get_args
 
 import torch
@@ -7,6 +8,7 @@ import torch
 from .config import ModelConfig, Precision
 from .cpu.allocator import keep_freed_memory
 from .errors import UserError
+from .inference.search import BATCH_TOKENS
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 CPU_MICRO_BATCH_TOKENS = 4096
@@ -27,15 +29,20 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
+def common_dtype(preferred: Iterable[torch.dtype]) -> torch.dtype:
+    """One precision for workers that prefer several. Whatever has bf16 has fp16 too, and everything has fp32."""
+    return min(preferred, key=[torch.float32, torch.float16, torch.bfloat16].index)
+
+
 def decoding_dtype(precision: str, device: torch.device) -> torch.dtype:
     """On a CPU, `auto` is fp32: a search meets a new shape at each step, and oneDNN generates bf16 code for each."""
     return choose_dtype("fp32" if precision == "auto" and device.type == "cpu" else precision, device)
 
 
-def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    """Matrix products in `dtype`, over fp32 weights."""
+def autocast(device: torch.device, dtype: torch.dtype, cache: bool = True) -> torch.autocast:
+    """Matrix products in `dtype`, over fp32 weights. A CUDA graph must not `cache` the casts."""
     low = dtype != torch.float32
-    return torch.autocast(device.type, dtype if low else None, enabled=low)
+    return torch.autocast(device.type, dtype if low else None, enabled=low, cache_enabled=cache)
 
 
 def micro_batch_tokens(config: ModelConfig, device: torch.device, dtype: torch.dtype, recompute: bool = False) -> int:
@@ -44,6 +51,13 @@ def micro_batch_tokens(config: ModelConfig, device: torch.device, dtype: torch.d
         return CPU_MICRO_BATCH_TOKENS
     half_the_card = torch.cuda.get_device_properties(device).total_memory // 2
     return max(1024, half_the_card // (_activations(config, recompute) * dtype.itemsize))
+
+
+def decoding_batch_tokens(device: torch.device) -> int:
+    """A GPU is kept busy only by large batches. The cache of `big` takes up to 1 GB for each BATCH_TOKENS."""
+    if device.type != "cuda":
+        return BATCH_TOKENS
+    return BATCH_TOKENS * min(8, max(1, torch.cuda.get_device_properties(device).total_memory // (4 * 2**30)))
 
 
 def cpu_worker_bytes(config: ModelConfig, batch_tokens: int) -> int:

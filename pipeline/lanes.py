@@ -6,6 +6,7 @@ so what it holds does not depend on how many workers read the lanes.
 """
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -14,10 +15,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from model.learning.ragged import Ragged, RaggedPairs
+
 from .bucketing import Indices, bucket, padded_budget
 from .shards import PreparedData
 
 Pair = tuple[NDArray[np.int32], NDArray[np.int32]]
+
+REMOTE_READERS = 8  # Requests at once, for each window.
 
 
 @dataclass(frozen=True)
@@ -39,71 +44,96 @@ class Cursor(NamedTuple):
     batch: int = 0
 
 
-class _Ragged:
-    """A column of id lists as one flat array."""
+def _ragged(column: pa.ChunkedArray) -> Ragged:
+    lists = column.combine_chunks()
+    offsets = lists.offsets.to_numpy().astype(np.int64)
+    return Ragged(lists.values.to_numpy(), offsets[:-1], np.diff(offsets))
 
-    def __init__(self, column: pa.ChunkedArray) -> None:
-        lists = column.combine_chunks()
-        self.ids, self.offsets = lists.values.to_numpy(), lists.offsets.to_numpy()
-        self.lengths = np.diff(self.offsets).astype(np.int64) + 1  # With the end token.
 
-    def take(self, rows: Indices) -> list[NDArray[np.int32]]:
-        spans = zip(self.offsets[rows].tolist(), self.offsets[rows + 1].tolist(), strict=True)
-        return [self.ids[start:stop] for start, stop in spans]
+class _Window(NamedTuple):
+    pairs: RaggedPairs
+    batches: list[Indices]
 
 
 class Lane:
-    def __init__(self, data: PreparedData, config: LaneConfig, index: int, cursor: Cursor) -> None:
+    """With an executor to read `ahead`, the next window is read and bucketed while this one is trained on."""
+
+    def __init__(
+        self, data: PreparedData, config: LaneConfig, index: int, cursor: Cursor, ahead: Executor | None = None
+    ) -> None:
         self.data, self.config, self.index, self.cursor = data, config, index, cursor
-        self._loaded: tuple[int, int] | None = None
-        self._batches: list[Indices] = []
-        self._windows = 0
+        self._ahead = ahead
+        self._place: tuple[int, int] | None = None  # The epoch and the number of `_window`.
+        self._window: _Window | None = None
+        self._coming: dict[tuple[int, int], Future[_Window | None]] = {}
+        self._read_ahead(cursor.epoch, cursor.window)
 
     def next_batch(self) -> list[Pair]:
+        return list(self.next_pairs())
+
+    def next_pairs(self) -> RaggedPairs:
         while True:
-            epoch, window, batch = self.cursor
-            if self._loaded != (epoch, window):
-                self._load(epoch, window)
-            if batch < len(self._batches):
-                self.cursor = Cursor(epoch, window, batch + 1)
-                rows = self._batches[batch]
-                return list(zip(self._sources.take(rows), self._targets.take(rows), strict=True))
-            self.cursor = Cursor(epoch, window + 1) if window + 1 < self._windows else Cursor(epoch + 1)
+            epoch, number, batch = self.cursor
+            if self._place != (epoch, number):
+                coming = self._coming.pop((epoch, number), None)
+                self._window = coming.result() if coming else self._load(epoch, number)
+                self._place = epoch, number
+                self._read_ahead(*self._after(epoch, number))
+            if (window := self._window) and batch < len(window.batches):
+                self.cursor = Cursor(epoch, number, batch + 1)
+                return window.pairs.take(window.batches[batch])
+            self.cursor = Cursor(*self._after(epoch, number))
 
-    def _load(self, epoch: int, window: int) -> None:
-        config, total = self.config, self.data.manifest.kept
-        share = (self.index + epoch) % config.lanes  # Rotating, so a lane finds rows even if there are few.
-        first, size = total * share // config.lanes, total * (share + 1) // config.lanes - total * share // config.lanes
-        self._loaded, self._windows, self._batches = (epoch, window), -(-size // config.window), []
-        if size == 0:
-            return
-        table = self._read(epoch, first + size * window // self._windows, first + size * (window + 1) // self._windows)
-        self._sources, self._targets = _Ragged(table["source_ids"]), _Ragged(table["target_ids"])
+    def _read_ahead(self, epoch: int, number: int) -> None:
+        if self._ahead:
+            self._coming[epoch, number] = self._ahead.submit(self._load, epoch, number)
 
-        random = np.random.default_rng([config.seed, epoch, share, window])
+    def _share(self, epoch: int) -> int:
+        return (self.index + epoch) % self.config.lanes  # Rotating, so a lane finds rows even if there are few.
+
+    def _rows(self, epoch: int) -> range:
+        """This lane's part of the epoch's order."""
+        total, share, lanes = self.data.manifest.kept, self._share(epoch), self.config.lanes
+        return range(total * share // lanes, total * (share + 1) // lanes)
+
+    def _windows(self, epoch: int) -> int:
+        return -(-len(self._rows(epoch)) // self.config.window)
+
+    def _after(self, epoch: int, number: int) -> tuple[int, int]:
+        return (epoch, number + 1) if number + 1 < self._windows(epoch) else (epoch + 1, 0)
+
+    def _load(self, epoch: int, number: int) -> _Window | None:
+        config, mine, windows = self.config, self._rows(epoch), self._windows(epoch)
+        if not mine:
+            return None
+        start, stop = (mine.start + len(mine) * edge // windows for edge in (number, number + 1))
+        table = self._read(epoch, start, stop)
+        pairs = RaggedPairs(_ragged(table["source_ids"]), _ragged(table["target_ids"]))
+
+        random = np.random.default_rng([config.seed, epoch, self._share(epoch), number])
         corpora = table["corpus"].combine_chunks().dictionary_encode()
         weights = np.array([config.weights.get(name, 1.0) for name in corpora.dictionary.to_pylist()])
         copies = np.floor(weights[corpora.indices.to_numpy()] + random.random(len(table))).astype(np.int64)
         rows = random.permutation(np.repeat(np.arange(len(table)), copies))
         tokens = config.batch_tokens
-        batches = bucket(self._sources.lengths[rows], self._targets.lengths[rows], tokens, padded_budget(tokens))
-        self._batches = [rows[batches[index]] for index in random.permutation(len(batches))]
+        source_lengths, target_lengths = pairs.take(rows).lengths
+        batches = bucket(source_lengths, target_lengths, tokens, padded_budget(tokens))
+        return _Window(pairs, [rows[batches[index]] for index in random.permutation(len(batches))])
 
     def _read(self, epoch: int, start: int, stop: int) -> pa.Table:
         """Rows `start` to `stop` of the epoch's order."""
-        size = self.data.manifest.row_group
-        groups = [
-            (shard, first // size, min(size, rows - first))
-            for shard, rows in enumerate(self.data.manifest.shard_rows)
-            for first in range(0, rows, size)
-        ]
+        size, shard_rows = self.data.manifest.row_group, np.array(self.data.manifest.shard_rows)
+        counts = -(-shard_rows // size)
+        shards = np.repeat(np.arange(len(counts)), counts)  # Of each row group, as are the next two.
+        groups = np.arange(len(shards)) - np.repeat(np.cumsum(counts) - counts, counts)
+        rows = np.minimum(size, shard_rows[shards] - groups * size)
+
         order = np.random.default_rng([self.config.seed, epoch]).permutation(len(groups))
-        starts = np.concatenate([[0], np.cumsum([groups[index][2] for index in order])])
+        starts = np.concatenate([[0], np.cumsum(rows[order])])
         low, high = int(np.searchsorted(starts, start, side="right")) - 1, int(np.searchsorted(starts, stop))
-        tables = [
-            self.data.row_groups(shard, [group for _, group, _ in run])
-            for shard, run in groupby((groups[index] for index in order[low:high]), key=lambda group: group[0])
-        ]
+        runs = [(int(shard), groups[list(run)].tolist()) for shard, run in groupby(order[low:high], shards.__getitem__)]
+        with ThreadPoolExecutor(1 if self.data.folder.is_local else REMOTE_READERS) as readers:
+            tables = list(readers.map(lambda run: self.data.row_groups(*run), runs))
         return pa.concat_tables(tables).slice(start - int(starts[low]), stop - start)
 
 
@@ -111,15 +141,25 @@ class LaneReader:
     """One worker's part of every update: whole lanes, or, with more workers than lanes, some rows of one."""
 
     def __init__(
-        self, data: PreparedData, config: LaneConfig, rank: int = 0, workers: int = 1, cursors: Sequence[Cursor] = ()
+        self,
+        data: PreparedData,
+        config: LaneConfig,
+        rank: int = 0,
+        workers: int = 1,
+        cursors: Sequence[Cursor] = (),
+        ahead: Executor | None = None,
     ) -> None:
         mine = range(rank % config.lanes, config.lanes, workers) if workers <= config.lanes else [rank % config.lanes]
-        self._lanes = [Lane(data, config, index, cursors[index] if cursors else Cursor()) for index in mine]
+        self._lanes = [Lane(data, config, index, cursors[index] if cursors else Cursor(), ahead) for index in mine]
         sharers = len(range(rank % config.lanes, workers, config.lanes))
         self._rows = slice(rank // config.lanes, None, sharers)
 
     def next_update(self) -> list[list[Pair]]:
-        return [lane.next_batch()[self._rows] for lane in self._lanes]
+        return [list(pairs) for pairs in self.next_pairs()]
+
+    def next_pairs(self) -> list[RaggedPairs]:
+        """`next_update`, with no Python object for each sentence."""
+        return [lane.next_pairs().take(self._rows) for lane in self._lanes]
 
     @property
     def cursors(self) -> dict[int, Cursor]:

@@ -10,6 +10,8 @@ from model.config import ModelConfig
 
 Command = Sequence[str | Path]
 
+PADDED = 1.07  # Eole and JoeyNMT count padding in a batch's size, so they are asked for this much more.
+
 
 @dataclass(frozen=True)
 class Contest:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from model.errors import UserError
-from model.inference.search import BATCH_TOKENS, Sampling, SearchConfig
+from model.inference.search import Sampling, SearchConfig
 
 from ..console import log
 
@@ -19,7 +19,7 @@ Output = Annotated[str | None, typer.Option("-o", "--output", metavar="FILE", he
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Beam = Annotated[int, typer.Option(min=1, max=1000, help="1 is greedy search.")]
 LengthPenalty = Annotated[float, typer.Option(min=0, max=5, help="Higher favours longer translations.")]
-BatchTokens = Annotated[int, typer.Option(min=1, help="Source tokens searched at once.")]
+BatchTokens = Annotated[int | None, typer.Option(min=1, help="Source tokens at once. [default: suits the device]")]
 Precision = Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16; with CTranslate2, also int8.")]
 Engine = Annotated[Literal["torch", "ctranslate2"], typer.Option()]
 Split = Annotated[bool, typer.Option(help="Translate a paragraph sentence by sentence.")]
@@ -39,7 +39,7 @@ def translate(
     top_k: Annotated[int, typer.Option(min=0, help="For --sample: draw among this many likeliest tokens.")] = 0,
     ensemble: Ensemble = None,
     split: Split = True,
-    batch_tokens: BatchTokens = BATCH_TOKENS,
+    batch_tokens: BatchTokens = None,
     precision: Precision = "auto",
     engine: Engine = "torch",
     ray: Annotated[bool, typer.Option("--ray", help="Spread the lines over a Ray cluster.")] = False,
@@ -81,7 +81,7 @@ def score(
     target: File,
     output: Output = None,
     ensemble: Ensemble = None,
-    batch_tokens: BatchTokens = BATCH_TOKENS,
+    batch_tokens: BatchTokens = None,
     precision: Precision = "auto",
 ) -> None:
     """For each pair, print the target's log-probability, a tab, and its number of tokens."""
@@ -105,7 +105,7 @@ def evaluate(
     length_penalty: LengthPenalty = 0.6,
     ensemble: Ensemble = None,
     split: Split = True,
-    batch_tokens: BatchTokens = BATCH_TOKENS,
+    batch_tokens: BatchTokens = None,
     precision: Precision = "auto",
     engine: Engine = "torch",
 ) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from model.config import Activation, Norm, Positions, Precision, Tying
+from model.config import Activation, Norm, Positions, Precision, StepKind, Tying
 from model.learning.schedule import OptimizerName, Schedule
 from pipeline.settings import SMALLEST_VOCABULARY, PrepareConfig, VocabType
 
@@ -142,6 +142,8 @@ class Train(Section):
     workers: Literal["auto"] | Count | tuple[Count, Count] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Precision = "auto"
+    threads: Count | None = None
+    step: StepKind = "auto"
     compile: Literal["auto"] | bool = "auto"
     micro_batch_tokens: Count | None = None
     recompute: bool = False

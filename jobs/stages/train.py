@@ -16,7 +16,7 @@ from pipeline.lanes import LaneConfig
 
 from ..capacity import request_for
 from ..console import progress_bar
-from ..ray_session import is_private, usable_cores
+from ..ray_session import is_private, threads_in_environment, usable_cores
 from ..recipes.corpora import named_entries
 from ..recipes.defaults import model_config
 from ..recipes.schema import Model
@@ -35,7 +35,7 @@ FIXED = [
     *(f"train.{key}" for key in ("warmup", "weight_decay", "clip_norm", "label_smoothing")),
     "data.weights",
 ]
-WORTH_COMPILING = 5000  # Steps. Compiling takes about a minute.
+WORTH_COMPILING = 5000  # Steps. Compiling takes minutes.
 
 
 def plan_of(run: Run) -> Plan:
@@ -76,6 +76,8 @@ def plan_of(run: Run) -> Plan:
         bf16_all_reduce=train.all_reduce == "bf16",
         data=run.data_folder,
         initial=run.out / INITIAL if initial else None,
+        step=train.step,
+        try_compiling=train.compile == "auto" and train.steps >= WORTH_COMPILING,
     )  # fmt: skip
 
 
@@ -155,10 +157,10 @@ def _launch(run: Run, plan: Plan) -> Progress:
 
     train = run.resolved.train
     each = cpu_worker_bytes(plan.model, plan.lanes.batch_tokens)
-    request = request_for(train.workers, train.device, plan.lanes.lanes, possible_nodes(), not is_private(), each)
-    if train.compile == "auto" and request.gpu and plan.optimizer.steps >= WORTH_COMPILING:
-        plan = replace(plan, compile=True)
-    threads = max(1, min(request.cpus_each, usable_cores() // request.most) if is_private() else request.cpus_each)
+    nodes = possible_nodes()
+    request = request_for(train.workers, train.device, plan.lanes.lanes, nodes, not is_private(), each, train.threads)
+    share = min(request.cpus_each, usable_cores() // request.most) if is_private() else request.cpus_each
+    threads = train.threads or max(1, min(share, threads_in_environment() or share))
     log.info(f"Starting {request}.")
     with progress_bar() as bar:
         display = Display(bar, plan, run.score_label)

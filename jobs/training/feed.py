@@ -1,43 +1,55 @@
-"""One worker's micro-batches, made in the background while the update before them is computed."""
+"""One worker's micro-batches, made in the background a few updates before they are computed."""
 
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from model.batch import Batch
 from model.config import ModelConfig
+from model.cuda.candidates import Batcher, Batches, Update
 from model.learning.micro_batches import packed_batches, padded_batches
-from pipeline.lanes import Cursor, LaneReader, Pair
+from pipeline.lanes import Cursor, LaneReader
+
+UPDATES_AHEAD = 4
 
 
 class Share(NamedTuple):
-    groups: list[list[Pair]]
-    cursors: dict[int, Cursor]  # After this update. The reader itself is always one ahead.
+    groups: Update
+    cursors: dict[int, Cursor]  # After this update. The reader itself is further on.
     budget: int
-    batches: list[Batch]
+    batches: Batches
 
 
 class Feed:
-    def __init__(self, reader: LaneReader, config: ModelConfig, budget: int, packed: bool) -> None:
+    def __init__(
+        self, reader: LaneReader, config: ModelConfig, budget: int, packed: bool = False, batcher: Batcher | None = None
+    ) -> None:
+        """Without a `batcher`, the batches are `packed` or padded ones for the eager step."""
+        eager = packed_batches if packed else padded_batches
         self.budget = budget
-        self._reader, self._config = reader, config
-        self._batch = packed_batches if packed else padded_batches
+        self._batcher: Batcher = batcher or (lambda groups, budget: eager(list(map(list, groups)), config, budget))
+        self._reader = reader
         self._thread = ThreadPoolExecutor(1, "feed")
-        self._coming = self._thread.submit(self._read)
+        self._coming = deque(self._thread.submit(self._read) for _ in range(UPDATES_AHEAD))
 
     def next(self) -> Share:
-        share, self._coming = self._coming.result(), self._thread.submit(self._read)
+        share = self._coming.popleft().result()
+        self._coming.append(self._thread.submit(self._read))
         return self.fit(share)
+
+    def shrink(self, budget: int, batcher: Batcher) -> None:
+        self._batcher = batcher  # First, so that whatever bears the new budget was made by it.
+        self.budget = budget
 
     def fit(self, share: Share) -> Share:
         """The same pairs, under the present budget."""
         return share if share.budget == self.budget else self._share(share.groups, share.cursors)
 
     def close(self) -> None:
-        self._thread.shutdown()
+        self._thread.shutdown(cancel_futures=True)
 
     def _read(self) -> Share:
-        return self._share(self._reader.next_update(), self._reader.cursors)
+        return self._share(self._reader.next_pairs(), self._reader.cursors)
 
-    def _share(self, groups: list[list[Pair]], cursors: dict[int, Cursor]) -> Share:
+    def _share(self, groups: Update, cursors: dict[int, Cursor]) -> Share:
         budget = self.budget
-        return Share(groups, cursors, budget, self._batch(groups, self._config, budget))
+        return Share(groups, cursors, budget, self._batcher(groups, budget))

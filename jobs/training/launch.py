@@ -10,8 +10,9 @@ from concurrent.futures import Future, wait
 from typing import Any
 
 import ray
-from ray.train import FailureConfig, RunConfig, ScalingConfig, UserCallback
+from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.v2._internal.execution.callback import WorkerGroupCallback
 
 from model.errors import UserError, last_line
 from pipeline.storage import open_filesystem
@@ -31,13 +32,21 @@ POLL_SECONDS, SILENT_SECONDS = 0.5, 20
 RAY_FOLDER = ".ray-train"  # Ray Train's own bookkeeping. It holds no checkpoints, and nothing resumes from it.
 
 
-def _death_notices(mailbox: Any) -> UserCallback:
+def _death_notices(mailbox: Any) -> WorkerGroupCallback:
     # Local, so that Ray's controller gets it by value and need not import this module.
-    class DeathNotices(UserCallback):
-        def after_exception(self, run_context: Any, worker_exceptions: dict[int, Exception]) -> None:
-            errors = list(worker_exceptions.values())
-            died = any("died" in str(error) for error in errors)
-            mailbox.post.remote([Died("its process or machine died" if died else last_line(errors[0]))])
+    class DeathNotices(WorkerGroupCallback):
+        """One for each worker group. While a machine is being preempted, every poll shows the same errors again."""
+
+        told = False
+
+        def after_worker_group_start(self, worker_group: Any) -> None:
+            self.told = False
+
+        def after_worker_group_poll_status(self, status: Any) -> None:
+            if (errors := list(status.errors.values())) and not self.told:
+                self.told = True
+                died = any("died" in str(error) for error in errors)
+                mailbox.post.remote([Died("its process or machine died" if died else last_line(errors[0]))])
 
     return DeathNotices()
 
@@ -155,5 +164,6 @@ class Launch:
             raise UserError(
                 f"Waited {duration(waited)} for {self.request}; the cluster has {sum(n.cpus for n in nodes)} CPUs and"
                 f" {sum(n.gpus for n in nodes)} GPUs, perhaps in use. Free or add machines, lower train.workers or"
-                " raise train.wait_minutes, then run again to resume."
+                " raise train.wait_minutes, then run again to resume. If the workers have started, they cannot reach"
+                " each other: check the firewall, NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME."
             )

@@ -3,6 +3,7 @@
 import math
 import socket
 import time
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from copy import deepcopy
@@ -10,13 +11,15 @@ from typing import NamedTuple
 
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from model.cpu.kernels import library
+from model.cuda.candidates import EAGER, batcher_for, free_memory
 from model.errors import UserError
 from model.folder import WEIGHTS
-from model.hardware import choose_dtype, decoding_dtype, micro_batch_tokens
+from model.hardware import choose_dtype, common_dtype, decoding_dtype
 from model.inference.translator import Translator
-from model.learning.update import UpdateConfig, Updater
+from model.learning.update import UpdateConfig
 from model.transformer import Transformer
 from pipeline.lanes import LaneReader
 from pipeline.shards import PreparedData
@@ -25,6 +28,7 @@ from .checkpoints import Checkpoint, Checkpoints
 from .curves import DETAIL_EVERY, Curves, Step, diverged
 from .feed import Feed
 from .plan import Notice, Plan, Progress, Record, Samples, Saved, Started, Supervisor, Validation
+from .step_choice import StepChoice
 from .team import Team
 from .validation import validate
 
@@ -52,44 +56,55 @@ def train(
         return loop.run()
 
 
+def _on_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.to(CPU, copy=True) for name, tensor in tensors.items()}
+
+
 class Loop:
     def __init__(self, plan: Plan, data: PreparedData, supervisor: Supervisor, device: torch.device, node: str) -> None:
         self.plan, self.supervisor, self.team = plan, supervisor, Team()
         self.checkpoints, self.valid = Checkpoints(plan.out), data.valid()
-        dtype, on_gpu = choose_dtype(plan.precision, device), device.type == "cuda"
+        dtype = common_dtype(self.team.gather(choose_dtype(plan.precision, device)))
+        update = UpdateConfig(
+            plan.optimizer,
+            plan.lanes.tokens_per_update,
+            plan.label_smoothing,
+            plan.lanes.seed,
+            dtype,
+            recompute=plan.recompute,
+            bf16_all_reduce=plan.bf16_all_reduce,
+        )
+        self.choice = StepChoice(plan, data, update, device, self.team, supervisor)
+        self.choice.choose()
 
         torch.manual_seed(plan.lanes.seed)
         self.model = Transformer(plan.model).to(device)
         if plan.optimizer.name == "muon" and plan.model.norm == "pre":
             self.model.zero_init()
-        update = UpdateConfig(
-            plan.optimizer, plan.lanes.tokens_per_update, plan.label_smoothing, plan.lanes.seed, dtype, plan.compile,
-            plan.recompute, plan.bf16_all_reduce,
-        )  # fmt: skip
-        self.updater = Updater(self.model, update)
+        self.updater = self.choice.build(self.model)
         self.progress = self._restore()
         self.progress.workers, self.progress.nodes = self.team.size, len(set(self.team.gather(node)))
+        self.progress.hardware = self._hardware()
 
         source, target = data.manifest.languages
         self.translator = Translator(
             self.model, data.tokenizer(), (source, target), decoding_dtype(plan.precision, device)
         )
+        if not self.choice.candidate.static:  # A capture that fails can leave CUDA unable to draw dropout masks.
+            self.translator.searcher = None
         self.curves = Curves(self.team, supervisor, self.progress, dtype)
-        self.flush_every = DETAIL_EVERY if on_gpu else 1
-        reader = LaneReader(data, plan.lanes, self.team.rank, self.team.size, self.progress.cursors)
+        self.flush_every = DETAIL_EVERY if device.type == "cuda" else 1
+        self.window_readers = ThreadPoolExecutor(thread_name_prefix="window")
+        reader = LaneReader(
+            data, plan.lanes, self.team.rank, self.team.size, self.progress.cursors, self.window_readers
+        )
         self.cursors = reader.cursors
-        budget = plan.micro_batch_tokens or micro_batch_tokens(plan.model, device, dtype, plan.recompute)
-        self.feed = Feed(reader, plan.model, budget, packed=on_gpu)
-        self.largest_batch = budget
+        self.feed = Feed(reader, plan.model, self.choice.budget, batcher=batcher_for(self.updater))
+        self.largest_batch = self.choice.budget
         self.writer = ThreadPoolExecutor(1, "checkpoint")
         self.writing: Future[None] | None = None
         self.saved_at = self.polled_at = time.monotonic()
         self.began = self.saved_at - self.progress.seconds
-        cpu = f"{torch.get_num_threads()}-thread CPU"
-        if not (on_gpu or plan.compile) and not library(dtype):
-            cpu += " without C kernels"
-        hardware = torch.cuda.get_device_name(device) if on_gpu else cpu
-        self.progress.hardware = f"{hardware}, {str(dtype).removeprefix('torch.')}"
         if self.team.leads:
             supervisor.post(Started(self.progress.step, self.progress.seconds, self.team.size, self.progress.hardware))
 
@@ -117,6 +132,7 @@ class Loop:
 
     def close(self) -> None:
         self.feed.close()
+        self.window_readers.shutdown(cancel_futures=True)
         self.writer.shutdown()
 
     def _update(self) -> Vote:
@@ -149,15 +165,34 @@ class Loop:
     def _time_used(self) -> float:
         return self.progress.seconds / (60 * self.plan.minutes) if self.plan.minutes else 0.0
 
+    def _hardware(self) -> str:
+        device, dtype, step = self.model.device, self.updater.config.dtype, self.choice.candidate
+        precision = str(dtype).removeprefix("torch.")
+        if device.type == "cuda":
+            return f"{torch.cuda.get_device_name(device)}, {precision}, {step} step"
+        cpu = f"{torch.get_num_threads()}-thread CPU"
+        if step != EAGER:
+            return f"{cpu}, {precision}, {step} step"
+        return f"{cpu}, {precision}" if library(dtype) else f"{cpu} without C kernels, {precision}"
+
     def _shrink(self) -> None:
-        self.feed.budget = min(self.feed.budget, max(self.team.gather(self.largest_batch))) // 2
-        if self.feed.budget < 1:
+        budget = self.choice.budget = min(self.feed.budget, max(self.team.gather(self.largest_batch))) // 2
+        if min(self.team.gather(budget)) < 1:
             raise UserError("One sentence does not fit in memory. Choose a smaller model or lower data.max_length.")
-        self._notify(f"Out of memory: redoing the update in micro-batches of {self.feed.budget:,} tokens.")
+        self._notify(f"Out of memory: redoing the update in micro-batches of {budget:,} tokens.")
+        if self.choice.candidate.static:  # Its shapes are those of the old budget.
+            state = _on_cpu(self.updater.state)
+            del self.updater
+            self.model.zero_grad()
+            free_memory(self.model.device)
+            self.updater = self.choice.build(self.model)
+            self.updater.restore(state)
+            self.progress.hardware = self._hardware()
+        self.feed.shrink(budget, batcher_for(self.updater))
 
     def _validate(self) -> None:
         step = self.progress.step
-        with torch.compiler.set_stance("force_eager") if self.plan.compile else nullcontext():
+        with torch.compiler.set_stance("force_eager") if self.choice.candidate.compiled else nullcontext():
             loss, bleu, translations = validate(self.translator, self.valid, self.team)
         if not math.isfinite(loss):
             raise diverged(step, "the validation loss is not finite", self.updater.config.dtype)
@@ -174,10 +209,7 @@ class Loop:
         self.saved_at = time.monotonic()
         if self.team.leads:
             self._finish_writing()
-            weights, optimizer = (
-                {name: tensor.to(CPU, copy=True) for name, tensor in tensors.items()}
-                for tensors in (self.model.state_dict(), self.updater.state)
-            )
+            weights, optimizer = _on_cpu(self.model.state_dict()), _on_cpu(self.updater.state)
             if not all(tensor.isfinite().all() for tensor in weights.values()):
                 raise diverged(self.progress.step, "some weights are not finite", self.updater.config.dtype)
             checkpoint = Checkpoint(deepcopy(self.progress), weights, optimizer)

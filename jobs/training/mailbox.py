@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from .plan import Record, Saved
+
 
 class Died(NamedTuple):
     """Ray Train has seen a worker fail, and is about to start them all again."""
@@ -24,11 +26,15 @@ class Mailbox:
         self._letters: list[object] = []
         self._stopping, self._posted = False, time.monotonic()
         self._budget: int | None = None
+        self._tried, self._trained, self._deaths = False, False, 0
+        self._eager_because: str | None = None
 
     def post(self, letters: list[object]) -> bool:
         """Returns whether the driver wants training to stop."""
         self._letters += letters
         self._posted = time.monotonic()
+        for letter in letters:
+            self._judge_the_step(letter)
         return self._stopping
 
     def collect(self, stop: bool) -> tuple[list[object], float]:
@@ -40,6 +46,26 @@ class Mailbox:
         """Remembers, for the workers that start next, that memory ran out."""
         self._budget = min(filter(None, (self._budget, at_most)), default=None)
         return self._budget
+
+    def trying(self) -> None:
+        """The workers are about to run a step other than the eager one."""
+        self._tried, self._trained = True, False
+
+    def eager_because(self) -> str | None:
+        """Why the workers that start next must try nothing, if they must not."""
+        return self._eager_because
+
+    def _judge_the_step(self, letter: object) -> None:
+        """A CUDA error can cost a process its GPU for good, so only the next workers can fall back."""
+        match letter:
+            case Record():
+                self._trained = True
+            case Saved():
+                self._deaths = 0
+            case Died(cause):
+                self._deaths += 1
+                if self._tried and (not self._trained or self._deaths > 1):
+                    self._eager_because = self._eager_because or cause
 
 
 def start_mailbox() -> Any:

@@ -1,10 +1,11 @@
 """What to train, how far it has come, and what the loop tells whoever watches it. Light enough for any process."""
 
 import time
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from model.config import ModelConfig
+from model.config import ModelConfig, StepKind
 from model.learning.schedule import OptimizerConfig
 from pipeline.lanes import Cursor, LaneConfig
 from pipeline.storage import Folder
@@ -35,6 +36,8 @@ class Plan:
     bf16_all_reduce: bool = False
     data: Folder | None = None  # Where it is not out/data.
     initial: Folder | None = None  # A model folder whose weights to start from.
+    step: StepKind = "auto"
+    try_compiling: bool = False  # On GPUs, compile if that proves faster.
 
 
 class Validation(NamedTuple):
@@ -124,3 +127,7 @@ class Supervisor:
     def preempted(self) -> bool:
         """Whether a machine is newly about to be taken away. Asked of all ranks together, every few seconds."""
         return False
+
+    def trying(self) -> AbstractContextManager[object]:
+        """Entered by all ranks around code that this hardware may never have run, and that may hang or kill them."""
+        return nullcontext()

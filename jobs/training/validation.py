@@ -33,8 +33,7 @@ def validate(translator: Translator, texts: Texts, team: Team) -> Validated:
         total, tokens = team.sum(summed_loss(translator, mine))
         if not np.isfinite(total):
             return Validated(total, 0.0, [])
-        batch_tokens = BATCH_TOKENS * (8 if translator.model.device.type == "cuda" else 1)
-        lines = translator.translate_block(mine.sources, SearchConfig(beam=1), batch_tokens, split=False)
+        lines = translator.translate_block(mine.sources, SearchConfig(beam=1), split=False)
         shares = team.gather([line.best[0].text for line in lines])
     finally:
         translator.model.train(was_training)

@@ -1,7 +1,9 @@
 """What Ray Train runs on each worker: the plain loop, connected to the driver's mailbox."""
 
+import faulthandler
 import threading
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from queue import SimpleQueue
 from typing import Any
@@ -18,23 +20,40 @@ from pipeline.shards import PreparedData
 from ..nodes import not_shared
 from .loop import Loop
 from .mailbox import Failed
-from .plan import Event, Notice, Plan, Progress, Supervisor
+from .plan import Event, Notice, Plan, Progress, Started, Supervisor
 
 POST_SECONDS = 0.5
+LONGEST_TRIAL_SECONDS = 20 * 60  # Then the process ends itself, and the next one trains eagerly.
 
 
 class RaySupervisor(Supervisor):
-    """Rank 0 sends its events in bundles from a thread, which also shows the driver that training is alive."""
+    """Rank 0 sends its events in bundles from a thread, which also shows the driver that training is alive.
+
+    It is silent while the workers connect, so that `train.wait_minutes` ends a connection that hangs.
+    """
 
     def __init__(self, mailbox: Any) -> None:
         self.mailbox, self.leads = mailbox, ray.train.get_context().get_world_rank() == 0
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._closing, self._stop, self._preempted = threading.Event(), False, False
+        self._connected, self._trying = False, False
         self._sender = threading.Thread(target=self._keep_sending, daemon=True)
         self._sender.start()
 
     def post(self, event: Event) -> None:
         self._events.put(event)
+        self._connected |= isinstance(event, Started)
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        ray.get(self.mailbox.trying.remote())
+        faulthandler.dump_traceback_later(LONGEST_TRIAL_SECONDS, exit=True, file=2)
+        self._trying = True
+        try:
+            yield
+        finally:
+            self._trying = False
+            faulthandler.cancel_dump_traceback_later()
 
     def wants_stop(self) -> bool:
         return self._stop
@@ -47,7 +66,9 @@ class RaySupervisor(Supervisor):
         last = not self.leads
         while not last:
             last = self._closing.wait(POST_SECONDS)
-            self._stop = ray.get(self.mailbox.post.remote([self._events.get() for _ in range(self._events.qsize())]))
+            events = [self._events.get() for _ in range(self._events.qsize())]
+            if events or self._connected or self._trying:
+                self._stop = ray.get(self.mailbox.post.remote(events))
 
     def preempted(self) -> bool:
         before, self._preempted = self._preempted, ray.train.get_preemption_info() is not None
@@ -61,6 +82,10 @@ def work(plan: Plan, threads: int, mailbox: Any) -> Progress:
     tune_process()
     if budget := ray.get(mailbox.micro_batch_tokens.remote()):
         plan = replace(plan, micro_batch_tokens=budget)
+    if cause := ray.get(mailbox.eager_because.remote()):
+        plan = replace(plan, step="eager", compile=False, try_compiling=False)
+        if ray.train.get_context().get_world_rank() == 0:
+            mailbox.post.remote([Notice(f"Training with the eager step: under another, a worker failed ({cause}).")])
     device, node = ray.train.torch.get_device(), ray.get_runtime_context().get_node_id()
     try:
         if (data := PreparedData.open(plan.data or plan.out / "data")) is None:

@@ -80,16 +80,18 @@ def forbid(log_probs: Tensor, history: Tensor, at_cap: Tensor, end_id: int, bann
         log_probs[at_cap, :, end_id + 1 :] = -torch.inf
 
 
-def best_candidates(log_probs: Tensor, scores: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """log_probs [B, W, V], scores [B, W] -> the scores, beams and tokens [B, count] of the best continuations.
+def top_candidates(log_probs: Tensor, scores: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """log_probs [B, W, V], scores [B, W] -> the scores, beams and tokens [B, count] of the best continuations."""
+    best, tokens = log_probs.topk(min(count, log_probs.size(2)), sorted=False)
+    candidates, index = (best + scores.unsqueeze(2)).flatten(1).topk(count)
+    return candidates, index // best.size(2), tokens.flatten(1).gather(1, index)
 
-    On a CPU, it is faster to look only in the blocks of tokens that have the best maxima.
-    """
+
+def best_candidates(log_probs: Tensor, scores: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """`top_candidates`. On a CPU, it is faster to look only in the blocks of tokens that have the best maxima."""
     size = log_probs.size(2)
     if log_probs.is_cuda or size < 2 * count * BLOCK:
-        best, tokens = log_probs.topk(min(count, size), sorted=False)
-        candidates, index = (best + scores.unsqueeze(2)).flatten(1).topk(count)
-        return candidates, index // best.size(2), tokens.flatten(1).gather(1, index)
+        return top_candidates(log_probs, scores, count)
     whole, sentences = (size - 1) // BLOCK * BLOCK, np.arange(len(scores))[:, None]
     maxima = [log_probs[..., :whole].unflatten(2, (-1, BLOCK)).amax(3), log_probs[..., whole:].amax(2, keepdim=True)]
     blocks = torch.cat(maxima, dim=2).add_(scores.unsqueeze(2)).flatten(1).topk(count, sorted=False).indices

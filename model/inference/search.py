@@ -42,6 +42,12 @@ class SearchConfig:
         return ((5 + length) / 6) ** self.length_penalty
 
 
+class SpecialTokens(NamedTuple):
+    start_id: int
+    end_id: int
+    banned: list[int]  # Never written.
+
+
 class Hypothesis(NamedTuple):
     score: float  # Log-probability over the length penalty, the end token counted in both.
     ids: list[int]  # Without the end token.

@@ -29,6 +29,7 @@ class TranslatedLine(NamedTuple):
 class TextTranslator(ABC):
     def __init__(self, tokenizer: Tokenizer, languages: tuple[str, str], max_length: int) -> None:
         self.tokenizer, self.languages, self.max_length = tokenizer, languages, max_length
+        self.batch_tokens = BATCH_TOKENS  # Where a call names none.
 
     @abstractmethod
     def search(
@@ -43,7 +44,7 @@ class TextTranslator(ABC):
         *,
         length_penalty: float = 0.6,
         no_repeat_ngram: int = 0,
-        batch_tokens: int = BATCH_TOKENS,
+        batch_tokens: int | None = None,
         split: bool = True,
     ) -> list[str]:
         """One translation for each line, in order. Blank lines stay blank."""
@@ -56,7 +57,7 @@ class TextTranslator(ABC):
         self,
         lines: Iterable[str],
         config: SearchConfig,
-        batch_tokens: int = BATCH_TOKENS,
+        batch_tokens: int | None = None,
         split: bool = True,
         notify: Callable[[str], object] = log.warning,
     ) -> Iterator[str]:
@@ -71,7 +72,7 @@ class TextTranslator(ABC):
         self,
         lines: Sequence[str],
         config: SearchConfig,
-        batch_tokens: int = BATCH_TOKENS,
+        batch_tokens: int | None = None,
         split: bool = True,
         first: int = 1,
     ) -> list[TranslatedLine]:
@@ -85,7 +86,9 @@ class TextTranslator(ABC):
             for line in encoded
         ]
         keys = [(number, index) for number, line in enumerate(parts, first) for index in range(len(line))]
-        searched = self.search([part for line in parts for part in line], keys, config, batch_tokens)
+        searched = self.search(
+            [part for line in parts for part in line], keys, config, batch_tokens or self.batch_tokens
+        )
         if not all(searched):
             raise UserError("The model's scores are not finite. Use a higher precision (fp32), or train it again.")
 

@@ -8,15 +8,16 @@ import torch
 
 from ..batch import make_batch, source_side
 from ..cpu.threads import side_by_side
+from ..cuda.searcher import CapturedSearcher
 from ..errors import UserError
 from ..folder import load_folder
-from ..hardware import autocast, best_device, decoding_dtype
+from ..hardware import autocast, best_device, decoding_batch_tokens, decoding_dtype
 from ..text.tokenizer import Tokenizer
 from ..transformer import Transformer
 from .beam import beam_search
 from .cache import CachedDecoding, Decoding, EnsembleDecoding, mean_probability
 from .sampling import sample
-from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig, batches_by_length
+from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig, SpecialTokens, batches_by_length
 from .text_translator import TextTranslator
 
 
@@ -26,7 +27,10 @@ class Translator(TextTranslator):
     ) -> None:
         super().__init__(tokenizer, languages, model.config.max_length)
         self.model, self.dtype = model, dtype
+        self.batch_tokens = decoding_batch_tokens(model.device)
+        self.searcher = CapturedSearcher() if model.device.type == "cuda" else None
         self._models = [model]
+        self._special = SpecialTokens(tokenizer.start_id, tokenizer.end_id, tokenizer.never_written)
 
     @classmethod
     def load(cls, folder: str | Path, precision: str = "auto") -> "Translator":
@@ -53,20 +57,22 @@ class Translator(TextTranslator):
     def search(
         self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig, batch_tokens: int
     ) -> list[list[Hypothesis]]:
-        def search_batch(batch: list[int]) -> list[list[Hypothesis]]:
-            return self._search([sources[index] for index in batch], [keys[index] for index in batch], config)
-
-        batches = batches_by_length([len(ids) for ids in sources], batch_tokens)
-        found = side_by_side(search_batch, batches) if self.model.device.type == "cpu" else map(search_batch, batches)
-        results = dict(zip(chain(*batches), chain(*found), strict=True))
+        indices = batches_by_length([len(ids) for ids in sources], batch_tokens)
+        batches = [([sources[index] for index in batch], [keys[index] for index in batch]) for batch in indices]
+        if self.searcher:
+            found = self.searcher.search(self._models, self.dtype, batches, config, self._special)
+        elif self.model.device.type == "cpu":
+            found = side_by_side(lambda batch: self._search(*batch, config), batches)
+        else:
+            found = [self._search(*batch, config) for batch in batches]
+        results = dict(zip(chain(*indices), chain(*found), strict=True))
         return [results[index] for index in range(len(sources))]
 
     @torch.inference_mode()
     def _search(
         self, sources: list[list[int]], keys: list[tuple[int, ...]], config: SearchConfig
     ) -> list[list[Hypothesis]]:
-        device, tokenizer = self.model.device, self.tokenizer
-        special = tokenizer.start_id, tokenizer.end_id, tokenizer.never_written
+        device, special = self.model.device, self._special
         source = source_side(sources, self.model.config).to(device)
         caps = torch.tensor([len(ids) + EXTRA_TOKENS for ids in sources], device=device)
         with autocast(device, self.dtype):
@@ -78,13 +84,13 @@ class Translator(TextTranslator):
 
     @torch.inference_mode()
     def score(
-        self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int = BATCH_TOKENS
+        self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int | None = None
     ) -> list[tuple[float, int]]:
         """Each target's natural log-probability given its source, and its tokens, the end token counted in both."""
         pairs = list(zip(self.tokenizer.source.encode(sources), self.tokenizer.encode(targets), strict=True))
         totals = [0.0] * len(pairs)
         with autocast(self.model.device, self.dtype):
-            for rows in batches_by_length([max(map(len, pair)) for pair in pairs], batch_tokens):
+            for rows in batches_by_length([max(map(len, pair)) for pair in pairs], batch_tokens or BATCH_TOKENS):
                 batch = make_batch([[pairs[row]] for row in rows], self.model.config).to(self.model.device)
                 of_labels = [
                     model.logits(model(batch.source, batch.target).flatten(0, 1)[batch.real])

@@ -15,6 +15,7 @@ from ..transformer import Transformer
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**28}  # A CPU wants them in its cache, a GPU wants large products.
 SHORTEST_CHUNK = 256
+PADDING = -1  # A label that adds no loss and no gradient.
 
 ChunkLoss = Callable[[Tensor, Tensor, float], tuple[Tensor, Tensor]]
 
@@ -22,16 +23,18 @@ ChunkLoss = Callable[[Tensor, Tensor, float], tuple[Tensor, Tensor]]
 def chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
     """logits [N, V], labels [N] -> the summed [smoothed, plain] losses, and the first one's gradient [N, V]."""
     vocab_size = logits.size(1)
+    real = (labels != PADDING).unsqueeze(1)
+    labels = labels.clamp(min=0).unsqueeze(1)
     log_probs = logits.log_softmax(dim=1, dtype=torch.promote_types(logits.dtype, torch.float32))
-    plain = -log_probs.gather(1, labels.unsqueeze(1)).sum()
-    smoothed = (1 - smoothing) * plain - smoothing * log_probs.mean(dim=1).sum()
+    plain = -(log_probs.gather(1, labels) * real).sum()
+    smoothed = (1 - smoothing) * plain - smoothing * (log_probs.mean(dim=1, keepdim=True) * real).sum()
+    losses = torch.stack([smoothed, plain])
     gradient = log_probs.exp_().sub_(smoothing / vocab_size)
     if torch.compiler.is_compiling():  # A comparison fuses with the softmax; indexing would not.
-        is_label = torch.arange(vocab_size, device=labels.device) == labels.unsqueeze(1)
-        gradient = gradient - (1 - smoothing) * is_label
-    else:
-        gradient[torch.arange(len(labels), device=labels.device), labels] -= 1 - smoothing
-    return torch.stack([smoothed, plain]), gradient.to(logits.dtype)
+        is_label = torch.arange(vocab_size, device=labels.device) == labels
+        return losses, ((gradient - (1 - smoothing) * is_label) * real).to(logits.dtype)
+    gradient.scatter_add_(1, labels, torch.full_like(labels, smoothing - 1, dtype=gradient.dtype))
+    return losses, torch.mul(gradient, real, out=torch.empty_like(logits))  # Masks and rounds in one pass.
 
 
 def _pad_rows(x: Tensor, multiple: int) -> Tensor:
@@ -110,12 +113,19 @@ class Objective(nn.Module):
         self.row_multiple = 1
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        states = self.model(batch.source, batch.target).flatten(0, 1).index_select(0, batch.real)
+        states = self.model(batch.source, batch.target).flatten(0, 1)
+        return self.loss(states.index_select(0, batch.real), batch.labels)
+
+    def loss(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """states [N, D], labels [N] -> the smoothed and the plain loss."""
         weight, bias = self.model.output_weight, self.model.output_bias
-        return projected_loss(states, weight, batch.labels, self.smoothing, self.of_chunk, bias, self.row_multiple)
+        return projected_loss(states, weight, labels, self.smoothing, self.of_chunk, bias, self.row_multiple)
 
     def compile_blocks(self, backend: Any = "inductor") -> None:
         """Compile each layer and the loss for any batch shape. The layers of a stack share their graphs."""
+        import torch._dynamo
+
+        torch._dynamo.config.optimize_ddp = False  # Splitting graphs at DDP's buckets is for a model compiled whole.
         for layer in (*self.model.encoder, *self.model.decoder):
             layer.compile(dynamic=True, backend=backend)
         self.of_chunk = torch.compile(chunk_loss, dynamic=True, backend=backend)

@@ -15,6 +15,8 @@ from .schedule import OptimizerConfig
 BETAS, EPSILON = (0.9, 0.98), 1e-9
 MOMENTUM = 0.95
 
+Rate = float | Tensor  # A CUDA graph would freeze a number.
+
 
 class AllReduce(Protocol):
     rank: int
@@ -24,32 +26,25 @@ class AllReduce(Protocol):
         """Sums over the workers, in place."""
 
 
+def _products_dtype(x: Tensor) -> torch.dtype:
+    return torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
+
+
 def orthogonalize(matrices: Tensor) -> Tensor:
     """Push the singular values of each [n, rows, columns] towards 1: Muon's Newton-Schulz steps (Jordan 2024)."""
     if matrices.size(1) > matrices.size(2):
         return orthogonalize(matrices.mT).mT
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-20)
-    x = x.to(torch.get_autocast_dtype(x.device.type)) if torch.is_autocast_enabled(x.device.type) else x
+    x = x.to(_products_dtype(x))
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x.to(matrices.dtype)
 
 
-def _orthogonalize_together(stacks: list[Tensor], exchange: AllReduce | None) -> list[Tensor]:
-    """Every worker holds the same matrices. For CPUs, exchanging results is cheaper than repeating the work."""
-    if not exchange or not stacks:
-        return list(map(orthogonalize, stacks))
-    sizes, mine = [stack.numel() for stack in stacks], slice(exchange.rank, None, exchange.workers)
-    whole = stacks[0].new_zeros(sum(sizes))
-    results = [part.view_as(stack) for part, stack in zip(whole.split(sizes), stacks, strict=True)]
-    for stack, result in zip(stacks, results, strict=True):
-        result[mine] = orthogonalize(stack[mine])
-    exchange.sum_(whole)
-    return results
-
-
 class Optimizer:
+    """With an `exchange`, each worker orthogonalizes its share of Muon's matrices, and the results are summed."""
+
     def __init__(self, model: nn.Module, config: OptimizerConfig, exchange: AllReduce | None = None) -> None:
         self.config, self.exchange = config, exchange
         self.state: dict[str, Tensor] = {}  # Everything that a checkpoint must hold, by name.
@@ -66,25 +61,49 @@ class Optimizer:
         for key, stack in self._muon.items():
             self.state[key] = stack[0].new_zeros(len(stack), *stack[0].shape)
 
-    @torch.no_grad()
-    def step(self, rate: float, finite: Tensor) -> None:
+    def step(self, rate: Rate, finite: Tensor) -> None:
         """Apply the gradients, or, where `finite` is false, change nothing."""
+        directions = self.start_step(rate, finite)
+        if self.exchange and len(directions):
+            self.exchange.sum_(directions)
+        self.finish_step(directions, rate, finite)
+
+    @torch.no_grad()
+    def start_step(self, rate: Rate, finite: Tensor) -> Tensor:
+        """Adam's whole step. Returns Muon's directions, flat, with zeros for those that other workers compute."""
         self._step_adam([name for name, p in self._adam.items() if p.ndim > 1], rate, self.config.weight_decay, finite)
         self._step_adam([name for name, p in self._adam.items() if p.ndim == 1], rate, 0.0, finite)
-        directions = [_with_momentum(stack, self.state[key], finite) for key, stack in self._muon.items()]
-        for stack, update in zip(self._muon.values(), _orthogonalize_together(directions, self.exchange), strict=True):
-            self._step_muon(stack, update, rate, finite)
+        like = next(iter(self._adam.values()))
+        directions = like.new_zeros(sum(self.state[key].numel() for key in self._muon), dtype=_products_dtype(like))
+        mine = slice(self.exchange.rank, None, self.exchange.workers) if self.exchange else slice(None)
+        for (key, stack), direction in zip(self._muon.items(), self._by_stack(directions), strict=True):
+            matrices = _with_momentum(stack, self.state[key], finite)[mine]
+            if len(matrices):
+                direction[mine] = orthogonalize(matrices)
+        return directions
 
-    def _step_adam(self, names: list[str], rate: float, weight_decay: float, finite: Tensor) -> None:
+    @torch.no_grad()
+    def finish_step(self, directions: Tensor, rate: Rate, finite: Tensor) -> None:
+        """Muon's step, with the `directions` of all workers."""
+        for stack, direction in zip(self._muon.values(), self._by_stack(directions), strict=True):
+            self._step_muon(stack, direction.to(stack[0].dtype), rate, finite)
+
+    def _by_stack(self, flat: Tensor) -> list[Tensor]:
+        shapes = [self.state[key].shape for key in self._muon]
+        parts = flat.split([shape.numel() for shape in shapes])
+        return [part.view(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    def _step_adam(self, names: list[str], rate: Rate, weight_decay: float, finite: Tensor) -> None:
         parameters = [self._adam[name] for name in names]
         means, squares, counts = ([self.state[f"{k}/{name}"] for name in names] for k in ("mean", "square", "count"))
         adam(
             parameters, gradients(parameters), means, squares, [], counts,
-            fused=True, found_inf=(~finite).float(), amsgrad=False, maximize=False, decoupled_weight_decay=True,
+            fused=True, capturable=isinstance(rate, Tensor), found_inf=(~finite).float(),
+            amsgrad=False, maximize=False, decoupled_weight_decay=True,
             lr=rate, beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON, weight_decay=weight_decay,
         )  # fmt: skip
 
-    def _step_muon(self, stack: list[Tensor], update: Tensor, rate: float, finite: Tensor) -> None:
+    def _step_muon(self, stack: list[Tensor], update: Tensor, rate: Rate, finite: Tensor) -> None:
         # Scaled to the typical size of an Adam update, so that one learning rate serves both (Liu et al. 2025).
         update = torch.stack(stack).mul_(self.config.weight_decay).add_(update, alpha=0.2 * max(stack[0].shape) ** 0.5)
         torch._foreach_sub_(stack, update.mul_(rate * finite).unbind())

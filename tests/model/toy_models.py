@@ -5,12 +5,18 @@ import random
 from dataclasses import replace
 
 import torch
+from torch.testing import assert_close
 
 from model import cpu
+from model.batch import source_side
 from model.config import ModelConfig
 from model.cpu import loss as cpu_loss
 from model.cpu.dropout import WindowDropout
 from model.hardware import autocast
+from model.inference.beam import beam_search
+from model.inference.cache import CachedDecoding, EnsembleDecoding
+from model.inference.sampling import sample
+from model.inference.search import EXTRA_TOKENS, SpecialTokens
 from model.layers import Dropout
 from model.learning.loss import Objective
 from model.transformer import Transformer
@@ -63,3 +69,34 @@ def loss_and_gradients(model, batch, flat, dtype=torch.float32):
     with autocast(model.device, dtype):
         loss, _ = objective(batch)
     return loss, torch.autograd.grad(loss, [each for each in model.parameters() if each.requires_grad])
+
+
+def talkative_model(seed=0, **changes):
+    """Some of its translations end early, and others run to the cap."""
+    model = random_model(seed, **{"output_bias": True, "vocab_size": 70, "tied_embeddings": "none", **changes}).eval()
+    with torch.no_grad():
+        model.output_weight.mul_(2)
+        model.output_bias[SMALL.end_id] = 2.7
+    return model
+
+
+def searches(models, searcher, config, dtype=torch.float32, device="cpu"):
+    """What `searcher` finds on the device, in two batches, and what the plain search finds on the CPU in fp32."""
+    sources = [source for source, _ in random_pairs(9)]
+    keys, special = [(index, 0) for index in range(len(sources))], SpecialTokens(1, 2, [0, 1])
+    caps = torch.tensor([len(source) + EXTRA_TOKENS for source in sources])
+    with torch.no_grad():
+        members = [CachedDecoding(model, source_side(sources, model.config), config.width) for model in models]
+        decoding = EnsembleDecoding(members) if members[1:] else members[0]
+        if config.sampling:
+            expected = sample(decoding, caps, config, *special, keys)
+        else:
+            expected = beam_search(decoding, caps, config, *special)
+    batches = [(sources[:2], keys[:2]), (sources[2:], keys[2:])]
+    first, second = searcher.search([model.to(device) for model in models], dtype, batches, config, special)
+    return first + second, expected
+
+
+def assert_same_hypotheses(found, expected):
+    assert [[(h.ids, h.capped) for h in hs] for hs in found] == [[(h.ids, h.capped) for h in hs] for hs in expected]
+    assert_close(*([h.score for hs in results for h in hs] for results in (found, expected)), atol=1e-3, rtol=0)

@@ -1,0 +1,98 @@
+"""A backward pass that pauses after each layer, so that its gradients are summed while the next is computed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ..batch import Side
+from ..transformer import Transformer
+
+
+class _Cut(NamedTuple):
+    """A place where the autograd graph is severed."""
+
+    output: Tensor
+    input: Tensor  # The same values, as a leaf.
+    layer: nn.Module | None  # The one that reads them, if only one does.
+
+
+class CutTransformer(Transformer):
+    cuts: list[_Cut]
+
+    def forward(self, source: Side, target: Side) -> Tensor:
+        self.cuts = []
+        return self.decode(source, self._cut(self.encode(source), None), target)
+
+    def run_layers(self, layers: nn.ModuleList, x: Tensor, *context: Tensor | None) -> Tensor:
+        for layer in layers:
+            x = layer(self._cut(x, layer), *context)
+        return x
+
+    def _cut(self, x: Tensor, layer: nn.Module | None) -> Tensor:
+        self.cuts.append(_Cut(x, x.detach().requires_grad_(), layer))
+        return self.cuts[-1].input
+
+
+class Bucket:
+    """The fp32 gradients of some of the model's parameters, in one tensor, as DDP keeps them."""
+
+    def __init__(self, pairs: Sequence[tuple[Tensor, Tensor]]) -> None:
+        """Each pair is a parameter of the model, and the one that stands for it in the working copy."""
+        self.flat = pairs[0][0].new_zeros(sum(parameter.numel() for parameter, _ in pairs))
+        by_dtype: dict[torch.dtype, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        for parameter, working in pairs:
+            by_dtype[working.dtype].append((parameter, working))
+        self._parts: list[tuple[Tensor, list[Tensor]]] = []
+        end = 0
+        for group in by_dtype.values():
+            start = end
+            for parameter, _ in group:
+                parameter.grad = self.flat[end : end + parameter.numel()].view_as(parameter)
+                end += parameter.numel()
+            self._parts.append((self.flat[start:end], [working for _, working in group]))
+
+    def collect(self) -> Tensor:
+        """Moves the working copy's gradients here, adding to those of earlier micro-batches."""
+        for total, parameters in self._parts:
+            total.add_(torch.cat([parameter.grad.flatten() for parameter in parameters if parameter.grad is not None]))
+            for parameter in parameters:
+                parameter.grad = None
+        return self.flat
+
+
+class LayerwiseBackward:
+    """Carries the gradients of a `working` copy into those of the `model`."""
+
+    def __init__(self, model: Transformer, working: Transformer) -> None:
+        working.__class__ = CutTransformer
+        assert isinstance(working, CutTransformer)
+        self.working = working
+        waiting = {
+            id(theirs): (ours, theirs)
+            for ours, theirs in zip(model.parameters(), working.parameters(), strict=True)
+            if ours.requires_grad
+        }
+        self._layers = {
+            layer: Bucket([waiting.pop(id(parameter)) for parameter in layer.parameters()])
+            for layer in reversed([*working.encoder, *working.decoder])
+        }
+        self._rest = Bucket(list(waiting.values()))  # A tied embedding is complete only at the very end.
+        self.buckets = [bucket.flat for bucket in (*self._layers.values(), self._rest)]
+
+    def __call__(self, loss: Tensor, weight: Tensor) -> Iterator[Tensor]:
+        """`loss.backward(weight)` after the working copy's forward pass. Yields `buckets`, each once it is complete."""
+        loss.backward(weight)
+        while self.working.cuts:
+            cut = self.working.cuts.pop()
+            if cut.layer:
+                yield self._layers[cut.layer].collect()
+            cut.output.backward(cut.input.grad)
+        yield self._rest.collect()
+
+    def abandon(self) -> None:
+        """Frees what a pass that failed has left."""
+        self.working.cuts = []
+        self.working.zero_grad()

@@ -1,0 +1,73 @@
+"""The ways to run a training step, and how to set each one up."""
+
+import gc
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+
+from ..batch import Batch, Pair
+from ..learning.micro_batches import packed_batches, padded_batches
+from ..learning.update import BaseUpdater, UpdateConfig, Updater
+from ..transformer import Transformer
+from .shapes import FixedBatch, Integers, fit_layout
+from .step import StaticUpdater
+
+Update = Sequence[Sequence[Pair]]  # One worker's pairs, lane by lane.
+Batches = Sequence[Batch | FixedBatch]
+Batcher = Callable[[Update, int], Batches]  # Given the budget.
+
+
+@dataclass(frozen=True)
+class Candidate:
+    static: bool = False
+    varlen: bool = False
+    compiled: bool = False
+
+    def __str__(self) -> str:
+        kind = "eager" if not self.static else "static" if self.varlen else "static masked"
+        return f"compiled {kind}" if self.compiled else kind
+
+
+EAGER = Candidate()
+
+
+class Workload(NamedTuple):
+    """A sample of what one worker will be given."""
+
+    updates: Sequence[Update]  # A few, none of them empty.
+    lengths: Sequence[Integers]  # `lengths_of` many.
+    longest: int  # Of any sentence in the corpus, with its end token.
+
+
+def build_updater(
+    candidate: Candidate, model: Transformer, config: UpdateConfig, workload: Workload, budget: int
+) -> BaseUpdater:
+    config = replace(config, compile=candidate.compiled)
+    if not candidate.static:
+        return Updater(model, config)
+    layout = fit_layout(model.config, workload.lengths, budget, workload.longest, candidate.varlen)
+    return StaticUpdater(model, config, layout)
+
+
+def batcher_for(updater: BaseUpdater) -> Batcher:
+    """Makes batches in the form that this updater takes, on any thread. It does not keep the updater alive."""
+    config, on_gpu = updater.model.config, updater.model.device.type == "cuda"
+    layout = updater.layout if isinstance(updater, StaticUpdater) else None
+
+    def batcher(update: Update, budget: int) -> Batches:
+        batches: Batches
+        if layout:
+            batches = layout.batches(update)
+        else:
+            batches = (packed_batches if on_gpu else padded_batches)([list(group) for group in update], config, budget)
+        return [batch.pin_memory() for batch in batches] if on_gpu else batches
+
+    return batcher
+
+
+def free_memory(device: torch.device) -> None:
+    gc.collect()
+    if device.type == "cuda":
+        torch.cuda.empty_cache()

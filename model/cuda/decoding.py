@@ -1,0 +1,64 @@
+"""Decoding with a cache of fixed size, and the position as a tensor, so that every step launches the same kernels.
+
+As in `inference.cache`, a sentence's W beams share one cache that is never reordered, and a mask picks each one's
+ancestors. Here the slots that are not yet written are masked too, and sentences that have ended stay in the batch.
+"""
+
+from functools import partial
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from ..attention import CrossAttention, SelfAttention, attend, attention_mask
+from ..batch import Side
+from ..layers import DecoderLayer
+from ..transformer import Transformer
+
+SLOT_MULTIPLE = 16  # A mask of another width would be copied in every attention.
+
+
+class FixedDecoding:
+    def __init__(self, model: Transformer, source: Side, beam: int, positions: int) -> None:
+        config, dtype, device = model.config, model.compute_dtype, model.device
+        self.model = model
+        self.layers = cast(list[DecoderLayer], list(model.decoder))
+        self.output_weight = model.output_weight.to(dtype)
+
+        encoded = model.encode(source)
+        self.memory = [layer.cross_attention.project_memory(encoded) for layer in self.layers]
+        self.memory_mask = attention_mask(source.sentences[:, :1], source.sentences, dtype)
+
+        sentences, slots = len(source.ids), -(-positions * beam // SLOT_MULTIPLE) * SLOT_MULTIPLE
+        zeros = partial(torch.zeros, sentences, config.heads, slots, dtype=dtype, device=device)
+        self.cache = [(zeros(config.key_width), zeros(config.value_width)) for _ in self.layers]
+        self.ancestors = torch.full((sentences, beam, slots), -torch.inf, dtype=dtype, device=device)
+        self._only_itself = torch.eye(beam, dtype=dtype, device=device).log().expand(sentences, -1, -1)
+        self._beams = torch.arange(beam, device=device)
+
+    def step(self, tokens: Tensor, position: Tensor) -> Tensor:
+        """Put tokens [B, W] at position [1], and return the log-probabilities [B, W, V] of the next."""
+        slots = position * len(self._beams) + self._beams
+        self.ancestors.index_copy_(2, slots, self._only_itself)
+        x, rotation = self.model.embed(tokens, position.view(1, 1))
+        for layer, cache, memory in zip(self.layers, self.cache, self.memory, strict=True):
+            x = layer.around_self(x, partial(self._attend_to_past, layer.self_attention), rotation, slots, *cache)
+            x = layer.around_cross(x, partial(self._attend_to_memory, layer.cross_attention), *memory)
+            x = layer.around_feed_forward(x, layer.feed_forward)
+        logits = nn.functional.linear(self.model.decoder_norm(x), self.output_weight, self.model.output_bias)
+        return logits.log_softmax(dim=2, dtype=torch.float32)
+
+    def follow(self, parents: Tensor) -> None:
+        """Beam w of sentence b now continues beam parents[b, w]."""
+        self.ancestors.copy_(self.ancestors.take_along_dim(parents.unsqueeze(2), dim=1))
+
+    def _attend_to_past(
+        self, attention: SelfAttention, x: Tensor, rotation: Tensor | None, slots: Tensor, keys: Tensor, values: Tensor
+    ) -> Tensor:
+        queries, new_keys, new_values = attention.project(x, rotation)
+        keys.index_copy_(2, slots, new_keys)
+        values.index_copy_(2, slots, new_values)
+        return attention.output(attend(queries, keys, values, self.ancestors.unsqueeze(1)))
+
+    def _attend_to_memory(self, attention: CrossAttention, x: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        return attention.output(attend(attention.project(x), keys, values, self.memory_mask))

@@ -1,0 +1,168 @@
+"""Beam search and sampling that keep their books on the device, so that a whole step is one CUDA graph.
+
+They find what `inference.beam` and `inference.sampling` do. The host only asks, now and then, whether all have ended.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from ..batch import Side
+from ..inference.beam import top_candidates
+from ..inference.cache import mean_probability
+from ..inference.sampling import draw, uniform_numbers
+from ..inference.search import Hypothesis, Sampling, SearchConfig, SpecialTokens
+from ..transformer import Transformer
+from .decoding import FixedDecoding
+from .graphs import Program
+
+STEPS_BETWEEN_READS = 4
+
+
+class FixedSearch(ABC):
+    """Of one batch. Steps past the end change no result, so `step` may have run any number of times before `finish`."""
+
+    def __init__(
+        self, models: Sequence[Transformer], source: Side, caps: list[int], config: SearchConfig, special: SpecialTokens
+    ) -> None:
+        device = models[0].device
+        self.config, self.end_id = config, special.end_id
+        self.positions = max(caps) + 1
+        self.members = [FixedDecoding(model, source, config.width, self.positions) for model in models]
+        self.caps = torch.tensor(caps, device=device)
+        self.banned = torch.tensor(special.banned, dtype=torch.int64, device=device)
+        self.is_end = torch.arange(models[0].config.vocab_size, device=device) == self.end_id
+        self.penalties = torch.tensor(
+            [config.penalty(length) for length in range(self.positions + 2)], dtype=torch.float64, device=device
+        )
+
+        self.length = torch.zeros(1, dtype=torch.int64, device=device)  # Of the hypotheses so far.
+        self.searching = torch.ones(len(caps), dtype=torch.bool, device=device)
+        self.tokens = torch.full((len(caps), config.width), special.start_id, device=device)
+        self.history = self.tokens.new_zeros(len(caps), config.width, self.positions)
+        self.scores = torch.zeros(len(caps), config.width, device=device)
+        self.found_scores = self.penalties.new_full((len(caps), config.n_best), -torch.inf)
+        self.found_lengths = self.tokens.new_zeros(len(caps), config.n_best)
+        self.found_ids = self.tokens.new_zeros(len(caps), config.n_best, self.positions)
+
+    @abstractmethod
+    def _choose(self, log_probs: Tensor) -> None:
+        """From log_probs [B, W, V], set the next `tokens`, record what has ended, and update `searching`."""
+
+    def step(self) -> Iterator[Tensor]:
+        """A program with nothing to sum."""
+        each = [member.step(self.tokens, self.length) for member in self.members]
+        log_probs = mean_probability(each) if each[1:] else each[0]
+        self._forbid(log_probs)
+        self._choose(log_probs)
+        self.searching &= self.length < self.caps
+        self.history.index_copy_(2, self.length, self.tokens.unsqueeze(2))
+        self.length.add_(1).clamp_(max=self.positions - 1)
+        yield from ()
+
+    def finish(self, step: Program) -> list[list[Hypothesis]]:
+        """`step` is this search's own, captured or not."""
+        while self.searching.any():
+            for _ in range(STEPS_BETWEEN_READS):
+                next(step(), None)
+        columns = (each.tolist() for each in (self.caps, self.found_scores, self.found_lengths, self.found_ids))
+        return [
+            [
+                Hypothesis(score, ids[:length], length == cap)
+                for score, length, ids in zip(*found, strict=True)
+                if length
+            ]
+            for cap, *found in zip(*columns, strict=True)
+        ]
+
+    def _forbid(self, log_probs: Tensor) -> None:
+        log_probs.index_fill_(2, self.banned, -torch.inf)
+        at_cap = (self.length == self.caps).view(-1, 1, 1)
+        log_probs.masked_fill_(torch.where(self.is_end, self.length == 0, at_cap), -torch.inf)
+        if 0 < (ngram := self.config.no_repeat_ngram) <= self.positions:
+            seen = self.history.unfold(2, ngram, 1)
+            places = torch.arange(self.positions, device=seen.device)
+            latest = self.history.index_select(2, (self.length - ngram + 1 + places[: ngram - 1]).clamp(min=0))
+            repeats = (seen[..., :-1] == latest.unsqueeze(2)).all(dim=3) & (places[ngram - 1 :] < self.length)
+            log_probs.scatter_add_(
+                2, seen[..., -1], log_probs.new_zeros(repeats.shape).masked_fill_(repeats, -torch.inf)
+            )
+
+    def _penalty(self, more: int) -> Tensor:
+        return self.penalties.index_select(0, self.length + more)
+
+
+class FixedBeamSearch(FixedSearch):
+    def __init__(
+        self, models: Sequence[Transformer], source: Side, caps: list[int], config: SearchConfig, special: SpecialTokens
+    ) -> None:
+        super().__init__(models, source, caps, config, special)
+        self.scores[:, 1:] = -torch.inf  # The beams start out alike, so only one is alive.
+        self.ended = torch.zeros_like(self.caps)
+        self.largest_penalty = self.penalties[self.caps + 1]
+
+    def _choose(self, log_probs: Tensor) -> None:
+        width = self.config.beam
+        # Each beam can end once, so the best 2W candidates hold W that go on.
+        candidates, parents, tokens = top_candidates(log_probs, self.scores, 2 * width)
+        ends = tokens == self.end_id
+        self._record(candidates[:, :width], parents[:, :width], ends[:, :width])
+
+        chosen = ends.long().argsort(dim=1, stable=True)[:, :width]
+        parents = parents.gather(1, chosen)
+        self.scores.copy_(candidates.masked_fill(ends, -torch.inf).gather(1, chosen))
+        self.tokens.copy_(tokens.gather(1, chosen))
+        self.history.copy_(_rows(self.history, parents))
+        for member in self.members:
+            member.follow(parents)
+
+        if width == 1:
+            self.searching &= self.ended == 0
+        penalty = torch.where(self.ended < width, self.largest_penalty, self._penalty(2))
+        self.searching &= self.scores[:, 0] / penalty > self.found_scores[:, -1]
+
+    def _record(self, candidates: Tensor, parents: Tensor, ends: Tensor) -> None:
+        """Merges those of the candidates [B, W] that end into the n best."""
+        ends = ends & candidates.isfinite() & self.searching.unsqueeze(1)
+        self.ended += ends.sum(dim=1)
+        scores = torch.cat(
+            [self.found_scores, (candidates.double() / self._penalty(1)).masked_fill(~ends, -torch.inf)], 1
+        )
+        lengths = torch.cat([self.found_lengths, ends * self.length], dim=1)
+        ids = torch.cat([self.found_ids, _rows(self.history, parents)], dim=1)
+        best = scores.argsort(dim=1, descending=True, stable=True)[:, : self.config.n_best]
+        self.found_scores.copy_(scores.gather(1, best))
+        self.found_lengths.copy_(lengths.gather(1, best))
+        self.found_ids.copy_(_rows(ids, best))
+
+
+class FixedSampling(FixedSearch):
+    def __init__(
+        self,
+        models: Sequence[Transformer],
+        source: Side,
+        caps: list[int],
+        config: SearchConfig,
+        special: SpecialTokens,
+        keys: Sequence[tuple[int, ...]],
+    ) -> None:
+        super().__init__(models, source, caps, config, special)
+        self.sampling = config.sampling or Sampling()
+        self.uniform = uniform_numbers(self.sampling, keys, self.positions, config.width).to(self.caps.device)
+        self.found_ids = self.history
+
+    def _choose(self, log_probs: Tensor) -> None:
+        tokens = draw(log_probs, self.uniform.index_select(1, self.length).squeeze(1), self.sampling)
+        self.scores += log_probs.gather(2, tokens).squeeze(2)
+        self.tokens.copy_(tokens.squeeze(2))
+        ends = (self.tokens == self.end_id) & (self.found_lengths == 0) & self.searching.unsqueeze(1)
+        self.found_scores.copy_(torch.where(ends, self.scores.double() / self._penalty(1), self.found_scores))
+        self.found_lengths += ends * self.length
+        self.searching &= (self.found_lengths == 0).any(dim=1)
+
+
+def _rows(x: Tensor, rows: Tensor) -> Tensor:
+    """x [B, W, T], rows [B, n] -> [B, n, T]."""
+    return x.take_along_dim(rows.unsqueeze(2), dim=1)

@@ -1,0 +1,238 @@
+"""Batches in a few fixed shapes, which are fitted to a sample of one worker's updates.
+
+For a kernel of variable lengths, all sentences stand in one row. Otherwise they are dealt into rows that masks keep
+apart. Every step here works on whole arrays, since it shares the interpreter's lock with the launching of kernels.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ..batch import Pair, Side
+from ..config import ModelConfig
+from ..learning.loss import PADDING
+from ..learning.ragged import Integers, Ragged, RaggedPairs, Tokens
+
+MOST_SHAPES = 8
+SHORTEST_ROW = 128
+HEADROOM, LARGEST_HEADROOM, SENTENCE_HEADROOM = 1.01, 1.15, 1.5  # Over the sample, for the updates outside it.
+QUANTILES = np.linspace(0, 1, 33)
+
+
+class Shape(NamedTuple):
+    rows: int  # B
+    source: int  # S
+    target: int  # T
+
+    @property
+    def size(self) -> int:
+        return self.rows * (3 * self.source + 4 * self.target)
+
+    def unpack(self, planes: Tensor) -> tuple[Side, Side, Tensor]:
+        """planes [size] -> the source, the target and the labels [B, T], as views."""
+        source, target = planes.split([3 * self.rows * self.source, 4 * self.rows * self.target])
+        *shifted, labels = target.view(4, self.rows, self.target)
+        return Side(*source.view(3, self.rows, self.source)), Side(*shifted), labels
+
+
+class FixedBatch(NamedTuple):
+    shape: Shape
+    planes: Tensor  # All that the step reads, so that one copy takes it to the GPU.
+    tokens: int  # Real target tokens.
+
+    @property
+    def padded_tokens(self) -> int:
+        return self.shape.rows * max(self.shape.source, self.shape.target)
+
+    def pin_memory(self) -> "FixedBatch":
+        return self._replace(planes=self.planes.pin_memory())
+
+
+def lengths_of(pairs: Sequence[Pair]) -> Integers:
+    """[2, pairs]: of the sources and of the targets, each with its end token."""
+    return RaggedPairs.of(pairs).lengths
+
+
+class _Part(NamedTuple):
+    """One micro-batch of an update."""
+
+    pairs: Integers  # Their indices, row by row.
+    rows: Integers  # The row of each.
+    lengths: Integers  # [2, pairs]
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        """Of the fullest source row and the fullest target row."""
+        source, target = (int(np.bincount(self.rows, side).max()) for side in self.lengths)
+        return source, target
+
+
+def _deal(lengths: Integers, parts: int, rows: int) -> Iterator[_Part]:
+    """Over the rows of all parts, so that they fill evenly."""
+    order = np.argsort(-lengths.sum(axis=0), kind="stable")
+    seats = _to_and_fro(len(order), parts) if rows == 1 else _balanced(lengths[:, order], parts * rows)
+    row, part = np.divmod(seats, parts)
+    for number in range(min(parts, len(order))):
+        dealt = np.flatnonzero(part == number)
+        dealt = dealt[np.argsort(row[dealt], kind="stable")]
+        yield _Part(order[dealt], row[dealt], lengths[:, order[dealt]])
+
+
+def _to_and_fro(pairs: int, rows: int) -> Integers:
+    """The row of each pair, longest first. This is even enough where a row takes hundreds."""
+    lap, seat = np.divmod(np.arange(pairs), rows)
+    return np.where(lap % 2, rows - 1 - seat, seat)
+
+
+def _balanced(lengths: Integers, rows: int) -> Integers:
+    """The row of each pair, longest first, in laps.
+
+    A lap gives a pair to each of the emptiest rows. The row with most source to spare gets the most target.
+    """
+    sizes, skews = lengths[0] + lengths[1], lengths[0] - lengths[1]
+    row_sizes, row_skews = np.zeros((2, rows), np.int64)
+    seats, start = np.empty(len(sizes), np.int64), 0
+    while start < len(sizes):
+        emptiest = row_sizes.argsort(kind="stable")[: len(sizes) - start]
+        takers = emptiest[row_sizes[emptiest] <= row_sizes[emptiest[0]] + sizes[start] // 2]
+        takers = takers[row_skews[takers].argsort(kind="stable")]
+        pairs = start + (-skews[start : start + len(takers)]).argsort(kind="stable")
+        seats[pairs] = takers
+        row_sizes[takers] += sizes[pairs]
+        row_skews[takers] += skews[pairs]
+        start += len(takers)
+    return seats
+
+
+def _fewest_parts(lengths: Integers, budget: int) -> int:
+    return math.ceil(lengths.sum(axis=1).max() / budget)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one worker turns the pairs of an update into batches."""
+
+    config: ModelConfig
+    shapes: tuple[Shape, ...]  # Smallest first. The last holds any of the others, and the longest sentence.
+    budget: int  # About the most tokens of a micro-batch, on either side.
+    longest: int  # No sentence has more tokens, its end token included.
+    sentences: int  # The most in a batch.
+    # The kernel for variable lengths leaves tokens outside all sentences undefined. So padding forms sentences too:
+    # up to this many, each with a token or more on both sides. With masks there are none.
+    padding_sentences: int
+
+    @property
+    def varlen(self) -> bool:
+        return self.padding_sentences > 0
+
+    def batches(self, groups: Sequence[Sequence[Pair]]) -> list[FixedBatch]:
+        """As few as hold the pairs, each in the smallest shape that it fits."""
+        if not any(groups):
+            return []
+        pairs = RaggedPairs.joined(groups)
+        lengths = pairs.lengths
+        if lengths.max() > self.longest:
+            raise ValueError(f"A sentence has {lengths.max()} tokens, and this layout is for {self.longest}.")
+        for number in count(_fewest_parts(lengths, self.budget)):
+            parts = list(_deal(lengths, number, self.shapes[0].rows))
+            shapes = [shape for part in parts if (shape := self._shape_for(part))]
+            if len(shapes) == len(parts):
+                break
+        return [self._batch(pairs, part, shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    def blank(self, shape: Shape) -> FixedBatch:
+        """A batch of this shape with one short pair, for warming up."""
+        return replace(self, shapes=(shape,), budget=1).batches([[([], [])]])[0]
+
+    def _shape_for(self, part: _Part) -> Shape | None:
+        if len(part.pairs) > self.sentences:
+            return None
+        source, target = (width + self.padding_sentences for width in part.widths)
+        return next((shape for shape in self.shapes if shape.source >= source and shape.target >= target), None)
+
+    def _batch(self, pairs: RaggedPairs, part: _Part, shape: Shape) -> FixedBatch:
+        planes = np.zeros(shape.size, np.int32)
+        source = planes[: 3 * shape.rows * shape.source].reshape(3, -1)
+        target = planes[source.size :].reshape(4, -1)
+        chosen = pairs.take(part.pairs)
+
+        self._place(source, chosen.sources, part.rows, shape.source)
+        starts = self._place(target, chosen.targets, part.rows, shape.target)
+        target[3] = np.where(target[2], target[0], PADDING)
+        target[0] = np.roll(target[0], 1)
+        target[0, starts] = self.config.start_id
+
+        if self.varlen:
+            gaps = [side[2, real:] for side, real in zip((source, target), part.lengths.sum(axis=1), strict=True)]
+            pieces = math.ceil(max(map(len, gaps)) / self.longest)
+            for gap in gaps:
+                gap[:] = len(chosen) + 1 + np.arange(len(gap)) * pieces // len(gap)
+        return FixedBatch(shape, torch.from_numpy(planes), int(part.lengths[1].sum()))
+
+    def _place(self, side: Tokens, sentences: Ragged, rows: Integers, width: int) -> Integers:
+        """Writes the ids, positions and sentence numbers of one side. Returns where each sentence starts."""
+        ids, positions, numbers = side[:3]
+        lengths = sentences.lengths + 1
+        starts = lengths.cumsum() - lengths
+        starts += rows * width - starts[np.searchsorted(rows, rows)]
+        # Each sentence is followed by a stretch of padding, which is empty unless it is its row's last.
+        edges = np.stack([starts, starts + lengths], axis=1).flatten().astype(np.int32)
+        stretches = np.diff(edges, append=len(ids))
+        numbered = np.zeros_like(edges)
+        numbered[::2] = np.arange(1, len(lengths) + 1)
+        numbers[:] = np.repeat(numbered, stretches)
+        positions[:] = np.arange(len(ids), dtype=np.int32) - np.repeat(edges, stretches)
+
+        ends, words = starts + lengths - 1, numbers > 0
+        words[ends] = False
+        ids[words] = sentences.flat()
+        ids[ends] = self.config.end_id
+        return starts
+
+
+def fit_layout(config: ModelConfig, sample: Sequence[Integers], budget: int, longest: int, varlen: bool) -> Layout:
+    """For updates like those whose `lengths_of` are in the sample, and sentences of up to `longest` tokens."""
+    sample = [lengths for lengths in sample if lengths.size] or [np.ones((2, 1), np.int64)]
+    usual = np.median([lengths[1].sum() / _fewest_parts(lengths, budget) for lengths in sample])
+    row = max(longest, SHORTEST_ROW)
+    rows = 1 if varlen else max(1, int(usual) // row)
+    multiple = 64 if varlen else 8  # Rows of a product, or of a mask, that GPU kernels take at once.
+
+    parts = [part for lengths in sample for part in _deal(lengths, _fewest_parts(lengths, budget), rows)]
+    needs = np.array([part.widths for part in parts])
+    largest = np.maximum(needs.max(axis=0) * LARGEST_HEADROOM, longest)
+    padding_sentences = math.ceil((largest.max() + multiple) / (row - 1)) if varlen else 0
+
+    def rounded(widths: NDArray[np.float64]) -> Integers:
+        return np.ceil((widths + padding_sentences) / multiple).astype(np.int64) * multiple
+
+    quantiles = rounded(np.quantile(needs, QUANTILES, axis=0, method="higher") * HEADROOM)
+    options = np.array(
+        [(source, target) for source in np.unique(quantiles[:, 0]) for target in np.unique(quantiles[:, 1])]
+    )
+    widths = _least_padding(needs + padding_sentences, options, rounded(largest))
+    shapes = sorted((Shape(rows, *each.tolist()) for each in widths), key=lambda shape: shape.source + shape.target)
+    sentences = math.ceil(SENTENCE_HEADROOM * max(len(part.pairs) for part in parts))
+    return Layout(config, tuple(shapes), budget, row if varlen else longest, sentences, padding_sentences)
+
+
+def _least_padding(needs: Integers, options: Integers, largest: Integers) -> list[Integers]:
+    """Beside the largest, greedily the options [O, 2] that save the most padding on the needs [n, 2]."""
+    fits = (options[:, None] >= needs).all(axis=2)
+    costs = np.where(fits, options.sum(axis=1, keepdims=True), largest.sum())
+    chosen, paid = [largest], np.full(len(needs), largest.sum())
+    while len(chosen) < MOST_SHAPES:
+        totals = np.minimum(costs, paid).sum(axis=1)
+        best = totals.argmin()
+        if totals[best] == paid.sum():
+            break
+        chosen.append(options[best])
+        paid = np.minimum(costs[best], paid)
+    return chosen

@@ -1,0 +1,200 @@
+"""The static step against the eager one, with a tape in place of CUDA graphs."""
+
+import copy
+import random
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+import torch
+import torch.nn.attention.varlen
+from torch.testing import assert_close
+from toy_models import ARCHITECTURES, SMALL, VARIATIONS, random_model, random_pairs
+
+from benchmarks.gpu.tape import capture_on_tape
+from model.cuda import step
+from model.cuda.candidates import EAGER, Candidate, Workload
+from model.cuda.shapes import MOST_SHAPES, fit_layout, lengths_of
+from model.cuda.step import StaticUpdater
+from model.cuda.trial import Trial
+from model.learning.loss import PADDING, Objective
+from model.learning.micro_batches import padded_batches
+from model.learning.schedule import OptimizerConfig
+from model.learning.update import UpdateConfig, Updater
+
+UPDATES = [random_pairs(20 + 7 * seed, seed) for seed in range(6)]
+WORKLOAD = Workload([[pairs] for pairs in UPDATES], [lengths_of(pairs) for pairs in UPDATES], 13)
+
+
+def config_for(name="adam", **options):
+    return UpdateConfig(OptimizerConfig(name, 1e-2, 1, "linear", 10, weight_decay=0.1, clip_norm=1.0), 256, **options)
+
+
+def static_for(model, config, budget=9999, varlen=False):
+    return StaticUpdater(model, config, fit_layout(model.config, WORKLOAD.lengths, budget, 13, varlen), capture_on_tape)
+
+
+def varlen_by_definition(queries, keys, values, query_offsets, key_offsets, longest_query, longest_key, window_size):
+    """It insists on all that FlashAttention's kernel takes for granted."""
+    assert query_offsets.dtype == key_offsets.dtype == torch.int32
+    assert [query_offsets[0], query_offsets[-1], key_offsets[0], key_offsets[-1]] == [0, len(queries), 0, len(keys)]
+    results = []
+    for of_queries, of_keys in zip(pairwise(query_offsets.tolist()), pairwise(key_offsets.tolist()), strict=True):
+        q, k, v = queries[slice(*of_queries)], keys[slice(*of_keys)], values[slice(*of_keys)]
+        assert len(q) <= longest_query and len(k) <= longest_key and bool(len(q)) == bool(len(k))
+        if len(q):
+            by_head = (x.transpose(0, 1) for x in (q, k, v))
+            attended = torch.nn.functional.scaled_dot_product_attention(*by_head, is_causal=window_size == (-1, 0))
+            results.append(attended.transpose(0, 1))
+    return torch.cat(results)
+
+
+def gradients_of(model):
+    return {name: parameter.grad.clone() for name, parameter in model.named_parameters() if parameter.requires_grad}
+
+
+def assert_same_gradients(eager, static):
+    for pairs in UPDATES[::2]:
+        expected = eager.accumulate(padded_batches([pairs], eager.model.config, 9999), 1)
+        assert_close(static.accumulate(static.layout.batches([pairs]), 1), expected)
+        assert_close(gradients_of(static.model), gradients_of(eager.model), atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES + VARIATIONS)
+@pytest.mark.parametrize("budget", [9999, 100])
+def test_replayed_gradients_equal_the_eager_ones(architecture, budget):
+    model = random_model(**architecture)
+    assert_same_gradients(Updater(copy.deepcopy(model), config_for()), static_for(model, config_for(), budget))
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("budget", [9999, 100])
+def test_one_long_row_gives_the_same_gradients(architecture, budget, monkeypatch):
+    monkeypatch.setattr(torch.nn.attention.varlen, "varlen_attn", varlen_by_definition)
+    model = random_model(**architecture)
+    layout = fit_layout(model.config, WORKLOAD.lengths, budget, 13, varlen=True)
+    assert_same_gradients(Updater(copy.deepcopy(model), config_for()), StaticUpdater(model, config_for(), layout))
+
+
+@pytest.mark.parametrize("name", ["adam", "muon"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 3e-2), (torch.float16, 1e-2)])
+def test_replayed_updates_follow_a_changing_rate_and_token_count(name, dtype, tolerance):
+    model, config = random_model(norm="pre"), config_for(name, dtype=dtype)
+    eager, static = Updater(copy.deepcopy(model), config), static_for(model, config)
+    assert_close((static.model.state_dict(), static.state), (eager.model.state_dict(), eager.state), atol=0, rtol=0)
+    for number, pairs in enumerate(UPDATES * 2, 1):
+        results = []
+        for updater, batches in (
+            (eager, padded_batches([pairs], SMALL, 9999)),
+            (static, static.layout.batches([pairs])),
+        ):
+            done = updater.accumulate(batches, number)
+            results.append((done.loss / done.tokens, updater.apply(number * 1e-3, done.tokens)))
+        assert_close(*results, atol=0, rtol=tolerance)
+
+
+def test_replayed_dropout_is_a_function_of_the_step():
+    static = static_for(random_model(dropout=0.3), config_for())
+    first, second, again = (static.accumulate(static.layout.batches([UPDATES[0]]), step).loss for step in (1, 2, 1))
+    assert first == again != second
+
+
+@pytest.mark.parametrize("name", ["adam", "muon"])
+def test_a_replayed_overflow_changes_nothing(name):
+    static = static_for(random_model(), config_for(name))
+    before = copy.deepcopy((static.model.state_dict(), static.state))
+    done = static.accumulate(static.layout.batches([UPDATES[0]]), 1)
+    static.model.embedding.weight.grad[0, 0] = torch.inf
+    assert not static.apply(1e-2, done.tokens).isfinite()
+    assert_close((static.model.state_dict(), static.state), before, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("varlen", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_any_update_fits_shapes_made_for_others(varlen, seed):
+    rng = random.Random(seed)
+    longest = rng.choice([2, 12, 127, 128, 300])
+    sample = [lengths_of(random_pairs(rng.randint(1, 80), n, rng.randint(1, longest))) for n in range(9)]
+    layout = fit_layout(SMALL, sample, rng.choice([8, 200, 9999]), longest + 1, varlen)
+    assert len(layout.shapes) <= MOST_SHAPES
+    for pairs in (random_pairs(200, seed, longest), [([3] * longest, [4])] * 9, [([3], [4])] * 400, [([3], [4])]):
+        found = []
+        for batch in layout.batches([pairs]):
+            source, target, labels = batch.shape.unpack(batch.planes)
+            assert batch.shape in layout.shapes and batch.tokens == (labels != PADDING).sum()
+            for number in target.sentences[labels != PADDING].unique():
+                ours, theirs = source.sentences == number, target.sentences == number
+                assert target.ids[theirs].tolist() == [SMALL.start_id, *labels[theirs].tolist()[:-1]]
+                assert source.positions[ours].tolist() == list(range(ours.sum()))
+                found.append((source.ids[ours].tolist()[:-1], labels[theirs].tolist()[:-1]))
+            if varlen:
+                numbers = [side.sentences[0] for side in (source, target)]
+                assert numbers[0].unique_consecutive().equal(numbers[1].unique_consecutive())
+                assert all(each.bincount().max() <= layout.longest for each in numbers)
+                assert numbers[0].max() <= layout.sentences + layout.padding_sentences
+        assert sorted(found) == sorted(pairs)
+
+
+def trial(**options):
+    return Trial(replace(SMALL, dropout=0.1), config_for(**options), WORKLOAD, 9999, torch.device("cpu"))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_a_trial_passes_the_static_step_and_uses_up_no_random_numbers(dtype):
+    before = torch.get_rng_state()
+    outcome = trial(dtype=dtype).run(Candidate(static=True))
+    assert outcome.failure is None and outcome.seconds > 0
+    assert torch.get_rng_state().equal(before)
+
+
+def a_frozen_batch(patch):
+    patch.setattr(StaticUpdater, "_load", lambda self, batch: self._planes.fill_(1))
+
+
+def a_frozen_rate(patch):
+    apply = StaticUpdater.apply
+    patch.setattr(StaticUpdater, "apply", lambda self, _, tokens: apply(self, 2e-5, tokens))
+
+
+def one_wrong_gradient(patch):
+    working_copy = step.working_copy
+
+    def wrong(model, dtype):
+        working = working_copy(model, dtype)
+        working.decoder[1].cross_attention.key_value.weight.register_hook(lambda gradient: gradient * 0.7)
+        return working
+
+    patch.setattr(step, "working_copy", wrong)
+
+
+def no_capture(patch):
+    patch.setattr(step, "capture_for", lambda _: lambda _: 1 / 0)
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        (a_frozen_batch, "its loss is"),
+        (a_frozen_rate, "it moves the weights by"),
+        (one_wrong_gradient, "its gradient of decoder.1.cross_attention.key_value.weight is"),
+        (no_capture, "ZeroDivisionError"),
+    ],
+)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_trial_finds_what_is_wrong(fault, said, dtype, monkeypatch):
+    fault(monkeypatch)
+    assert trial(dtype=dtype).run(Candidate(static=True)).failure.startswith(said)
+
+
+@pytest.mark.parametrize("candidate", [EAGER, Candidate(static=True)])
+def test_a_trial_finds_a_budget_that_fits(candidate, monkeypatch):
+    loss = Objective.loss
+
+    def in_little_memory(self, states, labels):
+        if len(labels) > 150:
+            raise torch.OutOfMemoryError
+        return loss(self, states, labels)
+
+    monkeypatch.setattr(Objective, "loss", in_little_memory)
+    outcome = trial().run(candidate)
+    assert outcome.failure is None and 64 <= outcome.budget < 250
