@@ -98,7 +98,9 @@ class MlflowServer:
 class RayCluster:
     """A head and a second node, with one CPU each. `environment` lets a driver join."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, gpus: int = 0) -> None:
+        """The second node offers Ray `gpus`, whether it has them or not."""
+        self.gpus = gpus
         self.folder, self.port, self.dashboard = folder, free_port(), free_port()
         self.nodes: list[psutil.Popen] = []
         self.environment = {
@@ -135,7 +137,7 @@ class RayCluster:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def add_node(self) -> None:
-        self._add(f"--address={HEAD}:{self.port}", f"--node-ip-address={SECOND}")
+        self._add(f"--address={HEAD}:{self.port}", f"--node-ip-address={SECOND}", f"--num-gpus={self.gpus}")
 
     def kill_node(self) -> None:
         kill_tree(self.nodes.pop())

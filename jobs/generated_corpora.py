@@ -1,10 +1,10 @@
-"""Back-translation and distillation: text that a model translates through Ray Data, cached a part at a time."""
+"""Back-translation and distillation: text that a model translates on Ray, cached a part at a time."""
 
 import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property
 from itertools import chain, islice
 
@@ -36,6 +36,7 @@ class Generation:
         self, name: str, entry: GeneratedEntry, inputs: Inputs, stack: ExitStack, start_ray: Callable[[], None]
     ) -> None:
         self.name, self.entry, self.inputs, self.start_ray = name, entry, inputs, start_ray
+        self.stack = stack
         self.backwards = isinstance(entry, BackTranslation)
         self.model = stack.enter_context(open_model(entry.model))
         self.search = SearchConfig(entry.beam, sampling=Sampling(inputs.config.seed) if entry.sample else None)
@@ -89,6 +90,8 @@ class Generation:
                 source, target = (translation, row.source) if self.backwards else (row.source, translation)
                 yield row._replace(source=source, target=target)
             done += len(part)
+        if on_ray := vars(self).get("_on_ray"):  # The next corpus may need its GPUs.
+            on_ray.close()
 
     def _translate(self, rows: list[Row], done: int, progress: Progress) -> list[str]:
         search, translations = self.search, list[str]()
@@ -107,4 +110,4 @@ class Generation:
     @cached_property
     def _on_ray(self) -> RayTranslator:
         self.start_ray()
-        return RayTranslator([self.model], "torch", "auto")
+        return self.stack.enter_context(closing(RayTranslator([self.model], "torch", "auto")))

@@ -1,6 +1,8 @@
 """Looking at the nodes of the Ray cluster that we are connected to."""
 
+import logging
 import os
+from functools import cache
 from typing import Any
 
 import ray
@@ -10,9 +12,13 @@ from model.errors import UserError
 from pipeline.storage import Folder
 
 from .capacity import Node, launchable_nodes
+from .gpus import Gpus, usable_gpus
 from .ray_session import is_private
 
+log = logging.getLogger("raymt")
+
 PROBE = ".probe"
+PROBE_SECONDS = 120
 
 
 def _alive() -> list[dict[str, Any]]:
@@ -20,8 +26,39 @@ def _alive() -> list[dict[str, Any]]:
 
 
 def live_nodes() -> list[Node]:
-    offers = [node["Resources"] for node in _alive()]
-    return [Node(int(offer.get("CPU", 0)), int(offer.get("GPU", 0)), offer.get("memory", 0)) for offer in offers]
+    """With the GPUs that their PyTorch can use."""
+    nodes = []
+    for node in _alive():
+        offer = node["Resources"]
+        gpus = int(offer.get("GPU", 0))
+        if gpus and not is_private() and not _can_use_gpus(node["NodeID"], node["NodeManagerAddress"]):
+            gpus = 0
+        nodes.append(Node(int(offer.get("CPU", 0)), gpus, offer.get("memory", 0)))
+    return nodes
+
+
+@cache
+def _can_use_gpus(node_id: str, address: str) -> bool:
+    there = NodeAffinitySchedulingStrategy(node_id, soft=False)
+    probe = ray.remote(num_cpus=0, max_calls=1)(usable_gpus).options(scheduling_strategy=there)
+    try:
+        found: Gpus = ray.get(probe.remote(), timeout=PROBE_SECONDS)
+    except ray.exceptions.RayError:  # A node that is going, or slow to answer, is taken at its word.
+        return True
+    for reason in found.left_out or ([] if found.usable else ["Its GPUs are left out: PyTorch finds none."]):
+        log.warning(f"On the node {address}: {reason}")
+    return bool(found.usable)
+
+
+def keep_ray_data_off_gpu_machines() -> None:
+    """Busy Ray Data asks for ever more CPUs, and an autoscaler would start GPU machines to supply them."""
+    import ray.data
+
+    nodes = [] if is_private() else launchable_nodes()
+    if any(node.gpus for node in nodes):
+        cpus = max(1, sum(node.cpus for node in nodes if not node.gpus))
+        options = ray.data.DataContext.get_current().execution_options
+        options.resource_limits = options.resource_limits.copy(cpu=cpus)
 
 
 def possible_nodes() -> list[Node]:

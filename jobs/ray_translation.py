@@ -1,22 +1,25 @@
-"""Blocks of lines, translated by Ray Data tasks and returned in order."""
+"""Blocks of lines, translated on a cluster's GPUs, or else by Ray Data tasks, and returned in order."""
 
 import logging
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from model.inference.text_translator import TextTranslator, TranslatedLine, blocks_of, numbered_blocks
 
 from .models import Engine, load_engine, open_model
 from .ray_session import ray_session, usable_cores
 
+if TYPE_CHECKING:
+    from .gpu_pool import GpuPool
+
 log = logging.getLogger("raymt")
 
-BLOCK_LINES, BLOCKS_PER_WORKER = 500, 16
+BLOCK_LINES, GPU_BLOCK_LINES, BLOCKS_PER_WORKER = 500, 2500, 16
 
 # Given a translator, a block of lines and the number of its first line.
 TranslateBlock = Callable[[TextTranslator, list[str], int], list[TranslatedLine]]
@@ -30,10 +33,12 @@ class RayTranslator:
 
         files = [{path.name: path.read_bytes() for path in folder.glob("*.*")} for folder in folders]
         self._model = ray.put(files), engine, precision
+        self._pool: GpuPool | None = None
 
     def translate(self, lines: Iterable[str], translate: TranslateBlock, first: int = 1) -> Iterator[TranslatedLine]:
         from pipeline.ray_tasks import map_on_ray
 
+        from .gpu_pool import GpuPool
         from .nodes import possible_nodes
 
         model = self._model
@@ -43,11 +48,19 @@ class RayTranslator:
 
         nodes = possible_nodes()  # Asking for a GPU makes an autoscaler start one.
         gpus, cpus = sum(node.gpus for node in nodes), sum(node.cpus for node in nodes)
-        blocks = numbered_blocks(blocks_of(lines, BLOCK_LINES))
+        if gpus and not self._pool:
+            self._pool = GpuPool(gpus)
+        blocks = numbered_blocks(blocks_of(lines, GPU_BLOCK_LINES if gpus else BLOCK_LINES))
         while wave := list(islice(blocks, BLOCKS_PER_WORKER * (gpus or cpus or 1))):  # Bounds the driver's memory.
-            results = dict(map_on_ray(task, wave, gpus=min(gpus, 1)))
+            results = dict(self._pool.map(task, wave) if self._pool else map_on_ray(task, wave))
             for index in range(len(wave)):
                 yield from results[index]
+
+    def close(self) -> None:
+        """Gives the GPUs back."""
+        if self._pool:
+            self._pool.close()
+            self._pool = None
 
 
 def translate_on_ray(
@@ -59,7 +72,7 @@ def translate_on_ray(
         log_file = Path(tempfile.mkdtemp(prefix="raymt-log-")) / "ray.log"
         log.info(f"Starting Ray. Its own output goes to {log_file}")
         stack.enter_context(ray_session(log_file, usable_cores()))
-        yield from RayTranslator(folders, engine, precision).translate(lines, translate)
+        yield from stack.enter_context(closing(RayTranslator(folders, engine, precision))).translate(lines, translate)
 
 
 @lru_cache(maxsize=1)

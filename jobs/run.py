@@ -24,6 +24,7 @@ from .recipes.loading import SYNTHETIC
 from .recipes.schema import Recipe
 
 if TYPE_CHECKING:
+    from .scoring_device import ScoringDevice
     from .tracking.tracker import Tracker
 
 log = logging.getLogger("raymt")
@@ -58,6 +59,7 @@ class Run:
         self.recipe, self.out, self.overwrite, self.will_train = recipe, out, overwrite, will_train
         self.sibling, self.sweep = sibling, sweep
         self._ray: ExitStack | None = None
+        self._cluster_checked = False
 
     def __enter__(self) -> "Run":
         if not self.out.exists(STATE) and (theirs := sorted(set(RESULTS) & set(self.out.names()))):
@@ -188,20 +190,37 @@ class Run:
         """Only stages with work to do call this, and only once their inputs are checked."""
         if self.sibling:
             self.sibling.parent.start_ray()
+        elif not self._cluster_checked:
+            self._join_ray()
+            from .nodes import possible_nodes, require_shared
+
+            require_shared(self.out)
+            if self.will_train:  # Refuse the impossible now, not after preparing a large corpus.
+                request_for(self.recipe.train.workers, self.recipe.train.device, 1, possible_nodes(), elastic=False)
+            self._cluster_checked = True
+
+    def _join_ray(self) -> None:
+        if self.sibling:
+            self.sibling.parent._join_ray()
         elif self._ray is None:
             log.info(f"Starting Ray. Its own output goes to {self.ray_log}")
             workers, cores = self.recipe.train.workers, usable_cores()
             # One machine may run up to two workers a core, which lets a laptop rehearse a cluster's run.
             wanted = workers if isinstance(workers, int) else workers[0] if isinstance(workers, tuple) else 0
-            self._ray = ExitStack()
-            self._ray.enter_context(ray_session(self.ray_log, wanted if cores < wanted <= 2 * cores else cores))
-            from .nodes import possible_nodes, require_shared
+            stack = ExitStack()
+            stack.enter_context(ray_session(self.ray_log, wanted if cores < wanted <= 2 * cores else cores))
+            self._ray = stack
 
-            require_shared(self.out)
-            if self.will_train:  # Refuse the impossible now, not after preparing a large corpus.
-                request_for(workers, self.recipe.train.device, 1, possible_nodes(), elastic=False)
+    @cached_property
+    def scoring_device(self) -> "ScoringDevice":
+        from .scoring_device import ScoringDevice
+
+        return ScoringDevice(self._join_ray)
 
     def stop_ray(self) -> None:
+        if device := vars(self).pop("scoring_device", None):
+            device.close()
+        self._cluster_checked = False
         if stack := self._ray:
             self._ray = None
             stack.close()

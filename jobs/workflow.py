@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pipeline.shards import PreparedData
 from pipeline.storage import Folder
 
-from .ray_session import in_ray_job, usable_cores
+from .ray_session import in_ray_job, is_private, usable_cores
 from .recipes.schema import Recipe
 from .run import Run, default_out
 from .scoring import describe
@@ -20,7 +20,8 @@ from .tracking.store import database, tracking_uri, without_secrets
 
 def run_stage(stage: str, run: Run) -> None:
     if stage in ("average", "evaluate"):
-        run.stop_ray()
+        if is_private():  # It would only take the cores.
+            run.stop_ray()
         _use_all_cores()
     # Imported here, so that a mistake in the recipe is reported before torch, Ray and MLflow have loaded.
     getattr(importlib.import_module(f".stages.{stage}", __package__), f"{stage}_stage")(run)

@@ -23,9 +23,9 @@ def bucket(source_lengths: Indices, target_lengths: Indices, tokens: int, budget
     ends = np.cumsum(target_lengths[order])
     batches, start = [], 0
     while start < len(order):
-        stop = int(np.searchsorted(ends, (ends[start - 1] if start else 0) + tokens, side="right"))
+        stop = int(ends.searchsorted((ends[start - 1] if start else 0) + tokens, side="right"))
         padded = np.maximum.accumulate(longer[start:stop]) * np.arange(1, stop - start + 1)
-        stop = start + max(1, int(np.searchsorted(padded, budget, side="right")))
+        stop = start + max(1, int(padded.searchsorted(budget, side="right")))
         batches.append(order[start:stop])
         start = stop
     return batches

@@ -8,7 +8,7 @@ so what it holds does not depend on how many workers read the lanes.
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from model.learning.ragged import Ragged, RaggedPairs
 
-from .bucketing import Indices, bucket, padded_budget
+from .bucketing import bucket, padded_budget
 from .shards import PreparedData
 
 Pair = tuple[NDArray[np.int32], NDArray[np.int32]]
@@ -45,14 +45,14 @@ class Cursor(NamedTuple):
 
 
 def _ragged(column: pa.ChunkedArray) -> Ragged:
-    lists = column.combine_chunks()
+    [lists] = column.chunks
     offsets = lists.offsets.to_numpy().astype(np.int64)
     return Ragged(lists.values.to_numpy(), offsets[:-1], np.diff(offsets))
 
 
 class _Window(NamedTuple):
-    pairs: RaggedPairs
-    batches: list[Indices]
+    pairs: RaggedPairs  # Batch after batch.
+    edges: list[int]  # Batch i is the pairs from edges[i] to edges[i + 1].
 
 
 class Lane:
@@ -79,9 +79,9 @@ class Lane:
                 self._window = coming.result() if coming else self._load(epoch, number)
                 self._place = epoch, number
                 self._read_ahead(*self._after(epoch, number))
-            if (window := self._window) and batch < len(window.batches):
+            if (window := self._window) and batch + 1 < len(window.edges):
                 self.cursor = Cursor(epoch, number, batch + 1)
-                return window.pairs.take(window.batches[batch])
+                return window.pairs[window.edges[batch] : window.edges[batch + 1]]
             self.cursor = Cursor(*self._after(epoch, number))
 
     def _read_ahead(self, epoch: int, number: int) -> None:
@@ -116,9 +116,10 @@ class Lane:
         copies = np.floor(weights[corpora.indices.to_numpy()] + random.random(len(table))).astype(np.int64)
         rows = random.permutation(np.repeat(np.arange(len(table)), copies))
         tokens = config.batch_tokens
-        source_lengths, target_lengths = pairs.take(rows).lengths
+        source_lengths, target_lengths = pairs.lengths[:, rows]
         batches = bucket(source_lengths, target_lengths, tokens, padded_budget(tokens))
-        return _Window(pairs, [rows[batches[index]] for index in random.permutation(len(batches))])
+        shuffled = [rows[:0], *(rows[batches[index]] for index in random.permutation(len(batches)))]
+        return _Window(pairs.take(np.concatenate(shuffled)), list(accumulate(map(len, shuffled))))
 
     def _read(self, epoch: int, start: int, stop: int) -> pa.Table:
         """Rows `start` to `stop` of the epoch's order."""
@@ -134,7 +135,8 @@ class Lane:
         runs = [(int(shard), groups[list(run)].tolist()) for shard, run in groupby(order[low:high], shards.__getitem__)]
         with ThreadPoolExecutor(1 if self.data.folder.is_local else REMOTE_READERS) as readers:
             tables = list(readers.map(lambda run: self.data.row_groups(*run), runs))
-        return pa.concat_tables(tables).slice(start - int(starts[low]), stop - start)
+            window = pa.concat_tables(tables).slice(start - int(starts[low]), stop - start)
+            return readers.submit(window.combine_chunks).result()
 
 
 class LaneReader:

@@ -15,7 +15,16 @@ from .workload import FULL, SMALL, Figures, Sizes
 
 def run_tests(_: Sizes) -> Iterator[Figures]:
     """Without those that compile, which take minutes. The training parts hold compiled steps to the eager one."""
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=line", "-k", "not True", "tests/model/test_gpu.py"]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=line",
+        "-k",
+        "not True and not compiled",
+        "tests/model/test_gpu.py",
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     lines = done.stdout.splitlines()
     yield {"tests": [line for line in lines[:-1] if line.startswith(("FAILED", "ERROR"))] + lines[-1:]}

@@ -97,7 +97,8 @@ def batching(sizes: Sizes) -> Iterator[Figures]:
 
 def replay(_: Sizes) -> Iterator[Figures]:
     """The largest difference in loss between replayed and eager updates, while the rate and the token count change."""
-    config = replace(TOY, dropout=0.0, encoder_layers=2, decoder_layers=2)
+    # Not ReLU: at its kink, rounding can turn a unit's gradient on or off, and Adam then parts the runs by about 2e-4.
+    config = replace(TOY, activation="swish", dropout=0.0, encoder_layers=2, decoder_layers=2)
     updates = news_updates(REPLAYED_UPDATES, config, 300, lanes=2)
     gap = 0.0
     for optimizer in ("adam", "muon"):

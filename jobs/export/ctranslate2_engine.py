@@ -1,6 +1,8 @@
 """Translating with CTranslate2, from a folder that `raymt export` wrote."""
 
+import ctypes
 import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,9 +14,24 @@ from model.text.tokenizer import Tokenizer
 from ..ray_session import usable_cores
 from . import require
 
+log = logging.getLogger("raymt")
+
+CUBLAS = "libcublas.so.12"
 FORMAT_VERSION = 1
 DESCRIPTION = "raymt.json"
 COMPUTE_TYPES = {"auto": "default", "fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "int8": "int8"}
+
+
+def _device() -> str:
+    """CTranslate2's wheel loads cuBLAS 12 only at its first product, and PyTorch brings another version."""
+    if not require("ctranslate2").get_cuda_device_count():
+        return "cpu"
+    try:
+        ctypes.CDLL(CUBLAS)
+    except OSError:
+        log.warning(f"CTranslate2 runs on the CPU: for the GPU it needs {CUBLAS} on LD_LIBRARY_PATH.")
+        return "cpu"
+    return "cuda"
 
 
 class CTranslate2Translator(TextTranslator):
@@ -23,7 +40,7 @@ class CTranslate2Translator(TextTranslator):
             raise UserError(f"Unknown precision {precision!r}. Choose one of: {', '.join(COMPUTE_TYPES)}.")
         threads = threads or usable_cores()
         options = {
-            "device": "auto",
+            "device": _device(),
             "compute_type": COMPUTE_TYPES[precision],
             "inter_threads": streams_for(threads),
             "intra_threads": threads // streams_for(threads),

@@ -2,11 +2,11 @@
 
 import logging
 from collections import deque
+from functools import partial
 from itertools import chain
 
 from model import folder
 from model.errors import UserError
-from model.hardware import best_device, decoding_dtype
 from model.inference.translator import Translator
 
 from ..run import Run
@@ -36,15 +36,14 @@ def average_stage(run: Run) -> None:
     if len(steps) < settings.last:
         log.info(f"Only {len(steps)} of the last {settings.last} scheduled checkpoints exist to be averaged.")
 
-    tokenizer, device = run.data.tokenizer(), best_device()
+    tokenizer = run.data.tokenizer()
     known = {validation.step: validation for validation in validations}
 
     def merit(average: Average) -> tuple[float, float]:
         if len(average.steps) == 1:
             return known[average.steps[0]].merit
-        model = folder.build_model(plan.model, average.weights).to(device)
-        translator = Translator(model, tokenizer, run.recipe.languages, decoding_dtype("auto", device))
-        loss, bleu, _ = validate(translator, run.data.valid(), Team())
+        translator = Translator(folder.build_model(plan.model, average.weights), tokenizer, run.recipe.languages)
+        loss, bleu, _ = run.scoring_device.run(partial(validate, texts=run.data.valid(), team=Team()), translator)
         return Validation(0, bleu, loss).merit
 
     with run.timed("average"):

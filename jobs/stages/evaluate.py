@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from model import folder
@@ -34,9 +35,15 @@ def model_folder(run: Run) -> Iterator[Path]:
         yield path
 
 
+def _translate(lines: list[str], search: SearchConfig, translator: Translator) -> tuple[list[str], list[str]]:
+    """The translations, and the notices."""
+    notices: list[str] = []
+    return list(translator.stream(lines, search, notify=notices.append)), notices
+
+
 def evaluate(translator: Translator, texts: Texts, run: Run, name: str) -> tuple[Scores, list[str]]:
-    search, cuts = SearchConfig(run.recipe.search.beam, run.recipe.search.length_penalty), list[str]()
-    translations = list(translator.stream(texts.sources, search, notify=cuts.append))
+    search = SearchConfig(run.recipe.search.beam, run.recipe.search.length_penalty)
+    translations, cuts = run.scoring_device.run(partial(_translate, texts.sources, search), translator)
     if cuts:
         log.warning(f"{name}: {cuts[0]}" + f" {len(cuts) - 1:,} more such notices." * (len(cuts) > 1))
     extra = [kind for kind in KINDS if getattr(run.recipe.scores, kind)]
@@ -83,7 +90,7 @@ def _score_all(run: Run, translator: Translator) -> None:
             untouched = Translator.load(path)
         valid, *tests = (evaluate(untouched, texts, run, f"{name}, before training")[0] for name, texts in sets)
         run.add_to_report(before={"valid": valid, "test": dict(zip(run.data.manifest.tests, tests, strict=True))})
-    loss, tokens = summed_loss(translator, sets[0][1])
+    loss, tokens = run.scoring_device.run(partial(summed_loss, texts=sets[0][1]), translator)
     run.add_to_report(
         parameters=sum(parameter.numel() for parameter in translator.model.parameters()),
         valid_perplexity=math.exp(min(loss / max(tokens, 1), 50)),

@@ -118,6 +118,9 @@ def prepare_stage(run: Run) -> None:
         run.start_ray()  # Not before the corpora have been read, so that a faulty one fails at once.
         from pipeline import ray_tasks
 
+        from ..nodes import keep_ray_data_off_gpu_machines
+
+        keep_ray_data_off_gpu_machines()
         return ray_tasks.map_on_ray(function, items)
 
     with tempfile.TemporaryDirectory() as scratch, progress_bar() as bar, ExitStack() as stack:

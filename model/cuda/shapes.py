@@ -76,12 +76,14 @@ class _Part(NamedTuple):
 
 def _deal(lengths: Integers, parts: int, rows: int) -> Iterator[_Part]:
     """Over the rows of all parts, so that they fill evenly."""
-    order = np.argsort(-lengths.sum(axis=0), kind="stable")
+    order = (
+        (-lengths.sum(axis=0)).clip(min=-(2**15)).astype(np.int16).argsort(kind="stable")
+    )  # NumPy sorts 16 bits in linear time.
     seats = _to_and_fro(len(order), parts) if rows == 1 else _balanced(lengths[:, order], parts * rows)
     row, part = np.divmod(seats, parts)
     for number in range(min(parts, len(order))):
         dealt = np.flatnonzero(part == number)
-        dealt = dealt[np.argsort(row[dealt], kind="stable")]
+        dealt = dealt[row[dealt].argsort(kind="stable")]
         yield _Part(order[dealt], row[dealt], lengths[:, order[dealt]])
 
 
@@ -101,7 +103,8 @@ def _balanced(lengths: Integers, rows: int) -> Integers:
     seats, start = np.empty(len(sizes), np.int64), 0
     while start < len(sizes):
         emptiest = row_sizes.argsort(kind="stable")[: len(sizes) - start]
-        takers = emptiest[row_sizes[emptiest] <= row_sizes[emptiest[0]] + sizes[start] // 2]
+        loads = row_sizes[emptiest]
+        takers = emptiest[: loads.searchsorted(loads[0] + sizes[start] // 2, side="right")]
         takers = takers[row_skews[takers].argsort(kind="stable")]
         pairs = start + (-skews[start : start + len(takers)]).argsort(kind="stable")
         seats[pairs] = takers
@@ -166,7 +169,7 @@ class Layout:
         self._place(source, chosen.sources, part.rows, shape.source)
         starts = self._place(target, chosen.targets, part.rows, shape.target)
         target[3] = np.where(target[2], target[0], PADDING)
-        target[0] = np.roll(target[0], 1)
+        target[0, 1:] = target[0, :-1]
         target[0, starts] = self.config.start_id
 
         if self.varlen:
@@ -183,12 +186,13 @@ class Layout:
         starts = lengths.cumsum() - lengths
         starts += rows * width - starts[np.searchsorted(rows, rows)]
         # Each sentence is followed by a stretch of padding, which is empty unless it is its row's last.
-        edges = np.stack([starts, starts + lengths], axis=1).flatten().astype(np.int32)
-        stretches = np.diff(edges, append=len(ids))
-        numbered = np.zeros_like(edges)
+        edges = np.full(2 * len(lengths) + 1, len(ids), np.int32)
+        edges[:-1:2], edges[1::2] = starts, starts + lengths
+        stretches = edges[1:] - edges[:-1]
+        numbered = np.zeros(len(stretches), np.int32)
         numbered[::2] = np.arange(1, len(lengths) + 1)
-        numbers[:] = np.repeat(numbered, stretches)
-        positions[:] = np.arange(len(ids), dtype=np.int32) - np.repeat(edges, stretches)
+        numbers[:] = numbered.repeat(stretches)
+        np.subtract(np.arange(len(ids), dtype=np.int32), edges[:-1].repeat(stretches), out=positions)
 
         ends, words = starts + lengths - 1, numbers > 0
         words[ends] = False

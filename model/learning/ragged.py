@@ -35,8 +35,9 @@ class Ragged(NamedTuple):
 
     def flat(self) -> Tokens:
         """The ids of its sentences, end to end."""
-        shifts = (self.starts + self.lengths - self.lengths.cumsum()).repeat(self.lengths)
-        return self.ids.take(shifts + np.arange(len(shifts)))
+        places = (self.starts + self.lengths - self.lengths.cumsum()).repeat(self.lengths)
+        places += np.arange(len(places))
+        return self.ids.take(places, mode="clip")  # The fastest mode. No place is out of range.
 
     def sentences(self) -> list[Tokens]:
         spans = zip(self.starts.tolist(), (self.starts + self.lengths).tolist(), strict=True)

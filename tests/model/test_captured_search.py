@@ -2,9 +2,18 @@
 
 import pytest
 import torch
-from toy_models import ARCHITECTURES, VARIATIONS, assert_same_hypotheses, searches, talkative_model
+from toy_models import (
+    ARCHITECTURES,
+    VARIATIONS,
+    assert_same_hypotheses,
+    random_pairs,
+    real_logits,
+    searches,
+    talkative_model,
+)
 
 from benchmarks.gpu.tape import capture_on_tape
+from model.batch import make_batch
 from model.cuda.searcher import CapturedSearcher
 from model.inference.search import Sampling, SearchConfig
 
@@ -41,10 +50,13 @@ def test_the_searches_meet_both_early_ends_and_the_cap():
     assert {best.capped for best, *_ in found} == {True, False}
 
 
-def test_in_bf16_the_scores_are_close():
-    searcher = on_tape()
-    found, expected = searches([talkative_model()], searcher, SearchConfig(4), torch.bfloat16)
-    assert [best.score for best, *_ in found] == pytest.approx([best.score for best, *_ in expected], rel=0.1)
+def test_in_bf16_what_it_finds_has_nearly_the_score_that_it_says():
+    searcher, model, config = on_tape(), talkative_model(), SearchConfig(4)
+    found, _ = searches([model], searcher, config, torch.bfloat16)
+    for (source, _), [best] in zip(random_pairs(9), found, strict=True):
+        batch = make_batch([[(source, best.ids)]], model.config)
+        loss = torch.nn.functional.cross_entropy(real_logits(model, batch), batch.labels, reduction="sum")
+        assert best.score == pytest.approx(-loss.item() / config.penalty(len(batch.labels)), rel=0.03)
     assert not searcher.failed
 
 

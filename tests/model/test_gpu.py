@@ -1,24 +1,39 @@
 """What only a GPU runs, held equal to the CPU. Needs torch, sentencepiece, safetensors and pytest alone."""
 
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
 import torch.distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 from torch.testing import assert_close
-from toy_models import ARCHITECTURES, SMALL, random_model, random_pairs
+from toy_models import (
+    ARCHITECTURES,
+    SMALL,
+    assert_same_hypotheses,
+    random_model,
+    random_pairs,
+    searches,
+    talkative_model,
+)
 
 from model.batch import source_side
+from model.cuda.candidates import EAGER, Candidate, Workload, batcher_for, build_updater
+from model.cuda.searcher import CapturedSearcher
+from model.cuda.shapes import lengths_of
+from model.cuda.trial import Trial
+from model.cuda.varlen import has_varlen_kernel
 from model.hardware import autocast
 from model.inference.beam import beam_search
 from model.inference.cache import CachedDecoding
-from model.inference.search import SearchConfig
+from model.inference.search import Sampling, SearchConfig
 from model.learning.micro_batches import packed_batches, padded_batches
 from model.learning.schedule import OptimizerConfig
 from model.learning.update import UpdateConfig, Updater
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
+CUDA = torch.device("cuda")
 PAIRS = random_pairs(60)
 
 
@@ -114,3 +129,78 @@ def test_search_equals_the_cpus(architecture):
     expected = best("cpu", torch.float32)
     assert [found.ids for found in best("cuda", torch.float32)] == [found.ids for found in expected]
     assert [h.score for h in best("cuda", torch.bfloat16)] == pytest.approx([h.score for h in expected], rel=0.1)
+
+
+UPDATES = [[random_pairs(60 + 9 * seed, seed)] for seed in range(4)]
+WORKLOAD = Workload(UPDATES, [lengths_of(pairs) for [pairs] in UPDATES], 13)
+MASKED, VARLEN = Candidate(static=True), Candidate(static=True, varlen=True)
+
+
+def config_for(name="adam", dtype=torch.float32):
+    return UpdateConfig(OptimizerConfig(name, 1e-2, 1, "linear", 10), 400, dtype=dtype)
+
+
+def needs_kernel(candidate, dtype):
+    if candidate.varlen and not has_varlen_kernel(SMALL, CUDA, dtype):
+        pytest.skip("needs FlashAttention, and half precision")
+
+
+@pytest.mark.parametrize("name", ["adam", "muon"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("candidate", [MASKED, VARLEN, replace(VARLEN, compiled=True)], ids=str)
+def test_the_captured_step_passes_its_trial(name, dtype, candidate):
+    needs_kernel(candidate, dtype)
+    model = replace(SMALL, dropout=0.1, **ARCHITECTURES[name == "muon"])
+    assert Trial(model, config_for(name, dtype), WORKLOAD, 500, CUDA).run(candidate).failure is None
+
+
+@pytest.mark.parametrize("candidate", [MASKED, VARLEN], ids=str)
+def test_the_captured_step_learns_without_waiting_for_the_host_and_draws_masks_by_the_step(candidate):
+    needs_kernel(candidate, torch.float16)
+    model = random_model(norm="pre", dropout=0.1).cuda()
+    updater = build_updater(candidate, model, config_for("muon", torch.float16), WORKLOAD, 9999)
+    batches = batcher_for(updater)([PAIRS[:8]], 9999)
+    first, second, again = (float(updater.accumulate(batches, step).loss) for step in (1, 2, 1))
+    assert again == pytest.approx(first, rel=1e-5) != second
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        for step in range(1, 61):
+            done = updater.accumulate(batches, step)
+            updater.apply(1e-2, done.tokens)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert done.loss < first / 2
+
+
+def weights_after_updates(candidate, rank=0, workers=1):
+    updater = build_updater(candidate, random_model().cuda(), config_for("muon"), WORKLOAD, 200)
+    for step, [pairs] in enumerate(UPDATES):
+        updater.accumulate(batcher_for(updater)([pairs[rank::workers]], 200), step)
+        updater.apply(1e-3, int(lengths_of(pairs)[1].sum()))
+    return {name: weight.cpu() for name, weight in updater.model.state_dict().items() if weight.ndim == 2}
+
+
+def one_of_two_ranks(rank, store, expected):
+    """NCCL wants a card for each rank. On one card, gloo carries the same tensors."""
+    cards = torch.cuda.device_count()
+    torch.cuda.set_device(rank % cards)
+    dist.init_process_group("nccl" if cards > 1 else "gloo", store, rank=rank, world_size=2)
+    try:
+        for candidate in (EAGER, MASKED):
+            assert_close(weights_after_updates(candidate, rank, 2), expected, atol=1e-4, rtol=0)
+    finally:
+        dist.destroy_process_group()
+
+
+def test_two_ranks_of_either_step_equal_one(tmp_path):
+    torch.multiprocessing.spawn(one_of_two_ranks, (f"file://{tmp_path}/store", weights_after_updates(EAGER)), nprocs=2)
+
+
+@pytest.mark.parametrize("members", [1, 2])
+@pytest.mark.parametrize(
+    "config", [SearchConfig(1), SearchConfig(4, n_best=2, no_repeat_ngram=3), SearchConfig(sampling=Sampling(top_k=5))]
+)
+def test_the_captured_search_equals_the_cpus(members, config):
+    searcher, models = CapturedSearcher(), [talkative_model(seed) for seed in range(members)]
+    assert_same_hypotheses(*searches(models, searcher, config, device=CUDA))
+    assert not searcher.failed

@@ -1,5 +1,7 @@
 import random
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -108,3 +110,21 @@ def test_batches_of_news_are_nine_tenths_real_tokens(shared_data, tmp_path):
             lengths = np.array([(len(source) + 1, len(target) + 1) for source, target in batch])
             real, padded = real + lengths.sum(axis=0), padded + lengths.max(axis=0) * len(batch)
         assert (real / padded).min() >= 0.9
+
+
+@pytest.mark.parametrize("start", [Cursor(), Cursor(2, 1, 1)])
+def test_reading_ahead_changes_nothing_and_leaves_no_reading_to_the_caller(data, start, monkeypatch):
+    config = LaneConfig(2, 600, 1, window=100)
+    at_once = Lane(data, config, 1, start)
+    expected = [(plain(at_once.next_batch()), at_once.cursor) for _ in range(40)]
+    load, readers = Lane._load, set()
+
+    def noting_thread(self, *place):
+        readers.add(threading.current_thread())
+        return load(self, *place)
+
+    monkeypatch.setattr(Lane, "_load", noting_thread)
+    with ThreadPoolExecutor() as ahead:
+        lane = Lane(data, config, 1, start, ahead)
+        assert [(plain(lane.next_batch()), lane.cursor) for _ in range(40)] == expected
+    assert lane.cursor.epoch > start.epoch and readers and threading.current_thread() not in readers

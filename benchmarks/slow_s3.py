@@ -1,0 +1,95 @@
+"""An S3 server on loopback, behind a proxy that can delay or refuse each request."""
+
+import http.client
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import requests
+
+from .services import free_port, serving
+
+BUCKET = "runs"
+
+
+class _Forwarder(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: "Proxy"
+
+    def forward(self) -> None:
+        body = self._body()
+        self.server.requests += 1
+        time.sleep(self.server.delay)
+        if self.server.status:
+            self.send_error(self.server.status)
+            return
+        behind = http.client.HTTPConnection("127.0.0.1", self.server.behind)
+        headers = {
+            key: value for key, value in self.headers.items() if key.lower() not in ("expect", "transfer-encoding")
+        }
+        behind.request(self.command, self.path, body, headers)
+        answer = behind.getresponse()
+        content = answer.read()
+        self.send_response_only(answer.status)
+        for key, value in answer.getheaders():
+            if key.lower() not in ("content-length", "transfer-encoding", "connection"):
+                self.send_header(key, value)
+        self.send_header("Content-Length", answer.getheader("Content-Length") or str(len(content)))
+        self.end_headers()
+        self.wfile.write(content)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+
+    def _body(self) -> bytes:
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        chunks = []
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size + 2)[:-2])
+        self.rfile.readline()
+        return b"".join(chunks)
+
+    def log_message(self, format: str, *args: object) -> None:
+        pass
+
+
+class Proxy(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def __init__(self, behind: int) -> None:
+        super().__init__(("127.0.0.1", 0), _Forwarder)
+        self.behind, self.requests = behind, 0
+        self.delay = 0.0  # Seconds added to each request.
+        self.status: int | None = None  # The answer to every request, in place of the server's.
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.server_port}",
+            "AWS_ACCESS_KEY_ID": "loopback",
+            "AWS_SECRET_ACCESS_KEY": "loopback",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        """A client that goes away is no news."""
+
+
+@contextmanager
+def s3_server(folder: Path) -> Iterator[Proxy]:
+    """With the empty bucket BUCKET."""
+    port = free_port()
+    command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
+    with serving(command, f"http://127.0.0.1:{port}/moto-api/", folder / "s3.log", os.environ), Proxy(port) as proxy:
+        requests.put(f"http://127.0.0.1:{port}/{BUCKET}", timeout=60).raise_for_status()
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        try:
+            yield proxy
+        finally:
+            proxy.shutdown()
