@@ -25,7 +25,7 @@ import torch
 import torch.distributed as dist
 
 from jobs.recipes.loading import load_recipe
-from jobs.run import Run
+from jobs.runs.run import Run
 from jobs.stages.train import plan_of
 from jobs.training.checkpoints import Checkpoints
 from jobs.training.plan import Plan

@@ -21,7 +21,7 @@ from pathlib import Path
 import psutil
 import sentencepiece
 
-from jobs.ray_session import PROJECT, usable_cores
+from jobs.runtime.ray_session import PROJECT, usable_cores
 from model.text.tokenizer import normalize
 from pipeline.corpus import Corpus
 from pipeline.reading import read_rows
@@ -31,7 +31,7 @@ from pipeline.sources.downloads import Fetcher
 FIRST_UPDATE = """
 import resource, time
 from jobs.recipes.loading import load_recipe
-from jobs.run import Folder, Run
+from jobs.runs.run import Folder, Run
 from jobs.stages.train import plan_of
 from jobs.training.loop import Supervisor, train
 

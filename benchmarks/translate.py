@@ -18,8 +18,8 @@ import torch
 from jobs.export.ctranslate2_engine import CTranslate2Translator
 from jobs.export.to_ctranslate2 import export_ctranslate2
 from jobs.export.to_transformers import export_transformers
-from jobs.scoring import score
-from jobs.text_io import read_aligned
+from jobs.metrics.scoring import score
+from jobs.translating.text_io import read_aligned
 from model import Translator
 from model.cpu.allocator import keep_freed_memory
 from model.errors import UserError

@@ -10,7 +10,7 @@ from model.errors import UserError
 
 from .commands import training, using
 from .console import log, show_messages
-from .interruption import on_signals
+from .runtime.interruption import on_signals
 
 app = typer.Typer(
     help="Train Transformer translation models with Ray and MLflow.",

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from jobs.scoring import score
+from jobs.metrics.scoring import score
 
 from .contest import Contest, Racer
 from .corpus import multi30k

@@ -28,7 +28,7 @@ def _resumable(overwrite: bool) -> Iterator[None]:
 
 def _stages(stages: Sequence[str], recipe: str, overrides: list[str] | None, out: str | None, overwrite: bool) -> None:
     from ..recipes.loading import load_recipe
-    from ..workflow import run_stages
+    from ..runs.workflow import run_stages
 
     with _resumable(overwrite):
         run_stages(stages, load_recipe(recipe, overrides or []), out, overwrite)
@@ -71,8 +71,8 @@ def finetune(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a model further on your corpus, and score it before and after. Run it again to resume."""
-    from ..finetuning import finetuning_recipe
-    from ..workflow import run_stages
+    from ..runs.finetuning import finetuning_recipe
+    from ..runs.workflow import run_stages
 
     with _resumable(overwrite):
         run_stages(ALL_STAGES, finetuning_recipe(model, corpus, target, languages, overrides or []), out, overwrite)
@@ -85,7 +85,7 @@ def sweep(
     overwrite: Overwrite = False,
 ) -> None:
     """Train each variation of a recipe, and print their table. Run it again to resume."""
-    from ..sweep import run_sweep
+    from ..runs.sweep import run_sweep
 
     with _resumable(overwrite):
         run_sweep(sweep, overrides or [], out, overwrite)

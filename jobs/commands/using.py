@@ -47,8 +47,8 @@ def translate(
     """Translate text, one line out for each line in."""
     from model.inference.text_translator import TextTranslator, TranslatedLine, numbered_blocks
 
-    from ..models import load_engine
-    from ..text_io import input_blocks, write_lines
+    from ..loading.models import load_engine
+    from ..translating.text_io import input_blocks, write_lines
 
     sampling = Sampling(seed, temperature, top_k) if sample else None
     search = SearchConfig(max(beam, n_best or 1), length_penalty, n_best or 1, no_repeat_ngram, sampling)
@@ -64,7 +64,7 @@ def translate(
             yield json.dumps([each._asdict() for each in best], ensure_ascii=False) if n_best else best[0].text
 
     if ray:
-        from ..ray_translation import translate_on_ray
+        from ..translating.ray_translation import translate_on_ray
 
         results = translate_on_ray(
             (line for block in blocks for line in block), models, engine, precision, translate_block
@@ -85,8 +85,8 @@ def score(
     precision: Precision = "auto",
 ) -> None:
     """For each pair, print the target's log-probability, a tab, and its number of tokens."""
-    from ..models import load_translator
-    from ..text_io import aligned_blocks, write_lines
+    from ..loading.models import load_translator
+    from ..translating.text_io import aligned_blocks, write_lines
 
     translator = load_translator(model, precision, ensemble or [])
     scores = (each for block in aligned_blocks(source, target) for each in translator.score(*block, batch_tokens))
@@ -110,9 +110,9 @@ def evaluate(
     engine: Engine = "torch",
 ) -> None:
     """Translate a file, and score it against its reference with sacreBLEU."""
-    from .. import scoring
-    from ..models import load_engine
-    from ..text_io import read_aligned, write_lines
+    from ..loading.models import load_engine
+    from ..metrics import scoring
+    from ..translating.text_io import read_aligned, write_lines
 
     sources, references = read_aligned(source, reference)
     translator = load_engine([model, *(ensemble or [])], engine, precision)
@@ -135,9 +135,9 @@ def compare(
     """Compare two systems: BLEU and chrF with confidence intervals, a significance test, and examples."""
     from pipeline.languages import identify
 
-    from .. import comparison
-    from ..models import load_translator
-    from ..text_io import read_aligned, write_lines
+    from ..loading.models import load_translator
+    from ..metrics import comparison
+    from ..translating.text_io import read_aligned, write_lines
 
     sources, references = read_aligned(source or reference, reference)
     outputs = []
@@ -161,9 +161,9 @@ def attention(
     output: Annotated[str, typer.Option("-o", "--output", "--out", metavar="FILE")] = "attention.html",
 ) -> None:
     """Draw every layer and head of the three attentions into one HTML page."""
-    from ..attention_page import attention_page
-    from ..models import load_translator
-    from ..text_io import as_utf8, write_lines
+    from ..loading.models import load_translator
+    from ..translating.attention_page import attention_page
+    from ..translating.text_io import as_utf8, write_lines
 
     write_lines([attention_page(load_translator(model, "fp32"), as_utf8(sentence))], output)
     log.info(f"Wrote {output}")
@@ -178,7 +178,7 @@ def export(
     """Write the model for CTranslate2, or as a Marian model for transformers."""
     from ..export.to_ctranslate2 import export_ctranslate2
     from ..export.to_transformers import export_transformers
-    from ..models import open_model
+    from ..loading.models import open_model
 
     if int8 and to != "ctranslate2":
         raise UserError("--int8 needs --to ctranslate2.")

@@ -11,7 +11,7 @@ from model.inference.search import EXTRA_TOKENS, Hypothesis, SearchConfig, strea
 from model.inference.text_translator import TextTranslator
 from model.text.tokenizer import Tokenizer
 
-from ..ray_session import usable_cores
+from ..runtime.ray_session import usable_cores
 from . import require
 
 log = logging.getLogger("raymt")

@@ -10,7 +10,7 @@ from model.errors import UserError
 from model.folder import load_folder
 from model.text.segmenting import LANGUAGE_CODE
 
-from ..marian.names import layer_names
+from ..loading.marian.names import layer_names
 from . import POSITIONS, new_folder, uneven_heads
 
 MARIAN = {"norm": "post", "positions": "sinusoidal", "tied_embeddings": "all"}

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from model.errors import UserError, check_format
 
-from ..model_names import anchored_model
+from ..loading.model_names import anchored_model
 from . import schema
 from .documents import Key, parse_value, read_document
 from .schema import FORMAT_VERSION, Recipe

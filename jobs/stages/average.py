@@ -9,7 +9,7 @@ from model import folder
 from model.errors import UserError
 from model.inference.translator import Translator
 
-from ..run import Run
+from ..runs.run import Run
 from ..training.averaging import Average, growing_averages
 from ..training.checkpoints import Checkpoints
 from ..training.plan import Progress, Validation

@@ -15,12 +15,12 @@ from model.inference.translator import Translator
 from model.text.tokenizer import normalize
 from pipeline.shards import Texts
 
-from ..attention_page import attention_page
-from ..models import local_copy, weights_digest
-from ..run import ATTENTION, INITIAL, Run
-from ..scoring import Scores, score
-from ..tokenized_bleu import KINDS
+from ..loading.models import local_copy, weights_digest
+from ..metrics.scoring import Scores, score
+from ..metrics.tokenized_bleu import KINDS
+from ..runs.run import ATTENTION, INITIAL, Run
 from ..training.validation import summed_loss
+from ..translating.attention_page import attention_page
 
 log = logging.getLogger("raymt")
 

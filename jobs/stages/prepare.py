@@ -22,13 +22,13 @@ from pipeline.sources.locations import check_location
 from pipeline.synthetic.grammar import SIZES, generate
 
 from ..console import progress_bar
-from ..finetuning import initial_tokenizer
-from ..generated_corpora import Generation
 from ..recipes.corpora import corpus_of, downloads_of, named_entries
 from ..recipes.defaults import model_config
 from ..recipes.loading import SYNTHETIC
 from ..recipes.schema import CorpusEntry, GeneratedEntry, Recipe
-from ..run import Run
+from ..runs.finetuning import initial_tokenizer
+from ..runs.run import Run
+from ..translating.generated_corpora import Generation
 
 log = logging.getLogger("raymt")
 
@@ -118,7 +118,7 @@ def prepare_stage(run: Run) -> None:
         run.start_ray()  # Not before the corpora have been read, so that a faulty one fails at once.
         from pipeline import ray_tasks
 
-        from ..nodes import keep_ray_data_off_gpu_machines
+        from ..runtime.nodes import keep_ray_data_off_gpu_machines
 
         keep_ray_data_off_gpu_machines()
         return ray_tasks.map_on_ray(function, items)

@@ -5,9 +5,9 @@ import logging
 
 from model.errors import UserError
 
-from ..models import load_translator, weights_digest
+from ..loading.models import load_translator, weights_digest
 from ..recipes.schema import Section
-from ..run import RECIPE, Run
+from ..runs.run import RECIPE, Run
 from ..tracking import registry
 from ..tracking.store import mlflow_errors, without_secrets
 from ..tracking.tracker import commit

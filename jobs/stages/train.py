@@ -14,13 +14,13 @@ from model.hardware import cpu_worker_bytes
 from model.learning.schedule import OptimizerConfig
 from pipeline.lanes import LaneConfig
 
-from ..capacity import request_for
 from ..console import progress_bar
-from ..ray_session import is_private, threads_in_environment, usable_cores
 from ..recipes.corpora import named_entries
 from ..recipes.defaults import model_config
 from ..recipes.schema import Model
-from ..run import INITIAL, RECIPE, Run
+from ..runs.run import INITIAL, RECIPE, Run
+from ..runtime.capacity import request_for
+from ..runtime.ray_session import is_private, threads_in_environment, usable_cores
 from ..tracking.data_report import data_report
 from ..training.checkpoints import Checkpoints
 from ..training.display import Display
@@ -152,7 +152,7 @@ def train_stage(run: Run) -> None:
 
 def _launch(run: Run, plan: Plan) -> Progress:
     run.start_ray()
-    from ..nodes import possible_nodes
+    from ..runtime.nodes import possible_nodes
     from ..training.launch import Launch
 
     train = run.resolved.train

@@ -17,11 +17,11 @@ from ray.train.v2._internal.execution.callback import WorkerGroupCallback
 from model.errors import UserError, last_line
 from pipeline.storage import open_filesystem
 
-from ..capacity import Request
 from ..console import duration
-from ..interruption import Interrupted, on_signals
-from ..nodes import live_nodes
-from ..ray_session import is_private
+from ..runtime.capacity import Request
+from ..runtime.interruption import Interrupted, on_signals
+from ..runtime.nodes import live_nodes
+from ..runtime.ray_session import is_private
 from .mailbox import Died, Failed, start_mailbox
 from .plan import Notice, Plan, Progress, Saved, Started
 from .rendezvous import FileRendezvous

@@ -14,7 +14,7 @@ from model.learning.micro_batches import padded_batches
 from pipeline.bucketing import bucket
 from pipeline.shards import Texts
 
-from ..scoring import bleu_metric
+from ..metrics.scoring import bleu_metric
 from .team import Team
 
 

@@ -17,7 +17,7 @@ from model.errors import UserError
 from model.hardware import tune_process
 from pipeline.shards import PreparedData
 
-from ..nodes import not_shared
+from ..runtime.nodes import not_shared
 from .loop import Loop
 from .mailbox import Failed
 from .plan import Event, Notice, Plan, Progress, Started, Supervisor

@@ -12,10 +12,10 @@ import torch
 from commands import ROOT, TOY_MODEL, environment
 
 from benchmarks.services import RayCluster
-from jobs import gpus
-from jobs.capacity import Node, request_for
 from jobs.export import ctranslate2_engine
-from jobs.gpus import Gpus, runs_on, usable_gpus
+from jobs.runtime import gpus
+from jobs.runtime.capacity import Node, request_for
+from jobs.runtime.gpus import Gpus, runs_on, usable_gpus
 
 
 def test_an_apple_gpu_is_left_out(monkeypatch):
@@ -99,7 +99,9 @@ def on(cluster, folder, program, *arguments, **variables):
     return done
 
 
-BELIEVING_RAYMT = "import jobs.cli, jobs.nodes; jobs.nodes._can_use_gpus = lambda *_: True; jobs.cli.main()"
+BELIEVING_RAYMT = (
+    "import jobs.cli, jobs.runtime.nodes; jobs.runtime.nodes._can_use_gpus = lambda *_: True; jobs.cli.main()"
+)
 
 
 @pytest.mark.slow
@@ -125,7 +127,7 @@ def test_a_driver_without_a_gpu_scores_and_translates_on_the_clusters(cluster, t
 
 POOL = """
 import os, pathlib, ray
-from jobs.gpu_pool import GpuPool
+from jobs.runtime.gpu_pool import GpuPool
 ray.init(log_to_driver=False)
 died = pathlib.Path("died").absolute()
 
@@ -149,7 +151,7 @@ MOST_CPUS_ASKED_FOR = """
 import json, sys, time, ray
 from ray._private.ray_constants import AUTOSCALER_RESOURCE_REQUEST_CHANNEL
 from ray.experimental.internal_kv import _internal_kv_get
-from jobs.nodes import keep_ray_data_off_gpu_machines
+from jobs.runtime.nodes import keep_ray_data_off_gpu_machines
 from pipeline.ray_tasks import map_on_ray
 ray.init(log_to_driver=False)
 most = 0

@@ -13,7 +13,7 @@ from toy_training import Workers, final_weights
 
 from benchmarks.services import training_workers, wait_until
 from jobs.recipes.loading import load_recipe
-from jobs.run import Run
+from jobs.runs.run import Run
 from jobs.stages.train import plan_of
 from jobs.training.checkpoints import Checkpoints
 from pipeline.storage import Folder

@@ -6,11 +6,11 @@ import boto3
 import pytest
 from moto.server import ThreadedMotoServer
 
-from jobs import lock
+from jobs.runs import lock
 from model.errors import UserError
 from pipeline.storage import Folder
 
-HOLD = "import sys; from jobs.lock import *\nwith exclusive(Folder.at(sys.argv[1])): print(flush=True); input()"
+HOLD = "import sys; from jobs.runs.lock import *\nwith exclusive(Folder.at(sys.argv[1])): print(flush=True); input()"
 
 
 @pytest.fixture

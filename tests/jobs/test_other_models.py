@@ -15,7 +15,7 @@ from toy_training import final_weights, toy_plan, train_alone
 
 from jobs.recipes.defaults import CorpusSize, resolve
 from jobs.recipes.loading import load_recipe
-from jobs.run import Run
+from jobs.runs.run import Run
 from jobs.tracking.registry import version_uri
 from model import Translator
 from model.config import BASE

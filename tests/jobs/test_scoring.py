@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from jobs.scoring import describe, score
-from jobs.tokenized_bleu import tokenizer_for
+from jobs.metrics.scoring import describe, score
+from jobs.metrics.tokenized_bleu import tokenizer_for
 
 
 def test_scores_equal_the_sacrebleu_commands(tmp_path):

@@ -8,7 +8,7 @@ from small_corpora import grammar_pairs, write_corpus
 from jobs.recipes.defaults import CorpusSize, model_config, resolve
 from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.variations import SWEEPS, load_sweep
-from jobs.run import Run
+from jobs.runs.run import Run
 from model.errors import UserError
 from pipeline.storage import Folder
 

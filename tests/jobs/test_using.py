@@ -12,12 +12,12 @@ from torch.testing import assert_close
 from toy_training import final_weights, toy_plan, train_alone
 
 from benchmarks.peer_decoders import ctranslate2_decoder, transformers_decoder
-from jobs.attention_page import attention_page
-from jobs.comparison import compare
 from jobs.export.to_ctranslate2 import export_ctranslate2
 from jobs.export.to_transformers import export_transformers
-from jobs.models import load_engine
-from jobs.scoring import score
+from jobs.loading.models import load_engine
+from jobs.metrics.comparison import compare
+from jobs.metrics.scoring import score
+from jobs.translating.attention_page import attention_page
 from model import Translator
 from model.batch import make_batch
 from model.errors import UserError

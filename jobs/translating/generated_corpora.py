@@ -19,9 +19,9 @@ from pipeline.prepare import Inputs, Progress
 from pipeline.sources.downloads import cache_folder
 from pipeline.storage import Folder
 
-from .models import lineage, load_translator, open_model
+from ..loading.models import lineage, load_translator, open_model
+from ..recipes.schema import BackTranslation, GeneratedEntry
 from .ray_translation import RayTranslator
-from .recipes.schema import BackTranslation, GeneratedEntry
 
 log = logging.getLogger("raymt")
 

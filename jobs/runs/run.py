@@ -16,16 +16,16 @@ from model.errors import UserError, check_format
 from pipeline.shards import MANIFEST, PreparedData
 from pipeline.storage import Folder, StorageError
 
-from .capacity import request_for
+from ..recipes.defaults import CorpusSize, resolve
+from ..recipes.loading import SYNTHETIC
+from ..recipes.schema import Recipe
+from ..runtime.capacity import request_for
+from ..runtime.ray_session import ray_session, usable_cores
 from .lock import exclusive
-from .ray_session import ray_session, usable_cores
-from .recipes.defaults import CorpusSize, resolve
-from .recipes.loading import SYNTHETIC
-from .recipes.schema import Recipe
 
 if TYPE_CHECKING:
-    from .scoring_device import ScoringDevice
-    from .tracking.tracker import Tracker
+    from ..runtime.scoring_device import ScoringDevice
+    from ..tracking.tracker import Tracker
 
 log = logging.getLogger("raymt")
 
@@ -173,7 +173,7 @@ class Run:
 
     @cached_property
     def tracker(self) -> "Tracker":
-        from .tracking.tracker import Tracker
+        from ..tracking.tracker import Tracker
 
         tags = {"raymt.out": str(self.out), **({"raymt.data": "synthetic"} if self.score_label else {})}
         if self.sibling:
@@ -192,7 +192,7 @@ class Run:
             self.sibling.parent.start_ray()
         elif not self._cluster_checked:
             self._join_ray()
-            from .nodes import possible_nodes, require_shared
+            from ..runtime.nodes import possible_nodes, require_shared
 
             require_shared(self.out)
             if self.will_train:  # Refuse the impossible now, not after preparing a large corpus.
@@ -213,7 +213,7 @@ class Run:
 
     @cached_property
     def scoring_device(self) -> "ScoringDevice":
-        from .scoring_device import ScoringDevice
+        from ..runtime.scoring_device import ScoringDevice
 
         return ScoringDevice(self._join_ray)
 

@@ -9,13 +9,13 @@ from model.errors import UserError
 from model.text.tokenizer import Tokenizer
 from pipeline.formats.languages import surely_differ
 
-from .model_names import anchored_model
-from .models import lineage, load_translator, open_model, weights_digest
-from .recipes.defaults import inherited_model
-from .recipes.loading import Draft, name_from
-from .recipes.schema import Recipe
+from ..loading.model_names import anchored_model
+from ..loading.models import lineage, load_translator, open_model, weights_digest
+from ..recipes.defaults import inherited_model
+from ..recipes.loading import Draft, name_from
+from ..recipes.schema import Recipe
+from ..tracking.store import without_secrets
 from .run import INITIAL, Run
-from .tracking.store import without_secrets
 
 log = logging.getLogger("raymt")
 
@@ -25,7 +25,7 @@ TEST_PAIRS = 1000
 def finetuning_recipe(
     model: str, corpus: str, target: str | None, languages: tuple[str, str] | None, overrides: Sequence[str]
 ) -> Recipe:
-    from .marian.importing import UNKNOWN_LANGUAGE
+    from ..loading.marian.importing import UNKNOWN_LANGUAGE
 
     if languages is None:
         languages = load_translator(anchored_model(model, Path.cwd())).languages

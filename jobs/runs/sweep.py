@@ -7,10 +7,10 @@ from typing import Any
 from model.errors import UserError
 from pipeline.storage import Folder
 
-from .recipes.variations import load_sweep
+from ..recipes.variations import load_sweep
+from ..stages.prepare import check_inputs
+from ..translating.text_io import write_lines
 from .run import VARIATIONS, Run, Sibling, default_out
-from .stages.prepare import check_inputs
-from .text_io import write_lines
 from .workflow import run_stage
 
 log = logging.getLogger("raymt")

@@ -12,10 +12,10 @@ from model.errors import UserError
 from model.inference.text_translator import TextTranslator
 from pipeline.storage import Folder
 
-from .export.ctranslate2_engine import DESCRIPTION, CTranslate2Translator
+from ..export.ctranslate2_engine import DESCRIPTION, CTranslate2Translator
+from ..tracking.store import without_secrets
 from .marian import is_foreign
 from .model_names import HUB, REGISTRY
-from .tracking.store import without_secrets
 
 if TYPE_CHECKING:
     from model import Translator
@@ -45,7 +45,7 @@ def open_model(location: str) -> Iterator[Path]:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if location.startswith(REGISTRY):
-            from .tracking.registry import download
+            from ..tracking.registry import download
 
             path = download(location, scratch)
         elif location.startswith(HUB):
@@ -99,7 +99,7 @@ def load_engine(locations: Sequence[str], engine: Engine, precision: str, thread
     with open_model(locations[0]) as path, tempfile.TemporaryDirectory() as scratch:
         if (path / DESCRIPTION).exists():
             return CTranslate2Translator(path, precision, threads)
-        from .export.to_ctranslate2 import export_ctranslate2
+        from ..export.to_ctranslate2 import export_ctranslate2
 
         export_ctranslate2(path, Path(scratch) / "export", int8=precision == "int8")
         return CTranslate2Translator(Path(scratch) / "export", precision, threads)

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from pipeline.shards import PreparedData
 from pipeline.storage import Folder
 
-from .ray_session import in_ray_job, is_private, usable_cores
-from .recipes.schema import Recipe
+from ..metrics.scoring import describe
+from ..recipes.schema import Recipe
+from ..runtime.ray_session import in_ray_job, is_private, usable_cores
+from ..stages.prepare import check_inputs
+from ..tracking.store import database, tracking_uri, without_secrets
+from ..translating.text_io import write_lines
 from .run import Run, default_out
-from .scoring import describe
-from .stages.prepare import check_inputs
-from .text_io import write_lines
-from .tracking.store import database, tracking_uri, without_secrets
 
 
 def run_stage(stage: str, run: Run) -> None:
@@ -24,7 +24,7 @@ def run_stage(stage: str, run: Run) -> None:
             run.stop_ray()
         _use_all_cores()
     # Imported here, so that a mistake in the recipe is reported before torch, Ray and MLflow have loaded.
-    getattr(importlib.import_module(f".stages.{stage}", __package__), f"{stage}_stage")(run)
+    getattr(importlib.import_module(f"..stages.{stage}", __package__), f"{stage}_stage")(run)
 
 
 def run_stages(stages: Sequence[str], recipe: Recipe, out: str | None, overwrite: bool) -> None:
@@ -37,7 +37,7 @@ def run_stages(stages: Sequence[str], recipe: Recipe, out: str | None, overwrite
         for stage in stages:
             run_stage(stage, run)
         if stages[-1] == "prepare":
-            from .stages.train import report_data
+            from ..stages.train import report_data
 
             report_data(run)
     if "register" in stages:

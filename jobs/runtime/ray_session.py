@@ -22,7 +22,7 @@ from .interruption import on_signals
 
 log = logging.getLogger("raymt")
 
-PROJECT = Path(__file__).resolve().parents[1]
+PROJECT = Path(__file__).resolve().parents[2]
 OBJECT_STORE_BYTES = 200 * 2**20  # Only descriptors travel through it.
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
 LOOPBACK = {

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from model.inference.text_translator import TextTranslator, TranslatedLine, blocks_of, numbered_blocks
 
-from .models import Engine, load_engine, open_model
-from .ray_session import ray_session, usable_cores
+from ..loading.models import Engine, load_engine, open_model
+from ..runtime.ray_session import ray_session, usable_cores
 
 if TYPE_CHECKING:
-    from .gpu_pool import GpuPool
+    from ..runtime.gpu_pool import GpuPool
 
 log = logging.getLogger("raymt")
 
@@ -38,8 +38,8 @@ class RayTranslator:
     def translate(self, lines: Iterable[str], translate: TranslateBlock, first: int = 1) -> Iterator[TranslatedLine]:
         from pipeline.ray_tasks import map_on_ray
 
-        from .gpu_pool import GpuPool
-        from .nodes import possible_nodes
+        from ..runtime.gpu_pool import GpuPool
+        from ..runtime.nodes import possible_nodes
 
         model = self._model
 

@@ -1,0 +1,1 @@
+"""Ray and the machines: the session, nodes, GPUs and signals."""

@@ -1,0 +1,1 @@
+"""Translating files and corpora with a trained model."""
