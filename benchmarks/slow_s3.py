@@ -2,6 +2,7 @@
 
 import http.client
 import os
+import socket
 import sys
 import threading
 import time
@@ -9,12 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Literal
 
 import requests
 
 from .services import free_port, serving
 
 BUCKET = "runs"
+
+Fault = Literal["503", "refused"]
 
 
 class _Forwarder(BaseHTTPRequestHandler):
@@ -26,8 +30,10 @@ class _Forwarder(BaseHTTPRequestHandler):
         body = self._body()
         self.server.requests += 1
         time.sleep(self.server.delay)
-        if self.server.status:
-            self.send_error(self.server.status)
+        if self.server.fault:
+            self.close_connection = True
+            if self.server.fault == "503":
+                self.send_error(503)
             return
         behind = http.client.HTTPConnection("127.0.0.1", self.server.behind)
         headers = {
@@ -66,7 +72,26 @@ class Proxy(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Forwarder)
         self.behind, self.requests = behind, 0
         self.delay = 0.0  # Seconds added to each request.
-        self.status: int | None = None  # The answer to every request, in place of the server's.
+        self.fault: Fault | None = None
+        self._switching = threading.Lock()
+
+    def start(self) -> None:
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def fail(self, fault: Fault) -> None:
+        """Answers 503; or refuses new connections, and drops those that are open."""
+        with self._switching:
+            if fault == "refused" and self.fault != "refused":
+                self.shutdown()
+                self.socket.close()
+            self.fault = fault
+
+    def recover(self) -> None:
+        with self._switching:
+            if self.fault == "refused":
+                self.socket = socket.create_server(("127.0.0.1", self.server_port), backlog=self.request_queue_size)
+                self.start()
+            self.fault = None
 
     @property
     def environment(self) -> dict[str, str]:
@@ -88,8 +113,9 @@ def s3_server(folder: Path) -> Iterator[Proxy]:
     command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
     with serving(command, f"http://127.0.0.1:{port}/moto-api/", folder / "s3.log", os.environ), Proxy(port) as proxy:
         requests.put(f"http://127.0.0.1:{port}/{BUCKET}", timeout=60).raise_for_status()
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        proxy.start()
         try:
             yield proxy
         finally:
+            proxy.recover()
             proxy.shutdown()

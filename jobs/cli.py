@@ -1,12 +1,15 @@
 """The `raymt` command."""
 
+import errno
 import os
 import signal
 import sys
+import traceback
+from typing import Annotated
 
 import typer
 
-from model.errors import UserError
+from model.errors import UserError, describe_error
 
 from .commands import training, using
 from .console import log, show_messages
@@ -28,17 +31,39 @@ for command in (
     app.command()(command)
 
 
+@app.callback()
+def _options(
+    debug: Annotated[
+        bool, typer.Option("--debug", help="After an error, show its traceback. It can stand anywhere.")
+    ] = False,
+) -> None:
+    """`main` has taken this option out already. It is declared for --help."""
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, UserError):
+        return " ".join(str(error).splitlines())
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"{error.strerror} ({error.filename or 'output'}). Free some space, then run again."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}{f' ({error.filename})' if error.filename else ''}. --debug shows where."
+    return f"raymt did not foresee this: {describe_error(error).rstrip('.')}. --debug shows the traceback."
+
+
 def main() -> None:
     show_messages()
+    arguments = sys.argv[1:]
+    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    if debug := "--debug" in options:
+        arguments.remove("--debug")
     try:
         with on_signals():
-            app(prog_name="raymt")
-    except UserError as error:
-        log.info(f"Error: {' '.join(str(error).splitlines())}")
-        sys.exit(1)
+            app(arguments, prog_name="raymt")
     except BrokenPipeError:  # As with `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         sys.exit(128 + signal.SIGPIPE)
-    except OSError as error:
-        log.info(f"Error: {error.strerror or error} ({error.filename or 'output'}). Check the disk, then run again.")
+    except Exception as error:
+        if debug:
+            log.info(traceback.format_exc())
+        log.info(f"Error: {_explain(error)}")
         sys.exit(1)

@@ -11,6 +11,8 @@ from functools import cache
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from pipeline.addresses import without_secrets
+
 log = logging.getLogger("raymt")
 
 LINE_SECONDS = 15
@@ -29,7 +31,7 @@ class _Handler(logging.Handler):
         self.last_warnings: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        text, warning = record.getMessage(), record.levelno >= logging.WARNING
+        text, warning = without_secrets(record.getMessage()), record.levelno >= logging.WARNING
         if warning and text in self.last_warnings:  # A file may be opened twice; say it once.
             return
         if warning:

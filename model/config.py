@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from . import limits
 from .errors import UserError
 
 Norm = Literal["post", "pre"]
@@ -40,6 +41,14 @@ class ModelConfig:
     output_bias: bool = False  # Marian models add a fixed bias to the logits.
 
     def __post_init__(self) -> None:
+        for key, most in limits.DIMENSIONS.items():
+            if (value := getattr(self, key)) is not None and not (isinstance(value, int) and 1 <= value <= most):
+                raise UserError(f"The model's {key} must be a whole number from 1 to {most:,}, not {value!r:.40}.")
+        if self.matrix_weights > limits.PARAMETERS:
+            raise UserError(
+                f"The model would have {self.matrix_weights:,} parameters, and the limit is {limits.PARAMETERS:,}."
+                " Lower model.d_model, model.d_ff or the layers."
+            )
         if self.d_model % self.heads and not (self.d_k and self.d_v):
             raise UserError(
                 f"model.d_model ({self.d_model}) must split into model.heads ({self.heads}) equal parts."
@@ -53,6 +62,13 @@ class ModelConfig:
             raise UserError(f"With {self.positions} positions, {needed[0]} ({needed[1]}) must be even. Change it.")
         if self.source_vocab_size and self.tied_embeddings == "all":
             raise UserError(TWO_VOCABULARIES)
+
+    @property
+    def matrix_weights(self) -> int:
+        """Nearly all its parameters: those of the layers' matrices and of one embedding."""
+        attentions = (self.encoder_layers + 2 * self.decoder_layers) * self.heads * (self.key_width + self.value_width)
+        feed_forwards = (self.encoder_layers + self.decoder_layers) * self.d_ff
+        return self.d_model * (2 * attentions + 2 * feed_forwards + self.vocab_size)
 
     @property
     def key_width(self) -> int:

@@ -8,6 +8,10 @@ class UserError(Exception):
     """Something that the user can put right. The message names the place and the cure."""
 
 
+class NewerFormat(UserError):
+    """A later release wrote this. It is not damaged, and must not be made again."""
+
+
 def last_line(error: BaseException) -> str:
     """The cause, where a library's message is a whole remote traceback."""
     return (str(error).strip().splitlines() or [repr(error)])[-1][:300]
@@ -20,8 +24,8 @@ def describe_error(error: BaseException) -> str:
 
 def check_format(stored: Mapping[str, Any], known: int, where: object) -> None:
     """Refuse a stored document that a later release wrote."""
-    version = stored.get("format_version")
+    version = stored.get("format_version") if isinstance(stored, Mapping) else None
     if not isinstance(version, int):
         raise UserError(f"{where} has no format_version, so raymt did not write it. Check the path.")
     if version > known:
-        raise UserError(f"{where} has format_version {version}, and this raymt reads up to {known}. Upgrade raymt.")
+        raise NewerFormat(f"{where} has format_version {version}, and this raymt reads up to {known}. Upgrade raymt.")

@@ -1,5 +1,6 @@
 """The model folder: config.json, model.safetensors and tokenizer.model."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -7,10 +8,11 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 
 from .config import ModelConfig
-from .errors import UserError, check_format
+from .errors import NewerFormat, UserError, check_format
 from .text.tokenizer import SOURCE_TOKENIZER, TOKENIZER, Tokenizer
 from .transformer import Transformer
 
@@ -18,14 +20,43 @@ FORMAT_VERSION = 1
 WEIGHTS, CONFIG = "model.safetensors", "config.json"
 
 
+class DamagedModel(UserError):
+    """A model folder does not hold what was written. `fault` says how, without the cure."""
+
+    def __init__(self, fault: str) -> None:
+        super().__init__(fault)
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return f"{self.fault}. Copy the folder again; or, in a run, `raymt average` makes it from the checkpoints."
+
+
+def _checksum(weights: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(weights):
+        digest.update(weights[name].detach().cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+def _tokenizer_checksums(tokenizer: Tokenizer) -> dict[str, str]:
+    return {name: hashlib.sha256(content).hexdigest() for name, content in tokenizer.files.items()}
+
+
 def folder_files(
-    config: ModelConfig, weights: Mapping[str, Tensor], tokenizer: Tokenizer, notes: Mapping[str, object]
+    config: ModelConfig,
+    weights: Mapping[str, Tensor],
+    tokenizer: Tokenizer,
+    notes: Mapping[str, object],
+    checksum: bool = True,
 ) -> dict[str, bytes]:
-    """The folder's files in the order to write them: config.json, which marks it complete, comes last."""
+    """The folder's files in the order to write them: config.json, which marks it complete, comes last.
+
+    The weights' `checksum` is in their own file's header, so whoever saves other weights there is not contradicted.
+    """
     description = {"format_version": FORMAT_VERSION, "model": asdict(config), **notes}
-    description["tokenizers"] = list(tokenizer.files)
+    description |= {"tokenizers": list(tokenizer.files), "sha256": _tokenizer_checksums(tokenizer)}
     return {
-        WEIGHTS: safetensors.torch.save(dict(weights)),
+        WEIGHTS: safetensors.torch.save(dict(weights), {"sha256": _checksum(weights)} if checksum else None),
         **tokenizer.files,
         CONFIG: (json.dumps(description, indent=1) + "\n").encode(),
     }
@@ -46,11 +77,38 @@ def load_folder(folder: Path) -> tuple[Transformer, Tokenizer, tuple[str, str]]:
     try:
         description = json.loads((folder / CONFIG).read_bytes())
         check_format(description, FORMAT_VERSION, folder / CONFIG)
-        model = build_model(ModelConfig(**description["model"]), safetensors.torch.load_file(folder / WEIGHTS))
+        config = ModelConfig(**description["model"])
+        model = build_model(config, _read_weights(folder / WEIGHTS, config))
         source, target = description["languages"]
-    except (ValueError, KeyError, TypeError, AttributeError, RuntimeError, safetensors.SafetensorError) as error:
-        reason = str(error).partition("\n")[0]
-        raise UserError(f"The model in {folder} is damaged ({reason}). Copy the folder again.") from error
-    if SOURCE_TOKENIZER in description.get("tokenizers", []) and not (folder / SOURCE_TOKENIZER).is_file():
-        raise UserError(f"The model in {folder} has lost its {SOURCE_TOKENIZER}. Copy the folder again.")
-    return model, Tokenizer.load(folder), (source, target)
+        if SOURCE_TOKENIZER in description.get("tokenizers", []) and not (folder / SOURCE_TOKENIZER).is_file():
+            raise DamagedModel(f"The model in {folder} has lost its {SOURCE_TOKENIZER}")
+        tokenizer = Tokenizer.load(folder)
+        _check_tokenizer(tokenizer, config, description.get("sha256", {}))
+    except (NewerFormat, DamagedModel):
+        raise
+    except (UserError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise DamagedModel(f"The model in {folder} is damaged ({reason})") from error
+    return model, tokenizer, (source, target)
+
+
+def _read_weights(path: Path, config: ModelConfig) -> dict[str, Tensor]:
+    with safetensors.safe_open(path, "pt") as file:
+        expected = (file.metadata() or {}).get("sha256")
+    weights = safetensors.torch.load_file(path)
+    if expected and expected != _checksum(weights):
+        raise ValueError(f"{WEIGHTS} does not match its checksum")
+    if sum(tensor.numel() for tensor in weights.values()) < config.matrix_weights:  # Before that much is allocated.
+        raise ValueError(f"{CONFIG} describes a larger model than {WEIGHTS} holds")
+    return weights
+
+
+def _check_tokenizer(tokenizer: Tokenizer, config: ModelConfig, expected: Mapping[str, str]) -> None:
+    for name, checksum in _tokenizer_checksums(tokenizer).items():
+        if expected.get(name, checksum) != checksum:
+            raise ValueError(f"{name} does not match its checksum")
+    rows = config.source_vocab_size or config.vocab_size
+    if tokenizer.vocab_size != config.vocab_size or tokenizer.source.vocab_size > rows:
+        raise ValueError(f"{TOKENIZER} has {tokenizer.vocab_size:,} pieces, so it is another model's")
+    if not 0 <= config.start_id < config.vocab_size or not 0 <= config.end_id < config.vocab_size:
+        raise ValueError(f"{CONFIG} names a start or end token outside the vocabulary")

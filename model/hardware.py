@@ -26,7 +26,8 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
         return DTYPES[precision]
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    has_bf16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # Private, so it may go.
+    return torch.bfloat16 if has_bf16() else torch.float32
 
 
 def common_dtype(preferred: Iterable[torch.dtype]) -> torch.dtype:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from model.learning.ragged import Ragged, RaggedPairs
 
-from .bucketing import bucket, padded_budget
+from .bucketing import Indices, bucket, padded_budget
 from .shards import PreparedData
 
 Pair = tuple[NDArray[np.int32], NDArray[np.int32]]
@@ -32,6 +32,7 @@ class LaneConfig:
     seed: int
     weights: Mapping[str, float] = field(default_factory=dict)  # How often, on average, an epoch shows a corpus.
     window: int = 65_536  # Pairs that a lane holds in memory.
+    spread_copies: bool = True  # False is for runs that began before a pair's copies were kept apart.
 
     @property
     def batch_tokens(self) -> int:
@@ -53,6 +54,15 @@ def _ragged(column: pa.ChunkedArray) -> Ragged:
 class _Window(NamedTuple):
     pairs: RaggedPairs  # Batch after batch.
     edges: list[int]  # Batch i is the pairs from edges[i] to edges[i + 1].
+
+
+def _rounds(copies: Indices, spread: bool, random: np.random.Generator) -> list[Indices]:
+    """The rows, each as often as its `copies`, in rounds that are bucketed apart. Equal lengths would sort together."""
+    rows, rounds = np.repeat(np.arange(len(copies)), copies), copies.max()
+    if rounds <= 1 or not spread:
+        return [rows]
+    round_of = (np.arange(len(rows)) + random.integers(rounds, size=len(copies))[rows]) % rounds
+    return [rows[round_of == number] for number in range(rounds)]
 
 
 class Lane:
@@ -114,11 +124,13 @@ class Lane:
         corpora = table["corpus"].combine_chunks().dictionary_encode()
         weights = np.array([config.weights.get(name, 1.0) for name in corpora.dictionary.to_pylist()])
         copies = np.floor(weights[corpora.indices.to_numpy()] + random.random(len(table))).astype(np.int64)
-        rows = random.permutation(np.repeat(np.arange(len(table)), copies))
-        tokens = config.batch_tokens
-        source_lengths, target_lengths = pairs.lengths[:, rows]
-        batches = bucket(source_lengths, target_lengths, tokens, padded_budget(tokens))
-        shuffled = [rows[:0], *(rows[batches[index]] for index in random.permutation(len(batches)))]
+        lengths, tokens, batches = pairs.lengths, config.batch_tokens, list[Indices]()
+        for rows in _rounds(copies, config.spread_copies, random):
+            rows = random.permutation(rows)
+            batches += [
+                rows[batch] for batch in bucket(lengths[0, rows], lengths[1, rows], tokens, padded_budget(tokens))
+            ]
+        shuffled = [copies[:0], *(batches[index] for index in random.permutation(len(batches)))]
         return _Window(pairs.take(np.concatenate(shuffled)), list(accumulate(map(len, shuffled))))
 
     def _read(self, epoch: int, start: int, stop: int) -> pa.Table:

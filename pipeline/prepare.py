@@ -6,7 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,7 +19,8 @@ from . import held_out, reading
 from .chunks import Chunk, CleanedChunk, clean_chunk, cut_chunks, serialize
 from .cleaning import Drops
 from .corpus import Corpus, Generated, Row
-from .settings import PrepareConfig
+from .fingerprints import significant
+from .settings import RELEASED_SETTINGS, PrepareConfig
 from .sharding import SHARD_ROWS, HeldOutKeys, Shard, WrittenShard, vocabulary_from, write_shard
 from .shards import MANIFEST, ROW_GROUP, VALID, Manifest, PreparedData, Texts, test_set_name, write_table
 from .sources.downloads import Fetcher
@@ -53,7 +54,7 @@ class Inputs:
             return reading.fingerprint(corpus, self.config.languages, self.fetcher)
 
         described = {
-            "config": asdict(self.config),
+            "config": significant(self.config, RELEASED_SETTINGS),
             "train": [(corpus.name, of(corpus)) for corpus in self.train],
             "valid": self.valid and of(self.valid),
             "tests": {name: of(corpus) for name, corpus in self.tests.items()},
@@ -82,7 +83,7 @@ def prepare(inputs: Inputs, out: Folder, mapper: Mapper, progress: Progress = la
         data.commit()
     except BaseException:
         with suppress(StorageError):
-            out.delete("")
+            replace(out, patient=False).delete("")
         raise
     return data
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 
 from model.errors import UserError
+from pipeline.addresses import public
 from pipeline.corpus import Corpus, Download, Row
 from pipeline.formats import aligned, json_records, parquet, sgml, tables, tmx, wmt_xml, xliff
 from pipeline.formats.decoding import check_encoding
@@ -69,7 +70,7 @@ def read_lines(location: str) -> Iterator[str]:
     """The lines of one plain or compressed file, or the segments of an SGML one. Blank ones are kept."""
     file, *others = find_files(location, Fetcher({}))
     if others:
-        raise UserError(f"{location} holds {len(others) + 1} files. Name one, such as {file}.")
+        raise UserError(f"{public(location)} holds {len(others) + 1} files. Name one, such as {file}.")
     for number, line in enumerate(_SIDE_READERS[side_format(file)](file, None), 1):
         if isinstance(line, TooLong):
             raise UserError(f"{file}, line {number}: longer than {MAX_LINE_BYTES:,} bytes. Split it into sentences.")
@@ -102,9 +103,9 @@ def _parts(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> list
     if (corpus.format or "").lower() in _PAIR_READERS:
         parts: list[Part] = [(file,) for file in files]
     else:
-        parts = pair_up(files, corpus.path, languages)
+        parts = pair_up(files, public(corpus.path), languages)
     if not is_pattern(corpus.path):
-        check_one_split(parts, corpus.path)
+        check_one_split(parts, public(corpus.path))
     return parts
 
 

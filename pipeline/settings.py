@@ -23,3 +23,9 @@ class PrepareConfig:
     seed: int = 1
     test_pairs: int = 0
     shared_vocab: bool = True
+
+
+RELEASED_SETTINGS = (
+    *("languages", "vocab_size", "vocab_type", "vocab_sample", "max_length", "max_ratio", "drop_copies"),
+    *("check_language", "valid_pairs", "seed", "test_pairs", "shared_vocab"),
+)

@@ -63,8 +63,7 @@ def _gather(shard: Shard, work: Folder, held_out: HeldOutKeys, drops: Drops) -> 
 
     def read(chunk: int) -> pa.Table:
         start, end = shard.spans[chunk].tolist()
-        with work.open(f"clean-{chunk}") as file:
-            return deserialize(file.read_at(end - start, start))
+        return deserialize(work.read_with(f"clean-{chunk}", lambda file: file.read_at(end - start, start)))
 
     with ThreadPoolExecutor(READ_THREADS) as pool:
         table = pa.concat_tables(pool.map(read, range(len(shard.spans)))).combine_chunks()

@@ -1,6 +1,7 @@
 """Prepared data as it is stored: Parquet shards, the tokenizer, held-out text, and the manifest that commits them."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
@@ -10,11 +11,12 @@ import pyarrow.parquet as pq
 from model.errors import check_format
 from model.text.tokenizer import Tokenizer
 
-from .storage import Folder
+from .storage import Folder, Outage, StorageError
 
 FORMAT_VERSION = 1
 MANIFEST, VALID = "manifest.json", "valid/00000.parquet"
 ROW_GROUP = 2048
+CHECKERS = 8
 IDS = pa.list_(pa.int32())  # Without start or end token.
 
 
@@ -70,7 +72,10 @@ class PreparedData:
             return None
         stored = folder.read_json(MANIFEST)
         check_format(stored, FORMAT_VERSION, folder / MANIFEST)
-        return cls(folder, Manifest(**stored))
+        try:
+            return cls(folder, Manifest(**stored))
+        except TypeError as error:
+            raise StorageError(f"{folder / MANIFEST} is damaged. `raymt prepare` makes it again.") from error
 
     def commit(self) -> None:
         self.folder.write_json(MANIFEST, asdict(self.manifest))
@@ -87,14 +92,35 @@ class PreparedData:
     def row_groups(self, shard: int, groups: Sequence[int]) -> pa.Table:
         return self._read(shard_name(shard), groups)
 
+    def damage(self) -> str | None:
+        """Reads every table, whose pages carry checksums, and says what is wrong with the first that is not whole."""
+        manifest = self.manifest
+        rows: dict[str, int | None] = {shard_name(index): count for index, count in enumerate(manifest.shard_rows)}
+        rows |= {VALID: manifest.valid_pairs} | dict.fromkeys(map(test_set_name, range(len(manifest.tests))))
+
+        def check(name: str) -> str | None:
+            try:
+                if rows[name] in (len(self._read(name, None)), None):
+                    return None
+            except Outage:
+                raise
+            except (StorageError, pa.ArrowException):
+                pass
+            return f"{self.folder / name} is {'damaged' if self.folder.exists(name) else 'missing'}"
+
+        with ThreadPoolExecutor(CHECKERS) as checkers:
+            return next(filter(None, checkers.map(check, rows)), None)
+
     def _texts(self, name: str) -> Texts:
         table = self._read(name, None)
         return Texts(table["source"].to_pylist(), table["target"].to_pylist())
 
     def _read(self, name: str, groups: Sequence[int] | None) -> pa.Table:
-        with self.folder.open(name) as file:
+        def read(file: pa.NativeFile) -> pa.Table:
             parquet = pq.ParquetFile(file, page_checksum_verification=True)
             return parquet.read_row_groups(groups or range(parquet.num_row_groups), use_threads=False)
+
+        return self.folder.read_with(name, read)
 
 
 def test_set_name(index: int) -> str:

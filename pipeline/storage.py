@@ -2,64 +2,111 @@
 
 import json
 import os
-import uuid
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import fs
 
 from model.errors import UserError
 
+from .addresses import Address, public, without_secrets
+from .atomic import appearing
+from .retrying import is_outage, retrying
+
+T = TypeVar("T")
+
 
 class StorageError(UserError):
     """The storage refused a read or a write."""
 
 
+class Outage(StorageError):
+    """The storage does not answer, or is overloaded. This says nothing of the file."""
+
+
+def s3_endpoint() -> str | None:
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
 @lru_cache
-def _s3(bucket: str, endpoint: str | None) -> fs.FileSystem:
+def _s3(bucket: str, endpoint: str | None, credentials: str) -> fs.FileSystem:
+    key, _, secret = credentials.partition(":")
+    keys = {"access_key": unquote(key), "secret_key": unquote(secret)} if credentials else {}
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     if endpoint:  # Asking AWS for the bucket's region would be wrong for another server.
-        return fs.S3FileSystem(endpoint_override=endpoint, region=region or "us-east-1")
-    return fs.S3FileSystem(region=fs.resolve_s3_region(bucket))
+        return fs.S3FileSystem(endpoint_override=endpoint, region=region or "us-east-1", **keys)
+    return fs.S3FileSystem(region=retrying(partial(fs.resolve_s3_region, bucket), bucket, reached_before=False), **keys)
 
 
 def open_filesystem(uri: str) -> tuple[fs.FileSystem, str]:
     """The file system that holds `uri`, and the path inside it."""
-    if "://" not in uri:
+    address = Address.parse(uri)
+    if not address.scheme:
         return fs.LocalFileSystem(), os.path.abspath(uri)
     try:
-        if uri.startswith("s3://") and "?" not in uri:
-            path = uri.removeprefix("s3://").rstrip("/")
-            endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-            return _s3(path.split("/")[0], endpoint), path
-        filesystem, path = fs.FileSystem.from_uri(uri)
+        if address.scheme == "s3://" and not address.query:
+            path = (address.place + address.member).rstrip("/")
+            return _s3(path.split("/")[0], s3_endpoint(), address.credentials), path
+        return fs.FileSystem.from_uri(address.usable)
     except (OSError, pa.ArrowException) as error:
-        raise StorageError(f"Cannot open {uri}: {error}. Check the address and the credentials.") from error
-    return filesystem, path
+        message = f"Cannot open {address.bare}: {error}. Check the address and the credentials."
+        raise StorageError(without_secrets(message)) from None
 
 
-@dataclass(frozen=True)
+_recordings: list[set[str]] = []
+
+
+@contextmanager
+def recording_writes() -> Iterator[set[str]]:
+    """The addresses of the files that this process writes meanwhile."""
+    _recordings.append(written := set[str]())
+    try:
+        yield written
+    finally:
+        _recordings[:] = [other for other in _recordings if other is not written]
+
+
+@dataclass(frozen=True, repr=False)
 class Folder:
-    """Only an address, so it can be sent to other processes and nodes."""
+    """Only an address, so it can be sent to other processes and nodes. As text, it shows no secret."""
 
     uri: str
+    patient: bool = field(default=False, compare=False)  # It has answered once, so an outage is waited out.
 
     @classmethod
     def at(cls, location: str | Path) -> "Folder":
         location = str(location).removeprefix("file://")
-        return cls(location.rstrip("/") if "://" in location else os.path.abspath(os.path.expanduser(location)))
+        if "://" in location:
+            return cls(Address.parse(location.rstrip("/")).usable)
+        return cls(os.path.abspath(os.path.expanduser(location)))
 
     def __truediv__(self, name: str) -> "Folder":
+        return self._moved(lambda path: f"{path}/{name}")
+
+    @property
+    def parent(self) -> "Folder":
+        return self._moved(posixpath.dirname)
+
+    def _moved(self, change: Callable[[str], str]) -> "Folder":
         base, mark, query = self.uri.partition("?") if not self.is_local else (self.uri, "", "")
-        return Folder(f"{base}/{name}{mark}{query}")
+        return Folder(f"{change(base)}{mark}{query}", self.patient)
+
+    def resolved(self) -> str:
+        """The same for every way of writing this place."""
+        return os.path.realpath(self.uri) if self.is_local else Address.parse(self.uri).bare
 
     def __str__(self) -> str:
-        return self.uri
+        return public(self.uri)
+
+    def __repr__(self) -> str:
+        return f"Folder(uri={str(self)!r})"
 
     @property
     def is_local(self) -> bool:
@@ -73,33 +120,62 @@ class Folder:
         except (OSError, pa.ArrowInvalid) as error:
             reason = os.strerror(number) if (number := getattr(error, "errno", None)) else " ".join(str(error).split())
             cure = "Check the free space and the permissions" if action == "write" else "Check the storage and the file"
-            raise StorageError(f"Cannot {action} {self / name}: {reason}. {cure}, then run again.") from error
+            kind = StorageError
+            if is_outage(error):
+                kind, cure = Outage, "Check the address, or wait until the storage is back"
+            raise kind(f"Cannot {action} {self / name}: {reason}. {cure}, then run again.") from error
+
+    def _do(self, name: str, action: str, work: Callable[[fs.FileSystem, str], T]) -> T:
+        with self._access(name, action) as (filesystem, path):
+            attempt = partial(work, filesystem, path)
+            return retrying(attempt, path.partition("/")[0]) if self.patient else attempt()
 
     def exists(self, name: str) -> bool:
-        with self._access(name, "read") as (filesystem, path):
-            return bool(filesystem.get_file_info(path).type != fs.FileType.NotFound)
+        return bool(self._do(name, "read", _kind) != fs.FileType.NotFound)
 
     def names(self) -> list[str]:
         """The files and folders directly inside."""
-        with self._access("", "list") as (filesystem, path):
-            return sorted(info.base_name for info in filesystem.get_file_info(fs.FileSelector(path, True)))
+        infos = self._do("", "list", lambda filesystem, path: filesystem.get_file_info(fs.FileSelector(path, True)))
+        return sorted(info.base_name for info in infos)
+
+    def files(self, name: str) -> list[str]:
+        """The file `name`, or every file below the folder of that name, from here."""
+
+        def walk(filesystem: fs.FileSystem, path: str) -> list[str]:
+            if (kind := _kind(filesystem, path)) != fs.FileType.Directory:
+                return [] if kind == fs.FileType.NotFound else [name]
+            infos = filesystem.get_file_info(fs.FileSelector(path, True, recursive=True))
+            return [name + info.path[len(path) :] for info in infos if info.type != fs.FileType.Directory]
+
+        return self._do(name, "list", walk)
 
     @contextmanager
     def open(self, name: str) -> Iterator[pa.NativeFile]:
+        """What happens in the block cannot be repeated after an outage; `read_with` can."""
         with self._access(name, "read") as (filesystem, path), filesystem.open_input_file(path) as file:
             yield file
 
+    def read_with(self, name: str, read: Callable[[pa.NativeFile], T]) -> T:
+        def work(filesystem: fs.FileSystem, path: str) -> T:
+            with filesystem.open_input_file(path) as file:
+                return read(file)
+
+        return self._do(name, "read", work)
+
     def read(self, name: str) -> bytes:
-        with self.open(name) as file:
-            return bytes(file.read())
+        return self.read_with(name, lambda file: bytes(file.read()))
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
-        with self._access(name, "write") as (filesystem, path):
+        def work(filesystem: fs.FileSystem, path: str) -> None:
             if self.is_local:
                 write_atomically(Path(path), content)
             else:  # An object appears only when its upload completes.
                 with filesystem.open_output_stream(path, compression=None) as stream:
                     stream.write(content)
+
+        self._do(name, "write", work)
+        for written in _recordings:
+            written.add((self / name).uri)
 
     def read_json(self, name: str) -> Any:
         try:
@@ -112,23 +188,31 @@ class Folder:
 
     def delete(self, name: str) -> None:
         """Remove a file, or a folder with all that it holds, if it is there."""
-        with self._access(name, "delete") as (filesystem, path), suppress(FileNotFoundError):
-            kind = filesystem.get_file_info(path).type
-            if kind == fs.FileType.Directory:
-                filesystem.delete_dir(path)
-            elif kind == fs.FileType.File:
-                filesystem.delete_file(path)
+
+        def work(filesystem: fs.FileSystem, path: str) -> None:
+            with suppress(FileNotFoundError):
+                kind = _kind(filesystem, path)
+                if kind == fs.FileType.Directory:
+                    filesystem.delete_dir(path)
+                elif kind == fs.FileType.File:
+                    filesystem.delete_file(path)
+
+        self._do(name, "delete", work)
+
+    def delete_if_empty(self, name: str) -> None:
+        """Remove a folder that holds no file."""
+        if not self.files(name):
+            self.delete(name)
+
+
+def _kind(filesystem: fs.FileSystem, path: str) -> fs.FileType:
+    return filesystem.get_file_info(path).type
 
 
 def write_atomically(path: Path, content: bytes | pa.Buffer) -> None:
     """Replace a local file so that neither a crash nor a full disk leaves part of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with appearing(path) as unfinished, unfinished.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())

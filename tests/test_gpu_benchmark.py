@@ -3,7 +3,6 @@ import subprocess
 import sys
 
 import pytest
-from conftest import ROOT
 
 from benchmarks.gpu import __main__ as benchmark
 from benchmarks.gpu.parts import ON_A_GPU, REHEARSAL
@@ -11,7 +10,7 @@ from benchmarks.gpu.parts import ON_A_GPU, REHEARSAL
 
 def report_of(parts):
     command = [sys.executable, "-m", "benchmarks.gpu", "--json", "--small", "--minutes", "60", "--only", *parts]
-    report = json.loads(subprocess.run(command, cwd=ROOT, capture_output=True).stdout)
+    report = json.loads(subprocess.run(command, cwd=benchmark.ROOT, capture_output=True).stdout)
     assert report["failures"] == {}
     return report
 

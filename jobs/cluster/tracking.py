@@ -35,7 +35,7 @@ def listening(port: int) -> bool:
 @contextmanager
 def mlflow_server(database: Path, artifacts: Folder, port: int) -> Iterator[subprocess.Popen[bytes]]:
     command = [sys.executable, "-m", "mlflow", "server", f"--host={HOST}", f"--port={port}", "--workers=1"]
-    command += [f"--backend-store-uri=sqlite:///{database}", f"--artifacts-destination={artifacts}"]
+    command += [f"--backend-store-uri=sqlite:///{database}", f"--artifacts-destination={artifacts.uri}"]
     command += ["--uvicorn-opts=--no-access-log"]
     quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     server = subprocess.Popen(command, env={**os.environ, **quiet}, cwd=database.parent, process_group=0)
@@ -116,7 +116,7 @@ def start(storage: Folder, folder: Path, port: int) -> None:
     """Serve in the background, in place of an earlier service. Return when MLflow answers."""
     stop(folder)
     (folder / "ready").unlink(missing_ok=True)
-    command = [sys.executable, "-m", "jobs.cluster.tracking", "serve", str(storage), f"--folder={folder}"]
+    command = [sys.executable, "-m", "jobs.cluster.tracking", "serve", storage.uri, f"--folder={folder}"]
     with (folder / "log").open("ab") as output:
         earlier = output.tell()
         service = subprocess.Popen(

@@ -11,7 +11,7 @@ from ..console import log
 RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a built-in recipe such as demo.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.steps=200.")]
 Out = Annotated[str | None, typer.Option(metavar="DIR", help="A folder or s3:// address. [default: runs/NAME]")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Discard what is in --out, and start again.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Discard the run in --out, and start again.")]
 
 
 ALL_STAGES = ("prepare", "train", "average", "evaluate", "register")
@@ -75,7 +75,8 @@ def finetune(
     from ..runs.workflow import run_stages
 
     with _resumable(overwrite):
-        run_stages(ALL_STAGES, finetuning_recipe(model, corpus, target, languages, overrides or []), out, overwrite)
+        recipe = finetuning_recipe(model, corpus, target, languages, overrides or [], out)
+        run_stages(ALL_STAGES, recipe, out, overwrite)
 
 
 def sweep(

@@ -89,8 +89,15 @@ def score(
     from ..translating.text_io import aligned_blocks, write_lines
 
     translator = load_translator(model, precision, ensemble or [])
-    scores = (each for block in aligned_blocks(source, target) for each in translator.score(*block, batch_tokens))
-    write_lines((f"{log_probability:.4f}\t{tokens}" for log_probability, tokens in scores), output)
+
+    def scored() -> Iterator[str]:
+        first = 1
+        for sources, targets in aligned_blocks(source, target):
+            for log_probability, tokens in translator.score(sources, targets, batch_tokens, first):
+                yield f"{log_probability:.4f}\t{tokens}"
+            first += len(sources)
+
+    write_lines(scored(), output)
 
 
 def evaluate(

@@ -1,8 +1,6 @@
 """A model's weights under the names that other programs give them."""
 
 import importlib
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +8,7 @@ from types import ModuleType
 
 from model.config import ModelConfig
 from model.errors import UserError
+from pipeline.atomic import appearing, clear_partials
 
 POSITIONS = 2048  # Exports hold a table of positions, where our own model computes them.
 
@@ -32,12 +31,10 @@ def new_folder(path: Path) -> Iterator[Path]:
     """A folder to fill, which appears at `path` only when it is complete."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise UserError(f"{path} exists already. Delete it, or choose another --out.")
-    partial = path.absolute().with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        partial.mkdir(parents=True)
-        yield partial
-        partial.replace(path)
+        clear_partials(path.absolute())
+        with appearing(path.absolute()) as unfinished:
+            unfinished.mkdir(parents=True)
+            yield unfinished
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Check the folder and the free space.") from error
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)

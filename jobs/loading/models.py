@@ -5,6 +5,7 @@ import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -31,6 +32,7 @@ def local_copy(stored: Folder) -> Iterator[Path]:
         return
     if not stored.exists("config.json"):
         raise UserError(f"{stored} is not a model folder: it has no config.json. A run leaves one in OUT/model.")
+    stored = replace(stored, patient=True)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "model"
         for name in stored.names():

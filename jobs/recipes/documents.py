@@ -1,18 +1,48 @@
 """A recipe's YAML as plain values, with the line on which each key stands."""
 
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from model import limits
 from model.errors import UserError
 
 Key = tuple[str | int, ...]
 
 
+DEEPEST = 50
+
+
+class _TooLarge(Exception):
+    def explained(self, where: object) -> UserError:
+        return UserError(
+            f"{where} has over {limits.RECIPE_VALUES:,} values or {DEEPEST} levels, once its aliases are written out."
+            " Remove the aliases that hold other aliases, or themselves."
+        )
+
+
 class _Loader(yaml.SafeLoader):
     """Only true and false are flags: `no` is Norwegian. Dates stay text."""
+
+    def get_single_node(self) -> yaml.Node | None:
+        """Counts the values first: a few aliases can stand for billions, or for themselves."""
+        try:
+            root = super().get_single_node()
+        except RecursionError:
+            raise _TooLarge from None
+        waiting, count = [(root, 0)], 0
+        while waiting:
+            node, depth = waiting.pop()
+            if isinstance(node, yaml.CollectionNode):
+                children = chain.from_iterable(node.value) if isinstance(node, yaml.MappingNode) else node.value
+                waiting += [(child, depth + 1) for child in children]
+            count += 1
+            if count + len(waiting) > limits.RECIPE_VALUES or depth > DEEPEST:
+                raise _TooLarge
+        return root
 
 
 _Loader.yaml_implicit_resolvers = {
@@ -29,6 +59,8 @@ def parse_value(text: str) -> Any:
     """The right side of KEY=VALUE. What is not YAML, such as *.tsv, is text."""
     try:
         return yaml.load(text, _Loader)
+    except _TooLarge as error:
+        raise error.explained(f"The value {text:.40}") from None
     except yaml.YAMLError:
         return text
 
@@ -40,6 +72,8 @@ def read_document(path: Path) -> tuple[dict[str, Any], dict[Key, str]]:
         document, root = yaml.load(text, _Loader), yaml.compose(text, _Loader)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
+    except _TooLarge as error:
+        raise error.explained(path) from None
     except UnicodeError as error:
         line = content[: getattr(error, "start", 0)].count(b"\n") + 1
         raise UserError(f"{path} line {line} is not UTF-8. Save the recipe as UTF-8.") from error

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from model.errors import UserError, check_format
+from pipeline.addresses import without_secrets
 
 from ..loading.model_names import anchored_model
 from . import schema
@@ -183,7 +184,8 @@ def _explain(error: ErrorDetails, places: dict[Key, str]) -> str:
     if error["type"] == "string_pattern_mismatch":
         allowed = "no spaces" if key[-1] == "tag" else "only letters, digits, dots, hyphens and underscores"
         problem = f"should hold {allowed}"
-    return f"{place}: `{dotted}` {problem.replace('valid tuple', 'list of two')}, not {error['input']!r:.80}."
+    given = without_secrets(repr(error["input"]))
+    return f"{place}: `{dotted}` {problem.replace('valid tuple', 'list of two')}, not {given:.80}."
 
 
 def _suggest(key: Key) -> str:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from model import limits
 from model.config import Activation, Norm, Positions, Precision, StepKind, Tying
 from model.learning.schedule import OptimizerName, Schedule
 from pipeline.settings import SMALLEST_VOCABULARY, PrepareConfig, VocabType
@@ -18,6 +19,7 @@ def _no_flag(value: Any) -> Any:
 
 
 Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=1)]
+Beam = Annotated[Count, Field(le=limits.BEAM)]
 Natural = Annotated[int, Field(ge=0, lt=2**32)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
@@ -53,7 +55,7 @@ class GeneratedEntry(Section):
     text: str | None = None
     name: str | None = None
     tag: Tag = ""
-    beam: Count = 4
+    beam: Beam = 4
     sample: bool = False
     weight: Weight = 1.0
 
@@ -81,11 +83,11 @@ class Data(Section):
     distillation: list[Distillation] = []
     downloads: dict[str, DownloadEntry] = {}
     tokenizer: str | None = None
-    vocab_size: Annotated[int, Field(ge=SMALLEST_VOCABULARY)] | None = None
+    vocab_size: Annotated[int, Field(ge=SMALLEST_VOCABULARY, le=limits.DIMENSIONS["vocab_size"])] | None = None
     shared_vocab: bool = PrepareConfig.shared_vocab
     vocab_type: VocabType = PrepareConfig.vocab_type
     vocab_sample: Count = PrepareConfig.vocab_sample
-    max_length: Count = PrepareConfig.max_length
+    max_length: Annotated[Count, Field(le=limits.DIMENSIONS["max_length"])] = PrepareConfig.max_length
     max_ratio: Annotated[float, Field(ge=1)] = PrepareConfig.max_ratio
     drop_copies: bool = PrepareConfig.drop_copies
     check_language: bool = PrepareConfig.check_language
@@ -123,8 +125,8 @@ class Model(Section):
 
 class Train(Section):
     steps: Count | None = None
-    tokens_per_update: Count | None = None
-    lanes: Count | None = None
+    tokens_per_update: Annotated[Count, Field(le=limits.TOKENS_PER_UPDATE)] | None = None
+    lanes: Annotated[Count, Field(le=limits.LANES)] | None = None
     seed: Natural = 1
     optimizer: OptimizerName | None = None
     schedule: Schedule | None = None
@@ -169,8 +171,8 @@ class Average(Section):
 
 
 class Search(Section):
-    beam: Count = 4
-    length_penalty: NonNegative = 0.6
+    beam: Beam = 4
+    length_penalty: Annotated[NonNegative, Field(le=limits.LENGTH_PENALTY)] = 0.6
 
 
 class ExtraScores(Section):

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from model.errors import UserError
-from model.text.tokenizer import Tokenizer
+from model.text.tokenizer import SOURCE_TOKENIZER, Tokenizer
 from pipeline.formats.languages import surely_differ
+from pipeline.storage import Folder
 
 from ..loading.model_names import anchored_model
 from ..loading.models import lineage, load_translator, open_model, weights_digest
@@ -15,7 +16,8 @@ from ..recipes.defaults import inherited_model
 from ..recipes.loading import Draft, name_from
 from ..recipes.schema import Recipe
 from ..tracking.store import without_secrets
-from .run import INITIAL, Run
+from .ownership import STATE, stored_key
+from .run import INITIAL, Run, runs_folder
 
 log = logging.getLogger("raymt")
 
@@ -23,20 +25,37 @@ TEST_PAIRS = 1000
 
 
 def finetuning_recipe(
-    model: str, corpus: str, target: str | None, languages: tuple[str, str] | None, overrides: Sequence[str]
+    model: str,
+    corpus: str,
+    target: str | None,
+    languages: tuple[str, str] | None,
+    overrides: Sequence[str],
+    out: str | None = None,
 ) -> Recipe:
     from ..loading.marian.importing import UNKNOWN_LANGUAGE
 
+    stem = os.path.basename(without_secrets(corpus).partition("?")[0].rstrip("/")).partition(".")[0]
     if languages is None:
-        languages = load_translator(anchored_model(model, Path.cwd())).languages
+        location = anchored_model(model, Path.cwd())
+        languages = _languages_of_run_from(location, out) or load_translator(location).languages
         if any(language == UNKNOWN_LANGUAGE or language != name_from(language) for language in languages):
             raise UserError(f"{model} does not name one language for each side. Add, for example, --languages en de.")
-    stem = os.path.basename(corpus.partition("?")[0].rstrip("/")).partition(".")[0]
     draft = Draft({"name": name_from(f"{stem[:60]}-{'-'.join(languages)}"), "languages": languages}, {(): "finetune"})
     draft.set("data.test_pairs", TEST_PAIRS, "finetune", Path.cwd())
     draft.set("init_from", model, "MODEL", Path.cwd())
     draft.set("data.train", [{"source": corpus, "target": target} if target else corpus], "CORPUS", Path.cwd())
     return draft.override(overrides).checked()
+
+
+def _languages_of_run_from(location: str, out: str | None) -> tuple[str, str] | None:
+    """A model folder that is gone lives on in the runs that started from it."""
+    if not os.path.isabs(location) or os.path.isdir(location):
+        return None
+    for folder in [Folder.at(out)] if out else [runs_folder() / name for name in runs_folder().names()]:
+        if stored_key(folder) and folder.read_json(STATE).get("lineage", {}).get("lineage.init_from.model") == location:
+            source, target = (folder / INITIAL).read_json("config.json")["languages"]
+            return source, target
+    return None
 
 
 def initial_tokenizer(run: Run) -> Tokenizer | None:
@@ -66,7 +85,8 @@ def _copy(run: Run, location: str) -> None:
         inherited_model(run.recipe.model, translator.model.config)
         if surely_differ(translator.languages, run.recipe.languages):
             log.warning(f"{location} translates other languages, from {' to '.join(translator.languages)}.")
-        run.out.delete(INITIAL)
+        for name in ("config.json", SOURCE_TOKENIZER):
+            (run.out / INITIAL).delete(name)
         for name in ("model.safetensors", *translator.tokenizer.files, "config.json"):
             (run.out / INITIAL).write(name, (path / name).read_bytes())
         run.remember(lineage=lineage("init_from", location, path))

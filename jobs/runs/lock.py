@@ -3,15 +3,19 @@
 import fcntl
 import logging
 import os
+import re
 import socket
 import threading
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 
 from model.errors import UserError
-from pipeline.storage import Folder, StorageError
+from pipeline.conditional import ConditionalFile
+from pipeline.retrying import notify_outage
+from pipeline.storage import Folder, Outage, StorageError
 
 log = logging.getLogger("raymt")
 
@@ -27,6 +31,15 @@ def _in_use(out: Folder, holder: str) -> UserError:
     return UserError(f"Another run ({holder}) is using {out}. Wait for it, stop it, or choose another --out.")
 
 
+def _is_ours(content: str) -> bool:
+    return not content or bool(re.match(r"process \d+ on ", content))
+
+
+def is_a_lock(out: Folder) -> bool:
+    """Whether the folder's LOCK is raymt's, and not another program's file of that name."""
+    return out.exists(LOCK) and _is_ours(out.read(LOCK).decode(errors="replace"))
+
+
 def _me() -> str:
     return f"process {os.getpid()} on {socket.gethostname()}"
 
@@ -35,7 +48,7 @@ def _me() -> str:
 def _flock(out: Folder) -> Iterator[None]:
     try:
         os.makedirs(out.uri, exist_ok=True)
-        descriptor = os.open(f"{out}/{LOCK}", os.O_RDWR | os.O_CREAT, 0o666)
+        descriptor = os.open(f"{out.uri}/{LOCK}", os.O_RDWR | os.O_CREAT, 0o666)
     except OSError as error:
         raise UserError(f"Cannot write in {out}: {error.strerror}. Choose another --out.") from error
     try:
@@ -43,8 +56,9 @@ def _flock(out: Folder) -> Iterator[None]:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise _in_use(out, os.read(descriptor, 200).decode(errors="replace").strip()) from None
-        with suppress(OSError):  # The name is only a courtesy, and the disk may be full.
-            os.write(descriptor, _me().ljust(200).encode())
+        with suppress(OSError, StorageError):  # The name is only a courtesy, and the disk may be full.
+            if is_a_lock(out):
+                os.write(descriptor, _me().ljust(200).encode())
         yield
     finally:
         os.close(descriptor)
@@ -55,21 +69,25 @@ class Lease:
 
     def __init__(self, out: Folder) -> None:
         self.out, self.token = out, uuid.uuid4().hex
+        self._file = ConditionalFile(out, LOCK)
         self._released, self._lost = threading.Event(), False
         self._renewer = threading.Thread(target=self._renew, daemon=True)
 
     def __enter__(self) -> "Lease":
-        if found := self._read():
+        if not _is_ours(found := self._file.read()):
+            raise UserError(f"{self.out} holds a `{LOCK}` that no run made. Move it, or choose another --out.")
+        if found:
             log.info(f"{self.out} is leased. Waiting up to {EXPIRY_SECONDS:.0f} s to see whether its holder is alive.")
             expires = time.monotonic() + EXPIRY_SECONDS
-            while time.monotonic() < expires and (now := self._read()):
+            while time.monotonic() < expires and (now := self._file.read()):
                 if now != found:
                     raise _in_use(self.out, now.partition("\n")[0])
                 time.sleep(RENEW_SECONDS / 3)
         self._write()
-        time.sleep(SETTLE_SECONDS)  # Of two runs that start together, the last to write keeps the lease.
-        if self.token not in (now := self._read()):
+        time.sleep(SETTLE_SECONDS)  # Where writes cannot be conditional, the last of two to write keeps the lease.
+        if self.token not in (now := self._file.read()):
             raise _in_use(self.out, now.partition("\n")[0])
+        self._file.folder = replace(self.out, patient=False)  # A renewal that waited out an outage would be stale.
         self._renewer.start()
         return self
 
@@ -77,23 +95,26 @@ class Lease:
         self._released.set()
         self._renewer.join()
         with suppress(StorageError):
-            if self.token in self._read():
-                self.out.delete(LOCK)
+            if self.token in self._file.read():
+                self._file.folder.delete(LOCK)
 
     def check(self) -> None:
         """A holder that was cut off from the storage for long may find that another has taken over."""
         if self._lost:
             raise UserError(f"Another run took over {self.out} while this one could not renew its lease.")
 
-    def _read(self) -> str:
-        return self.out.read(LOCK).decode(errors="replace") if self.out.exists(LOCK) else ""
-
     def _write(self) -> None:
-        self.out.write(LOCK, f"{_me()}\n{self.token}\n{uuid.uuid4().hex}\n".encode())
+        self._file.replace(f"{_me()}\n{self.token}\n{uuid.uuid4().hex}\n")
 
     def _renew(self) -> None:
+        failing = False
         while not self._lost and not self._released.wait(RENEW_SECONDS):
-            with suppress(StorageError):
-                self._lost = bool(found := self._read()) and self.token not in found
+            try:
+                self._lost = bool(found := self._file.read()) and self.token not in found
                 if not self._lost:
                     self._write()
+                failing = False
+            except StorageError as error:
+                if isinstance(error, Outage) and not failing:  # The workers' own notices reach only Ray's log.
+                    notify_outage(self.out.resolved().split("/")[2])
+                failing = True

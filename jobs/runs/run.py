@@ -1,27 +1,33 @@
 """One run: its recipe, its folder, and the connections to Ray and MLflow that its stages share."""
 
+import glob
 import logging
 import os
 import tempfile
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from model.config import ModelConfig
-from model.errors import UserError, check_format
-from pipeline.shards import MANIFEST, PreparedData
-from pipeline.storage import Folder, StorageError
+from model.errors import NewerFormat, UserError, check_format
+from pipeline.held_out import SPLIT_TEST
+from pipeline.shards import PreparedData
+from pipeline.sources.locations import is_pattern, split_member
+from pipeline.storage import Folder, Outage, StorageError
 
 from ..recipes.defaults import CorpusSize, resolve
 from ..recipes.loading import SYNTHETIC
 from ..recipes.schema import Recipe
 from ..runtime.capacity import request_for
 from ..runtime.ray_session import ray_session, usable_cores
-from .lock import exclusive
+from .lock import LOCK, exclusive, is_a_lock
+from .ownership import LEDGER, STATE, VARIATIONS, Ownership, holds_a_run, stored_key
+from .records import Report, State
 
 if TYPE_CHECKING:
     from ..runtime.scoring_device import ScoringDevice
@@ -30,13 +36,17 @@ if TYPE_CHECKING:
 log = logging.getLogger("raymt")
 
 FORMAT_VERSION = 1
-STATE, REPORT, RECIPE, ATTENTION = "run.json", "report.json", "recipe.yaml", "attention.html"
-INITIAL, VARIATIONS = "init", "variations"
+REPORT, RECIPE, ATTENTION = "report.json", "recipe.yaml", "attention.html"
+INITIAL = "init"
 RESULTS = (INITIAL, VARIATIONS, "model", "checkpoints", "metrics", "translations", "data", REPORT, RECIPE, ATTENTION)
 
 
+def runs_folder() -> Folder:
+    return Folder.at(os.environ.get("RAYMT_RUNS") or "runs")
+
+
 def default_out(recipe: Recipe) -> Folder:
-    return Folder.at(os.environ.get("RAYMT_RUNS") or "runs") / recipe.name
+    return runs_folder() / recipe.name
 
 
 class Sibling(NamedTuple):
@@ -62,38 +72,78 @@ class Run:
         self._cluster_checked = False
 
     def __enter__(self) -> "Run":
-        if not self.out.exists(STATE) and (theirs := sorted(set(RESULTS) & set(self.out.names()))):
+        taken = sorted({*RESULTS, STATE} & set(self.out.names()))
+        if taken and not holds_a_run(self.out):
             raise UserError(
-                f"{self.out} holds a `{theirs[0]}` that no run made, and would lose it. Choose another --out."
+                f"{self.out} holds a `{taken[0]}` that no run made, and would lose it. Choose another --out."
             )
+        self.out = replace(self.out, patient=True)
         self._check_models()
         with ExitStack() as stack:
             self._lease = stack.enter_context(exclusive(self.out))
             self._check_kind()
+            self.files = stack.enter_context(Ownership(self.out, [*self.recipe.data.test, SPLIT_TEST]))
+            self._check_inputs()
             if self.overwrite:
-                (self.out / "data").delete(MANIFEST)  # First, so that a crash leaves no half of it in use.
-                for name in RESULTS:
-                    self.out.delete(name)
-            if self.overwrite or not self.out.exists(STATE):
+                self._discard()
+            if not self.out.exists(STATE):
                 self.out.write_json(STATE, {"format_version": FORMAT_VERSION, "key": uuid.uuid4().hex})
-            self.state = self._read(STATE)
+            self.state: State = self._read(STATE)
+            self._settle_identity()
             if self.sweep:
                 self.remember(sweep=True)
             self._held = stack.pop_all()
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        with self._held:
+    def __exit__(self, kind: type[BaseException] | None, *details: Any) -> None:
+        try:
             self.stop_ray()
             if "tracker" in vars(self):
                 self.tracker.close(
                     "FINISHED" if kind is None else "KILLED" if issubclass(kind, SystemExit) else "FAILED"
                 )
+        finally:
+            self._held.__exit__(kind, *details)
+
+    def _check_inputs(self) -> None:
+        """A run may read the files of an earlier one in the same folder, but not while it replaces them."""
+        data = self.recipe.data
+        corpora = filter(None, [*data.train, data.valid, *data.test.values()])
+        locations = [data.tokenizer, *(entry.text for entry in (*data.back_translation, *data.distillation))]
+        locations += [place for corpus in corpora for place in (corpus.path, corpus.source, corpus.target)]
+        owners = [self.files, *self.files.variations()] if self.overwrite else []
+        for location in filter(None, locations):
+            outer, _ = split_member(location)
+            places = [outer, *(glob.iglob(outer, recursive=True) if owners and is_pattern(outer) else [])]
+            if any(owner.owns(place) for owner in owners for place in places):
+                raise UserError(f"This run would replace {location}, which it needs. Copy that elsewhere first.")
+
+    def _discard(self) -> None:
+        self.files.require_own("data")  # Preparing would refuse, and by then the old run would be gone.
+        for variation in self.files.variations():
+            variation.discard()
+            for name in (LEDGER, *[LOCK] * is_a_lock(variation.out)):
+                variation.out.delete(name)
+            variation.out.delete_if_empty("")
+        self.files.discard(spare=["ray.log"])
+
+    def _settle_identity(self) -> None:
+        """A run that has moved is the same run. One whose original is still there is a copy, and a run of its own."""
+        here, before = self.out.resolved(), self.state.get("out")
+        if before == here:
+            return
+        with suppress(StorageError):  # An original that cannot be reached is taken to be gone.
+            if before and stored_key(Folder(before)) == self.state["key"]:
+                log.info(f"{self.out} is a copy of {before}, and goes on as a run of its own.")
+                self.state["key"] = uuid.uuid4().hex
+        self.remember(out=here)
 
     def _check_kind(self) -> None:
         """A sweep and a single run never take each other's folder, not even with --overwrite."""
         try:
             state = self.out.read_json(STATE) if self.out.exists(STATE) else {}
+        except Outage:
+            raise
         except StorageError:  # --overwrite is the cure for a damaged one.
             return
         if isinstance(state, dict) and ("data" if self.sweep else "sweep") in state:
@@ -103,7 +153,9 @@ class Run:
         """Before --overwrite deletes anything."""
         data, start = self.recipe.data, self.recipe.init_from
         for location in filter(None, [start, *(entry.model for entry in (*data.back_translation, *data.distillation))]):
-            if any(f"{location}/".startswith(f"{self.out / name}/") for name in RESULTS):
+            if any(
+                f"{Folder.at(location).resolved()}/".startswith(f"{self.out.resolved()}/{name}/") for name in RESULTS
+            ):
                 raise UserError(f"This run would replace {location}, which it needs. Choose another --out.")
         needed = self.overwrite or not (self.out / INITIAL).exists("config.json")
         if start and needed and not self.sibling and os.path.isabs(start) and not os.path.isdir(start):
@@ -116,15 +168,23 @@ class Run:
             self._lease.check()
 
     def remember(self, **facts: Any) -> None:
-        self.state |= facts
+        self.state = cast(State, {**self.state, **facts})
         self.out.write_json(STATE, self.state)
 
     @property
-    def report(self) -> dict[str, Any]:
-        return self._read(REPORT) if self.out.exists(REPORT) else {"format_version": FORMAT_VERSION, "seconds": {}}
+    def report(self) -> Report:
+        """A damaged one counts as empty: the stages then work out again what it held."""
+        try:
+            stored = self._read(REPORT) if self.out.exists(REPORT) else {}
+        except (Outage, NewerFormat):
+            raise
+        except UserError:
+            log.warning(f"{self.out / REPORT} is damaged, and is made again.")
+            stored = {}
+        return cast(Report, {"format_version": FORMAT_VERSION, "seconds": {}, **stored})
 
     def add_to_report(self, **facts: Any) -> None:
-        self.out.write_json(REPORT, self.report | facts)
+        self.out.write_json(REPORT, {**self.report, **facts})
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -135,7 +195,10 @@ class Run:
 
     @property
     def data_folder(self) -> Folder:
-        return Folder(self.state["shared_data"]) if "shared_data" in self.state else self.out / "data"
+        if not (shared := self.state.get("shared_data")):
+            return self.out / "data"
+        in_its_sweep = self.out.parent.resolved().endswith(f"/{VARIATIONS}")  # Wherever that has moved.
+        return self.out.parent.parent / "data" / Folder(shared).resolved()[-16:] if in_its_sweep else Folder(shared)
 
     @cached_property
     def data(self) -> PreparedData:
@@ -225,7 +288,7 @@ class Run:
             self._ray = None
             stack.close()
 
-    def _read(self, name: str) -> dict[str, Any]:
-        document: dict[str, Any] = self.out.read_json(name)
+    def _read(self, name: str) -> Any:
+        document = self.out.read_json(name)
         check_format(document, FORMAT_VERSION, self.out / name)
         return document

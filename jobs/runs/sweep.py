@@ -37,7 +37,7 @@ def run_sweep(name: str, overrides: Sequence[str], out: str | None, overwrite: b
                 log.warning(f"{title} failed: {error}")
                 failures.append(title)
         lines = table(reports, parent.score_label)
-        folder.write(TABLE, "".join(f"{line}\n" for line in lines).encode())
+        parent.out.write(TABLE, "".join(f"{line}\n" for line in lines).encode())
         parent.tracker.log_text(TABLE, "\n".join(lines))
         parent.stop_ray()
         write_lines(lines, None)

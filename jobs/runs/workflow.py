@@ -4,17 +4,18 @@ import importlib
 import os
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from pipeline.shards import PreparedData
+from pipeline.shards import MANIFEST
 from pipeline.storage import Folder
 
 from ..metrics.scoring import describe
 from ..recipes.schema import Recipe
 from ..runtime.ray_session import in_ray_job, is_private, usable_cores
-from ..stages.prepare import check_inputs
-from ..tracking.store import database, tracking_uri, without_secrets
+from ..stages.prepare import check_inputs, has_whole_data
+from ..tracking.store import database, require_registry, tracking_uri, without_secrets
 from ..translating.text_io import write_lines
+from .records import Report, SetScores
 from .run import Run, default_out
 
 
@@ -23,17 +24,25 @@ def run_stage(stage: str, run: Run) -> None:
         if is_private():  # It would only take the cores.
             run.stop_ray()
         _use_all_cores()
-    # Imported here, so that a mistake in the recipe is reported before torch, Ray and MLflow have loaded.
-    getattr(importlib.import_module(f"..stages.{stage}", __package__), f"{stage}_stage")(run)
+    _stage_function(stage)(run)
+
+
+def _stage_function(stage: str) -> Callable[[Run], None]:
+    """Imported only now, so that a mistake in the recipe is reported before torch, Ray and MLflow have loaded."""
+    return getattr(importlib.import_module(f"..stages.{stage}", __package__), f"{stage}_stage")
 
 
 def run_stages(stages: Sequence[str], recipe: Recipe, out: str | None, overwrite: bool) -> None:
     folder = Folder.at(out) if out else default_out(recipe)
-    if stages[0] == "train" and (overwrite or PreparedData.open(folder / "data") is None):
+    if stages[0] == "train" and (overwrite or not (folder / "data").exists(MANIFEST)):
         stages = ["prepare", *stages]
     if "prepare" in stages:
         check_inputs(recipe)
+    if "register" in stages:
+        require_registry()
     with Run(recipe, folder, overwrite, will_train="train" in stages) as run:
+        if stages[0] == "train" and not has_whole_data(run):
+            stages = ["prepare", *stages]
         for stage in stages:
             run_stage(stage, run)
         if stages[-1] == "prepare":
@@ -55,6 +64,7 @@ def _summary(run: Run) -> list[str]:
     report, name = run.report, run.recipe.name
     lines = [line for source, translation in report["examples"] for line in ("", f"  {source}", f"  → {translation}")]
     lines.append("")
+    stages: dict[str, SetScores | Report]
     stages = {", before": report["before"], ", after": report} if "before" in report else {"": report}
     for title in report["test"] or ["validation"]:
         for when, results in stages.items():

@@ -80,12 +80,13 @@ def require_shared(out: Folder) -> None:
     if not (others := [node for node in _alive() if node["NodeID"] != here]):
         return
     token = os.urandom(16)
-    out.write(PROBE, token)
+    probe = f"{PROBE}-{token.hex()}"
+    out.write(probe, token)
 
     @ray.remote(num_cpus=0)
     def sees() -> bool:
         try:
-            return out.read(PROBE) == token
+            return out.read(probe) == token
         except UserError:
             return False
 
@@ -97,4 +98,4 @@ def require_shared(out: Folder) -> None:
             if not seen:
                 raise not_shared(out, node["NodeManagerAddress"])
     finally:
-        out.delete(PROBE)
+        out.delete(probe)

@@ -1,23 +1,42 @@
 """Average: the last scheduled checkpoints into the model folder."""
 
+import json
 import logging
 from collections import deque
 from functools import partial
 from itertools import chain
+from typing import Any
 
 from model import folder
-from model.errors import UserError
+from model.errors import NewerFormat, UserError
 from model.inference.translator import Translator
+from pipeline.storage import Outage
 
+from ..loading.models import local_copy
 from ..runs.run import Run
 from ..training.averaging import Average, growing_averages
 from ..training.checkpoints import Checkpoints
 from ..training.plan import Progress, Validation
 from ..training.team import Team
 from ..training.validation import validate
-from .train import hold_to_checkpoints, plan_of
+from .train import check_resume_config, plan_of
 
 log = logging.getLogger("raymt")
+
+
+def _origin(run: Run) -> dict[str, Any] | None:
+    """What the run's model was made from, if there is one and it is whole."""
+    if not (run.out / "model").exists(folder.CONFIG):
+        return None
+    try:
+        with local_copy(run.out / "model") as path:
+            folder.load_folder(path)
+            return json.loads((path / folder.CONFIG).read_bytes()).get("origin")
+    except (Outage, NewerFormat):
+        raise
+    except UserError:
+        log.warning(f"The model in {run.out / 'model'} is damaged, and is made again from the checkpoints.")
+        return None
 
 
 def average_stage(run: Run) -> None:
@@ -26,12 +45,14 @@ def average_stage(run: Run) -> None:
     validations = [validation for validation in newest.validations if validation.step in stored]
     if not validations:
         raise UserError(f"{run.out} has no scheduled checkpoint to average. Run `raymt train` or `raymt run` first.")
-    hold_to_checkpoints(run, checkpoints)
+    check_resume_config(run, checkpoints)
     steps = [validation.step for validation in newest.validations[-settings.last :] if validation.step in stored]
     origin = {"run": run.state["key"], "candidates": steps, "choose": settings.choose}
     out = run.out / "model"
-    if out.exists(folder.CONFIG) and out.read_json(folder.CONFIG).get("origin") == origin:
+    if (made_from := _origin(run)) and {**made_from, "run": origin["run"]} == origin:  # A copied run has a new key.
         log.info(f"The model in {out} is up to date.")
+        if "averaged_steps" not in run.report:
+            run.add_to_report(averaged_steps=out.read_json(folder.CONFIG)["averaged_steps"])
         return
     if len(steps) < settings.last:
         log.info(f"Only {len(steps)} of the last {settings.last} scheduled checkpoints exist to be averaged.")

@@ -4,7 +4,7 @@ import json
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,9 +18,12 @@ from pipeline.shards import Texts
 from ..loading.models import local_copy, weights_digest
 from ..metrics.scoring import Scores, score
 from ..metrics.tokenized_bleu import KINDS
+from ..runs.records import TrainingFacts
 from ..runs.run import ATTENTION, INITIAL, Run
+from ..training.checkpoints import Checkpoints, Damaged
 from ..training.validation import summed_loss
 from ..translating.attention_page import attention_page
+from .train import plan_of, training_facts
 
 log = logging.getLogger("raymt")
 
@@ -50,15 +53,28 @@ def evaluate(translator: Translator, texts: Texts, run: Run, name: str) -> tuple
     return score(translations, texts.references, run.recipe.languages[1], extra), translations
 
 
+def facts_at(run: Run, step: int) -> TrainingFacts:
+    """Of the training up to that checkpoint, if it is still there."""
+    checkpoints = Checkpoints(run.out)
+    with suppress(Damaged):
+        if step in checkpoints.steps():
+            return training_facts(checkpoints.progress(step), plan_of(run).model)
+    return TrainingFacts()
+
+
 def evaluate_stage(run: Run) -> None:
     with model_folder(run) as path:
         scored = {"weights": weights_digest(path), **run.recipe.search.model_dump(), **run.recipe.scores.model_dump()}
         files = [ATTENTION, *(f"translations/{name}.txt" for name in run.data.manifest.tests)]
         if run.report.get("scored") != scored or not all(map(run.out.exists, files)):
+            translator = Translator.load(path)
+            run.add_to_report(scored=None)  # Until all its files and scores are written, none of them counts.
             with run.timed("evaluate"):
-                _score_all(run, Translator.load(path))
+                _score_all(run, translator)
             run.add_to_report(scored=scored)
         step = json.loads((path / folder.CONFIG).read_bytes())["origin"]["candidates"][-1]
+    if run.report.get("steps", 0) < step:  # Training was interrupted, or the report was lost.
+        run.add_to_report(**facts_at(run, step))
     report = run.report
     sets = {"final/valid": report["valid"]} | {f"test/{name}": scores for name, scores in report["test"].items()}
     if before := report.get("before"):

@@ -1,5 +1,6 @@
 """Prepare: corpora into Parquet shards and a tokenizer, through Ray Data."""
 
+import hashlib
 import logging
 import os
 import tempfile
@@ -10,22 +11,23 @@ from pathlib import Path
 from typing import Any
 
 from model.config import TWO_VOCABULARIES
-from model.errors import UserError
+from model.errors import NewerFormat, UserError
 from model.text.tokenizer import Tokenizer
 from pipeline import reading
 from pipeline.corpus import Corpus, Generated
 from pipeline.prepare import Inputs, Progress, prepare
 from pipeline.settings import PrepareConfig
-from pipeline.shards import PreparedData
+from pipeline.shards import MANIFEST, PreparedData
 from pipeline.sources.downloads import Fetcher
 from pipeline.sources.locations import check_location
+from pipeline.storage import Outage
 from pipeline.synthetic.grammar import SIZES, generate
 
 from ..console import progress_bar
 from ..recipes.corpora import corpus_of, downloads_of, named_entries
 from ..recipes.defaults import model_config
 from ..recipes.loading import SYNTHETIC
-from ..recipes.schema import CorpusEntry, GeneratedEntry, Recipe
+from ..recipes.schema import CorpusEntry, GeneratedEntry, Model, Recipe
 from ..runs.finetuning import initial_tokenizer
 from ..runs.run import Run
 from ..translating.generated_corpora import Generation
@@ -45,6 +47,18 @@ def _own_tokenizer(recipe: Recipe) -> Tokenizer | None:
         raise UserError(f"Cannot read data.tokenizer, {path}: {error.strerror}. Check the path.") from error
 
 
+def _check_model(section: Model) -> None:
+    """Without a preset, the corpus's size will pick one, so the settings need only suit some preset."""
+    refusals = []
+    for preset in [section.preset] if section.preset else ["tiny", "base"]:
+        try:
+            model_config(section.model_copy(update={"preset": preset}))
+            return
+        except UserError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
+
+
 def check_inputs(recipe: Recipe) -> None:
     """What can be refused at once, before anything is written or started."""
     data = recipe.data
@@ -59,8 +73,8 @@ def check_inputs(recipe: Recipe) -> None:
     _own_tokenizer(recipe)
     if recipe.model.tied_embeddings == "all" and not data.shared_vocab:
         raise UserError(TWO_VOCABULARIES)
-    if (recipe.model.preset or recipe.model.d_model) and not recipe.init_from:
-        model_config(recipe.model)
+    if not recipe.init_from:
+        _check_model(recipe.model)
 
 
 def inputs_of(recipe: Recipe, scratch: Path, progress: Progress | None = None) -> Inputs:
@@ -113,6 +127,30 @@ def _with_models(inputs: Inputs, run: Run, stack: ExitStack, progress: Progress)
     return replace(inputs, tokenizer=tokenizer, generated=generated), lineage
 
 
+def _tokenizer_digest(data: PreparedData) -> str:
+    return hashlib.sha256(b"".join(data.tokenizer().files.values())).hexdigest()
+
+
+def _stored_data(run: Run) -> tuple[PreparedData | None, str | None]:
+    """What has been prepared, and what is wrong with it."""
+    data = None
+    try:
+        if (data := PreparedData.open(run.data_folder)) is None:
+            return None, f"{run.data_folder / MANIFEST} is missing" if "data" in run.state else None
+        if run.state.get("tokenizer", digest := _tokenizer_digest(data)) != digest:
+            return data, f"The tokenizer in {data.folder} is damaged"
+    except (Outage, NewerFormat):
+        raise
+    except UserError:
+        return data, f"The {'tokenizer' if data else 'manifest'} in {run.data_folder} is damaged"
+    return data, data.damage()
+
+
+def has_whole_data(run: Run) -> bool:
+    data, damage = _stored_data(run)
+    return bool(data) and not damage
+
+
 def prepare_stage(run: Run) -> None:
     def map_on_ray(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         run.start_ray()  # Not before the corpora have been read, so that a faulty one fails at once.
@@ -127,22 +165,32 @@ def prepare_stage(run: Run) -> None:
         inputs = inputs_of(run.recipe, Path(scratch), lambda name, *bytes_: bar.update(f"Downloading {name}", *bytes_))
         inputs, lineage = _with_models(inputs, run, stack, bar.update)
         fingerprint = inputs.fingerprint
-        if run.sibling and run.state.get("data", fingerprint) == fingerprint:
-            run.remember(shared_data=(run.sibling.parent.data_folder / fingerprint[:16]).uri)
-        data = PreparedData.open(run.data_folder)
-        facts = {"data": fingerprint, "data_settings": run.data_settings, "lineage": lineage}
-        if data and data.manifest.fingerprint == fingerprint:
-            log.info(f"The prepared data in {data.folder} is up to date.")
-            run.remember(**facts)
-            return
-        if data or run.state.get("data", fingerprint) != fingerprint:
+        changed = run.state.get("data", fingerprint) != fingerprint
+        if run.sibling and not changed:
+            run.remember(shared_data=str(run.sibling.parent.data_folder / fingerprint[:16]))
+        data, damage = _stored_data(run)
+        if changed or (data and data.manifest.fingerprint != fingerprint):
             raise UserError(
                 f"The corpora or the `data` settings have changed since {run.out} was prepared."
                 " Choose another --out, or add --overwrite to start again."
             )
+        facts = {"data": fingerprint, "data_settings": run.data_settings, "lineage": lineage}
+        if data and not damage:
+            log.info(f"The prepared data in {data.folder} is up to date.")
+            run.remember(**facts, tokenizer=_tokenizer_digest(data))
+            return
+        if damage:
+            log.warning(f"{damage}, so the data is prepared again. The checkpoints stay.")
+        (run.sibling.parent if run.sibling else run).files.require_own("data")
         with run.timed("prepare"):
-            manifest = prepare(inputs, run.data_folder, map_on_ray, bar.update).manifest
-            run.remember(**facts)
+            data = prepare(inputs, run.data_folder, map_on_ray, bar.update)
+            if run.state.get("tokenizer", digest := _tokenizer_digest(data)) != digest:
+                raise UserError(
+                    f"The vocabulary came out differently from the one that {run.out} was trained with, perhaps by"
+                    " another version of SentencePiece. Restore the data folder, or add --overwrite to start again."
+                )
+            run.remember(**facts, tokenizer=digest)
+    manifest = data.manifest
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in manifest.dropped.items()) or "none"
     log.info(
         f"Kept {manifest.kept:,} of {manifest.read:,} pairs (dropped: {dropped}),"

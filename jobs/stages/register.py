@@ -2,13 +2,16 @@
 
 import json
 import logging
+from functools import cache, partial
 
 from model.errors import UserError
+from model.folder import load_folder
 
 from ..loading.models import load_translator, weights_digest
 from ..recipes.schema import Section
 from ..runs.run import RECIPE, Run
 from ..tracking import registry
+from ..tracking.contest import contest
 from ..tracking.store import mlflow_errors, without_secrets
 from ..tracking.tracker import commit
 from .evaluate import evaluate, model_folder
@@ -26,31 +29,35 @@ def register_stage(run: Run) -> None:
             identity = {"raymt.weights": weights_digest(path), "raymt.run_id": run_id}
             version = registry.find_version(name, identity)
             if version is None or not registry.is_judged(version):
-                alias = "champion" if _beats_champion(run, str(version.version) if version else None) else "challenger"
+                load_folder(path)  # Damage is named before anything is registered.
                 tags = identity | {"raymt.data_fingerprint": run.data.manifest.fingerprint}
                 tags |= {"raymt.commit": sha} if (sha := commit()) else {}
                 tags |= {f"raymt.{key}": value for key, value in run.state.get("lineage", {}).items()}
                 examples = [source for source, _ in report["examples"]]
+                bleu_of = cache(partial(_bleu_of, run))
+                if champion := registry.champion_of(
+                    name
+                ):  # One of other languages is refused before there is a version.
+                    bleu_of(champion)
                 version = version or registry.log_version(name, path, run_id, examples, tags, _card(run))
                 registry.check_in_fresh_process(version, path)
-                registry.give_alias(version, alias)
+                contest(version, report["valid"]["bleu"], bleu_of)
             aliases = registry.aliases_of(version)
     run.add_to_report(run_id=run_id, model_version=int(version.version), aliases=aliases)
     run.tracker.log_text("report.json", json.dumps(run.report, indent=1, ensure_ascii=False))
-    run.tracker.log_text(RECIPE, without_secrets(run.out.read(RECIPE).decode()))
+    if run.out.exists(RECIPE):
+        run.tracker.log_text(RECIPE, without_secrets(run.out.read(RECIPE).decode()))
 
 
-def _beats_champion(run: Run, own_version: str | None) -> bool:
-    """The present champion is scored afresh, on this run's validation set and with this run's search."""
-    name, champion = run.recipe.name, registry.champion_of(run.recipe.name)
-    if champion in (None, own_version):
-        return True
-    translator = load_translator(f"models:/{name}/{champion}")
+def _bleu_of(run: Run, version: str) -> float:
+    """Another version is scored afresh, on this run's validation set and with this run's search."""
+    name = run.recipe.name
+    translator = load_translator(f"models:/{name}/{version}")
     if translator.languages != run.recipe.languages:
         raise UserError(f"The registered model {name} translates other languages. Register it with another name=NAME.")
     ours, theirs = run.report["valid"]["bleu"], evaluate(translator, run.data.valid(), run, "valid")[0]["bleu"]
-    log.info(f"Validation BLEU{run.score_label} is {ours:.2f}; the champion, version {champion}, has {theirs:.2f}.")
-    return ours > theirs
+    log.info(f"Validation BLEU{run.score_label} is {ours:.2f}; the champion, version {version}, has {theirs:.2f}.")
+    return theirs
 
 
 def _card(run: Run) -> str:
@@ -59,7 +66,8 @@ def _card(run: Run) -> str:
     sets = {"validation": report["valid"], **report["test"]}
 
     def code(text: object) -> str:
-        return f"`{str(text).replace('`', chr(39))}`"
+        """A code span, which a backtick or a blank line would end."""
+        return f"`{' '.join(str(text).replace('`', chr(39)).split())}`"
 
     def settings(section: Section, *keys: str) -> str:
         return ", ".join(

@@ -7,19 +7,22 @@ from typing import Any
 
 import yaml
 
+from model.config import ModelConfig
 from model.cost import flops_per_token
 from model.errors import UserError
 from model.folder import CONFIG
 from model.hardware import cpu_worker_bytes
 from model.learning.schedule import OptimizerConfig
+from pipeline.addresses import public
 from pipeline.lanes import LaneConfig
 
 from ..console import progress_bar
 from ..recipes.corpora import named_entries
 from ..recipes.defaults import model_config
 from ..recipes.schema import Model
+from ..runs.records import TrainingFacts
 from ..runs.run import INITIAL, RECIPE, Run
-from ..runtime.capacity import request_for
+from ..runtime.capacity import Node, request_for
 from ..runtime.ray_session import is_private, threads_in_environment, usable_cores
 from ..tracking.data_report import data_report
 from ..training.checkpoints import Checkpoints
@@ -35,6 +38,7 @@ FIXED = [
     *(f"train.{key}" for key in ("warmup", "weight_decay", "clip_norm", "label_smoothing")),
     "data.weights",
 ]
+BYTES_A_WEIGHT = 12  # With its gradient and one moment, in fp32.
 WORTH_COMPILING = 5000  # Steps. Compiling takes minutes.
 
 
@@ -55,6 +59,7 @@ def plan_of(run: Run) -> Plan:
             max_length=manifest.max_length,
         )
     weights = {name: entry.weight for name, entry in named_entries(recipe).items()}
+    spread_copies = run.state.get("spread_copies", "training" not in run.state)
     return Plan(
         run.out,
         model,
@@ -62,7 +67,7 @@ def plan_of(run: Run) -> Plan:
             train.optimizer, train.learning_rate, train.warmup, train.schedule, train.steps, train.weight_decay,
             train.clip_norm,
         ),
-        LaneConfig(train.lanes, train.tokens_per_update, train.seed, weights),
+        LaneConfig(train.lanes, train.tokens_per_update, train.seed, weights, spread_copies=spread_copies),
         CheckpointConfig(
             train.checkpoint_every, train.checkpoint_minutes, max(train.keep_last, recipe.average.last), train.keep_best
         ),
@@ -87,7 +92,7 @@ def flattened(run: Run) -> dict[str, Any]:
     return run.data_settings | dotted | {"data.weights": plan_of(run).lanes.weights}
 
 
-def hold_to_checkpoints(run: Run, checkpoints: Checkpoints) -> None:
+def check_resume_config(run: Run, checkpoints: Checkpoints) -> None:
     settings = flattened(run)
     if not checkpoints.steps():
         if (run.out / "model").exists(CONFIG):
@@ -98,7 +103,7 @@ def hold_to_checkpoints(run: Run, checkpoints: Checkpoints) -> None:
         fixed = {key: settings[key] for key in FIXED}
         # Nothing is lost by changing settings now, but the MLflow run holds the start of another curve.
         same_run = run.state.get("training", fixed) == fixed
-        run.remember(training=fixed, key=run.state["key"] if same_run else uuid.uuid4().hex)
+        run.remember(training=fixed, spread_copies=True, key=run.state["key"] if same_run else uuid.uuid4().hex)
     for key, before in run.state.get("training", {}).items():
         if settings[key] != before:
             raise UserError(
@@ -117,14 +122,16 @@ def report_data(run: Run) -> None:
 
 def train_stage(run: Run) -> None:
     plan, checkpoints = plan_of(run), Checkpoints(run.out)
-    hold_to_checkpoints(run, checkpoints)
+    check_resume_config(run, checkpoints)
     progress = checkpoints.newest(lambda step: checkpoints.load(step).progress, log.warning) or Progress()
     if progress.step > plan.optimizer.steps:
         raise UserError(
             f"{run.out} has been trained for {progress.step} steps, more than train.steps={plan.optimizer.steps}."
             " Raise that, choose another --out, or add --overwrite to start again."
         )
-    run.out.write(RECIPE, yaml.safe_dump(run.resolved.model_dump(mode="json"), sort_keys=False).encode())
+    run.out.write(
+        RECIPE, yaml.safe_dump(_without_secrets(run.resolved.model_dump(mode="json")), sort_keys=False).encode()
+    )
     run.tracker.describe(flattened(run) | {"data.fingerprint": run.data.manifest.fingerprint})
     run.tracker.log(checkpoints.records())
     report_data(run)
@@ -137,17 +144,38 @@ def train_stage(run: Run) -> None:
             resumed_from, progress = progress.step, _launch(run, plan)
         if (setting := progress.ended_by(plan)) != "train.steps":
             log.info(f"Stopped at step {progress.step:,}, as {setting} asks.")
-    run.add_to_report(
+    run.add_to_report(**training_facts(progress, plan.model), resumed_from=resumed_from)
+
+
+def training_facts(progress: Progress, model: ModelConfig) -> TrainingFacts:
+    return TrainingFacts(
         steps=progress.step,
         workers=progress.workers,
         nodes=progress.nodes,
         hardware=progress.hardware,
-        resumed_from=resumed_from,
         target_tokens=progress.tokens,
-        training_flops=progress.tokens * flops_per_token(plan.model),
+        training_flops=progress.tokens * flops_per_token(model),
         skipped_updates=progress.skipped,
         training_seconds=round(progress.seconds, 1),
     )
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_without_secrets(key): _without_secrets(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_without_secrets(each) for each in value]
+    return public(value) if isinstance(value, str) else value
+
+
+def _require_memory(plan: Plan, nodes: list[Node]) -> None:
+    """A CPU worker that outgrows its machine is killed without a word, and would be at every restart."""
+    needed = BYTES_A_WEIGHT * plan.model.matrix_weights
+    if needed > 2 * max(node.memory for node in nodes):  # Ray counts only what was free when it started.
+        raise UserError(
+            f"Training this model takes at least {needed / 1e9:,.0f} GB, more than any machine here has."
+            " Choose a smaller one."
+        )
 
 
 def _launch(run: Run, plan: Plan) -> Progress:
@@ -159,6 +187,8 @@ def _launch(run: Run, plan: Plan) -> Progress:
     each = cpu_worker_bytes(plan.model, plan.lanes.batch_tokens)
     nodes = possible_nodes()
     request = request_for(train.workers, train.device, plan.lanes.lanes, nodes, not is_private(), each, train.threads)
+    if not request.gpu:
+        _require_memory(plan, nodes)
     share = min(request.cpus_each, usable_cores() // request.most) if is_private() else request.cpus_each
     threads = train.threads or max(1, min(share, threads_in_environment() or share))
     log.info(f"Starting {request}.")

@@ -23,7 +23,7 @@ from model.errors import UserError
 from model.inference.search import SearchConfig
 
 from .packaging import copy_package, requirements
-from .store import database, mlflow_errors, tracking_uri
+from .store import database, mlflow_errors, ready_store, tracking_uri
 
 JUDGED_TAG = "raymt.judged"
 PROBE = ["A man sees two dogs.", ""]
@@ -33,8 +33,8 @@ print(json.dumps(mlflow.pyfunc.load_model(sys.argv[1]).predict(json.loads(sys.ar
 """
 
 
-def _client() -> MlflowClient:
-    mlflow.set_tracking_uri(tracking_uri())
+def open_client() -> MlflowClient:
+    mlflow.set_tracking_uri(ready_store())
     return MlflowClient()
 
 
@@ -49,15 +49,18 @@ def _quietly() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
+def versions_of(name: str) -> list[ModelVersion]:
+    return open_client().search_model_versions(f"name = '{name}'")  # The schema allows no quote in a name.
+
+
 def find_version(name: str, tags: Mapping[str, str]) -> ModelVersion | None:
-    versions = _client().search_model_versions(f"name = '{name}'")  # The schema allows no quote in a name.
-    return next((version for version in versions if tags.items() <= version.tags.items()), None)
+    return next((version for version in versions_of(name) if tags.items() <= version.tags.items()), None)
 
 
 def log_version(
     name: str, folder: Path, run_id: str, examples: list[str], tags: Mapping[str, str], card: str
 ) -> ModelVersion:
-    client, text = _client(), Schema([ColSpec("string")])
+    client, text = open_client(), Schema([ColSpec("string")])
     params = [
         ParamSpec("beam", "long", SearchConfig.beam),
         ParamSpec("length_penalty", "double", SearchConfig.length_penalty),
@@ -75,8 +78,11 @@ def log_version(
             input_example=examples,
             pip_requirements=requirements(),
         )
-    if not client.search_registered_models(f"name = '{name}'"):
+    try:
         client.create_registered_model(name)
+    except MlflowException:  # Asking first would leave a moment in which another run could make it.
+        if not client.search_registered_models(f"name = '{name}'"):
+            raise
     return client.create_model_version(
         name, logged.model_uri, run_id, dict(tags), description=card, model_id=logged.model_id
     )
@@ -98,8 +104,8 @@ def check_in_fresh_process(version: ModelVersion, folder: Path) -> None:
 
 
 def champion_of(name: str) -> str | None:
-    models = _client().search_registered_models(f"name = '{name}'")
-    version = _client().get_registered_model(name).aliases.get("champion") if models else None
+    models = open_client().search_registered_models(f"name = '{name}'")
+    version = open_client().get_registered_model(name).aliases.get("champion") if models else None
     return None if version is None else str(version)
 
 
@@ -108,13 +114,13 @@ def is_judged(version: ModelVersion) -> bool:
 
 
 def give_alias(version: ModelVersion, alias: str) -> None:
-    client = _client()
+    client = open_client()
     client.set_registered_model_alias(version.name, alias, version.version)
     client.set_model_version_tag(version.name, version.version, JUDGED_TAG, alias)
 
 
 def aliases_of(version: ModelVersion) -> list[str]:
-    return list(_client().get_model_version(version.name, version.version).aliases)
+    return list(open_client().get_model_version(version.name, version.version).aliases)
 
 
 @contextmanager
@@ -123,7 +129,7 @@ def _looking_up(uri: str) -> Iterator[MlflowClient]:
     if (path := database()) and not path.exists():  # MLflow would create an empty one.
         raise UserError(f"Cannot find {uri}: there is no {path}. {cure}")
     with mlflow_errors(cure):
-        yield _client()
+        yield open_client()
 
 
 def version_uri(uri: str) -> str:

@@ -1,15 +1,21 @@
 """Where MLflow keeps things: MLFLOW_TRACKING_URI, or else SQLite in the folder where the command was started."""
 
 import os
-import re
+import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from model.errors import UserError
+from pipeline.addresses import without_secrets
+
+from . import sqlite_store
 
 _STARTED_IN = Path.cwd()
 SQLITE = "sqlite:///"
+_ready: set[Path] = set()
+_readying = threading.Lock()
 
 
 def tracking_uri() -> str:
@@ -21,13 +27,32 @@ def database() -> Path | None:
     return Path(uri.removeprefix(SQLITE)) if (uri := tracking_uri()).startswith(SQLITE) else None
 
 
-def without_secrets(text: str) -> str:
-    """The addresses in `text`, without passwords and query strings."""
-    return re.sub(r"(\w://)(?:[^/\s@]+@)?([^\s?]+)(?:\?\S*)?", r"\1\2", text)
+def ready_store() -> str:
+    """The tracking URI, once a local store has been made, or has followed its folder's move."""
+    with _readying:
+        if (path := database()) and path not in _ready:
+            if path.exists() and path.stat().st_size:
+                with suppress(sqlite3.Error):  # MLflow says what is wrong with a store, and a read-only one may do.
+                    sqlite_store.follow_move(path)
+            else:
+                with suppress(FileExistsError):
+                    sqlite_store.create(path)
+            _ready.add(path)
+    return tracking_uri()
+
+
+def require_registry() -> None:
+    """Said before training, not after it."""
+    for variable in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
+        if os.environ.get(variable, "").startswith(("databricks", "uc:")):
+            raise UserError(
+                f"{variable} names Databricks or Unity Catalog, where raymt cannot register a model. Name an MLflow"
+                " server or a database, or stop short of registering with `raymt train` and `raymt average`."
+            )
 
 
 def describe_failure(error: BaseException) -> str:
-    reason = " ".join(str(error).split())
+    reason = without_secrets(" ".join(str(error).split()))
     if "Connection refused" in reason:
         reason = "connection refused"
     return without_secrets(f"MLflow at {tracking_uri()} failed ({reason[:200]}).")

@@ -16,14 +16,14 @@ from mlflow.entities import Metric, Param, RunTag
 from model.errors import UserError
 
 from ..training.plan import Record
-from .store import database, describe_failure, tracking_uri
+from .sqlite_store import ARTIFACTS, KEY_TAG
+from .store import database, describe_failure, ready_store
 
 log = logging.getLogger("raymt")
 
 SEND_SECONDS, RETRY_SECONDS = 2.0, 3.0
 PATIENCE_SECONDS = 60.0  # How long the end of a run waits for a silent MLflow.
 BATCH = 1000
-KEY_TAG = "raymt.key"
 
 
 def commit() -> str | None:
@@ -47,6 +47,7 @@ class Tracker:
         self._jobs: deque[Callable[[MlflowClient, str], None]] = deque()
         self._client: MlflowClient | None = None
         self._run_id = ""
+        self._refused: dict[str, str] = {}
         self._sent: dict[str, set[int]] = {}
         self._failure: str | None = None
         self._heard = time.monotonic()
@@ -67,7 +68,19 @@ class Tracker:
         self._jobs.append(send)
 
     def log_text(self, name: str, text: str) -> None:
-        self._jobs.append(lambda client, run_id: client.log_text(run_id, text, name))
+        """A file that the artifact store refuses holds up nothing else, and is tried once more at the end."""
+
+        def send(client: MlflowClient, run_id: str) -> None:
+            try:
+                client.log_text(run_id, text, name)
+                self._refused.pop(name, None)
+            except Exception as error:
+                client.get_run(run_id)  # Raises if it is the server that is down.
+                if not self._refused:
+                    log.warning(f"{describe_failure(error)} Its artifact store refuses files; the metrics go on.")
+                self._refused[name] = text
+
+        self._jobs.append(send)
 
     def describe(self, settings: Mapping[str, object]) -> None:
         """MLflow never changes a parameter, so one that has changed since the run began becomes a tag, now.KEY."""
@@ -93,6 +106,8 @@ class Tracker:
         return self._run_id
 
     def close(self, status: str) -> None:
+        for name, text in self._refused.copy().items():
+            self.log_text(name, text)
         self._jobs.append(lambda client, run_id: client.set_terminated(run_id, status))
         if not self._drain(PATIENCE_SECONDS if status == "FINISHED" else 5):
             log.warning("MLflow has not received everything. Running the same command again sends the curves.")
@@ -132,13 +147,13 @@ class Tracker:
 
     def _connect(self) -> MlflowClient:
         family = {"mlflow.parentRunId": self.parent.wait()} if self.parent else {}
-        client = MlflowClient(tracking_uri())
+        client = MlflowClient(ready_store())
         if experiment := client.get_experiment_by_name(self.experiment):
             experiment_id = experiment.experiment_id
             if experiment.lifecycle_stage == "deleted":  # Its name stays taken.
                 client.restore_experiment(experiment_id)
         else:
-            artifacts = (path.parent / "mlruns" / self.experiment).as_uri() if (path := database()) else None
+            artifacts = (path.parent / ARTIFACTS / self.experiment).as_uri() if (path := database()) else None
             experiment_id = client.create_experiment(self.experiment, artifacts)
         tags = {KEY_TAG: self.key, **self.tags} | ({"mlflow.source.git.commit": sha} if (sha := commit()) else {})
         found = client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{self.key}'")

@@ -7,7 +7,7 @@ import sys
 
 from model.errors import UserError
 
-from .store import database, tracking_uri, without_secrets
+from .store import database, ready_store, tracking_uri, without_secrets
 
 log = logging.getLogger("raymt")
 
@@ -24,5 +24,5 @@ def serve(port: int) -> None:
     log.info(f"Open http://127.0.0.1:{port} in a few seconds. Ctrl-C stops the server.")
     # MLflow's defaults start about 15 processes and take 2 GB.
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    options = ["--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    options = ["--backend-store-uri", ready_store(), "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options], environment)

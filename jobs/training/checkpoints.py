@@ -13,7 +13,7 @@ from torch import Tensor
 
 from model.errors import UserError, check_format
 from pipeline.lanes import Cursor
-from pipeline.storage import Folder, StorageError
+from pipeline.storage import Folder, Outage, StorageError
 
 from .plan import CheckpointConfig, Progress, Record, Validation
 
@@ -63,6 +63,8 @@ class Checkpoints:
             self.curves.write(f"step-{step:08d}.json", json.dumps(stored_records).encode())
             manifest = {"format_version": FORMAT_VERSION, "progress": asdict(checkpoint.progress), "sha256": checksums}
             folder.write_json(MANIFEST, {**manifest, "seal": _seal(manifest)})
+        except Outage:
+            raise
         except StorageError:
             with suppress(StorageError):
                 self.delete(step)
@@ -121,8 +123,10 @@ class Checkpoints:
             self.delete(step)
 
     def delete(self, step: int) -> None:
-        self._at(step).delete(MANIFEST)
-        self._at(step).delete("")
+        """Whatever else someone has put into its folder stays."""
+        for name in (MANIFEST, WEIGHTS, OPTIMIZER):
+            self._at(step).delete(name)
+        self._at(step).delete_if_empty("")
 
     def _at(self, step: int) -> Folder:
         return self.folder / f"step-{step:08d}"

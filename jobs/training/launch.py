@@ -2,63 +2,58 @@
 
 import logging
 import os
+import tempfile
 import threading
 import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import ray
 from ray.train import FailureConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchConfig, TorchTrainer
-from ray.train.v2._internal.execution.callback import WorkerGroupCallback
 
 from model.errors import UserError, last_line
-from pipeline.storage import open_filesystem
 
 from ..console import duration
 from ..runtime.capacity import Request
 from ..runtime.interruption import Interrupted, on_signals
 from ..runtime.nodes import live_nodes
+from ..runtime.ray_internals import FileRendezvous, PrivateTrainer, controller_hooks
 from ..runtime.ray_session import is_private
 from .mailbox import Died, Failed, start_mailbox
 from .plan import Notice, Plan, Progress, Saved, Started
-from .rendezvous import FileRendezvous
 
 log = logging.getLogger("raymt")
 
 POLL_SECONDS, SILENT_SECONDS = 0.5, 20
-RAY_FOLDER = ".ray-train"  # Ray Train's own bookkeeping. It holds no checkpoints, and nothing resumes from it.
+SAVE_SECONDS = 120  # That a resize waits for a checkpoint.
+RAY_FOLDER = "ray-train"  # Ray Train's own bookkeeping. Nothing resumes from it, so it is the driver's, and temporary.
 
 
-def _death_notices(mailbox: Any) -> WorkerGroupCallback:
-    # Local, so that Ray's controller gets it by value and need not import this module.
-    class DeathNotices(WorkerGroupCallback):
-        """One for each worker group. While a machine is being preempted, every poll shows the same errors again."""
-
-        told = False
-
-        def after_worker_group_start(self, worker_group: Any) -> None:
-            self.told = False
-
-        def after_worker_group_poll_status(self, status: Any) -> None:
-            if (errors := list(status.errors.values())) and not self.told:
-                self.told = True
-                died = any("died" in str(error) for error in errors)
-                mailbox.post.remote([Died("its process or machine died" if died else last_line(errors[0]))])
-
-    return DeathNotices()
+def _stop_trainer(mailbox: Any, fitting: "Future[Progress]") -> None:
+    """Left alone, one that is given up would restart its workers for ever, and keep their cores from the next."""
+    with suppress(ray.exceptions.RayError, ConnectionError):
+        if not fitting.done():
+            ray.get(mailbox.give_up.remote(), timeout=SILENT_SECONDS)
 
 
-class PrivateTrainer(TorchTrainer):
-    """Without two actors that would only take the workers' cores. One hands out datasets, which we read ourselves.
-    The other cleans up after a dead controller: a private Ray ends with the run anyway, and has no dashboard for that
-    actor to ask, so it would log a failure every second."""
+def _hooks(mailbox: Any) -> Any:
+    """These run in Ray Train's controller."""
 
-    def _create_default_callbacks(self) -> list[Any]:
-        unused = "DatasetsCallback", "PlacementGroupCleanerCallback"
-        return [each for each in super()._create_default_callbacks() if type(each).__name__ not in unused]
+    def failed(errors: list[Exception]) -> None:
+        died = any("died" in str(error) for error in errors)
+        mailbox.post.remote([Died("its process or machine died" if died else last_line(errors[0]))])
+
+    def save_first() -> None:
+        deadline = time.monotonic() + SAVE_SECONDS
+        mailbox.ask_for_checkpoint.remote()
+        while ray.get(mailbox.awaits_checkpoint.remote()) and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+
+    return controller_hooks(lambda controller: mailbox.adopt.remote(controller), failed, save_first)
 
 
 class Launch:
@@ -74,8 +69,10 @@ class Launch:
         """`listen` gets every event. A first signal ends in a checkpoint and `Interrupted`; a second does not wait."""
         mailbox = start_mailbox()
         try:
-            with on_signals(self._on_signal):
-                fitting = self._fit(mailbox)
+            with on_signals(self._on_signal), ExitStack() as stack:
+                scratch = stack.enter_context(tempfile.TemporaryDirectory(RAY_FOLDER, ignore_cleanup_errors=True))
+                fitting = self._fit(mailbox, scratch)
+                stack.callback(_stop_trainer, mailbox, fitting)
                 while True:
                     finished = bool(wait([fitting], POLL_SECONDS).done)
                     letters, silence = ray.get(mailbox.collect.remote(self.signal is not None))
@@ -86,14 +83,13 @@ class Launch:
                     if self.signal and (finished or not self.training or silence > SILENT_SECONDS):
                         raise Interrupted(self.signal)
                     if finished:
-                        self.plan.out.delete(RAY_FOLDER)
                         return fitting.result()
                     self._check_waiting(silence)
                     check()
         except (ray.exceptions.RayError, ray.train.TrainingFailedError, ConnectionError) as error:
             raise UserError(f"Ray failed ({last_line(error)}). Run the same command again to resume.") from error
 
-    def _fit(self, mailbox: Any) -> "Future[Progress]":
+    def _fit(self, mailbox: Any, scratch: str) -> "Future[Progress]":
         plan, request, threads = self.plan, self.request, self.threads
 
         def train_on_worker() -> Progress:
@@ -102,7 +98,6 @@ class Launch:
             return work(plan, threads, mailbox)
 
         os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "1")
-        filesystem, path = open_filesystem((plan.out / RAY_FOLDER).uri)
         trainer_class, torch_config = (PrivateTrainer, FileRendezvous) if is_private() else (TorchTrainer, TorchConfig)
         trainer = trainer_class(
             train_on_worker,
@@ -114,10 +109,9 @@ class Launch:
             ),
             run_config=RunConfig(
                 name=uuid.uuid4().hex,  # Under a name that it knows, Ray Train would resume by itself.
-                storage_path=path,
-                storage_filesystem=filesystem,
+                storage_path=scratch,
                 failure_config=FailureConfig(max_failures=-1),  # `_read` decides when to give up.
-                callbacks=[_death_notices(mailbox)],
+                callbacks=[_hooks(mailbox)],
             ),
         )
         result: Future[Progress] = Future()

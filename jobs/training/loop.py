@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from model.cpu.kernels import library
+from model.cpu.kernels import build_errors, library
 from model.cuda.candidates import EAGER, batcher_for, free_memory
 from model.errors import UserError
 from model.folder import WEIGHTS
@@ -85,6 +85,8 @@ class Loop:
         self.progress = self._restore()
         self.progress.workers, self.progress.nodes = self.team.size, len(set(self.team.gather(node)))
         self.progress.hardware = self._hardware()
+        if said := build_errors.get(dtype):
+            self._notify(f"Training without C kernels, which is slower. The compiler said: {said}")
 
         source, target = data.manifest.languages
         self.translator = Translator(
@@ -159,7 +161,7 @@ class Loop:
         now = time.monotonic()
         if poll := now - self.polled_at > POLL_SECONDS:
             self.polled_at = now
-        save = now - self.saved_at > 60 * self.plan.checkpoints.minutes
+        save = now - self.saved_at > 60 * self.plan.checkpoints.minutes or self.supervisor.wants_checkpoint()
         return Vote(tokens, out_of_memory, self.supervisor.wants_stop(), save, poll, now - self.began)
 
     def _time_used(self) -> float:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from .plan import Record, Saved
+from .plan import Record, Saved, Started
 
 
 class Died(NamedTuple):
@@ -28,6 +28,9 @@ class Mailbox:
         self._budget: int | None = None
         self._tried, self._trained, self._deaths = False, False, 0
         self._eager_because: str | None = None
+        self._running, self._saving = False, False
+        self._controller: Any = None
+        self._given_up = False
 
     def post(self, letters: list[object]) -> bool:
         """Returns whether the driver wants training to stop."""
@@ -35,6 +38,10 @@ class Mailbox:
         self._posted = time.monotonic()
         for letter in letters:
             self._judge_the_step(letter)
+            if isinstance(letter, Started | Died):
+                self._running = isinstance(letter, Started)
+            if isinstance(letter, Saved | Died):
+                self._saving = False
         return self._stopping
 
     def collect(self, stop: bool) -> tuple[list[object], float]:
@@ -47,9 +54,34 @@ class Mailbox:
         self._budget = min(filter(None, (self._budget, at_most)), default=None)
         return self._budget
 
+    def ask_for_checkpoint(self) -> None:
+        """The workers, if there are any, are about to be replaced."""
+        self._saving, self._running = self._running, False
+
+    def awaits_checkpoint(self) -> bool:
+        return self._saving
+
+    def exchange(self, letters: list[object]) -> tuple[bool, bool]:
+        """`post`, and also whether a checkpoint is awaited."""
+        return self.post(letters), self._saving
+
+    def adopt(self, controller: Any) -> None:
+        self._controller = controller
+        if self._given_up:
+            self.give_up()
+
+    def give_up(self) -> None:
+        """Ends Ray Train's controller, now or when it starts. Its workers and their resources go with it."""
+        self._given_up = True
+        if self._controller:
+            ray.kill(self._controller)
+
     def trying(self) -> None:
         """The workers are about to run a step other than the eager one."""
         self._tried, self._trained = True, False
+
+    def could_fall_back(self) -> bool:
+        return self._tried and not self._eager_because
 
     def eager_because(self) -> str | None:
         """Why the workers that start next must try nothing, if they must not."""

@@ -124,6 +124,10 @@ class Supervisor:
         """Asked of rank 0 at every step. Must not block."""
         return False
 
+    def wants_checkpoint(self) -> bool:
+        """Asked of rank 0 at every step. Must not block."""
+        return False
+
     def preempted(self) -> bool:
         """Whether a machine is newly about to be taken away. Asked of all ranks together, every few seconds."""
         return False

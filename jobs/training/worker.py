@@ -13,7 +13,7 @@ import ray.train
 import ray.train.torch
 import torch
 
-from model.errors import UserError
+from model.errors import UserError, describe_error
 from model.hardware import tune_process
 from pipeline.shards import PreparedData
 
@@ -22,6 +22,8 @@ from .loop import Loop
 from .mailbox import Failed
 from .plan import Event, Notice, Plan, Progress, Started, Supervisor
 
+# Faults of the program or the installation. Those of a machine, the network or a peer are other kinds.
+REPEATING = (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError)
 POST_SECONDS = 0.5
 LONGEST_TRIAL_SECONDS = 20 * 60  # Then the process ends itself, and the next one trains eagerly.
 
@@ -37,6 +39,7 @@ class RaySupervisor(Supervisor):
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._closing, self._stop, self._preempted = threading.Event(), False, False
         self._connected, self._trying = False, False
+        self._asked_to_save, self._answered = False, False
         self._sender = threading.Thread(target=self._keep_sending, daemon=True)
         self._sender.start()
 
@@ -58,6 +61,11 @@ class RaySupervisor(Supervisor):
     def wants_stop(self) -> bool:
         return self._stop
 
+    def wants_checkpoint(self) -> bool:
+        """Once for each request."""
+        answered, self._answered = self._answered, self._asked_to_save
+        return self._answered and not answered
+
     def close(self) -> None:
         self._closing.set()
         self._sender.join()
@@ -68,7 +76,7 @@ class RaySupervisor(Supervisor):
             last = self._closing.wait(POST_SECONDS)
             events = [self._events.get() for _ in range(self._events.qsize())]
             if events or self._connected or self._trying:
-                self._stop = ray.get(self.mailbox.post.remote(events))
+                self._stop, self._asked_to_save = ray.get(self.mailbox.exchange.remote(events))
 
     def preempted(self) -> bool:
         before, self._preempted = self._preempted, ray.train.get_preemption_info() is not None
@@ -98,4 +106,9 @@ def work(plan: Plan, threads: int, mailbox: Any) -> Progress:
                 raise
     except UserError as error:
         ray.get(mailbox.post.remote([Failed(str(error))]))
+        raise
+    except REPEATING as error:
+        if not ray.get(mailbox.could_fall_back.remote()):
+            message = f"Training failed, and would again ({describe_error(error)}). Ray's log has the traceback."
+            ray.get(mailbox.post.remote([Failed(message)]))
         raise

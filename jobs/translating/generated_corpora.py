@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from dataclasses import is_dataclass
 from functools import cached_property
 from itertools import chain, islice
 
@@ -14,6 +15,7 @@ from model.inference.text_translator import TextTranslator, TranslatedLine
 from pipeline import reading
 from pipeline.cleaning import LONGEST_TOKEN
 from pipeline.corpus import Generated, Row
+from pipeline.fingerprints import significant
 from pipeline.formats.languages import surely_differ
 from pipeline.prepare import Inputs, Progress
 from pipeline.sources.downloads import cache_folder
@@ -27,6 +29,19 @@ log = logging.getLogger("raymt")
 
 FORMAT_VERSION = 1  # Part of the cache's key.
 PART_LINES = 50_000
+
+
+def search_key(search: SearchConfig) -> str:
+    """Spelled as the first release's `repr`."""
+
+    def spelled(settings: object, *released: str) -> str:
+        values = significant(settings, released)
+        texts = {
+            key: spelled(v, "seed", "temperature", "top_k") if is_dataclass(v) else repr(v) for key, v in values.items()
+        }
+        return f"{type(settings).__name__}({', '.join(f'{key}={text}' for key, text in texts.items())})"
+
+    return spelled(search, "beam", "length_penalty", "n_best", "no_repeat_ngram", "sampling")
 
 
 class Generation:
@@ -65,7 +80,7 @@ class Generation:
         else:
             texts = [reading.fingerprint(corpus, inputs.config.languages, inputs.fetcher) for corpus in inputs.train]
         digest = hashlib.sha256(
-            json.dumps([FORMAT_VERSION, PART_LINES, inputs.config.max_length, texts, repr(self.search)]).encode()
+            json.dumps([FORMAT_VERSION, PART_LINES, inputs.config.max_length, texts, search_key(self.search)]).encode()
         )
         for content in (*self.tokenizer.files.values(), (self.model / "model.safetensors").read_bytes()):
             digest.update(content)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from model.errors import UserError
-from model.inference.text_translator import blocks_of
+from model.inference.text_translator import WINDOW_CHARACTERS, WINDOW_LINES, blocks_of
+from pipeline.atomic import appearing, clear_partials
 from pipeline.formats.lines import MAX_LINE_BYTES, decode_line, problem_of
 from pipeline.reading import read_lines
 
@@ -35,15 +36,22 @@ def _standard_input() -> Iterator[list[str]]:
 
 
 def aligned_blocks(first: str, second: str) -> Iterator[tuple[list[str], list[str]]]:
-    counts = [0, 0]
-    for left, right in zip_longest(blocks_of(read_lines(first)), blocks_of(read_lines(second)), fillvalue=list[str]()):
-        counts = [counts[0] + len(left), counts[1] + len(right)]
+    counts, lefts, rights, characters = [0, 0], list[str](), list[str](), 0
+    for left, right in zip_longest(read_lines(first), read_lines(second)):
+        counts = [counts[0] + (left is not None), counts[1] + (right is not None)]
         if counts[0] == counts[1]:
-            yield left, right
+            lefts.append(left)
+            rights.append(right)
+            characters += len(left) + len(right)
+        if len(lefts) == WINDOW_LINES or characters >= WINDOW_CHARACTERS:
+            yield lefts, rights
+            lefts, rights, characters = [], [], 0
     if counts[0] != counts[1] or not counts[0]:
         raise UserError(
             f"{first} has {counts[0]:,} lines and {second} has {counts[1]:,}. Give files that match line for line."
         )
+    if lefts:
+        yield lefts, rights
 
 
 def read_aligned(first: str, second: str) -> tuple[list[str], list[str]]:
@@ -63,20 +71,16 @@ def write_lines(lines: Iterable[str], path: str | None) -> None:
             _write(lines, stdout)
         return
     target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
             with open(path, "wb") as file:
                 _write(lines, file)
             return
-        with partial.open("wb") as file:
+        clear_partials(target)
+        with appearing(target) as unfinished, unfinished.open("wb") as file:
             _write(lines, file)
-        partial.replace(target)
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Check the folder and the free space.") from error
-    finally:
-        if os.path.exists(partial):
-            partial.unlink()
 
 
 def _write(lines: Iterable[str], stream: BinaryIO) -> None:

@@ -102,7 +102,7 @@ class _Attend(torch.autograd.Function):
         q_layout, kv_layout = ctx.layouts
         dtype = upstream[0].dtype
         grad_output = q_layout.to_heads(upstream[0])
-        grad_scores = torch._softmax_backward_data(grad_output.bmm(v.mT), weights, 2, q.dtype).mul_(q.size(2) ** -0.5)
+        grad_scores = _softmax_backward(grad_output.bmm(v.mT), weights).mul_(q.size(2) ** -0.5)
         grad_q = grad_scores.bmm(k)
         grad_k = grad_scores.mT.bmm(q)
         grad_v = weights.mT.bmm(grad_output)
@@ -111,3 +111,10 @@ class _Attend(torch.autograd.Function):
             kv_layout.rotate(grad_k, ctx.angles, -1)
         gradients = q_layout.to_flat(grad_q, dtype), kv_layout.to_flat(grad_k, dtype), kv_layout.to_flat(grad_v, dtype)
         return *gradients, None, None, None
+
+
+def _softmax_backward(gradient: Tensor, weights: Tensor) -> Tensor:
+    """Over the last dimension. PyTorch's kernel for it is private, so it may go."""
+    if fused := getattr(torch, "_softmax_backward_data", None):
+        return fused(gradient, weights, -1, weights.dtype)
+    return weights * (gradient - (gradient * weights).sum(dim=-1, keepdim=True))

@@ -19,6 +19,8 @@ SOURCES = [str(Path(__file__).parent / "native" / name) for name in ("attention.
 FLAGS = ("-O2", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC")
 DEFINITIONS = {torch.float32: "-DFP32", torch.bfloat16: "-DBF16"}
 
+build_errors: dict[torch.dtype, str] = {}  # The compiler's words, where there is one and it failed.
+
 
 @cache
 def library(dtype: torch.dtype) -> ctypes.CDLL | None:
@@ -31,7 +33,12 @@ def library(dtype: torch.dtype) -> ctypes.CDLL | None:
             command = [*compiler, *FLAGS, DEFINITIONS[dtype], *SOURCES, "-lm", "-o", built]
             subprocess.run(command, check=True, capture_output=True)
             return ctypes.CDLL(built)
-    except (OSError, ValueError, subprocess.CalledProcessError):
+    except subprocess.CalledProcessError as error:
+        lines = error.stderr.decode(errors="replace").splitlines()
+        if said := next((line for line in lines if "error" in line), lines[0] if lines else None):
+            build_errors[dtype] = said[:300]
+        return None
+    except (OSError, ValueError):
         return None
 
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .. import limits
 from ..errors import UserError
 
-BATCH_TOKENS = 2048
+BATCH_TOKENS, USUAL_WIDTH = 2048, 5
 EXTRA_TOKENS = 50  # A translation is at most this much longer than its source (section 6.1).
 MOST_STREAMS = 4  # Each needs Python's lock for part of its time, and memory for a batch.
 SHORTEST_CHARGE = 16  # A very short source still needs a cache for a long translation.
@@ -29,6 +30,8 @@ class SearchConfig:
     def __post_init__(self) -> None:
         if self.n_best < 1 or self.width < self.n_best:
             raise UserError(f"The beam ({self.beam}) must be at least 1, and as wide as the n-best list.")
+        if self.width > limits.BEAM or not self.length_penalty <= limits.LENGTH_PENALTY:
+            raise UserError(f"The beam can be at most {limits.BEAM:,}, and the length penalty {limits.LENGTH_PENALTY}.")
         if self.length_penalty < 0 or self.no_repeat_ngram < 0:
             raise UserError("The length penalty and the blocked n-gram size must be 0 or more.")
         if self.sampling and not (self.sampling.temperature > 0 and self.sampling.top_k >= 0):
@@ -37,6 +40,10 @@ class SearchConfig:
     @property
     def width(self) -> int:
         return self.n_best if self.sampling else self.beam
+
+    def fitted(self, batch_tokens: int) -> int:
+        """Source tokens at once. `batch_tokens` holds up to the usual width; wider, a batch shrinks to its memory."""
+        return max(1, batch_tokens * USUAL_WIDTH // max(USUAL_WIDTH, self.width))
 
     def penalty(self, length: int) -> float:
         return ((5 + length) / 6) ** self.length_penalty

@@ -7,13 +7,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from ..errors import UserError
-from ..text.segmenting import cut_to_length, join_sentences, lost_placeholders, split_sentences
+from ..text.segmenting import LANGUAGE_CODE, cut_to_length, join_sentences, lost_placeholders, split_sentences
 from ..text.tokenizer import Tokenizer, normalize
 from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig
 
 log = logging.getLogger("raymt")
 
-WINDOW_LINES = 4096
+WINDOW_LINES, WINDOW_CHARACTERS = 4096, 2**21
 
 
 class Translation(NamedTuple):
@@ -82,12 +82,12 @@ class TextTranslator(ABC):
         all_ids = iter(self.tokenizer.source.encode([sentence for line in texts for sentence in line]))
         encoded = [list(islice(all_ids, len(line))) for line in texts]
         parts = [
-            [part for ids in line for part in cut_to_length(ids, self.max_length, self.tokenizer.source)]
-            for line in encoded
+            [part for sentence, ids in zip(sentences, line, strict=True) for part in self._cut(sentence, ids)]
+            for sentences, line in zip(texts, encoded, strict=True)
         ]
         keys = [(number, index) for number, line in enumerate(parts, first) for index in range(len(line))]
         searched = self.search(
-            [part for line in parts for part in line], keys, config, batch_tokens or self.batch_tokens
+            [part for line in parts for part in line], keys, config, config.fitted(batch_tokens or self.batch_tokens)
         )
         if not all(searched):
             raise UserError("The model's scores are not finite. Use a higher precision (fp32), or train it again.")
@@ -105,6 +105,17 @@ class TextTranslator(ABC):
             results.append(TranslatedLine(best, [f"Line {number}: {notice}." for notice in notices]))
         return results
 
+    def _cut(self, sentence: str, ids: list[int]) -> list[list[int]]:
+        """Each part begins with the sentence's language tag, if it has one."""
+        tag: list[int] = []
+        if len(ids) > self.max_length and (code := LANGUAGE_CODE.match(sentence)):
+            [tag] = self.tokenizer.source.encode([code[0]])
+        if ids[: len(tag)] != tag or len(tag) >= self.max_length:
+            tag = []
+        return [
+            tag + part for part in cut_to_length(ids[len(tag) :], self.max_length - len(tag), self.tokenizer.source)
+        ]
+
     def _join(self, found: list[list[Hypothesis]], config: SearchConfig) -> list[Translation]:
         """The best combinations of the sentences' hypotheses; or, of samples, the first with the first and so on."""
         choices: list[tuple[float, list[Hypothesis]]] = [(0.0, [])] * (config.n_best if config.sampling else 1)
@@ -121,8 +132,16 @@ class TextTranslator(ABC):
 
 
 def blocks_of(lines: Iterable[str], size: int = WINDOW_LINES) -> Iterator[list[str]]:
-    remaining = iter(lines)
-    return iter(lambda: list(islice(remaining, size)), [])
+    """Of at most `size` lines. A block also ends once it has WINDOW_CHARACTERS."""
+    block, characters = list[str](), 0
+    for line in lines:
+        block.append(line)
+        characters += len(line)
+        if len(block) == size or characters >= WINDOW_CHARACTERS:
+            yield block
+            block, characters = [], 0
+    if block:
+        yield block
 
 
 def numbered_blocks(blocks: Iterable[list[str]]) -> Iterator[tuple[int, list[str]]]:

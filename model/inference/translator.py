@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from .. import limits
 from ..batch import make_batch, source_side
 from ..cpu.threads import side_by_side
 from ..cuda.searcher import CapturedSearcher
@@ -84,10 +85,16 @@ class Translator(TextTranslator):
 
     @torch.inference_mode()
     def score(
-        self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int | None = None
+        self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int | None = None, first: int = 1
     ) -> list[tuple[float, int]]:
         """Each target's natural log-probability given its source, and its tokens, the end token counted in both."""
         pairs = list(zip(self.tokenizer.source.encode(sources), self.tokenizer.encode(targets), strict=True))
+        for number, pair in enumerate(pairs, first):
+            if (tokens := max(map(len, pair))) > limits.SCORED_TOKENS:
+                raise UserError(
+                    f"Line {number} has {tokens:,} tokens, and a pair to score can have {limits.SCORED_TOKENS:,} on"
+                    " either side. Split it into sentences."
+                )
         totals = [0.0] * len(pairs)
         with autocast(self.model.device, self.dtype):
             for rows in batches_by_length([max(map(len, pair)) for pair in pairs], batch_tokens or BATCH_TOKENS):

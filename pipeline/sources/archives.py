@@ -78,6 +78,21 @@ def _read_to_end(stream: IO[bytes]) -> None:
     stream.seek(0, io.SEEK_END)
 
 
+class OpenZip:
+    """A zip whose directory has been read. Any number of its members can be open at once."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._zip = zipfile.ZipFile(stream)
+        self._entries = {_normal(info.filename): info for info in self._zip.infolist() if not info.is_dir()}
+
+    def open(self, member: str) -> IO[bytes]:
+        if member not in self._entries:
+            raise MissingMemberError(sorted(self._entries))
+        if self._entries[member].flag_bits & 1:
+            raise UnsupportedError("it needs a password")
+        return self._zip.open(self._entries[member])
+
+
 def list_members(stream: IO[bytes]) -> list[str]:
     """The regular files of an archive, sorted. Links and devices are left out."""
     if archive_kind(stream) == "zip":
@@ -97,14 +112,8 @@ def open_member(stream: IO[bytes], member: str, check_rest: bool) -> Iterator[IO
     if kind is None:
         raise MissingMemberError([])
     if kind == "zip":
-        with zipfile.ZipFile(stream) as zipped:
-            entries = {_normal(info.filename): info for info in zipped.infolist() if not info.is_dir()}
-            if member not in entries:
-                raise MissingMemberError(sorted(entries))
-            if entries[member].flag_bits & 1:
-                raise UnsupportedError("it needs a password")
-            with zipped.open(entries[member]) as content:
-                yield content
+        with OpenZip(stream).open(member) as content:
+            yield content
         return
     with tarfile.open(fileobj=stream, mode="r:", tarinfo=_CheckedHeader) as tar:
         found = next((info for info in tar if info.isfile() and _normal(info.name) == member), None)

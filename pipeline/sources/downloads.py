@@ -99,7 +99,7 @@ class Fetcher:
 
 
 def _file_name(url: str) -> str:
-    return PurePosixPath(unquote(urlsplit(url).path)).name.lstrip(".")[-100:] or "download"
+    return PurePosixPath(unquote(urlsplit(public_url(url)).path)).name.lstrip(".")[-100:] or "download"
 
 
 def _mismatch(path: Path, download: Download) -> str | None:

@@ -12,22 +12,25 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import IO
+from typing import IO, Any
 
 from model.errors import UserError
+from pipeline.retrying import retrying
 from pipeline.sources import archives
 from pipeline.storage import open_filesystem
 
+MANY_MEMBERS = 100
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True)
 class File:
     location: str  # As the user knows it.
-    address: str  # A local path or a pyarrow URI.
+    address: str = field(repr=False)  # A local path or a pyarrow URI.
     member: str | None = None
     checked: bool = False  # A checksum or a listing has shown that the whole archive is sound.
     content: bytes | None = field(default=None, repr=False)  # Of a pipe, which can be read only once.
+    zipped: archives.OpenZip | None = field(default=None, repr=False, compare=False)  # Shared by its members.
 
     def __str__(self) -> str:
         return f"{self.location}::{self.member}" if self.member else self.location
@@ -44,6 +47,10 @@ class File:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The content, decompressed."""
+        if self.zipped and self.member:
+            with self._explained(), self.zipped.open(self.member) as content:
+                yield archives.decompressed(content)
+            return
         with self.stored() as stored:
             stream = archives.decompressed(stored)
             if self.member is None:
@@ -59,9 +66,12 @@ class File:
     def members(self) -> list["File"] | None:
         """The files inside, or None if this is no archive."""
         with self.open() as stream:
-            if archives.archive_kind(stream) is None:
+            if (kind := archives.archive_kind(stream)) is None:
                 return None
-            return [replace(self, member=name, checked=True) for name in archives.list_members(stream)]
+            names, zipped = archives.list_members(stream), None
+            if kind == "zip" and len(names) > MANY_MEMBERS:  # Or each would read the whole directory again.
+                zipped = archives.OpenZip(archives.decompressed(self._open_stored()))
+            return [replace(self, member=name, checked=True, zipped=zipped) for name in names]
 
     def digest(self) -> str:
         """SHA-256 of the file as stored; for a member, of its whole archive."""
@@ -74,9 +84,16 @@ class File:
     @contextmanager
     def stored(self) -> Iterator[IO[bytes]]:
         """The bytes as stored. Whatever goes wrong while they are read becomes a message."""
+        with self._explained(), self._open_stored() as stream:
+            yield stream
+
+    def _open_stored(self) -> IO[bytes]:
+        return _open_address(self.address) if self.content is None else io.BytesIO(self.content)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            with _open_address(self.address) if self.content is None else io.BytesIO(self.content) as stream:
-                yield stream
+            yield
         except archives.MissingMemberError as error:
             if not error.present:
                 raise UserError(f"{self.location} is no zip or tar archive. Remove ::{self.member}.") from None
@@ -94,8 +111,34 @@ class File:
             raise UserError(f"{self} is cut short or damaged ({reason}). Copy or download it again.") from error
 
 
-def _open_address(address: str) -> IO[bytes]:
-    if "://" in address:
+class _RemoteFile(io.RawIOBase):
+    """Each read is a request of its own, which can be repeated after an outage."""
+
+    def __init__(self, address: str) -> None:
         filesystem, path = open_filesystem(address)
-        return io.BufferedReader(filesystem.open_input_file(path), buffer_size=1 << 22)
-    return open(address, "rb")
+        self._bucket, self._position = path.partition("/")[0], 0
+        self._file = retrying(lambda: filesystem.open_input_file(path), self._bucket)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origin = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._file.size()}[whence]
+        if origin + offset < 0:
+            raise OSError("seek before the start")
+        self._position = origin + offset
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        start = min(self._position, self._file.size())
+        content = retrying(lambda: self._file.read_at(len(buffer), start), self._bucket)
+        buffer[: len(content)] = content
+        self._position += len(content)
+        return len(content)
+
+
+def _open_address(address: str) -> IO[bytes]:
+    return io.BufferedReader(_RemoteFile(address), buffer_size=1 << 22) if "://" in address else open(address, "rb")

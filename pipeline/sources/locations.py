@@ -11,7 +11,9 @@ from fnmatch import fnmatchcase
 from pyarrow import fs
 
 from model.errors import UserError
+from pipeline.addresses import Address, public
 from pipeline.corpus import Download
+from pipeline.retrying import retrying
 from pipeline.sources.downloads import Fetcher, is_url
 from pipeline.sources.files import File
 from pipeline.sources.transfer import public_url
@@ -24,6 +26,7 @@ _PAPERWORK = re.compile(
     re.IGNORECASE,
 )
 _OFFICE = (".xlsx", ".xls", ".ods", ".docx")
+_reached: set[str] = set()
 
 
 def is_pattern(location: str) -> bool:
@@ -66,7 +69,7 @@ def find_files(location: str, fetcher: Fetcher) -> list[File]:
         elif not member:
             found.append(file)
     if not found:
-        raise UserError(f"{location} holds no corpus files. Check the name.")
+        raise UserError(f"{public(location)} holds no corpus files. Check the name.")
     return found
 
 
@@ -85,7 +88,7 @@ def _outer_files(location: str, fetcher: Fetcher) -> list[File]:
         with File(location, location).stored() as pipe:
             return [File(location, location, content=pipe.read())]
     paths = _remote_paths(location) if "://" in location else _local_paths(location, fetcher.downloads)
-    return [File(path, path) for path in paths]
+    return [File(public(path), path) for path in paths]
 
 
 def _is_pipe(path: str) -> bool:
@@ -133,21 +136,24 @@ def _suggestion(location: str, downloads: Mapping[str, Download]) -> str:
 
 def _remote_paths(uri: str) -> list[str]:
     """In a URI only * is a wildcard, since ? starts pyarrow's options."""
+    uri = Address.parse(uri).usable
     address, mark, query = uri.partition("?")
     root = address[: address.index("*")].rpartition("/")[0] if "*" in address else address.rstrip("/")
     filesystem, path = open_filesystem(root + mark + query)
     try:
-        kind = filesystem.get_file_info(path).type
+        bucket = path.partition("/")[0]
+        kind = retrying(lambda: filesystem.get_file_info(path).type, bucket, reached_before=uri in _reached)
+        _reached.add(uri)
         if kind == fs.FileType.File:
             return [uri]
-        infos = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=True))
+        infos = retrying(lambda: filesystem.get_file_info(fs.FileSelector(path, True, recursive=True)), bucket)
     except OSError as error:
         reason = " ".join(str(error).split())
-        raise UserError(f"Cannot reach {address}: {reason}. Check the address and the credentials.") from error
+        raise UserError(f"Cannot reach {public(address)}: {reason}. Check the address and the credentials.") from error
     wildcards = {"**/": "(.*/)?", "**": ".*", "*": "[^/]*"}
     pieces = re.split(r"(\*\*/|\*\*|\*)", address[len(root) :].strip("/") or "**")
     pattern = re.compile("".join(wildcards.get(piece) or re.escape(piece) for piece in pieces) + "(/.*)?")
     names = sorted(info.path[len(path) :].lstrip("/") for info in infos if info.is_file)
     if paths := [f"{root}/{name}{mark}{query}" for name in names if _is_data(name) and pattern.fullmatch(name)]:
         return paths
-    raise UserError(f"{address} does not exist or holds no corpus files. Check the address.")
+    raise UserError(f"{public(address)} does not exist or holds no corpus files. Check the address.")

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import requests
 import urllib3
+
+from pipeline.addresses import Address
 
 Progress = Callable[[str, int, int | None], None]  # Name, bytes done, total bytes.
 
@@ -28,8 +29,7 @@ class _Transient(TransferError):
 
 def public_url(url: str) -> str:
     """The URL without the password or the signed query that it may carry."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return Address.parse(url).bare.partition("#")[0]
 
 
 @dataclass
@@ -78,7 +78,9 @@ class Transfer:
             if self._version.exists() and (version := self._version.read_text()):
                 headers["If-Range"] = version
         try:
-            with requests.get(self.url, headers=headers, stream=True, timeout=TIMEOUTS) as response:
+            with requests.get(
+                Address.parse(self.url).usable, headers=headers, stream=True, timeout=TIMEOUTS
+            ) as response:
                 self._answered = True
                 self._receive(response)
         except requests.exceptions.SSLError as error:

@@ -7,11 +7,13 @@ import subprocess
 from dataclasses import replace
 
 import psutil
+import pytest
 from commands import RAYMT, TOY_MODEL, client_in, curve, environment, raymt
 from torch.testing import assert_close
 from toy_training import Workers, final_weights
 
-from benchmarks.services import training_workers, wait_until
+from benchmarks.services import RayCluster, kill_tree, training_workers, wait_until
+from benchmarks.services import start as start_process
 from jobs.recipes.loading import load_recipe
 from jobs.runs.run import Run
 from jobs.stages.train import plan_of
@@ -86,3 +88,18 @@ def test_a_killed_worker_ctrl_c_and_sigkill_change_nothing(tmp_path, monkeypatch
 def test_an_impossible_request_fails_instead_of_waiting(tmp_path):
     result = raymt("train", "demo", "train.device=cpu", "train.workers=9999", cwd=tmp_path, status=1)
     assert "needs 9999 CPUs" in result.stderr
+
+
+@pytest.mark.slow
+def test_workers_save_before_a_new_node_makes_them_restart(tmp_path):
+    log = tmp_path / "log"
+    endless = ["train.steps=1000000", "train.checkpoint_every=1000000", "train.workers=[1,3]", "train.lanes=4"]
+    with RayCluster(tmp_path / "cluster") as cluster:
+        driver = start_process([*RAYMT, "train", "demo", *TOY_MODEL, *endless], log, environment(**cluster.environment))
+        try:
+            wait_until(lambda: driver.poll() is not None or "Training on 2 " in log.read_text())
+            cluster.add_node()
+            wait_until(lambda: driver.poll() is not None or "Training on 3 " in log.read_text())
+        finally:
+            kill_tree(driver)
+    assert "resuming from step" in log.read_text(), log.read_text()

@@ -94,3 +94,20 @@ def test_a_sweep_shares_data_outlives_a_failure_and_resumes(tmp_path):
     assert set(children) == {"base", "broken", "narrow"} and len(curve(client, children["base"].info.run_id)) == 6
     assert children["narrow"].data.metrics["valid_perplexity"] == pytest.approx(report["valid_perplexity"], rel=0.01)
     assert not client.search_registered_models()
+
+
+@pytest.mark.slow
+def test_a_variation_that_diverges_leaves_the_cores_to_the_next_and_overwriting_spares_a_note(tmp_path):
+    write_corpus(tmp_path, "train", grammar_pairs(300))
+    sweep = written(tmp_path, "  wild: {train.learning_rate: 1.0e+30}\n  calm:\n")
+    small = [*TOY_MODEL, "train.steps=12", "train.tokens_per_update=300", "train.workers=2", "train.wait_minutes=2"]
+    result = raymt("sweep", sweep, *small, "data.vocab_size=500", cwd=tmp_path, status=1)
+    assert "diverged" in result.stderr and "as said above: wild." in result.stderr and "| calm" in result.stdout
+
+    out = tmp_path / "runs/trial"
+    (out / "variations/calm/notes.txt").write_text("mine")
+    with Run(load_sweep(sweep).base, Folder.at(out), overwrite=True, sweep=True):
+        assert [str(path.relative_to(out)) for path in out.glob("*/**/*")] == [
+            "variations/calm",
+            "variations/calm/notes.txt",
+        ]

@@ -10,7 +10,7 @@ from toy_models import ARCHITECTURES, VARIATIONS, loss_and_gradients, one_a_row,
 
 from model.attention import attention_mask
 from model.batch import make_batch
-from model.cpu import fused
+from model.cpu import fused, kernels
 from model.cpu.flat_attention import attend_flat
 from model.cpu.kernels import FLAGS, library
 from model.hardware import autocast
@@ -129,3 +129,10 @@ def test_a_model_with_dropout_learns_the_same(architecture, recompute):
             results.append(loss_and_gradients(model, batch, flat))
         assert any(event.name == "_AddMasked" for event in profile.events()) == flat
     assert_close(*results, atol=1e-4, rtol=1e-3)
+
+
+def test_a_failed_build_keeps_the_compilers_words(monkeypatch):
+    monkeypatch.setenv("CC", "sh -c 'echo cc: error: no OpenMP >&2; exit 1'")
+    monkeypatch.setattr(kernels, "build_errors", {})
+    assert kernels.library.__wrapped__(torch.float32) is None
+    assert kernels.build_errors == {torch.float32: "cc: error: no OpenMP"}

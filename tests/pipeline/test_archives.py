@@ -121,3 +121,15 @@ def test_s3_files_folders_and_globs(monkeypatch):
             pairs(path="s3://corpora/c")
     finally:
         server.stop()
+
+
+def test_a_zip_of_many_files_has_its_directory_read_a_fixed_number_of_times(tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "many.zip", "w") as zipped:
+        for number in range(300):
+            for language in ("en", "de"):
+                zipped.writestr(f"{number:03d}.{language}", f"{language} {number}\n")
+    opened, init = [], zipfile.ZipFile.__init__
+    monkeypatch.setattr(zipfile.ZipFile, "__init__", lambda *arguments: opened.append(init(*arguments)))
+    rows = read_rows(Corpus("a", path=str(tmp_path / "many.zip")), ("en", "de"), Fetcher({}))
+    assert [row[:2] for row in rows] == [(f"en {number}", f"de {number}") for number in range(300)]
+    assert len(opened) == 2

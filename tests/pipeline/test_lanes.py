@@ -128,3 +128,11 @@ def test_reading_ahead_changes_nothing_and_leaves_no_reading_to_the_caller(data,
         lane = Lane(data, config, 1, start, ahead)
         assert [(plain(lane.next_batch()), lane.cursor) for _ in range(40)] == expected
     assert lane.cursor.epoch > start.epoch and readers and threading.current_thread() not in readers
+
+
+@pytest.mark.parametrize("spread", [True, False])
+def test_the_copies_of_a_weighted_pair_reach_a_batch_each(data, spread):
+    batches = list(epoch_batches(data, LaneConfig(1, 1500, 1, {"b": 10}, spread_copies=spread), 0))
+    corpus, reached = corpus_of_each_pair(data), Counter(pair for batch in batches for pair in set(batch))
+    assert sum(map(len, batches)) == 400 + 10 * 300
+    assert ({count for pair, count in reached.items() if corpus[pair] == "b"} == {10}) == spread

@@ -66,7 +66,8 @@ def import_marian(folder: Path, out: Path) -> Path:
         log.warning(f"This model has several target languages. Start each source with a code, such as {codes[0]}.")
     languages = [usual_code(settings.get(key) or UNKNOWN_LANGUAGE) for key in ("source_lang", "target_lang")]
     out.mkdir(parents=True)
-    for name, content in folder_files(config, weights, tokenizer, {"languages": languages}).items():
+    # Stored runs know this model by the digest of its converted weights, which a checksum would change.
+    for name, content in folder_files(config, weights, tokenizer, {"languages": languages}, checksum=False).items():
         (out / name).write_bytes(content)
     return out
 

@@ -1,0 +1,57 @@
+"""What run.json and report.json hold."""
+
+from typing import Any, Required, TypedDict
+
+from ..metrics.scoring import Scores
+
+
+class State(TypedDict, total=False):
+    """The run's identity, and what it is held to."""
+
+    format_version: Required[int]
+    key: Required[str]  # Finds its MLflow run.
+    out: str  # Where it was last opened, which tells a copy from the original.
+    sweep: bool
+    data: str  # The fingerprint.
+    data_settings: dict[str, Any]
+    tokenizer: str  # Its SHA-256.
+    shared_data: str  # Of a sweep's variation.
+    training: dict[str, Any]  # The settings that the checkpoints depend on.
+    spread_copies: bool  # Absent where the first release began the training.
+    lineage: dict[str, str]
+    versions: dict[str, str]  # What each registry alias meant at first.
+
+
+class SetScores(TypedDict):
+    valid: Scores
+    test: dict[str, Scores]
+
+
+class TrainingFacts(TypedDict, total=False):
+    steps: int
+    workers: int
+    nodes: int
+    hardware: str
+    target_tokens: int
+    training_flops: int
+    skipped_updates: int
+    training_seconds: float
+
+
+class Report(TrainingFacts, total=False):
+    """Each stage adds its part."""
+
+    format_version: Required[int]
+    seconds: Required[dict[str, float]]  # Of each stage's latest execution.
+    resumed_from: int
+    averaged_steps: list[int]
+    scored: dict[str, Any] | None  # The weights and the search that the scores and the translations are of.
+    parameters: int
+    valid_perplexity: float
+    valid: Scores
+    test: dict[str, Scores]
+    before: SetScores  # Of the model in init_from.
+    examples: list[tuple[str, str]]
+    run_id: str
+    model_version: int
+    aliases: list[str]

@@ -1,0 +1,68 @@
+"""Whole runs in a second or two: the real stages and MLflow, with the plain mapper and loop, which need no Ray."""
+
+import json
+from pathlib import Path
+
+from commands import TOY_MODEL
+from small_corpora import grammar_pairs, write_corpus
+from toy_training import Watcher
+
+from jobs.recipes.loading import load_recipe
+from jobs.runs.run import Run
+from jobs.runs.workflow import run_stages
+from jobs.stages import train as train_stage
+from jobs.tracking import registry
+from jobs.training.checkpoints import Checkpoints
+from jobs.training.loop import train
+from pipeline import ray_tasks
+from pipeline.prepare import map_in_process
+
+UNREGISTERED = ("prepare", "train", "average", "evaluate")
+RECIPE = """
+languages: [en, de]
+data:
+  train: {source: train.en, target: train.de}
+  valid: {source: valid.en, target: valid.de}
+  test: {news: {source: valid.en, target: valid.de}}
+  vocab_size: 400
+train: {steps: 6, checkpoint_every: 2, tokens_per_update: 200, precision: fp32, workers: 1}
+"""
+
+
+def write_project(folder):
+    pairs = grammar_pairs(103)
+    write_corpus(folder, "train", pairs[:100])
+    write_corpus(folder, "valid", pairs[100:])
+    (folder / "toy.yaml").write_text(RECIPE)
+
+
+class Project:
+    """A folder with a corpus, a recipe and an MLflow store. It becomes the current one."""
+
+    def __init__(self, folder, monkeypatch):
+        self.folder, self.stop_at = folder, None
+        write_project(folder)
+        monkeypatch.chdir(folder)
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
+        monkeypatch.setattr(Run, "start_ray", lambda _: None)
+        monkeypatch.setattr(ray_tasks, "map_on_ray", map_in_process)
+        monkeypatch.setattr(train_stage, "_launch", self._train)
+        monkeypatch.setattr(registry, "check_in_fresh_process", lambda *_: None)
+
+    def _train(self, run, plan):
+        progress = train(plan, run.data, Watcher(self.stop_at))
+        run.tracker.log(Checkpoints(run.out).records())
+        if self.stop_at:
+            raise SystemExit(143)
+        return progress
+
+    def run(self, *overrides, stages=UNREGISTERED, out="out", overwrite=False):
+        run_stages(stages, load_recipe("toy.yaml", [*TOY_MODEL, *overrides]), out, overwrite)
+
+
+def stored(path):
+    return json.loads(Path(path).read_bytes())
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
