@@ -50,7 +50,7 @@ class _Forwarder(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = forward
+    do_GET = do_HEAD = do_PUT = do_POST = do_PATCH = do_DELETE = forward
 
     def _body(self) -> bytes:
         if self.headers.get("Transfer-Encoding") != "chunked":
@@ -94,9 +94,13 @@ class Proxy(ThreadingHTTPServer):
             self.fault = None
 
     @property
+    def uri(self) -> str:
+        return f"http://127.0.0.1:{self.server_port}"
+
+    @property
     def environment(self) -> dict[str, str]:
         return {
-            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.server_port}",
+            "AWS_ENDPOINT_URL": self.uri,
             "AWS_ACCESS_KEY_ID": "loopback",
             "AWS_SECRET_ACCESS_KEY": "loopback",
             "AWS_EC2_METADATA_DISABLED": "true",
@@ -107,15 +111,23 @@ class Proxy(ThreadingHTTPServer):
 
 
 @contextmanager
-def s3_server(folder: Path) -> Iterator[Proxy]:
-    """With the empty bucket BUCKET."""
-    port = free_port()
-    command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
-    with serving(command, f"http://127.0.0.1:{port}/moto-api/", folder / "s3.log", os.environ), Proxy(port) as proxy:
-        requests.put(f"http://127.0.0.1:{port}/{BUCKET}", timeout=60).raise_for_status()
+def forwarding(port: int) -> Iterator[Proxy]:
+    """A proxy before any HTTP server on loopback."""
+    with Proxy(port) as proxy:
         proxy.start()
         try:
             yield proxy
         finally:
             proxy.recover()
             proxy.shutdown()
+
+
+@contextmanager
+def s3_server(folder: Path) -> Iterator[Proxy]:
+    """With the empty bucket BUCKET."""
+    port = free_port()
+    command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
+    with serving(command, f"http://127.0.0.1:{port}/moto-api/", folder / "s3.log", os.environ):
+        requests.put(f"http://127.0.0.1:{port}/{BUCKET}", timeout=60).raise_for_status()
+        with forwarding(port) as proxy:
+            yield proxy

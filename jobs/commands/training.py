@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ..console import log
+from ..stages import Stage
 
 RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a built-in recipe such as demo.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.steps=200.")]
@@ -14,7 +15,7 @@ Out = Annotated[str | None, typer.Option(metavar="DIR", help="A folder or s3:// 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Discard the run in --out, and start again.")]
 
 
-ALL_STAGES = ("prepare", "train", "average", "evaluate", "register")
+ALL_STAGES = tuple(Stage)
 
 
 @contextmanager
@@ -26,7 +27,9 @@ def _resumable(overwrite: bool) -> Iterator[None]:
         raise
 
 
-def _stages(stages: Sequence[str], recipe: str, overrides: list[str] | None, out: str | None, overwrite: bool) -> None:
+def _stages(
+    stages: Sequence[Stage], recipe: str, overrides: list[str] | None, out: str | None, overwrite: bool
+) -> None:
     from ..recipes.loading import load_recipe
     from ..runs.workflow import run_stages
 
@@ -41,22 +44,22 @@ def run(recipe: RecipeName, overrides: Overrides = None, out: Out = None, overwr
 
 def prepare(recipe: RecipeName, overrides: Overrides = None, out: Out = None, overwrite: Overwrite = False) -> None:
     """Clean, tokenize and shard the corpora."""
-    _stages(["prepare"], recipe, overrides, out, overwrite)
+    _stages([Stage.PREPARE], recipe, overrides, out, overwrite)
 
 
 def train(recipe: RecipeName, overrides: Overrides = None, out: Out = None, overwrite: Overwrite = False) -> None:
     """Train from the newest checkpoint, preparing the data if there is none."""
-    _stages(["train"], recipe, overrides, out, overwrite)
+    _stages([Stage.TRAIN], recipe, overrides, out, overwrite)
 
 
 def average(recipe: RecipeName, overrides: Overrides = None, out: Out = None) -> None:
     """Average the last checkpoints into the model folder."""
-    _stages(["average"], recipe, overrides, out, overwrite=False)
+    _stages([Stage.AVERAGE], recipe, overrides, out, overwrite=False)
 
 
 def register(recipe: RecipeName, overrides: Overrides = None, out: Out = None) -> None:
     """Score the model folder and register it in MLflow."""
-    _stages(["evaluate", "register"], recipe, overrides, out, overwrite=False)
+    _stages([Stage.EVALUATE, Stage.REGISTER], recipe, overrides, out, overwrite=False)
 
 
 def finetune(

@@ -8,6 +8,7 @@ from model.errors import UserError
 from pipeline.storage import Folder
 
 from ..recipes.variations import load_sweep
+from ..stages import Stage
 from ..stages.prepare import check_inputs
 from ..translating.text_io import write_lines
 from .run import VARIATIONS, Run, Sibling, default_out
@@ -15,7 +16,7 @@ from .workflow import run_stage
 
 log = logging.getLogger("raymt")
 
-STAGES = ("prepare", "train", "average", "evaluate")
+STAGES = (Stage.PREPARE, Stage.TRAIN, Stage.AVERAGE, Stage.EVALUATE)
 TABLE = "table.md"
 
 

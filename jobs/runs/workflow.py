@@ -1,10 +1,9 @@
 """Running a recipe's stages, and saying what came of them."""
 
-import importlib
 import os
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from pipeline.shards import MANIFEST
 from pipeline.storage import Folder
@@ -12,6 +11,7 @@ from pipeline.storage import Folder
 from ..metrics.scoring import describe
 from ..recipes.schema import Recipe
 from ..runtime.ray_session import in_ray_job, is_private, usable_cores
+from ..stages import Stage
 from ..stages.prepare import check_inputs, has_whole_data
 from ..tracking.store import database, require_registry, tracking_uri, without_secrets
 from ..translating.text_io import write_lines
@@ -19,37 +19,32 @@ from .records import Report, SetScores
 from .run import Run, default_out
 
 
-def run_stage(stage: str, run: Run) -> None:
-    if stage in ("average", "evaluate"):
+def run_stage(stage: Stage, run: Run) -> None:
+    if stage in (Stage.AVERAGE, Stage.EVALUATE):
         if is_private():  # It would only take the cores.
             run.stop_ray()
         _use_all_cores()
-    _stage_function(stage)(run)
+    Stage(stage).load()(run)
 
 
-def _stage_function(stage: str) -> Callable[[Run], None]:
-    """Imported only now, so that a mistake in the recipe is reported before torch, Ray and MLflow have loaded."""
-    return getattr(importlib.import_module(f"..stages.{stage}", __package__), f"{stage}_stage")
-
-
-def run_stages(stages: Sequence[str], recipe: Recipe, out: str | None, overwrite: bool) -> None:
+def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwrite: bool) -> None:
     folder = Folder.at(out) if out else default_out(recipe)
-    if stages[0] == "train" and (overwrite or not (folder / "data").exists(MANIFEST)):
-        stages = ["prepare", *stages]
-    if "prepare" in stages:
+    if stages[0] == Stage.TRAIN and (overwrite or not (folder / "data").exists(MANIFEST)):
+        stages = [Stage.PREPARE, *stages]
+    if Stage.PREPARE in stages:
         check_inputs(recipe)
-    if "register" in stages:
+    if Stage.REGISTER in stages:
         require_registry()
-    with Run(recipe, folder, overwrite, will_train="train" in stages) as run:
-        if stages[0] == "train" and not has_whole_data(run):
-            stages = ["prepare", *stages]
+    with Run(recipe, folder, overwrite, will_train=Stage.TRAIN in stages) as run:
+        if stages[0] == Stage.TRAIN and not has_whole_data(run):
+            stages = [Stage.PREPARE, *stages]
         for stage in stages:
             run_stage(stage, run)
-        if stages[-1] == "prepare":
+        if stages[-1] == Stage.PREPARE:
             from ..stages.train import report_data
 
             report_data(run)
-    if "register" in stages:
+    if Stage.REGISTER in stages:
         write_lines(_summary(run), None)
 
 

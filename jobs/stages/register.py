@@ -3,6 +3,7 @@
 import json
 import logging
 from functools import cache, partial
+from pathlib import Path
 
 from model.errors import UserError
 from model.folder import load_folder
@@ -12,7 +13,7 @@ from ..recipes.schema import Section
 from ..runs.run import RECIPE, Run
 from ..tracking import registry
 from ..tracking.contest import contest
-from ..tracking.store import mlflow_errors, without_secrets
+from ..tracking.store import mlflow_errors, outlasting_outages, without_secrets
 from ..tracking.tracker import commit
 from .evaluate import evaluate, model_folder
 
@@ -22,31 +23,34 @@ KEY_SETTINGS = ("tokens_per_update", "optimizer", "schedule", "learning_rate", "
 
 
 def register_stage(run: Run) -> None:
-    name, report = run.recipe.name, run.report
     with run.timed("register"), model_folder(run) as path:
         run_id = run.tracker.wait()
         with mlflow_errors(f"The model is safe in {run.out / 'model'}; run the same command again to register it."):
-            identity = {"raymt.weights": weights_digest(path), "raymt.run_id": run_id}
-            version = registry.find_version(name, identity)
-            if version is None or not registry.is_judged(version):
-                load_folder(path)  # Damage is named before anything is registered.
-                tags = identity | {"raymt.data_fingerprint": run.data.manifest.fingerprint}
-                tags |= {"raymt.commit": sha} if (sha := commit()) else {}
-                tags |= {f"raymt.{key}": value for key, value in run.state.get("lineage", {}).items()}
-                examples = [source for source, _ in report["examples"]]
-                bleu_of = cache(partial(_bleu_of, run))
-                if champion := registry.champion_of(
-                    name
-                ):  # One of other languages is refused before there is a version.
-                    bleu_of(champion)
-                version = version or registry.log_version(name, path, run_id, examples, tags, _card(run))
-                registry.check_in_fresh_process(version, path)
-                contest(version, report["valid"]["bleu"], bleu_of)
-            aliases = registry.aliases_of(version)
-    run.add_to_report(run_id=run_id, model_version=int(version.version), aliases=aliases)
+            version, aliases = outlasting_outages(partial(_register, run, path, run_id))
+    run.add_to_report(run_id=run_id, model_version=version, aliases=aliases)
     run.tracker.log_text("report.json", json.dumps(run.report, indent=1, ensure_ascii=False))
     if run.out.exists(RECIPE):
         run.tracker.log_text(RECIPE, without_secrets(run.out.read(RECIPE).decode()))
+
+
+def _register(run: Run, path: Path, run_id: str) -> tuple[int, list[str]]:
+    """The version and its aliases. Repeated, it goes on with the version that it made."""
+    name, report = run.recipe.name, run.report
+    identity = {"raymt.weights": weights_digest(path), "raymt.run_id": run_id}
+    version = registry.find_version(name, identity)
+    if version is None or not registry.is_judged(version):
+        load_folder(path)  # Damage is named before anything is registered.
+        tags = identity | {"raymt.data_fingerprint": run.data.manifest.fingerprint}
+        tags |= {"raymt.commit": sha} if (sha := commit()) else {}
+        tags |= {f"raymt.{key}": value for key, value in run.state.get("lineage", {}).items()}
+        examples = [source for source, _ in report["examples"]]
+        bleu_of = cache(partial(_bleu_of, run))
+        if champion := registry.champion_of(name):
+            bleu_of(champion)  # One of other languages is refused before there is a version.
+        version = version or registry.log_version(name, path, run_id, examples, tags, _card(run))
+        registry.check_in_fresh_process(version, path)
+        contest(version, report["valid"]["bleu"], bleu_of)
+    return int(version.version), registry.aliases_of(version)
 
 
 def _bleu_of(run: Run, version: str) -> float:

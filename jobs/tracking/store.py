@@ -1,17 +1,25 @@
 """Where MLflow keeps things: MLFLOW_TRACKING_URI, or else SQLite in the folder where the command was started."""
 
 import os
+import re
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from model.errors import UserError
 from pipeline.addresses import without_secrets
+from pipeline.retrying import notify_failing, waiting_out
 
 from . import sqlite_store
 
+T = TypeVar("T")
+
+# As urllib3 words a server that is down, overloaded or gone in mid-answer.
+_DOWN = re.compile(r"connection (refused|aborted|reset|broken)|max retries exceeded|timed out", re.IGNORECASE)
 _STARTED_IN = Path.cwd()
 SQLITE = "sqlite:///"
 _ready: set[Path] = set()
@@ -56,6 +64,15 @@ def describe_failure(error: BaseException) -> str:
     if "Connection refused" in reason:
         reason = "connection refused"
     return without_secrets(f"MLflow at {tracking_uri()} failed ({reason[:200]}).")
+
+
+def outlasting_outages(attempt: Callable[[], T]) -> T:
+    """For a server that has answered before. `attempt` must be safe to repeat."""
+
+    def is_down(error: BaseException | None, _: bool = False) -> bool:
+        return error is not None and (bool(_DOWN.search(str(error))) or is_down(error.__cause__))
+
+    return waiting_out(attempt, is_down, partial(notify_failing, f"MLflow at {without_secrets(tracking_uri())}"))
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from model.errors import UserError
+from pipeline import retrying
 
 from ..training.plan import Record
 from .sqlite_store import ARTIFACTS, KEY_TAG
@@ -22,7 +23,7 @@ from .store import database, describe_failure, ready_store
 log = logging.getLogger("raymt")
 
 SEND_SECONDS, RETRY_SECONDS = 2.0, 3.0
-PATIENCE_SECONDS = 60.0  # How long the end of a run waits for a silent MLflow.
+PATIENCE_SECONDS = 60.0  # How long the end of a run waits for a silent MLflow, unless it must register there.
 BATCH = 1000
 
 
@@ -97,8 +98,8 @@ class Tracker:
         self._jobs.append(send)
 
     def wait(self) -> str:
-        """The run's id, once MLflow has everything."""
-        if not self._drain(PATIENCE_SECONDS):
+        """The run's id, once MLflow has everything. One that has never answered may be mistyped, and gets less time."""
+        if not (self._drain(PATIENCE_SECONDS) or (self._client and self._drain(retrying.PATIENCE_SECONDS))):
             raise UserError(
                 f"{self._failure or 'MLflow does not answer.'} Nothing is lost: when it works, run the same command"
                 " again to send the curves and register the model."

@@ -105,6 +105,7 @@ def test_a_moved_project_keeps_its_registry(project, tmp_path_factory, monkeypat
     expected = load_translator("models:/toy@champion").translate(["A dog."])
     moved = Path(shutil.move(project.folder, tmp_path_factory.mktemp("elsewhere") / "a b%"))
     monkeypatch.chdir(moved)
+    mlflow.tracking._tracking_service.utils._artifact_repos_cache.clear()  # A new command would start without it.
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{moved}/mlflow.db")
     assert load_translator("models:/toy@champion").translate(["A dog."]) == expected
     assert mlflow.pyfunc.load_model("models:/toy/1").predict(["A dog."]) == expected

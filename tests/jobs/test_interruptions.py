@@ -1,4 +1,4 @@
-"""A real run, stopped in every way in turn. benchmarks/fault_drill.py does more of this, at random moments."""
+"""A real run, stopped in every way in turn. benchmarks/fault_drill/ does more of this, at random moments."""
 
 import json
 import os

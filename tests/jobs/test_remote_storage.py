@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 from quick_runs import UNREGISTERED, contents
 
-from benchmarks.slow_s3 import BUCKET, s3_server
+from benchmarks.services import MlflowServer
+from benchmarks.slow_s3 import BUCKET, forwarding, s3_server
 from jobs.runs import lock, workflow
+from jobs.tracking import registry
 from model.errors import UserError
 from pipeline import retrying
 from pipeline.addresses import Address, public, without_secrets
@@ -22,6 +24,12 @@ from pipeline.storage import Folder, Outage
 def server(tmp_path_factory):
     with s3_server(tmp_path_factory.mktemp("s3")) as proxy:
         yield proxy
+
+
+@pytest.fixture(scope="module")
+def mlflow_server(tmp_path_factory):
+    with MlflowServer(tmp_path_factory.mktemp("mlflow")) as server:
+        yield server
 
 
 @pytest.fixture
@@ -129,3 +137,16 @@ def test_a_planted_secret_is_found_nowhere(project, s3, out, caplog, capfd):
     assert b"copies.tsv" in found["run/data/manifest.json"] and b"Registered toy" in found["output"]
     assert [name for name, content in found.items() if b"hush" in content] == []
     assert without_secrets("at s3://a:hush/hush@b/c, twice") == "at s3://b/c, twice"
+
+
+@pytest.mark.parametrize("fault", ["503", "refused"])
+def test_registering_waits_out_an_mlflow_outage_and_makes_one_version(project, mlflow_server, monkeypatch, fault):
+    """The server goes after the version is made, and before it has its alias."""
+    pending = [fault]
+    with forwarding(mlflow_server.port) as proxy:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", proxy.uri)
+        monkeypatch.setattr(registry, "check_in_fresh_process", lambda *_: pending and proxy.fail(pending.pop()))
+        monkeypatch.setattr(retrying, "sleep", lambda _: proxy.recover())
+        project.run(f"name=toy-{fault}", stages=[*UNREGISTERED, "register"])
+        [version] = registry.versions_of(f"toy-{fault}")
+        assert not pending and registry.aliases_of(version) == ["champion"]

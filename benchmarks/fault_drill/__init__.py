@@ -1,0 +1,1 @@
+"""Real runs, disturbed at seeded moments and compared with calm ones."""

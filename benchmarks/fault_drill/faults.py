@@ -1,0 +1,175 @@
+"""What the drill does to a command, and when."""
+
+import errno
+import random
+import signal
+import sys
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from jobs.stages import Stage
+from pipeline.storage import Folder
+
+from ..services import training_workers
+from ..slow_s3 import Proxy
+from .gate import Moment
+from .trial import EVERY, Trial, newest_checkpoint
+
+OUTAGE_SECONDS = (3, 6)
+NEVER = Moment(1000, 0)
+
+
+class Kind(StrEnum):
+    KILL = "Driver killed"
+    WORKER = "Worker killed"
+    NODE = "Node killed"
+    CTRL_C = "Ctrl-C"
+    DAMAGE = "File damaged or deleted"
+    S3 = "S3 outage"
+    MLFLOW = "MLflow outage"
+    DISK = "Disk full"
+
+
+class Fault(NamedTuple):
+    stage: int
+    share: float  # Of the stage's requests, or of the training's steps.
+    kind: Kind
+
+
+def seeded_faults(kinds: Mapping[int, list[Kind]], rng: random.Random) -> list[Fault]:
+    """Each stage's kinds, in a random order and at random places."""
+    return sorted(Fault(stage, rng.uniform(0, 0.85), kind) for stage in kinds for kind in kinds[stage])
+
+
+class Disturber:
+    def __init__(self, trial: Trial, calm: Trial, steps: int, rng: random.Random) -> None:
+        self.trial, self.requests, self.steps, self.rng = trial, calm.gate.requests(), steps, rng
+        self.done: Counter[tuple[Stage, Kind]] = Counter()  # By the stage that each really met.
+        self.while_writing = 0
+        self._at = Moment(0, 0)
+
+    def strike(self, fault: Fault) -> None:
+        trial = self.trial
+        if trial.driver or fault.kind != Kind.DAMAGE or fault.stage != self._at.stage or not trial.starts:
+            self._reach(fault)
+        stage, run = trial.stages[self._at.stage]
+        training = not trial.gate.held()
+        kind = Kind.KILL if fault.kind in (Kind.WORKER, Kind.NODE) and not training else fault.kind
+        print(f"{trial.name}: {kind}, in {stage}", file=sys.stderr, flush=True)
+        match kind:
+            case Kind.KILL | Kind.WORKER | Kind.NODE:
+                self._kill(kind, run if training and run.is_local else None)
+            case Kind.CTRL_C:
+                self._interrupt()
+            case Kind.DAMAGE:
+                self._damage(run)
+            case Kind.S3 | Kind.MLFLOW:
+                self._outage(trial.site.s3 if kind == Kind.S3 else trial.site.mlflow)
+            case Kind.DISK:
+                self._fill_disk()
+        self.done[stage, kind] += 1
+
+    def _reach(self, fault: Fault) -> None:
+        trial = self.trial
+        stage, run = trial.stages[fault.stage]
+        if stage != Stage.TRAIN:
+            self._at = trial.hold_at(Moment(fault.stage, int(fault.share * self.requests[fault.stage])))
+            return
+        if not ((held := trial.gate.held()) and held.stage > fault.stage):
+            step = max(newest_checkpoint(run) + 1, fault.share * self.steps)
+            trial.gate.close_at(Moment(fault.stage + 1, 0))
+            trial.go_on()
+            trial.run_until(lambda: newest_checkpoint(run) >= step)
+            time.sleep(self.rng.uniform(0, 0.3))
+        self._at = trial.gate.held() or Moment(fault.stage, 0)
+
+    def _interrupt(self) -> None:
+        assert self.trial.driver
+        self.trial.driver.send_signal(signal.SIGINT)
+        self.trial.ends(128 + signal.SIGINT)
+
+    def _kill(self, kind: Kind, writing_into: Folder | None) -> None:
+        trial, cluster = self.trial, self.trial.site.cluster
+        assert cluster and trial.driver
+        workers, starts = training_workers(cluster.nodes), trial.said().count("Training on")
+        frozen = bool(writing_into and self.rng.random() < 0.5 and self._freeze_in_a_write(workers, writing_into))
+        self.while_writing += frozen
+        if kind == Kind.KILL:
+            trial.driver.kill()
+            trial.ends(-signal.SIGKILL)
+        elif kind == Kind.NODE:
+            cluster.kill_node()
+        else:
+            for worker in workers if frozen else [self.rng.choice(workers)]:
+                worker.kill()
+        for worker in workers:
+            with suppress(psutil.NoSuchProcess):
+                worker.resume()
+        if kind == Kind.NODE:
+            cluster.add_node()
+        if kind != Kind.KILL:
+            trial.run_until(lambda: trial.said().count("Training on") > starts)
+
+    def _freeze_in_a_write(self, workers: list[psutil.Process], run: Folder) -> bool:
+        """Tries to stop the workers while the next checkpoint's folder has no manifest yet."""
+        folder = Path(run.uri, "checkpoints", f"step-{newest_checkpoint(run) + EVERY:08d}")
+        deadline = time.monotonic() + 10
+        while not folder.exists() and time.monotonic() < deadline:
+            time.sleep(0.0002)
+        for worker in workers:
+            worker.suspend()
+        return folder.exists() and not (folder / "checkpoint.json").exists()
+
+    def _damage(self, run: Folder) -> None:
+        """To a file that can be derived again, while the command is stopped."""
+        if self.trial.driver:
+            self._interrupt()
+        data = [(self.trial.out, name) for name in self.trial.out.files("data")]
+        derived = [(run, name) for folder in ("model", "report.json") for name in run.files(folder)]
+        if (step := newest_checkpoint(run)) > EVERY:
+            derived += [(run, name) for name in run.files(f"checkpoints/step-{step:08d}")]
+        folder, name = self.rng.choice(data + derived or [(run, "report.json")])
+        print(f"  {folder / name}", file=sys.stderr, flush=True)
+        if folder.exists(name) and self.rng.random() < 0.3:
+            folder.delete(name)
+            return
+        content = folder.read(name) if folder.exists(name) else b"{  }"
+        start, size = len(content) // 4, min(4096, len(content) // 2)
+        folder.write(name, content[:start] + bytes(size) + content[start + size :])
+
+    def _outage(self, proxy: Proxy) -> None:
+        proxy.fail(self.rng.choice(["503", "refused"]))
+        if held := self.trial.gate.held():  # One request goes on into the outage.
+            self.trial.gate.close_at(Moment(held.stage, held.request + 1))
+            self.trial.go_on()
+        time.sleep(self.rng.uniform(*OUTAGE_SECONDS))
+        proxy.recover()
+
+    def _fill_disk(self) -> None:
+        """The command must say so and stop, unless it has nothing more to write."""
+        trial, ballast = self.trial, self.trial.site.folder / "disk" / "ballast"
+
+        def fill() -> bool:
+            try:
+                with ballast.open("ab", buffering=0) as file:
+                    while True:
+                        file.write(bytes(2**16))
+            except OSError as error:
+                return error.errno == errno.ENOSPC
+
+        said = len(trial.said())
+        fill()
+        trial.gate.close_at(NEVER)
+        driver = trial.go_on()
+        while driver.poll() is None and fill():
+            time.sleep(0.02)
+        if trial.ends(0, 1) and "No space left on device" not in trial.said()[said:]:
+            raise SystemExit(f"A full disk was not reported:\n{trial.said()[said:]}")
+        ballast.unlink()
