@@ -38,5 +38,14 @@ def _similar_together(source_lengths: Indices, target_lengths: Indices, tokens: 
     narrower the bands can be.
     """
     band_width = min(0.5, 1.5 * (tokens / max(1, target_lengths.sum())) ** 0.5)
-    _, band = np.unique(np.floor(np.log(target_lengths) / band_width), return_inverse=True)
-    return np.lexsort((target_lengths, np.where(band % 2, -source_lengths, source_lengths), band))
+    occurring = np.flatnonzero(np.bincount(target_lengths))
+    band_of = np.zeros(occurring.max(initial=0) + 1, np.int64)
+    band_of[occurring] = np.unique(np.floor(np.log(occurring) / band_width), return_inverse=True)[1]
+    band = band_of[target_lengths]
+    along_the_band = np.where(band % 2, source_lengths.max(initial=0) - source_lengths, source_lengths)
+    return np.lexsort([_narrowed(key) for key in (target_lengths, along_the_band, band)])
+
+
+def _narrowed(key: Indices) -> NDArray[np.integer]:
+    """NumPy sorts keys of up to 16 bits in linear time."""
+    return key.astype(np.min_scalar_type(key.max(initial=0)))

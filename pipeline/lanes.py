@@ -23,6 +23,7 @@ from .shards import PreparedData
 Pair = tuple[NDArray[np.int32], NDArray[np.int32]]
 
 REMOTE_READERS = 8  # Requests at once, for each window.
+MOST_COPIED = 2  # Times a window's size. Under heavier weights, a pair's copies share their ids.
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,18 @@ def _ragged(column: pa.ChunkedArray) -> Ragged:
     [lists] = column.chunks
     offsets = lists.offsets.to_numpy().astype(np.int64)
     return Ragged(lists.values.to_numpy(), offsets[:-1], np.diff(offsets))
+
+
+def _pairs(table: pa.Table) -> RaggedPairs:
+    return RaggedPairs(_ragged(table["source_ids"]), _ragged(table["target_ids"]))
+
+
+def _laid_out(table: pa.Table, rows: Indices) -> RaggedPairs:
+    """Those rows end to end, so that a batch is one stretch of memory. Arrow copies them outside the interpreter."""
+    if not 0 < len(rows) <= MOST_COPIED * len(table):
+        return _pairs(table).take(rows)
+    with ThreadPoolExecutor(1) as copier:
+        return _pairs(copier.submit(table.select(["source_ids", "target_ids"]).take, rows).result())
 
 
 class _Window(NamedTuple):
@@ -118,20 +131,19 @@ class Lane:
             return None
         start, stop = (mine.start + len(mine) * edge // windows for edge in (number, number + 1))
         table = self._read(epoch, start, stop)
-        pairs = RaggedPairs(_ragged(table["source_ids"]), _ragged(table["target_ids"]))
 
         random = np.random.default_rng([config.seed, epoch, self._share(epoch), number])
         corpora = table["corpus"].combine_chunks().dictionary_encode()
         weights = np.array([config.weights.get(name, 1.0) for name in corpora.dictionary.to_pylist()])
         copies = np.floor(weights[corpora.indices.to_numpy()] + random.random(len(table))).astype(np.int64)
-        lengths, tokens, batches = pairs.lengths, config.batch_tokens, list[Indices]()
+        lengths, tokens, batches = _pairs(table).lengths, config.batch_tokens, list[Indices]()
         for rows in _rounds(copies, config.spread_copies, random):
             rows = random.permutation(rows)
             batches += [
                 rows[batch] for batch in bucket(lengths[0, rows], lengths[1, rows], tokens, padded_budget(tokens))
             ]
         shuffled = [copies[:0], *(batches[index] for index in random.permutation(len(batches)))]
-        return _Window(pairs.take(np.concatenate(shuffled)), list(accumulate(map(len, shuffled))))
+        return _Window(_laid_out(table, np.concatenate(shuffled)), list(accumulate(map(len, shuffled))))
 
     def _read(self, epoch: int, start: int, stop: int) -> pa.Table:
         """Rows `start` to `stop` of the epoch's order."""

@@ -195,5 +195,7 @@ def _suggest(key: Key) -> str:
     name, prefix = str(key[-1]).lower(), "".join(f"{part}." for part in key[:-1])
     siblings = [*section.model_fields, *(["extends"] if section is Recipe else [])]
     near = [f"{title}.{name}" for title, other in SECTIONS.items() if len(key) < 3 and name in other.model_fields]
-    near += [prefix + match for match in difflib.get_close_matches(name, siblings, n=1)]
+    as_long = [sibling for sibling in siblings if len(sibling) == len(name)]  # A wrong letter is the likeliest slip.
+    matches = difflib.get_close_matches(name, as_long, cutoff=0.8) or difflib.get_close_matches(name, siblings)
+    near += [prefix + match for match in matches]
     return f"Did you mean `{near[0]}`?" if near else f"The keys here are {', '.join(siblings)}."

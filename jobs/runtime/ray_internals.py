@@ -1,19 +1,25 @@
-"""Every use of a part of Ray Train that is not its public interface. pyproject.toml pins the version that these suit.
-
-The one other private use, of how Ray starts its processes, is in ray_session.py, which must not wait for these imports.
-"""
+"""Every use of a part of Ray that is not its public interface. pyproject.toml pins the version that these suit."""
 
 import uuid
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import ray
 import torch.distributed as dist
+from ray._private import services
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.torch.config import _TorchBackend
 from ray.train.v2._internal.execution.callback import ControllerCallback, WorkerGroupCallback
+
+
+def processes_in_own_sessions() -> AbstractContextManager[object]:
+    """For those that Ray starts meanwhile."""
+    return patch.object(services, "ConsolePopen", partial(services.ConsolePopen, start_new_session=True))
 
 
 def controller_hooks(

@@ -9,7 +9,6 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, chdir, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -104,7 +103,8 @@ def _private_ray(cpus: int) -> Iterator[None]:
     os.environ.update(LOOPBACK | UNWATCHED, RAY_AUTH_TOKEN=secrets.token_hex(32))
     os.environ.setdefault("RAY_worker_niceness", "0")  # Ray's 15 would put training behind every other process.
     import ray
-    from ray._private import services
+
+    from .ray_internals import processes_in_own_sessions
 
     cards = usable_gpus()
     for reason in cards.left_out:
@@ -119,8 +119,7 @@ def _private_ray(cpus: int) -> Iterator[None]:
             if sys.platform == "linux":
                 # A signal to our process group must leave Ray alive for the last checkpoint. The kernel still
                 # ends Ray's processes when we die.
-                detached = partial(services.ConsolePopen, start_new_session=True)
-                starting.enter_context(patch.object(services, "ConsolePopen", detached))
+                starting.enter_context(processes_in_own_sessions())
             ray.init(
                 address="local",
                 num_cpus=cpus,

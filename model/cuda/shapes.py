@@ -76,9 +76,8 @@ class _Part(NamedTuple):
 
 def _deal(lengths: Integers, parts: int, rows: int) -> Iterator[_Part]:
     """Over the rows of all parts, so that they fill evenly."""
-    order = (
-        (-lengths.sum(axis=0)).clip(min=-(2**15)).astype(np.int16).argsort(kind="stable")
-    )  # NumPy sorts 16 bits in linear time.
+    longest_first = (-lengths.sum(axis=0)).clip(min=-(2**15)).astype(np.int16)  # NumPy sorts 16 bits in linear time.
+    order = longest_first.argsort(kind="stable")
     seats = _to_and_fro(len(order), parts) if rows == 1 else _balanced(lengths[:, order], parts * rows)
     row, part = np.divmod(seats, parts)
     for number in range(min(parts, len(order))):

@@ -5,6 +5,8 @@ yields its gradients at once, so none is kept for the backward pass.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -123,9 +125,9 @@ class Objective(nn.Module):
 
     def compile_blocks(self, backend: Any = "inductor") -> None:
         """Compile each layer and the loss for any batch shape. The layers of a stack share their graphs."""
-        import torch._dynamo
-
-        torch._dynamo.config.optimize_ddp = False  # Splitting graphs at DDP's buckets is for a model compiled whole.
+        with suppress(ImportError, AttributeError):  # Private, and only a matter of speed.
+            dynamo = import_module("torch._dynamo")
+            dynamo.config.optimize_ddp = False  # Splitting graphs at DDP's buckets is for a model compiled whole.
         for layer in (*self.model.encoder, *self.model.decoder):
             layer.compile(dynamic=True, backend=backend)
         self.of_chunk = torch.compile(chunk_loss, dynamic=True, backend=backend)

@@ -35,7 +35,10 @@ class Ragged(NamedTuple):
 
     def flat(self) -> Tokens:
         """The ids of its sentences, end to end."""
-        places = (self.starts + self.lengths - self.lengths.cumsum()).repeat(self.lengths)
+        shifts = self.starts + self.lengths - self.lengths.cumsum()
+        if len(shifts) and (shifts == shifts[0]).all():  # They lie so already.
+            return self.ids[shifts[0] : self.starts[-1] + self.lengths[-1]]
+        places = shifts.repeat(self.lengths)
         places += np.arange(len(places))
         return self.ids.take(places, mode="clip")  # The fastest mode. No place is out of range.
 
