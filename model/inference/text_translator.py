@@ -26,6 +26,24 @@ class TranslatedLine(NamedTuple):
     notices: list[str]
 
 
+class _Choice(NamedTuple):
+    """A hypothesis for each of a line's sentences so far. Linked, so that a long line takes linear time."""
+
+    score: float
+    last: Hypothesis | None = None
+    before: "_Choice | None" = None
+
+    def then(self, hypothesis: Hypothesis) -> "_Choice":
+        return _Choice(self.score + hypothesis.score, hypothesis, self)
+
+    def hypotheses(self) -> list[Hypothesis]:
+        choice, backwards = self, []
+        while choice.last is not None and choice.before is not None:
+            backwards.append(choice.last)
+            choice = choice.before
+        return backwards[::-1]
+
+
 class TextTranslator(ABC):
     def __init__(self, tokenizer: Tokenizer, languages: tuple[str, str], max_length: int) -> None:
         self.tokenizer, self.languages, self.max_length = tokenizer, languages, max_length
@@ -118,16 +136,17 @@ class TextTranslator(ABC):
 
     def _join(self, found: list[list[Hypothesis]], config: SearchConfig) -> list[Translation]:
         """The best combinations of the sentences' hypotheses; or, of samples, the first with the first and so on."""
-        choices: list[tuple[float, list[Hypothesis]]] = [(0.0, [])] * (config.n_best if config.sampling else 1)
+        choices = [_Choice(0.0)] * (config.n_best if config.sampling else 1)
         for hypotheses in found:
             if config.sampling:
-                choices = [(s + h.score, [*some, h]) for (s, some), h in zip(choices, hypotheses, strict=False)]
+                choices = [choice.then(each) for choice, each in zip(choices, hypotheses, strict=False)]
             else:
-                choices = [(s + h.score, [*some, h]) for s, some in choices for h in hypotheses]
-                choices = sorted(choices, key=lambda choice: -choice[0])[: config.n_best]
+                choices = [choice.then(each) for choice in choices for each in hypotheses]
+                choices = sorted(choices, key=lambda choice: -choice.score)[: config.n_best]
+        texts = ([self.tokenizer.decode(each.ids) for each in choice.hypotheses()] for choice in choices)
         return [
-            Translation(join_sentences([self.tokenizer.decode(h.ids) for h in chosen], self.languages[1]), score)
-            for score, chosen in choices
+            Translation(join_sentences(sentences, self.languages[1]), choice.score)
+            for sentences, choice in zip(texts, choices, strict=True)
         ]
 
 
