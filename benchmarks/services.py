@@ -110,6 +110,7 @@ class RayCluster:
             "PYTHONPATH": str(PROJECT),
             "RAY_ADDRESS": f"{HEAD}:{self.port}",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",  # Or Ray refuses a second node.
+            "RAY_worker_niceness": "0",  # At Ray's 15, anything else on the machine would starve the workers.
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
         }
 

@@ -61,7 +61,7 @@ class Outcome(NamedTuple):
 class Trial:
     def __init__(self, name: str, site: Site, settings: Sequence[str], sweep: bool = False, s3: bool = False) -> None:
         self.name, self.site, self.sweep = name, site, sweep
-        self.log, self.gate = site.folder / f"{name}.log", Gate(site.folder / f"{name}.gate")
+        self.log, self.gate = site.folder / f"{name}.output", Gate(site.folder / f"{name}.gate")
         self.gate.folder.mkdir()
         out = f"s3://{BUCKET}/{name}" if s3 else str(site.folder / "disk" / name)
         past_the_proxy = f"?endpoint_override=127.0.0.1:{site.s3.behind}&scheme=http&region=us-east-1" if s3 else ""

@@ -2,12 +2,13 @@
 
 import errno
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from commands import raymt
+from commands import ROOT, raymt
 from small_corpora import grammar_pairs
 
 from jobs import cli
@@ -17,7 +18,7 @@ from jobs.stages.prepare import check_inputs
 from jobs.stages.train import _require_memory
 from jobs.training.plan import Plan
 from jobs.translating.text_io import aligned_blocks, write_lines
-from model import Translator
+from model import Translator, limits
 from model.config import BIG
 from model.errors import UserError
 from model.inference.search import SearchConfig
@@ -123,3 +124,14 @@ def test_what_a_killed_writer_left_goes_with_the_next(tmp_path):
     assert len(list(tmp_path.iterdir())) == 1
     write_lines(["done"], str(tmp_path / "out[1].txt"))
     assert [path.name for path in tmp_path.iterdir()] == ["out[1].txt"]
+
+
+def test_the_manual_gives_the_limits_that_hold():
+    manual = (ROOT / "docs" / "reliability.md").read_text()
+    keys = {f"`{'data' if key in ('vocab_size', 'max_length') else 'model'}.{key}`": key for key in limits.DIMENSIONS}
+    stated = {name: limits.DIMENSIONS[key] for name, key in keys.items() if key != "source_vocab_size"}
+    stated |= {"parameters": limits.PARAMETERS, "`train.tokens_per_update`": limits.TOKENS_PER_UPDATE}
+    stated |= {"`train.lanes`": limits.LANES, "`search.beam`": limits.BEAM, "`raymt score`": limits.SCORED_TOKENS}
+    stated |= {"`search.length_penalty`": limits.LENGTH_PENALTY, "aliases": limits.RECIPE_VALUES}
+    for name, limit in stated.items():
+        assert re.search(rf"{re.escape(name)}[^|]*\| {limit:,}(?!,?\d)", manual), name
