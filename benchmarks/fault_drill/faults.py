@@ -62,7 +62,7 @@ class Disturber:
         stage, run = trial.stages[self._at.stage]
         training = not trial.gate.held()
         kind = Kind.KILL if fault.kind in (Kind.WORKER, Kind.NODE) and not training else fault.kind
-        print(f"{trial.name}: {kind}, in {stage}", file=sys.stderr, flush=True)
+        print(f"{time.strftime('%X')} {trial.name}: {kind}, in {stage}", file=sys.stderr, flush=True)
         match kind:
             case Kind.KILL | Kind.WORKER | Kind.NODE:
                 self._kill(kind, run if training and run.is_local else None)

@@ -29,6 +29,7 @@ JUDGED_TAG = "raymt.judged"
 PROBE = ["A man sees two dogs.", ""]
 LOAD_AND_PREDICT = """
 import json, sys, mlflow
+sys.excepthook = lambda kind, error, _: print(f"{kind.__name__}:", *str(error)[:500].split(), file=sys.stderr)
 print(json.dumps(mlflow.pyfunc.load_model(sys.argv[1]).predict(json.loads(sys.argv[2]))))
 """
 

@@ -18,8 +18,12 @@ from . import sqlite_store
 
 T = TypeVar("T")
 
-# As urllib3 words a server that is down, overloaded or gone in mid-answer.
-_DOWN = re.compile(r"connection (refused|aborted|reset|broken)|max retries exceeded|timed out", re.IGNORECASE)
+# As urllib3 and MLflow word a server that is down, overloaded or gone in mid-answer.
+_DOWN = re.compile(
+    r"connection (refused|aborted|reset|broken)|max retries exceeded|timed out"
+    r"|(error code|httperror:?) (429|50[234])|50[234] server error",
+    re.IGNORECASE,
+)
 _STARTED_IN = Path.cwd()
 SQLITE = "sqlite:///"
 _ready: set[Path] = set()
