@@ -9,6 +9,7 @@ import argparse
 import random
 import subprocess
 import tempfile
+import traceback
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -20,7 +21,7 @@ from .faults import Disturber, Kind, seeded_faults
 from .gate import Moment
 from .trial import Outcome, Site, Trial, newest_checkpoint, site_in
 
-STEPS, SWEEP_STEPS = 1000, 300
+STEPS, SWEEP_STEPS = 800, 200
 LOCAL = [Kind.KILL, Kind.CTRL_C, Kind.DAMAGE, Kind.DAMAGE, Kind.MLFLOW, Kind.DISK]
 REMOTE = [Kind.S3, Kind.S3, Kind.S3, Kind.S3, Kind.MLFLOW, Kind.CTRL_C, Kind.DAMAGE]
 # The faults of each command, by the number of its stage.
@@ -60,6 +61,15 @@ class Drill:
         self.tally, self.while_writing = Tally(), 0
         self.results: list[tuple[bool, list[object]]] = []
         self._calm: dict[bool, tuple[Trial, Outcome]] = {}
+
+    def attempt(self, name: str) -> None:
+        """A run that fails does not cost the others their turn."""
+        try:
+            self.shrink() if name == "shrinking" else self.disturb(name)
+        except (SystemExit, Exception):
+            traceback.print_exc()
+            self.results.append((False, [name, "failed"]))
+            (self.site.folder / "disk" / "ballast").unlink(missing_ok=True)
 
     def disturb(self, name: str) -> None:
         sweep, rng = name == "sweep", random.Random(f"{self.seed} {name}")
@@ -119,11 +129,8 @@ def main() -> None:
         stack.callback(subprocess.run, ["umount", "--lazy", str(folder / "disk")])
         drill = Drill(stack.enter_context(site_in(folder, with_cluster=True)), options.seed)
         stack.callback(drill.report)
-        for name in FAULTS:
-            if name in options.only:
-                drill.disturb(name)
-        if "shrinking" in options.only:
-            drill.shrink()
+        for name in options.only:
+            drill.attempt(name)
     if not all(passed for passed, _ in drill.results):
         raise SystemExit("A disturbed run differs from the calm one.")
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import psutil
 
 from jobs.stages import Stage
+from pipeline.shards import MANIFEST
 from pipeline.storage import Folder
 
 from ..services import training_workers
@@ -23,7 +24,6 @@ from .gate import Moment
 from .trial import EVERY, Trial, newest_checkpoint
 
 OUTAGE_SECONDS = (3, 6)
-NEVER = Moment(1000, 0)
 
 
 class Kind(StrEnum):
@@ -57,10 +57,13 @@ class Disturber:
 
     def strike(self, fault: Fault) -> None:
         trial = self.trial
-        if trial.driver or fault.kind != Kind.DAMAGE or fault.stage != self._at.stage or not trial.starts:
+        stopped_there = trial.starts and not trial.driver and fault.stage == self._at.stage
+        if not (fault.kind == Kind.DAMAGE and stopped_there):
             self._reach(fault)
+        while fault.kind == Kind.DAMAGE and not any(name.endswith(MANIFEST) for name in trial.out.files("data")):
+            self._at = trial.hold_at(Moment(self._at.stage, self._at.request + 1))  # Nothing is there to damage yet.
         stage, run = trial.stages[self._at.stage]
-        training = not trial.gate.held()
+        training = stage == Stage.TRAIN and not trial.gate.held()
         kind = Kind.KILL if fault.kind in (Kind.WORKER, Kind.NODE) and not training else fault.kind
         print(f"{time.strftime('%X')} {trial.name}: {kind}, in {stage}", file=sys.stderr, flush=True)
         match kind:
@@ -135,12 +138,12 @@ class Disturber:
         derived = [(run, name) for folder in ("model", "report.json") for name in run.files(folder)]
         if (step := newest_checkpoint(run)) > EVERY:
             derived += [(run, name) for name in run.files(f"checkpoints/step-{step:08d}")]
-        folder, name = self.rng.choice(data + derived or [(run, "report.json")])
+        folder, name = self.rng.choice(data + derived)
         print(f"  {folder / name}", file=sys.stderr, flush=True)
-        if folder.exists(name) and self.rng.random() < 0.3:
+        if self.rng.random() < 0.3:
             folder.delete(name)
             return
-        content = folder.read(name) if folder.exists(name) else b"{  }"
+        content = folder.read(name)
         start, size = len(content) // 4, min(4096, len(content) // 2)
         folder.write(name, content[:start] + bytes(size) + content[start + size :])
 
@@ -166,7 +169,7 @@ class Disturber:
 
         said = len(trial.said())
         fill()
-        trial.gate.close_at(NEVER)
+        trial.gate.open()
         driver = trial.go_on()
         while driver.poll() is None and fill():
             time.sleep(0.02)

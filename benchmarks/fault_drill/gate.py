@@ -39,6 +39,9 @@ class Gate:
     def close_at(self, moment: Moment) -> None:
         write_atomically(self._wanted, json.dumps(moment).encode())
 
+    def open(self) -> None:
+        self._wanted.unlink(missing_ok=True)
+
     def held(self) -> Moment | None:
         return _read(self._held)
 
@@ -53,7 +56,7 @@ class Gate:
         with self._passed.open("a") as passed:
             print(moment.stage, file=passed)
         if (wanted := _read(self._wanted)) and moment >= wanted:
-            self._wanted.unlink()
+            self.open()
             write_atomically(self._held, json.dumps(moment).encode())
             while self._held.exists():
                 time.sleep(0.02)

@@ -103,7 +103,7 @@ class Trial:
     def run_until(self, condition: Callable[[], object]) -> bool:
         """Or until it is held at the gate. False if the command finished first."""
         driver = self.driver or self.go_on()
-        wait_until(lambda: self.gate.held() or condition() or driver.poll() is not None, LONGEST_WAIT, pause=0.2)
+        wait_until(lambda: self.gate.held() or condition() or driver.poll() is not None, LONGEST_WAIT, pause=0.1)
         if finished := driver.poll() is not None:
             self.ends(0)
         return not finished
@@ -122,7 +122,7 @@ class Trial:
         return self.log.read_text(errors="replace")
 
     def finish(self) -> Outcome:
-        self.gate.close_at(Moment(len(self.stages), 0))
+        self.gate.open()
         self.go_on()
         self.ends(0)
         client = MlflowClient(self.site.mlflow.uri)
