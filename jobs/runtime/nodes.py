@@ -57,8 +57,10 @@ def keep_ray_data_off_gpu_machines() -> None:
     nodes = [] if is_private() else launchable_nodes()
     if any(node.gpus for node in nodes):
         cpus = max(1, sum(node.cpus for node in nodes if not node.gpus))
+        # The default kind of scaling asks for single CPUs, and overshoots a limit. This one asks for whole nodes.
+        os.environ.setdefault("RAY_DATA_CLUSTER_AUTOSCALER", "V2")
         options = ray.data.DataContext.get_current().execution_options
-        options.resource_limits = options.resource_limits.copy(cpu=cpus)
+        options.resource_limits = options.resource_limits.copy(cpu=cpus, gpu=0)
 
 
 def possible_nodes() -> list[Node]:

@@ -125,6 +125,11 @@ def test_a_driver_without_a_gpu_scores_and_translates_on_the_clusters(cluster, t
     assert on(cluster, tmp_path, *translate, "--ray").stdout == on(cluster, tmp_path, *translate).stdout
 
 
+def result_of(done):
+    """Ray prints its autoscaler's remarks to stdout too."""
+    return done.stdout.partition("Result: ")[2].splitlines()[0]
+
+
 POOL = """
 import os, pathlib, ray
 from jobs.runtime.gpu_pool import GpuPool
@@ -138,31 +143,34 @@ def work(item):
     return item, os.getpid()
 
 results = dict(GpuPool(3).map(work, range(8)))
-print([results[index][0] for index in range(8)], len({pid for _, pid in results.values()}))
+print("Result:", [results[index][0] for index in range(8)], len({pid for _, pid in results.values()}))
 """
 
 
 @pytest.mark.slow
 def test_a_pool_keeps_its_process_survives_losing_it_and_waits_for_no_absent_gpu(cluster, tmp_path):
-    assert on(cluster, tmp_path, POOL).stdout.splitlines()[-1] == f"{list(range(8))} 2"
+    assert result_of(on(cluster, tmp_path, POOL)) == f"{list(range(8))} 2"
 
 
 MOST_CPUS_ASKED_FOR = """
-import json, sys, time, ray
-from ray._private.ray_constants import AUTOSCALER_RESOURCE_REQUEST_CHANNEL
-from ray.experimental.internal_kv import _internal_kv_get
+import sys, time, ray
+from ray.data._internal.cluster_autoscaler.default_autoscaling_coordinator import DefaultAutoscalingCoordinator
 from jobs.runtime.nodes import keep_ray_data_off_gpu_machines
 from pipeline.ray_tasks import map_on_ray
+asked, request = [0], DefaultAutoscalingCoordinator.request_resources
+
+def watched(self, resources, **options):
+    asked.append(sum(bundle.get("CPU", 0) for bundle in resources))
+    request(self, resources, **options)
+
+DefaultAutoscalingCoordinator.request_resources = watched
 ray.init(log_to_driver=False)
-most = 0
 if sys.argv[1] == "limited":
     keep_ray_data_off_gpu_machines()
-for _ in map_on_ray(time.sleep, [0.5] * 80):
-    asked = json.loads(_internal_kv_get(AUTOSCALER_RESOURCE_REQUEST_CHANNEL) or "[]")
-    most = max(most, sum(bundle.get("CPU", 0) for bundle in asked))
-    if most > 2:
+for _ in map_on_ray(time.sleep, [1] * 70):
+    if max(asked) > 2:
         break
-print(most)
+print("Result:", max(asked))
 """
 
 
@@ -173,7 +181,7 @@ def test_busy_ray_data_asks_for_no_more_cpus_than_machines_without_gpus_have(clu
         " gpu: {resources: {CPU: 48, GPU: 4}, max_workers: 2}}}"
     )
     limited, free = (
-        float(on(cluster, tmp_path, MOST_CPUS_ASKED_FOR, mode, HOME=str(tmp_path)).stdout.splitlines()[-1])
+        float(result_of(on(cluster, tmp_path, MOST_CPUS_ASKED_FOR, mode, HOME=str(tmp_path))))
         for mode in ("limited", "free")
     )
     assert limited <= 2 < free
