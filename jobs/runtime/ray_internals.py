@@ -15,11 +15,23 @@ from ray._private import services
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.torch.config import _TorchBackend
 from ray.train.v2._internal.execution.callback import ControllerCallback, WorkerGroupCallback
+from ray.util.placement_group import PlacementGroup
 
 
 def processes_in_own_sessions() -> AbstractContextManager[object]:
     """For those that Ray starts meanwhile."""
     return patch.object(services, "ConsolePopen", partial(services.ConsolePopen, start_new_session=True))
+
+
+def placement_groups() -> set[str]:
+    """The ids of those that this job holds or waits for. Each ends with the job's own id."""
+    job = ray.get_runtime_context().get_job_id()
+    table = ray.util.placement_group_table()
+    return {key for key, group in table.items() if key.endswith(job) and group["state"] != "REMOVED"}
+
+
+def remove_placement_group(key: str) -> None:
+    ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(key)))
 
 
 def controller_hooks(

@@ -21,7 +21,13 @@ from ..console import duration
 from ..runtime.capacity import Request
 from ..runtime.interruption import Interrupted, on_signals
 from ..runtime.nodes import live_nodes
-from ..runtime.ray_internals import FileRendezvous, PrivateTrainer, controller_hooks
+from ..runtime.ray_internals import (
+    FileRendezvous,
+    PrivateTrainer,
+    controller_hooks,
+    placement_groups,
+    remove_placement_group,
+)
 from ..runtime.ray_session import is_private
 from .mailbox import Died, Failed, start_mailbox
 from .plan import Notice, Plan, Progress, Saved, Started
@@ -29,15 +35,19 @@ from .plan import Notice, Plan, Progress, Saved, Started
 log = logging.getLogger("raymt")
 
 POLL_SECONDS, SILENT_SECONDS = 0.5, 20
+CONTROLLER_END_SECONDS = 2
 SAVE_SECONDS = 120  # That a resize waits for a checkpoint.
 RAY_FOLDER = "ray-train"  # Ray Train's own bookkeeping. Nothing resumes from it, so it is the driver's, and temporary.
 
 
-def _stop_trainer(mailbox: Any, fitting: "Future[Progress]") -> None:
+def _stop_trainer(mailbox: Any, fitting: "Future[Progress]", earlier_groups: set[str]) -> None:
     """Left alone, one that is given up would restart its workers for ever, and keep their cores from the next."""
     with suppress(ray.exceptions.RayError, ConnectionError):
         if not fitting.done():
             ray.get(mailbox.give_up.remote(), timeout=SILENT_SECONDS)
+            wait([fitting], CONTROLLER_END_SECONDS)
+            for group in placement_groups() - earlier_groups:  # These belong to the job, and outlive the controller.
+                remove_placement_group(group)
 
 
 def _hooks(mailbox: Any) -> Any:
@@ -71,8 +81,9 @@ class Launch:
         try:
             with on_signals(self._on_signal), ExitStack() as stack:
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(RAY_FOLDER, ignore_cleanup_errors=True))
+                earlier_groups = placement_groups()
                 fitting = self._fit(mailbox, scratch)
-                stack.callback(_stop_trainer, mailbox, fitting)
+                stack.callback(_stop_trainer, mailbox, fitting, earlier_groups)
                 while True:
                     finished = bool(wait([fitting], POLL_SECONDS).done)
                     letters, silence = ray.get(mailbox.collect.remote(self.signal is not None))

@@ -71,7 +71,7 @@ class Mailbox:
             self.give_up()
 
     def give_up(self) -> None:
-        """Ends Ray Train's controller, now or when it starts. Its workers and their resources go with it."""
+        """Ends Ray Train's controller, now or when it starts. Its workers go with it."""
         self._given_up = True
         if self._controller:
             ray.kill(self._controller)

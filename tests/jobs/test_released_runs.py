@@ -13,6 +13,7 @@ from quick_runs import stored, write_project
 from small_corpora import inputs_for
 from torch.testing import assert_close
 
+from jobs.runtime.ray_session import usable_cores
 from jobs.translating.generated_corpora import search_key
 from model.inference.search import Sampling, SearchConfig
 from pipeline.fingerprints import significant
@@ -89,6 +90,6 @@ def test_released_runs_resume_and_their_models_translate_alike(release, tmp_path
         last = max((tmp_path / "runs" / name / "checkpoints").iterdir())
         weights = safetensors.torch.load((last / "model.safetensors").read_bytes())
         shutil.rmtree(last)
-        now("train", *settings)
+        now("train", *settings, f"train.threads={usable_cores()}")  # As many as the release took.
         assert stored(tmp_path / "runs" / name / "report.json")["resumed_from"] == resumed_from
         assert_close(safetensors.torch.load_file(last / "model.safetensors"), weights, atol=0, rtol=0)
