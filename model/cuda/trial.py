@@ -24,7 +24,7 @@ T = TypeVar("T")
 RATES = (2e-5, 1e-4)  # Of the two updates that are compared. They differ, so that a frozen rate shows.
 TIMED_UPDATES = 8
 SMALLEST_BUDGET = 64
-# Rounding alone gives a tenth of these, or less. fp32 products on a GPU are TF32.
+# Meant to lie well above rounding; not yet calibrated on a GPU, where fp32 products are TF32.
 LOSS_TOLERANCE = {torch.float32: 1e-3, torch.float16: 1e-3, torch.bfloat16: 5e-3}
 GRADIENT_TOLERANCE = {torch.float32: 0.05, torch.float16: 0.05, torch.bfloat16: 0.15}
 MOVEMENT_TOLERANCE = 0.1
