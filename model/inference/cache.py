@@ -22,6 +22,7 @@ from ..transformer import Transformer
 from .cached_layer import Attending, CachedLayer
 
 SPARE_POSITIONS = 6
+WIDEST_SHARED_CACHE = 32  # Its mask grows with the square of the width.
 
 
 class Decoding(Protocol):
@@ -55,6 +56,9 @@ class _Store:
         keys, values = (store[..., : mask.size(2), :].flatten(0, 1) for store in (self.keys, self.values))
         mask = mask.repeat_interleave(self.keys.size(1), dim=0)
         return (Attending(*pair, mask) for pair in zip(keys.mT.unbind(1), values.unbind(1), strict=True))
+
+    def select(self, rows: Tensor) -> None:
+        self.keys, self.values = self.keys[rows], self.values[rows]
 
     def keep(self, count: int, gaps: Tensor, fillers: Tensor) -> None:
         self.keys, self.values = (
@@ -102,6 +106,30 @@ class CachedDecoding:
         for store in (self.cache, self.memory):  # Only the sentences whose place changes are copied.
             store.keep(len(rows), gaps, rows[gaps])
         self.memory_mask, self.ancestors = self.memory_mask[rows], self.ancestors[rows]
+
+
+class WideDecoding:
+    """For wide beams: each is a row with a cache of its own, which is reordered. The cost is linear in the width."""
+
+    def __init__(self, model: Transformer, source: Side, beam: int) -> None:
+        self.beam, self.rows = beam, CachedDecoding(model, source, 1)
+        sentences = torch.arange(len(source.ids), device=model.device).repeat_interleave(beam)
+        self.rows.memory.select(sentences)
+        self.rows.cache.select(sentences)
+        self.rows.memory_mask, self.rows.ancestors = self.rows.memory_mask[sentences], self.rows.ancestors[sentences]
+
+    def step(self, tokens: Tensor) -> Tensor:
+        return self.rows.step(tokens.reshape(-1, 1)).view(len(tokens), self.beam, -1)
+
+    def follow(self, parents: Tensor) -> None:
+        self.rows.cache.select(self._rows(torch.arange(len(parents), device=parents.device), parents))
+
+    def keep(self, rows: Tensor) -> None:
+        self.rows.keep(self._rows(rows, torch.arange(self.beam, device=rows.device)))
+
+    def _rows(self, sentences: Tensor, beams: Tensor) -> Tensor:
+        """sentences [B], beams [B, W] or [W] -> [B * W]"""
+        return (sentences.unsqueeze(1) * self.beam + beams).flatten()
 
 
 def mean_probability(log_probs: Sequence[Tensor]) -> Tensor:

@@ -16,7 +16,7 @@ from ..hardware import autocast, best_device, decoding_batch_tokens, decoding_dt
 from ..text.tokenizer import Tokenizer
 from ..transformer import Transformer
 from .beam import beam_search
-from .cache import CachedDecoding, Decoding, EnsembleDecoding, mean_probability
+from .cache import WIDEST_SHARED_CACHE, CachedDecoding, Decoding, EnsembleDecoding, WideDecoding, mean_probability
 from .sampling import sample
 from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig, SpecialTokens, batches_by_length
 from .text_translator import TextTranslator
@@ -60,7 +60,7 @@ class Translator(TextTranslator):
     ) -> list[list[Hypothesis]]:
         indices = batches_by_length([len(ids) for ids in sources], batch_tokens)
         batches = [([sources[index] for index in batch], [keys[index] for index in batch]) for batch in indices]
-        if self.searcher:
+        if self.searcher and config.width <= WIDEST_SHARED_CACHE:
             found = self.searcher.search(self._models, self.dtype, batches, config, self._special)
         elif self.model.device.type == "cpu":
             found = side_by_side(lambda batch: self._search(*batch, config), batches)
@@ -77,7 +77,8 @@ class Translator(TextTranslator):
         source = source_side(sources, self.model.config).to(device)
         caps = torch.tensor([len(ids) + EXTRA_TOKENS for ids in sources], device=device)
         with autocast(device, self.dtype):
-            members = [CachedDecoding(model, source, config.width) for model in self._models]
+            kind = CachedDecoding if config.width <= WIDEST_SHARED_CACHE else WideDecoding
+            members: list[Decoding] = [kind(model, source, config.width) for model in self._models]
             decoding: Decoding = EnsembleDecoding(members) if members[1:] else members[0]
             if config.sampling:
                 return sample(decoding, caps, config, *special, keys)

@@ -21,7 +21,7 @@ from jobs.translating.text_io import aligned_blocks, write_lines
 from model import Translator, limits
 from model.config import BIG
 from model.errors import UserError
-from model.inference.search import SearchConfig
+from model.inference.search import Sampling, SearchConfig
 from model.inference.text_translator import WINDOW_CHARACTERS, blocks_of
 from pipeline.settings import PrepareConfig
 from pipeline.vocabulary import train_vocabulary
@@ -135,3 +135,19 @@ def test_the_manual_gives_the_limits_that_hold():
     stated |= {"`search.length_penalty`": limits.LENGTH_PENALTY, "aliases": limits.RECIPE_VALUES}
     for name, limit in stated.items():
         assert re.search(rf"{re.escape(name)}[^|]*\| {limit:,}(?!,?\d)", manual), name
+
+
+@pytest.mark.parametrize("sampling", [None, Sampling(3)])
+def test_a_wide_search_finds_what_the_shared_cache_does(project, monkeypatch, sampling):
+    project.run("train.steps=40", "train.checkpoint_every=40")
+    translator, lines = Translator.load("out/model"), [source for source, _ in grammar_pairs(6)]
+
+    def found():
+        results = translator.translate_block(lines, SearchConfig(5, n_best=5, sampling=sampling))
+        return zip(*(each for line in results for each in line.best), strict=True)
+
+    texts, scores = found()
+    monkeypatch.setattr("model.inference.translator.WIDEST_SHARED_CACHE", 4)
+    monkeypatch.setattr("model.inference.translator.CachedDecoding", None)
+    wide_texts, wide_scores = found()
+    assert wide_texts == texts and wide_scores == pytest.approx(scores, abs=1e-3)
