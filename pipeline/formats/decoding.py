@@ -13,7 +13,9 @@ from pipeline.sources.files import File
 log = logging.getLogger("raymt")
 
 BLOCK_BYTES = 1 << 17
-_EVIDENCE_BLOCKS = 16
+_SAMPLE_BLOCKS = 16
+_MAX_DAMAGED_SHARE = 0.8  # Of the lines that are not ASCII. Text in another encoding is almost never valid UTF-8.
+_DAMAGE = re.compile(rb"\xc3(?![A-Z])|\xe2\x80|[\x81\x8d\x8f\x90\x9d\xfe\xff]")  # Cut UTF-8, or a stray byte.
 _MARKS = {  # UTF-32 first: its little-endian mark starts with that of UTF-16.
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -21,9 +23,8 @@ _MARKS = {  # UTF-32 first: its little-endian mark starts with that of UTF-16.
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
-_DECLARATION = re.compile(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"']([\w.-]+)")
-# In Windows-1252: unassigned bytes, þ and ÿ, a cut UTF-8 sequence, or a whole word without an ASCII letter.
-_NOT_WESTERN = re.compile(rb"[\x81\x8d\x8f\x90\x9d\xfe\xff]|\xc3(?![A-Z])|\xe2\x80|[\xa1-\xff]{4}")
+# XML's declaration, or the header of a gettext catalogue.
+_DECLARATION = re.compile(rb"(?:\A\s*<\?xml[^>]*encoding\s*=\s*[\"']|\n\"Content-Type: text/plain; charset=)([\w.-]+)")
 
 codecs.register_error("raymt.mark", lambda error: ("\udcff", getattr(error, "end", 0)))
 
@@ -39,73 +40,90 @@ def check_encoding(encoding: str, where: object) -> None:
 def utf8_blocks(file: File, encoding: str | None) -> Iterator[bytes]:
     """A byte-order mark decides, then `encoding`, then the content."""
     with file.open() as stream:
-        marked, start = _strip_mark(stream.read(BLOCK_BYTES))
+        encoding, start = _settled(stream.read(BLOCK_BYTES), encoding)
         blocks = chain([start], iter(partial(stream.read, BLOCK_BYTES), b""))
-        if encoding := marked or _wide_encoding(start) or encoding:
+        if encoding:
             yield from _transcode(blocks, encoding)
             return
         for block in blocks:
             if block.isascii():  # The same in every encoding that is left, so the choice can wait.
                 yield block
-            else:
-                evidence = [block, *islice(blocks, _EVIDENCE_BLOCKS)]
-                encoding = _guess(b"".join(evidence), file, start)
-                yield from _transcode(chain(evidence, blocks), encoding)
+                continue
+            sample = [block, *islice(blocks, _SAMPLE_BLOCKS)]
+            encoding = _of_sample(b"".join(sample), start, file)
+            if encoding == "cp1252" and not _declared(start, file):
+                log.warning("%s is not UTF-8: reading it as Windows-1252. If that is wrong, set `encoding`.", file)
+            yield from _transcode(chain(sample, blocks), encoding)
+
+
+def encoding_of(file: File, encoding: str | None) -> str:
+    """The codec that `utf8_blocks` uses, as far as the first 2 MiB tell. ASCII, and UTF-8 with a mark, are "utf-8"."""
+    encoding, start = _settled(file.head(BLOCK_BYTES * (1 + _SAMPLE_BLOCKS)), encoding)
+    return encoding or _of_sample(start, start, file)
 
 
 def preview(file: File) -> str:
     """The start of a file, decoded well enough to recognise its format."""
-    marked, start = _strip_mark(file.head(1 << 14))
-    return start.decode(marked or _wide_encoding(start) or "utf-8", "replace").lstrip()
+    encoding, start = _settled(file.head(1 << 14), None)
+    return start.decode(encoding or "utf-8", "replace").lstrip()
 
 
-def _strip_mark(start: bytes) -> tuple[str | None, bytes]:
-    for mark, encoding in _MARKS.items():
+def _detect(sample: bytes) -> dict[str, float]:
+    """The encodings that fit and the confidence in each, the best first."""
+    import chardet
+
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect_all(
+        sample, ignore_threshold=True, encoding_era=era, prefer_superset=True, compat_names=False
+    )
+    return {guess["encoding"] or "": guess["confidence"] for guess in found}
+
+
+def _settled(start: bytes, encoding: str | None) -> tuple[str | None, bytes]:
+    """The codec that a byte-order mark, UTF-16's zero bytes or the recipe gives, and `start` without its mark."""
+    for mark, marked in _MARKS.items():
         if start.startswith(mark):
-            return encoding, start.removeprefix(mark)
-    return None, start
+            return marked, start.removeprefix(mark)
+    if b"\0" in start[:BLOCK_BYTES] and (wide := next(iter(_detect(start[:BLOCK_BYTES])))) in _MARKS.values():
+        return wide, start
+    name = codecs.lookup(encoding).name if encoding else ""
+    return {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(name, name or None), start
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    """UTF-16 without a mark shows in zero bytes at every other place, or beside every line feed."""
-    even, odd, feeds = start[0::2].count(0), start[1::2].count(0), start.count(b"\n")
-    encoding, zeros, others = ("utf-16-le", odd, even) if odd > even else ("utf-16-be", even, odd)
-    dense = zeros > max(len(start) / 4, 1)
-    beside_feeds = start.count("\n".encode(encoding)) > max(feeds / 2, 1)
-    return encoding if zeros > 4 * others and (dense or beside_feeds) else None
-
-
-def _declared(start: bytes, file: File) -> str | None:
-    """An XML file's own word. Editors leave it unchanged when they convert, so it counts only for non-UTF-8 bytes."""
-    match = _DECLARATION.match(start)
-    encoding = match[1].decode().lower() if match else ""
-    if not encoding or encoding.startswith("utf"):
-        return None
-    check_encoding(encoding, file)
-    return "cp1252" if encoding == "iso-8859-1" else encoding  # As browsers do: Windows programs mix the two up.
-
-
-def _guess(sample: bytes, file: File, start: bytes) -> str:
-    if len(sample) > _EVIDENCE_BLOCKS * BLOCK_BYTES:  # It may end in the middle of a character.
+def _of_sample(sample: bytes, start: bytes, file: File) -> str:
+    """Only Windows-1252 is taken on a guess: a wrong guess at another script would garble every line."""
+    if len(sample) > _SAMPLE_BLOCKS * BLOCK_BYTES:  # It may end in the middle of a character.
         sample = sample.rstrip(bytes(range(128, 256)))
     if _is_utf8(sample):
         return "utf-8"
     lines = sample.split(b"\n")
     accented = [line for line in lines if not line.isascii()]
     invalid = [line for line in accented if not _is_utf8(line)]
-    if len(invalid) < 0.8 * len(accented):
+    if len(invalid) < _MAX_DAMAGED_SHARE * len(accented):
         return "utf-8"
     if declared := _declared(start, file):
         return declared
-    if sum(bool(_NOT_WESTERN.search(line)) for line in invalid) < 0.2 * len(invalid):
-        log.warning("%s is not UTF-8: reading it as Windows-1252. If that is wrong, set `encoding`.", file)
+    # Only the accented words: markup, or English beside them, would blur the difference between the scripts.
+    guesses = _detect(b" ".join(word for word in re.split(rb"[\s<>]", b" ".join(invalid)) if not word.isascii()))
+    if guesses.get("cp1252") and not all(map(_DAMAGE.search, invalid)):
         return "cp1252"
-    if len(invalid) > max(len(lines) / 2, 1):
-        raise UserError(
-            f"{file} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, "
-            "or name its encoding in the recipe, such as `encoding: gb18030` or `encoding: cp1251`."
-        )
-    return "utf-8"
+    if len(invalid) <= max(len(lines) / 2, 1):  # ASCII with a few damaged lines.
+        return "utf-8"
+    raise UserError(
+        f"{file} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, "
+        f"or name its encoding in the recipe, such as `encoding: {next(iter(guesses)) or 'cp1251'}`."
+    )
+
+
+def _declared(start: bytes, file: File) -> str | None:
+    """A file's own word. Editors leave it unchanged when they convert, so it counts only for non-UTF-8 bytes."""
+    match = _DECLARATION.search(start)
+    encoding = match[1].decode().lower() if match else ""
+    if encoding in ("", "charset") or encoding.startswith("utf"):  # CHARSET is gettext's placeholder.
+        return None
+    check_encoding(encoding, file)
+    name = codecs.lookup(encoding).name
+    return "cp1252" if name == "iso8859-1" else name  # As browsers do: Windows programs mix the two up.
 
 
 def _is_utf8(data: bytes) -> bool:
@@ -117,12 +135,10 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _transcode(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:
-    name = codecs.lookup(encoding).name
-    if name in ("utf-8", "utf-8-sig"):
+    if encoding == "utf-8":
         yield from blocks
         return
-    unmarked = {"utf-16": "utf-16-le", "utf-32": "utf-32-le"}
-    decoder = codecs.getincrementaldecoder(unmarked.get(name, name))("raymt.mark")
+    decoder = codecs.getincrementaldecoder(encoding)("raymt.mark")
     for block in blocks:
         yield decoder.decode(block).encode("utf-8", "surrogatepass")
     yield decoder.decode(b"", final=True).encode("utf-8", "surrogatepass")
