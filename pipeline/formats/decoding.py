@@ -15,6 +15,7 @@ log = logging.getLogger("raymt")
 BLOCK_BYTES = 1 << 17
 _SAMPLE_BLOCKS = 16
 _MAX_DAMAGED_SHARE = 0.8  # Of the lines that are not ASCII. Text in another encoding is almost never valid UTF-8.
+_MIN_WESTERN_CONFIDENCE = 0.1  # Of the best guess's. A few accented words fit many Latin code pages.
 _DAMAGE = re.compile(rb"\xc3(?![A-Z])|\xe2\x80|[\x81\x8d\x8f\x90\x9d\xfe\xff]")  # Cut UTF-8, or a stray byte.
 _MARKS = {  # UTF-32 first: its little-endian mark starts with that of UTF-16.
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -105,7 +106,8 @@ def _of_sample(sample: bytes, start: bytes, file: File) -> str:
         return declared
     # Only the accented words: markup, or English beside them, would blur the difference between the scripts.
     guesses = _detect(b" ".join(word for word in re.split(rb"[\s<>]", b" ".join(invalid)) if not word.isascii()))
-    if guesses.get("cp1252") and not all(map(_DAMAGE.search, invalid)):
+    is_western = guesses.get("cp1252", 0) > _MIN_WESTERN_CONFIDENCE * max(guesses.values())
+    if is_western and not all(map(_DAMAGE.search, invalid)):
         return "cp1252"
     if len(invalid) <= max(len(lines) / 2, 1):  # ASCII with a few damaged lines.
         return "utf-8"
