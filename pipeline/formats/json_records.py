@@ -1,29 +1,31 @@
-"""JSON Lines, and JSON documents that hold an array of records."""
+"""JSON Lines, and JSON documents that hold records."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-import ijson
-
 from model.errors import UserError
 from pipeline.corpus import Corpus, Row
 from pipeline.formats import columns
-from pipeline.formats.decoding import preview, utf8_blocks
-from pipeline.formats.lines import EXCERPT, MAX_LINE_BYTES, Damaged, text_lines
+from pipeline.formats.decoding import preview
+from pipeline.formats.json_nesting import Fields, Place, RecordFinder
+from pipeline.formats.json_stream import Document
+from pipeline.formats.lines import EXCERPT, Damaged, text_lines
 from pipeline.sources.files import File
 
+log = logging.getLogger("raymt")
+
 _SAMPLE_RECORDS = 100
-_MAX_DEPTH = 5  # Fields that lie deeper are not looked at.
+_HELD_OUT = {"test", "dev", "devtest", "val", "valid", "validation"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str, parse_constant=lambda name: None)
 
 
 def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
-    values = _lines(file, corpus.encoding) if _is_line_by_line(file) else _document(file, corpus.encoding)
-    records = ((number, value if isinstance(value, Damaged) else _fields(value)) for number, value in values if value)
+    records = _records(file, corpus, languages)
     start = list(islice(records, _SAMPLE_RECORDS))
     keys = _choose([fields for _, fields in start if isinstance(fields, dict)], file, corpus, languages)
     name = str(file)
@@ -47,16 +49,51 @@ def _choose(sample: list[dict[str, str]], file: File, corpus: Corpus, languages:
     return [names[index] for index in columns.choose(None if are_arrays else names, rows, file, corpus, languages)]
 
 
-def _fields(value: Any, path: str = "", depth: int = 0) -> dict[str, str]:
-    """A record's texts under dotted names, such as translation.en. Items of an array are numbered from 1."""
-    if not isinstance(value, dict | list):
-        return {path: "" if value is None else str(value)}
-    fields: dict[str, str] = {}
-    if depth == _MAX_DEPTH:
-        return fields
-    for key, inner in value.items() if isinstance(value, dict) else enumerate(value, 1):
-        fields.update(_fields(inner, f"{path}.{key}" if path else str(key), depth + 1))
-    return fields
+def _records(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[tuple[int, Fields | Damaged]]:
+    """Each record with its line, or in a document with its number."""
+    finder, splits = RecordFinder(corpus, languages), _Splits(file)
+    if not _is_line_by_line(file):
+        document = Document(file, corpus.encoding)
+        for place, fields in finder.in_document(document.pieces()):
+            document.records += 1
+            if not place.keys or splits.allow(place.keys[0]):
+                yield document.records, fields
+        return
+    top = Place()
+    for number, value in _lines(file, corpus.encoding):
+        if isinstance(value, Damaged):
+            yield number, value
+        else:
+            for _, fields in finder.in_item(value, top):
+                yield number, fields
+
+
+class _Splits:
+    """Keeps the test set in {"train": [...], "test": [...]} from being trained on."""
+
+    def __init__(self, file: File) -> None:
+        self._file = file
+        self._has_train = False
+        self._held_out: set[str] = set()
+
+    def allow(self, group: str) -> bool:
+        if group.lower() in ("train", "training"):
+            self._has_train = True
+        elif group.lower() not in _HELD_OUT:
+            return True
+        elif not self._has_train:
+            self._held_out.add(group)
+        else:
+            if group not in self._held_out:
+                log.warning("%s: reading its train group, and not %s.", self._file, group)
+            self._held_out.add(group)
+            return False
+        if self._has_train and self._held_out:
+            raise UserError(
+                f"{self._file} holds both training and held-out pairs ({group}, {', '.join(sorted(self._held_out))}). "
+                "Save each group as a file of its own."
+            )
+        return True
 
 
 def _is_line_by_line(file: File) -> bool:
@@ -67,7 +104,7 @@ def _is_line_by_line(file: File) -> bool:
     except (ValueError, RecursionError):
         return file.suffix in (".jsonl", ".ndjson") and not re.match(r"\[\s*[\[{]|[\[{]\s*$", first)
     values = record.values() if isinstance(record, dict) else record if isinstance(record, list) else ()
-    holds_records = any(isinstance(value, list if isinstance(record, dict) else list | dict) for value in values)
+    holds_records = any(isinstance(value, list | dict) for value in values)
     return bool(rest.strip()) or not holds_records
 
 
@@ -82,47 +119,3 @@ def _lines(file: File, encoding: str | None) -> Iterator[tuple[int, Any]]:
                 reason = getattr(error, "msg", "nested too deeply")
                 raise UserError(f"{file}, line {number}: not valid JSON ({reason}). Mend or remove it.") from error
             yield number, record
-
-
-class _Stream:
-    """Feeds ijson, and stops it from collecting a record of any size."""
-
-    def __init__(self, file: File, encoding: str | None) -> None:
-        self._file, self._blocks = file, filter(None, utf8_blocks(file, encoding))
-        self.records = self.pending = 0
-
-    def read(self, size: int) -> bytes:
-        if self.pending > MAX_LINE_BYTES:
-            raise self.refusal(f"longer than {MAX_LINE_BYTES:,} bytes. Remove it")
-        block = next(self._blocks, b"") if size else b""
-        self.pending += len(block)
-        return block
-
-    def refusal(self, reason: str) -> UserError:
-        return UserError(f"{self._file}, record {self.records + 1}: {reason}.")
-
-
-def _document(file: File, encoding: str | None) -> Iterator[tuple[int, Any]]:
-    stream = _Stream(file, encoding)
-    try:
-        prefix = _records_prefix(_Stream(file, encoding))
-        for record in ijson.items(stream, prefix, multiple_values=True):
-            stream.records, stream.pending = stream.records + 1, 0
-            yield stream.records, record
-    except (ijson.JSONError, UnicodeDecodeError) as error:
-        reason = "invalid bytes" if "UTF" in str(error).upper() else str(error).splitlines()[0].strip(" .")
-        raise stream.refusal(f"not valid JSON ({reason}). Mend it, or copy the file again") from error
-
-
-def _records_prefix(stream: _Stream) -> str:
-    """Records are the items of the top array, or of the first array of objects in {"data": [...]}, or top objects."""
-    previous = ""
-    for prefix, event, _ in ijson.parse(stream, multiple_values=True):
-        if event == "start_array" and not prefix:
-            return "item"
-        if event == "start_map" and previous == "start_array":
-            return str(prefix)
-        if event == "end_map" and not prefix:
-            break
-        previous = event
-    return ""
