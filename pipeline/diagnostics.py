@@ -8,7 +8,7 @@ import numpy as np
 from model.text.segmenting import base_language
 
 from .corpus import Row
-from .languages import identify
+from .languages import identified_code
 
 BLOCK, SMALLEST_BLOCK, SAMPLE, EXCERPT = 500, 50, 200, 400
 ALIGNED_CORRELATION = 0.3
@@ -41,7 +41,8 @@ def suspicions(rows: Sequence[Row], languages: tuple[str, str], first_of_corpus:
     if any(sum(bool(TOKENIZED.search(text)) for text in side) > len(side) / 2 for side in sides):
         found["tokenized"] = "looks already tokenized, so the model would write such text too. Use the raw text."
     source, target = map(base_language, languages)
-    if source != target and (identify(" ".join(sides[0])) == target or identify(" ".join(sides[1])) == source):
+    source_text, target_text = map(" ".join, sides)
+    if source != target and (identified_code(source_text) == target or identified_code(target_text) == source):
         found["swapped"] = (
             f"seems to have its sides swapped, for a model from {source} into {target}."
             " Exchange its `source` and `target`, or its `columns`."

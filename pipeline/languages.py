@@ -1,9 +1,10 @@
-"""Language identification, for the optional filter and for noticing swapped sides."""
+"""Language identification, for the optional filter, for noticing swapped sides and for advice."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from model.text.segmenting import base_language
+from model.text.language import Language
 
 SHORTEST_JUDGED = 30  # Characters. Shorter text is too easily mistaken.
 CONFIDENCE = 0.9
@@ -22,8 +23,29 @@ def identify(text: str) -> str | None:
     return language if confidence >= CONFIDENCE else None
 
 
+def identified_code(text: str) -> str | None:
+    """The same, as a `Language.code`."""
+    label = identify(text)
+    return label and Language.of(label).code
+
+
+@cache
+def can_identify(language: str) -> bool:
+    """The identifier has learned each of its languages in the usual script."""
+    wanted = Language.of(language)
+    return wanted.has_usual_script and any(Language.of(label).code == wanted.code for label in _identifier().labels)
+
+
 def is_another_language(text: str, expected: str) -> bool:
-    expected = base_language(expected)
-    if len(text) < SHORTEST_JUDGED or expected not in _identifier().labels:
+    if len(text) < SHORTEST_JUDGED or not can_identify(expected):
         return False
-    return identify(text) not in (None, expected)
+    return identified_code(text) not in (None, Language.of(expected).code)
+
+
+def unchecked_notices(languages: Sequence[str]) -> list[str]:
+    """What to tell whoever sets `data.check_language`."""
+    return [
+        f"data.check_language cannot identify {language}, so the {side} side is not checked."
+        for side, language in zip(("source", "target"), languages, strict=True)
+        if not can_identify(language)
+    ]

@@ -6,7 +6,10 @@ from pathlib import Path
 
 import model
 
-REQUIREMENTS = ("mlflow", "numpy", "pandas", "safetensors", "sentencepiece", "sentencex", "torch")
+REQUIREMENTS = (
+    *("langcodes", "language-data", "mlflow", "numpy", "pandas"),
+    *("safetensors", "sentencepiece", "sentencex", "torch"),
+)
 
 
 def copy_package(into: Path) -> Path:

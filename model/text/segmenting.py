@@ -1,11 +1,22 @@
 """Cutting a line into what a model can translate, and noticing what a translation has lost."""
 
+import logging
 import re
 from collections import Counter
+from functools import cache
 
+from .language import HAN_SCRIPTS, Language
 from .tokenizer import Tokenizer
 
-WITHOUT_SPACES = {"zh", "ja", "yue", "cmn", "zho", "jpn"}
+log = logging.getLogger("raymt")
+
+WITHOUT_SPACES = {"zh", "ja", "yue", "cmn", "zho", "jpn"}  # Between sentences. So is all else in Chinese characters.
+# sentencex has rules for these, and lends them to other languages without saying so.
+WITH_SPLITTING_RULES = {
+    "am", "ar", "bg", "bn", "ca", "da", "de", "el", "en", "es", "fi", "fr", "gu", "hi", "hy", "it",
+    "ja", "kk", "kn", "ml", "mr", "my", "nl", "pa", "pl", "pt", "ru", "sk", "ta", "te", "uk",
+}  # fmt: skip
+PARAGRAPH = 300  # Characters. A longer line is likely to hold several sentences.
 LANGUAGE_CODE = re.compile(r">>[^<>\s]+<<")  # Tells a Marian model of several target languages which to write.
 PLACEHOLDER = re.compile(
     r"\{\{[^{}]*\}\}|\{[^{}\s]*\}"  # {{ name }}, {name}
@@ -15,8 +26,23 @@ PLACEHOLDER = re.compile(
 
 
 def base_language(code: str) -> str:
-    """`en` for `en-US`."""
-    return code.replace("_", "-").partition("-")[0].lower()
+    """`en` for `en-US`, `eng` or `English`."""
+    return Language.of(code).code
+
+
+def has_splitting_rules(language: str) -> bool:
+    """Chinese needs none, as its full stop ends no abbreviation."""
+    found = Language.of(language)
+    return found.likely_script in HAN_SCRIPTS or (found.code in WITH_SPLITTING_RULES and found.has_usual_script)
+
+
+@cache
+def _notice_missing_rules(language: str) -> None:
+    if not has_splitting_rules(language):
+        log.warning(
+            f"There are no sentence-splitting rules for {language}, so another language's are used, which may cut"
+            " after an abbreviation or miss an end. To avoid that, give one sentence a line and add --no-split."
+        )
 
 
 def split_sentences(line: str, language: str) -> list[str]:
@@ -26,11 +52,17 @@ def split_sentences(line: str, language: str) -> list[str]:
     if LANGUAGE_CODE.fullmatch(code) and not rest.startswith(">>"):
         return [f"{code} {sentence}" for sentence in split_sentences(rest, language)]
     sentences = sentencex.segment(base_language(language), line)
+    if len(sentences) > 1 or len(line) > PARAGRAPH:
+        _notice_missing_rules(language)
     return sentences if "".join("".join(sentences).split()) == "".join(line.split()) else [line]
 
 
 def join_sentences(sentences: list[str], language: str) -> str:
-    return ("" if base_language(language) in WITHOUT_SPACES else " ").join(sentences)
+    if len(sentences) < 2:
+        return "".join(sentences)
+    found = Language.of(language)
+    unspaced = found.likely_script in HAN_SCRIPTS or (found.code in WITHOUT_SPACES and found.likely_script != "Latn")
+    return ("" if unspaced else " ").join(sentences)
 
 
 def cut_to_length(ids: list[int], limit: int, tokenizer: Tokenizer) -> list[list[int]]:

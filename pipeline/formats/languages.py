@@ -1,77 +1,160 @@
 """Recognise a language in the name of a column or a file, or in a translation memory's tag."""
 
+import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from enum import Enum
 from functools import lru_cache
+from itertools import combinations
 
 from model.errors import UserError
+from model.text.language import Language
 
-# Other spellings of common languages. Any other language is matched by its code alone.
-_SPELLINGS = """
-    ar ara arabic, bg bul bulgarian, bn ben bengali, cs ces cze czech, da dan danish, de deu ger german deutsch,
-    el ell gre greek, en eng english englisch anglais inglés, es spa spanish español, et est estonian,
-    fa fas persian, fi fin finnish, fr fra fre french français, ha hau hausa, he heb hebrew, hi hin hindi,
-    hr hrv croatian, hu hun hungarian, id ind indonesian, is isl icelandic, it ita italian italiano,
-    ja jpn japanese 日本語, ko kor korean 한국어, lt lit lithuanian, lv lav latvian, nl nld dut dutch nederlands,
-    no nor norwegian, pl pol polish polski, pt por portuguese português, ro ron rum romanian, ru rus russian русский,
-    sk slk slovak, sl slv slovenian, sr srp serbian, sv swe swedish svenska, sw swa swahili, ta tam tamil,
-    th tha thai, tr tur turkish türkçe, uk ukr ukrainian, ur urd urdu, vi vie vietnamese, zh zho chi cmn chinese 中文
-"""
-_CODES = {name: names.split()[0] for names in _SPELLINGS.split(",") for name in names.split()}
-_TAG = re.compile(r"([^\W\d_]+)((?:[-_](?:[a-z]{2}|\d{3}|latn|cyrl|arab|deva|hans|hant|jpan|hang|grek|hebr))*)")
+log = logging.getLogger("raymt")
+
+# Most strings of two or three letters are some language's code. Only these are taken for one without further evidence.
+_COMMON = {
+    "ar", "bg", "bn", "cs", "da", "de", "el", "en", "es", "et", "fa", "fi", "fr", "ha", "he", "hi", "hr", "hu", "id",
+    "is", "it", "ja", "ko", "lt", "lv", "nl", "no", "pl", "pt", "ro", "ru", "sk", "sl", "sr", "sv", "sw", "ta", "th",
+    "tr", "uk", "ur", "vi", "zh",
+}  # fmt: skip
+# Codes that are likelier to be words, unless the recipe asks for their language.
+_WORDS = {
+    "am", "an", "as", "be", "in", "my", "or", "so", "to", "ace", "add", "age", "bad", "ban", "bar", "bin", "bug", "cat",
+    "doc", "fan", "fat", "for", "got", "ice", "lab", "lbl", "man", "map", "mat", "max", "may", "men", "min", "new",
+    "per", "run", "sat", "sun", "war",
+}  # fmt: skip
+_BARE_CODE = re.compile(r"[a-z]{2,3}([-_][a-z]{2})?", re.IGNORECASE)
+_MOST_TAGS = 1000
 
 
-@lru_cache(maxsize=1024)
-def _parse(tag: str) -> tuple[str, frozenset[str]]:
-    """The language and its script and region."""
-    match = _TAG.fullmatch(tag.strip().lower())
-    if not match:
-        return tag.strip().lower(), frozenset()
-    return _CODES.get(match[1], match[1]), frozenset(re.findall(r"[^-_]+", match[2]))
+class Direction(Enum):
+    FORWARD = "forward"
+    BACKWARD = "backward"
+    OTHER_LANGUAGES = "other languages"
 
 
 def usual_code(tag: str) -> str:
-    """`zh` for `zho`. Any other tag stays as it is."""
-    return _CODES.get(tag, tag)
+    """`zh` for `zho`. Any other tag stays as it is: stored runs know an imported model by these spellings."""
+    language = Language.of(tag)
+    is_common = language.variety in (*_COMMON, "cmn") and language == Language(language.code)
+    return language.code if is_common and len(tag) > 2 and tag.isalpha() and tag == tag.lower() else tag
+
+
+def could_be_language(tag: str) -> bool:
+    """`yor` and `kab` could; `dev`, `new` and `de_old` could not."""
+    language = Language.of(tag)
+    return language.is_recognised and not language.suffix and tag.strip().lower() not in _WORDS
 
 
 def is_known(tag: str) -> bool:
-    return _parse(tag)[0] in _CODES
+    """Whether it can hardly be anything but a language: `de`, `yor_Latn` or `Yoruba`, and not the `af` of `part_af`."""
+    if not could_be_language(tag):
+        return False
+    language = Language.of(tag)
+    if _BARE_CODE.fullmatch(tag.strip()):
+        return usual_code(re.split(r"[-_]", tag.strip().lower())[0]) in _COMMON
+    return len(language.code) == 2 or language.script is not None
 
 
 def matches(tag: str, language: str) -> bool:
     """`en` matches `en-US`, `eng` and `English`; `en-GB` does not match `en-US`."""
-    (code, details), (wanted_code, wanted_details) = _parse(tag), _parse(language)
-    return code == wanted_code and (details <= wanted_details or wanted_details <= details)
+    return Language.of(tag).matches(Language.of(language))
 
 
 def surely_differ(direction: Sequence[str], wanted: Sequence[str]) -> bool:
-    """Whether a source and a target language are not the wanted ones. An unfamiliar code may be another spelling."""
-    pairs = zip(direction, wanted, strict=True)
-    return any(is_known(one) and is_known(other) and _parse(one)[0] != _parse(other)[0] for one, other in pairs)
+    """Whether a source and a target language are not the wanted ones. An unfamiliar code may stand for anything."""
+    pairs = zip(map(Language.of, direction), map(Language.of, wanted), strict=True)
+    return any(
+        one.is_recognised
+        and other.is_recognised
+        and one.code not in (other.code, other.macrolanguage)
+        and other.code != one.macrolanguage
+        for one, other in pairs
+    )
+
+
+def other_variants(direction: Sequence[str], wanted: Sequence[str]) -> list[tuple[str, str]]:
+    """The sides that are in the wanted language, but in another script or of another region."""
+    return [
+        (one, other)
+        for one, other in zip(direction, wanted, strict=True)
+        if Language.of(one).code == Language.of(other).code and not Language.of(one).is_alike(Language.of(other))
+    ]
 
 
 def candidates(tags: Sequence[str], language: str, other: str) -> list[int]:
-    """The positions of the tags that fit `language` best. One that is exactly the `other` language is left to it."""
-    exact = [index for index, tag in enumerate(tags) if _parse(tag) == _parse(language)]
-    return exact or [index for index, tag in enumerate(tags) if matches(tag, language) and _parse(tag) != _parse(other)]
+    """The positions of the tags that fit `language` best. One that fits the `other` language better is left to it."""
+    distances = [_distance(tag, language, other) for tag in tags]
+    nearest = min((distance for distance in distances if distance is not None), default=())
+    return [index for index, distance in enumerate(distances) if distance == nearest]
+
+
+@lru_cache(maxsize=4096)
+def _distance(tag: str, language: str, other: str) -> tuple[bool, ...] | None:
+    found, wanted, rival = map(Language.of, (tag, language, other))
+    if not found.matches(wanted) or (found.matches(rival) and rival.distance(found) < wanted.distance(found)):
+        return None
+    return wanted.distance(found)
+
+
+@lru_cache(maxsize=4096)
+def direction_of(tags: tuple[str, str], languages: tuple[str, str]) -> Direction:
+    """How a pair that names its own source and target language runs. A blank or unfamiliar tag says nothing."""
+    forward, backward = _agreement(tags, languages), _agreement(tags[::-1], languages)
+    if max(forward, backward) < 0:
+        return Direction.OTHER_LANGUAGES
+    return Direction.FORWARD if forward >= backward else Direction.BACKWARD
+
+
+def _agreement(tags: tuple[str, str], languages: tuple[str, str]) -> int:
+    """How many of the tags fit their side, or -1 if one contradicts it."""
+    fitting = 0
+    for tag, language, other in zip(tags, languages, languages[::-1], strict=True):
+        found, wanted = Language.of(tag), Language.of(language)
+        if candidates([tag], language, other):
+            fitting += 1
+        elif found.is_recognised and wanted.is_recognised and found.code != wanted.macrolanguage:
+            return -1
+    return fitting
+
+
+def variants_among(tags: Iterable[str], language: str, other: str) -> list[str]:
+    """The tags that fit `language`, if they are not all of one script and region."""
+    fitting = sorted({tag for tag in tags if candidates([tag], language, other)})
+    alike = all(Language.of(one).is_alike(Language.of(two)) for one, two in combinations(fitting, 2))
+    return [] if alike else fitting
+
+
+def notice_variants(where: object, tags: Sequence[str], languages: tuple[str, str]) -> None:
+    for language, other in (languages, languages[::-1]):
+        if variants := variants_among(tags, language, other):
+            log.warning(
+                f"{where} has {' and '.join(variants)}, which all count as {language}."
+                " To keep to one script or region, name it in `languages`."
+            )
 
 
 class Coverage:
-    """Notices a file that is in other languages altogether, which would otherwise pass as untranslated."""
+    """Notices a file in other languages, which would otherwise pass as untranslated, and one that mixes variants."""
 
     def __init__(self, file: object, languages: tuple[str, str]) -> None:
         self._file, self._languages = file, languages
         self._seen: set[str] = set()
 
     def add(self, tags: Sequence[str]) -> None:
-        if len(self._seen) < 1000:
+        if len(self._seen) < _MOST_TAGS:
             self._seen.update(tags)
+
+    @property
+    def tags(self) -> list[str]:
+        return sorted(self._seen)
 
     def check(self) -> None:
         if not self._seen:
             raise UserError(f"{self._file} holds no translation units. Check the file and its `format`.")
         for language in self._languages:
             if not any(matches(tag, language) for tag in self._seen):
-                found = ", ".join(sorted(self._seen)[:20])
+                found = ", ".join(self.tags[:20])
                 raise UserError(f"{self._file} has no {language} text, only {found}. Check `languages` in the recipe.")
+        notice_variants(self._file, self.tags, self._languages)
