@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 
 from model.errors import UserError
 from pipeline.addresses import public
 from pipeline.corpus import Corpus, Download, Row
-from pipeline.formats import aligned, json_records, parquet, sgml, tables, tmx, wmt_xml, xliff
+from pipeline.formats import aligned, json_records, parquet, po, sgml, tables, tmx, wmt_xml, workbook, xliff
 from pipeline.formats.decoding import check_encoding
 from pipeline.formats.detection import SUFFIXES, detect, side_format
 from pipeline.formats.lines import MAX_LINE_BYTES, TooLong, Undecodable, problem_of, text_lines
@@ -16,6 +17,8 @@ from pipeline.sources.downloads import Fetcher
 from pipeline.sources.files import File
 from pipeline.sources.locations import check_location, find_files, is_pattern
 from pipeline.sources.pairing import Part, check_one_split, pair_sides, pair_up
+
+log = logging.getLogger("raymt")
 
 _SIDE_READERS: dict[str, Callable[[File, str | None], Iterator[str]]] = {"text": text_lines, "sgml": sgml.segments}
 _PAIR_READERS: dict[str, Callable[[File, Corpus, tuple[str, str]], Iterator[Row]]] = {
@@ -27,7 +30,11 @@ _PAIR_READERS: dict[str, Callable[[File, Corpus, tuple[str, str]], Iterator[Row]
     "tmx": tmx.read,
     "xliff": xliff.read,
     "wmt-xml": wmt_xml.read,
+    "po": po.read,
+    "xlsx": workbook.read,
 }
+# Beside another corpus these are a glossary or a program's messages, and stored runs were prepared without them.
+_ONLY_ON_THEIR_OWN = ("po", "xlsx")
 
 
 def check_exists(corpus: Corpus, downloads: Mapping[str, Download]) -> None:
@@ -39,17 +46,21 @@ def check_exists(corpus: Corpus, downloads: Mapping[str, Download]) -> None:
 
 def fingerprint(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> str:
     """Changes when the rows might, but not when the files move."""
-    parts = _parts(corpus, languages, fetcher)
+    parts = parts_of(corpus, languages, fetcher)
     stored = {file.address: file for part in parts for file in part}
-    digests = {address: file.digest() for address, file in stored.items()}
-    files = [[(digests[file.address], file.member, _format(file, part, corpus)) for file in part] for part in parts]
+    return fingerprint_of(parts, corpus, languages, {address: file.digest() for address, file in stored.items()})
+
+
+def fingerprint_of(parts: list[Part], corpus: Corpus, languages: tuple[str, str], digests: Mapping[str, str]) -> str:
+    """`digests` are those of the stored files, by address."""
+    files = [[(digests[file.address], file.member, format_of(file, part, corpus)) for file in part] for part in parts]
     description = [files, languages, corpus.columns, corpus.header, corpus.encoding]
     return hashlib.sha256(json.dumps(description).encode()).hexdigest()
 
 
 def read_rows(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> Iterator[Row]:
     """Every pair of the corpus as it is written, in a fixed order and in bounded memory."""
-    return chain.from_iterable(_read_part(part, corpus, languages) for part in _parts(corpus, languages, fetcher))
+    return chain.from_iterable(read_part(part, corpus, languages) for part in parts_of(corpus, languages, fetcher))
 
 
 def monolingual_fingerprint(location: str, fetcher: Fetcher) -> str:
@@ -94,7 +105,7 @@ def _check_options(corpus: Corpus) -> None:
         check_encoding(corpus.encoding, where)
 
 
-def _parts(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> list[Part]:
+def parts_of(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> list[Part]:
     _check_options(corpus)
     if not corpus.path:
         sources, targets = (find_files(side or "", fetcher) for side in (corpus.source, corpus.target))
@@ -104,12 +115,29 @@ def _parts(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> list
         parts: list[Part] = [(file,) for file in files]
     else:
         parts = pair_up(files, public(corpus.path), languages)
+    if len(parts) > 1:
+        parts = _without_asides(parts, corpus, languages)
     if not is_pattern(corpus.path):
         check_one_split(parts, public(corpus.path))
     return parts
 
 
-def _format(file: File, part: Part, corpus: Corpus) -> str:
+def _without_asides(parts: list[Part], corpus: Corpus, languages: tuple[str, str]) -> list[Part]:
+    """Leaves out catalogues and workbooks beside other corpora, and catalogues of other languages."""
+    formats = {part: format_of(part[0], part, corpus) if len(part) == 1 else "text" for part in parts}
+    where = public(corpus.path or "")
+    if kept := [part for part in parts if formats[part] not in _ONLY_ON_THEIR_OWN]:
+        reason = "To read PO or xlsx files beside others, list them as a corpus of their own"
+    else:
+        kept = [part for part in parts if formats[part] != "po" or po.is_in(part[0], languages)] or parts
+        reason = f"They are not in {languages[0]} and {languages[1]}"
+    if left_out := sorted(str(part[0]) for part in set(parts) - set(kept)):
+        more = f" and {len(left_out) - 3} more" if len(left_out) > 3 else ""
+        log.warning("%s: not reading %s%s. %s.", where, ", ".join(left_out[:3]), more, reason)
+    return kept
+
+
+def format_of(file: File, part: Part, corpus: Corpus) -> str:
     if corpus.format:
         return corpus.format.lower()
     if len(part) == 2:
@@ -119,11 +147,11 @@ def _format(file: File, part: Part, corpus: Corpus) -> str:
     return found or "tsv"
 
 
-def _read_part(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
+def read_part(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
     if len(part) == 2:
-        sources, targets = (_SIDE_READERS[_format(file, part, corpus)](file, corpus.encoding) for file in part)
+        sources, targets = (_SIDE_READERS[format_of(file, part, corpus)](file, corpus.encoding) for file in part)
         return aligned.read(part, sources, targets)
     (file,) = part
-    if reader := _PAIR_READERS.get(_format(file, part, corpus)):
+    if reader := _PAIR_READERS.get(format_of(file, part, corpus)):
         return reader(file, corpus, languages)
     raise UserError(f"{file} holds one language. Name both files in the recipe: - {{source: FILE, target: FILE}}")

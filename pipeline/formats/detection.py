@@ -2,6 +2,7 @@
 
 import re
 
+from model.errors import UserError
 from pipeline.formats.decoding import preview
 from pipeline.formats.languages import is_known
 from pipeline.sources.files import File
@@ -20,11 +21,16 @@ SUFFIXES = {
     ".sdlxliff": "xliff",
     ".mqxliff": "xliff",
     ".mxliff": "xliff",
+    ".po": "po",
+    ".xlsx": "xlsx",
+    ".xlsm": "xlsx",
 }
 _ROOTS = {"tmx": "tmx", "xliff": "xliff", "dataset": "wmt-xml"} | dict.fromkeys(
     ("srcset", "refset", "tstset", "mteval"), "sgml"
 )
 _PROLOGUE = re.compile(r"<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>\[]*(\[.*?])?\s*>", re.DOTALL | re.IGNORECASE)
+_PO_COMMENT = re.compile(r"^#.*", re.MULTILINE)
+_MESSAGE = re.compile(r'\s*msg(id|ctxt) +"')
 
 
 def markup_format(file: File) -> str | None:
@@ -35,6 +41,8 @@ def markup_format(file: File) -> str | None:
 
 def side_format(file: File) -> str:
     """The format of a file that holds one language."""
+    if SUFFIXES.get(file.suffix) == "xlsx":
+        raise UserError(f"{file} is a workbook, not lines of text. Give it as a corpus's `path`, or save it as text.")
     if file.member and is_known(file.suffix[1:]):  # To look inside would cost a pass through a huge archive.
         return "text"
     return "sgml" if file.suffix in (".sgm", ".sgml") or markup_format(file) == "sgml" else "text"
@@ -47,6 +55,10 @@ def detect(file: File) -> str | None:
     start = preview(file)
     if start.startswith("PAR1"):
         return "parquet"
+    if start.startswith("PK\x03\x04") and file.is_workbook():
+        return "xlsx"
+    if file.suffix != ".pot" and _MESSAGE.match(_PO_COMMENT.sub("", start)):
+        return "po"
     if re.match(r'(\[\s*)?\{\s*"[^"]*"\s*:', start):
         return "json"
     lines = [line for line in start.split("\n") if line.strip()]

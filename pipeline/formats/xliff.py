@@ -1,32 +1,110 @@
-"""XLIFF: one row for each <trans-unit> (version 1) or <segment> (version 2)."""
+"""XLIFF: one row for each <segment> (version 2), or for each <trans-unit> or its marked segments (version 1)."""
 
-from collections.abc import Iterator
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
 
 from pipeline.corpus import Corpus, Row
-from pipeline.formats.inline import sentence
+from pipeline.formats.inline import is_break, sentence
 from pipeline.formats.languages import Coverage, matches
 from pipeline.formats.markup import line_of, units
+from pipeline.formats.xliff_states import unfinished_state, unfinished_trados_state
 from pipeline.sources.files import File
 
-_UNFINISHED = {"new", "needs-translation"}  # Tools fill such a target with a copy of the source.
+log = logging.getLogger("raymt")
+
+
+class _Segment(NamedTuple):
+    source: str
+    target: str | None
+    line: int
+    attributes: Mapping[str, str]  # The target's, over those of its ancestors.
+    unfinished: str | None  # The state that rules the target out.
 
 
 def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
     coverage = Coverage(file, languages)
-    for unit, inherited in units(file, corpus.encoding, {"trans-unit", "segment"}):
-        original, translation = unit.find("source"), unit.find("target")
-        attributes = {} if translation is None else translation.attrib
-        tags = [
-            inherited.get("source-language") or inherited.get("srclang") or languages[0],
-            inherited.get("target-language") or inherited.get("trglang") or attributes.get("lang") or "",
-        ]
-        tags[1] = tags[1] or languages[matches(tags[0], languages[0])]  # Left out, it is taken to be the other one.
+    left_out: Counter[str] = Counter()
+    for source, target, line, attributes, unfinished in _segments(file, corpus.encoding):
+        tags = _tags(attributes, languages)
         coverage.add(tags)
-        source, target = sentence(original), sentence(translation)
-        has_target = translation is not None and (target.strip() or not source.strip())
-        translated = has_target and inherited.get("translate") != "no" and attributes.get("state") not in _UNFINISHED
+        has_target = target is not None and bool(target.strip() or not source.strip())
+        translated = has_target and not unfinished and attributes.get("translate") != "no"
+        target = target or ""
+        if unfinished and target.strip():
+            left_out[unfinished] += 1
         if not all(map(matches, tags, languages)):
             source, target = target, source
             translated = translated and all(map(matches, tags[::-1], languages))
-        yield Row(source, target, str(file), line_of(unit), None if translated else "untranslated")
+        yield Row(source, target, str(file), line, None if translated else "untranslated")
     coverage.check()
+    if left_out:
+        states = ", ".join(f"{count:,} {state}" for state, count in left_out.most_common(5))
+        log.warning("%s: leaving out unfinished translations (%s). Confirm them to have them read.", file, states)
+
+
+def _tags(attributes: Mapping[str, str], languages: tuple[str, str]) -> list[str]:
+    source = attributes.get("source-language") or attributes.get("srclang") or languages[0]
+    target = attributes.get("target-language") or attributes.get("trglang") or attributes.get("#target-lang")
+    return [source, target or languages[matches(source, languages[0])]]  # Left out, it is taken to be the other one.
+
+
+def _segments(file: File, encoding: str | None) -> Iterator[_Segment]:
+    header_breaks: set[str] = set()  # Trados defines the codes of each <file> in its header.
+    in_header = False
+    for unit, inherited in units(file, encoding, {"trans-unit", "unit", "segment", "ph"}):
+        if unit.tag == "ph":
+            if not in_header:
+                header_breaks.clear()
+            if is_break(unit):
+                header_breaks.add(inherited.get("id", ""))
+        elif unit.tag == "trans-unit":
+            yield from _marked_segments(unit, inherited, header_breaks)
+        else:
+            breaks = {data.get("id", "") for data in unit.iterfind("originaldata/data") if is_break(data)}
+            for segment in unit.iter("segment"):
+                yield _whole(segment, {**inherited, **segment.attrib}, breaks)
+        in_header = unit.tag == "ph"
+
+
+def _whole(unit: Element, inherited: Mapping[str, str], breaks: Collection[str]) -> _Segment:
+    source, target = sentence(unit.find("source"), breaks), unit.find("target")
+    if target is None:
+        return _Segment(source, None, line_of(unit), inherited, None)
+    attributes = {**inherited, **target.attrib, "#target-lang": target.get("lang", "")}
+    return _Segment(source, sentence(target, breaks), line_of(unit), attributes, unfinished_state(attributes))
+
+
+def _marked_segments(unit: Element, inherited: Mapping[str, str], breaks: Collection[str]) -> list[_Segment]:
+    """Version 1 marks segments in a copy of the source, <seg-source>, and with the same `mid` in the target.
+
+    A unit stays whole if all of it is translated and its segments have no states of their own.
+    """
+    whole = _whole(unit, inherited, breaks)
+    sources, targets = _marks(unit.find("seg-source")), _marks(unit.find("target"))
+    if not sources and not whole.source.strip() and unit.find("seg-source/x") is not None:  # Nothing but codes.
+        return [whole._replace(target=None)]
+    if not targets or not targets.keys() <= sources.keys():
+        return [whole]
+    states = {_id(seg.get("id", "")): unfinished_trados_state(seg.attrib) for seg in unit.iterfind("seg-defs/seg")}
+    segments = []
+    for mid, mark in sources.items():
+        target = sentence(targets.get(mid), breaks)
+        unfinished = whole.unfinished or states.get(_id(mid))
+        segments.append(_Segment(sentence(mark, breaks), target, line_of(mark), whole.attributes, unfinished))
+    is_complete = all(segment.target and segment.target.strip() for segment in segments)
+    return [whole] if is_complete and not states else segments
+
+
+def _id(name: str) -> str:
+    """Trados names the halves of a split segment "3 a" in one place and "3_x0020_a" in another."""
+    return name.replace("_x0020_", " ")
+
+
+def _marks(element: Element | None) -> dict[str, Element]:
+    """The segments by their id, or by their position where ids are missing or repeated."""
+    marks = [] if element is None else element.findall(".//mrk[@mtype='seg']")
+    by_id = {mark.get("mid", ""): mark for mark in marks}
+    return by_id if len(by_id) == len(marks) else {f"#{position}": mark for position, mark in enumerate(marks)}

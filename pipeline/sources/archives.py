@@ -6,18 +6,25 @@ import io
 import lzma
 import posixpath
 import re
+import sys
 import tarfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Self, cast
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 _COMPRESSIONS = (
     (re.compile(rb"\x1f\x8b"), gzip.open),
     (re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"), bz2.open),
     (re.compile(rb"\xfd7zXZ\x00"), lzma.open),
+    (re.compile(rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18"), zstd.open),  # pzstd starts with a skippable frame.
 )
-_UNSUPPORTED = {b"\x28\xb5\x2f\xfd": "Zstandard", b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR"}
+_UNSUPPORTED = {b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR"}
 
 
 class UnsupportedError(Exception):

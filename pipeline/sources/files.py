@@ -20,7 +20,8 @@ from pipeline.sources import archives
 from pipeline.storage import open_filesystem
 
 MANY_MEMBERS = 100
-_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+WORKBOOK_MEMBER = "xl/workbook.xml"
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, archives.zstd.ZstdError)
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class File:
     @property
     def plain_name(self) -> str:
         """The whole name without a compression suffix."""
-        return re.sub(r"(?i)\.(gz|bz2|xz)$", "", str(self))
+        return re.sub(r"(?i)\.(gz|bz2|xz|zstd?)$", "", str(self))
 
     @property
     def suffix(self) -> str:
@@ -48,7 +49,7 @@ class File:
     def open(self) -> Iterator[IO[bytes]]:
         """The content, decompressed."""
         if self.zipped and self.member:
-            with self._explained(), self.zipped.open(self.member) as content:
+            with self.explained(), self.zipped.open(self.member) as content:
                 yield archives.decompressed(content)
             return
         with self.stored() as stored:
@@ -73,6 +74,11 @@ class File:
                 zipped = archives.OpenZip(archives.decompressed(self._open_stored()))
             return [replace(self, member=name, checked=True, zipped=zipped) for name in names]
 
+    def is_workbook(self) -> bool:
+        """Whether this is an xlsx file, whatever its name. It is a zip archive too."""
+        with replace(self, checked=True).open() as stream:
+            return archives.archive_kind(stream) == "zip" and WORKBOOK_MEMBER in archives.list_members(stream)
+
     def digest(self) -> str:
         """SHA-256 of the file as stored; for a member, of its whole archive."""
         digest = hashlib.sha256()
@@ -84,14 +90,14 @@ class File:
     @contextmanager
     def stored(self) -> Iterator[IO[bytes]]:
         """The bytes as stored. Whatever goes wrong while they are read becomes a message."""
-        with self._explained(), self._open_stored() as stream:
+        with self.explained(), self._open_stored() as stream:
             yield stream
 
     def _open_stored(self) -> IO[bytes]:
         return _open_address(self.address) if self.content is None else io.BytesIO(self.content)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
         try:
             yield
         except archives.MissingMemberError as error:
@@ -106,6 +112,8 @@ class File:
                 reason = os.strerror(error.errno)
                 raise UserError(f"Cannot read {self}: {reason}. Check the path and the permissions.") from error
             reason = " ".join(str(error).split())
+            if re.search("Unsupported frame parameter|too much memory", reason):  # As from `zstd --long=31`.
+                raise UserError(f"Cannot read {self}: an unusual kind of Zstandard. Unpack it first.") from error
             if "AWS Error" in reason:
                 raise UserError(f"Cannot read {self}: {reason}. Check the address and the credentials.") from error
             raise UserError(f"{self} is cut short or damaged ({reason}). Copy or download it again.") from error

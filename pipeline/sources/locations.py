@@ -15,7 +15,7 @@ from pipeline.addresses import Address, public
 from pipeline.corpus import Download
 from pipeline.retrying import retrying
 from pipeline.sources.downloads import Fetcher, is_url
-from pipeline.sources.files import File
+from pipeline.sources.files import WORKBOOK_MEMBER, File
 from pipeline.sources.transfer import public_url
 from pipeline.storage import open_filesystem
 
@@ -25,7 +25,8 @@ _PAPERWORK = re.compile(
     r"|thumbs\.db|desktop\.ini|dataset_infos?\.json|~\$.*|.*~|.*\.(md|pdf|html?|py|ya?ml|dtd|ids|md5|sha256|bak|log)",
     re.IGNORECASE,
 )
-_OFFICE = (".xlsx", ".xls", ".ods", ".docx")
+_WORKBOOKS = (".xlsx", ".xlsm")
+_OFFICE = (".xls", ".ods", ".docx")
 _reached: set[str] = set()
 
 
@@ -51,18 +52,25 @@ def check_location(location: str, downloads: Mapping[str, Download]) -> None:
 def find_files(location: str, fetcher: Fetcher) -> list[File]:
     """The files that a location names, in a fixed order, with archives replaced by their members."""
     outer, member = split_member(location)
-    files = _outer_files(outer, fetcher)
+    files = outer_files(outer, fetcher)
     if member and not is_pattern(member) and not member.endswith("/"):
         return [replace(file, member=member) for file in files]
     pattern = f"{member}*" if member.endswith("/") else member or "*"
     found: list[File] = []
     for file in files:
-        if file.suffix in _OFFICE:
+        if file.suffix in _WORKBOOKS:
+            found.append(file)
+        elif file.suffix in _OFFICE:
             if len(files) == 1:
-                raise UserError(f"{file} is an office document. Save it as CSV in UTF-8, and name that file.")
+                raise UserError(
+                    f"{file} is an office document. Save it as CSV in UTF-8 or as xlsx, and name that file."
+                )
             found.append(file)
         elif (members := file.members()) is not None:
             names = {inner.member or "": inner for inner in members}
+            if WORKBOOK_MEMBER in names:
+                found.append(file)
+                continue
             found += [
                 names[name] for name in names if _is_data(name) and (name == member or fnmatchcase(name, pattern))
             ]
@@ -79,7 +87,7 @@ def _is_data(relative_path: str) -> bool:
     return not hidden and not _PAPERWORK.fullmatch(parts[-1])
 
 
-def _outer_files(location: str, fetcher: Fetcher) -> list[File]:
+def outer_files(location: str, fetcher: Fetcher) -> list[File]:
     if download := fetcher.downloads.get(location):
         return [File(location, str(fetcher.fetch(location)), checked=bool(download.sha256 or download.md5))]
     if is_url(location):
