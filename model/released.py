@@ -58,6 +58,8 @@ MOVED = {
     "model.tokenizer": "model.text.tokenizer",
     "model.translator": "model.inference.translator",
     "model.update": "model.learning.update",
+    "pipeline.chunks": "pipeline.preparation.chunks",
+    "pipeline.sharding": "pipeline.retired",
 }
 
 # By today's module: a name that it once had, or that one of its classes had, and what stands for that now.
@@ -87,6 +89,9 @@ RENAMED = {
         "QUIET_EMBEDDINGS": "model.transformer:ZERO_INIT_EMBEDDING_SCALE",
         "Transformer.flat": "model.retired:transformer_flat",
         "Transformer.start_quietly": "model.transformer:Transformer.zero_init",
+    },
+    "pipeline.preparation.chunks": {
+        name: f"pipeline.retired:{name}" for name in ("Chunk", "CleanedChunk", "clean_chunk", "cut_chunks")
     },
 }
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from model.text.segmenting import base_language
 
@@ -18,11 +19,16 @@ TOKENIZED = re.compile(r"\w [.,](?: |$)|@@ |&apos;|&quot;")
 
 def misaligned_from(rows: Sequence[Row]) -> Row | None:
     """The start of the first run of consecutive rows whose sides' lengths have nothing to do with each other."""
-    lengths = np.log1p([[len(row.source) for row in rows], [len(row.target) for row in rows]])
-    for start in range(0, len(rows) - SMALLEST_BLOCK + 1, BLOCK):
+    start = first_misaligned([len(row.source) for row in rows], [len(row.target) for row in rows])
+    return None if start is None else rows[start]
+
+
+def first_misaligned(source_lengths: ArrayLike, target_lengths: ArrayLike) -> int | None:
+    lengths = np.log1p([source_lengths, target_lengths])
+    for start in range(0, lengths.shape[1] - SMALLEST_BLOCK + 1, BLOCK):
         block = lengths[:, start : start + BLOCK]
         if block.std(axis=1).min() > VARIED_LENGTHS and np.corrcoef(block)[0, 1] < ALIGNED_CORRELATION:
-            return rows[start]
+            return start
     return None
 
 

@@ -1,185 +1,183 @@
-"""From corpora to prepared data. The driver only reads; tasks clean, deduplicate and tokenize."""
+"""From corpora to prepared data. The driver plans the passes of `preparation/`; tasks touch all the text."""
 
-import hashlib
-import json
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from model.errors import UserError
 from model.text.tokenizer import Tokenizer
 
-from . import held_out, reading
-from .chunks import Chunk, CleanedChunk, clean_chunk, cut_chunks, serialize
+from . import held_out
 from .cleaning import Drops
-from .corpus import Corpus, Generated, Row
-from .fingerprints import significant
-from .settings import RELEASED_SETTINGS, PrepareConfig
-from .sharding import SHARD_ROWS, HeldOutKeys, Shard, WrittenShard, vocabulary_from, write_shard
+from .preparation.batch_cleaning import Cleaned, Job, Role, cleaning_pass
+from .preparation.chunks import packed
+from .preparation.engine import Engine, Mapper, Progress, map_in_process
+from .preparation.inputs import Inputs
+from .preparation.intake import Chunk, Intake
+from .preparation.sampling import Learned, enough_partitions, learn_vocabulary
+from .preparation.schedule import Schedule
+from .preparation.shuffle import Partitioning, Scatter, Scattered, Slice, merging_pass, merging_tasks, partition_tasks
+from .preparation.tokenizing import SIDES, HeldOutKeys, ShardWriter, Tokenized, tokenizing_pass
+from .preparation.work import WORK, DamagedWork, Work
 from .shards import MANIFEST, ROW_GROUP, VALID, Manifest, PreparedData, Texts, test_set_name, write_table
-from .sources.downloads import Fetcher
 from .storage import Folder, StorageError
+
+__all__ = ["Inputs", "Mapper", "Progress", "map_in_process", "prepare", "prepare_resuming"]
 
 log = logging.getLogger("raymt")
 
+SHARD_ROWS = 100_000
 FEW_VALID_PAIRS = 50
-
-# Runs a function on each item, and yields (index, result) in any order.
-Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[tuple[int, Any]]]
-Progress = Callable[[str, int, int | None], None]
-
-
-@dataclass(frozen=True)
-class Inputs:
-    config: PrepareConfig
-    fetcher: Fetcher
-    train: Sequence[Corpus]
-    valid: Corpus | None = None
-    tests: Mapping[str, Corpus] = field(default_factory=dict)
-    tokenizer: Tokenizer | None = None  # The user's own, or that of the model to start from.
-    generated: Sequence[Generated] = ()
-    generated_only: bool = False  # `train` then only supplies the validation set, if that is to be split off.
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """Changes when the prepared data would. Fetches whatever is remote."""
-
-        def of(corpus: Corpus) -> str:
-            return reading.fingerprint(corpus, self.config.languages, self.fetcher)
-
-        described = {
-            "config": significant(self.config, RELEASED_SETTINGS),
-            "train": [(corpus.name, of(corpus)) for corpus in self.train],
-            "valid": self.valid and of(self.valid),
-            "tests": {name: of(corpus) for name, corpus in self.tests.items()},
-            "tokenizer": self.tokenizer
-            and [hashlib.sha256(file).hexdigest() for file in self.tokenizer.files.values()],
-            "generated": [(each.name, each.fingerprint, each.tag) for each in self.generated],
-            "generated_only": self.generated_only,
-        }
-        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
-
-    def texts(self, corpus: Corpus) -> Texts:
-        return held_out.collect(reading.read_rows(corpus, self.config.languages, self.fetcher), corpus.name)
-
-
-def map_in_process(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-    """The plain mapper, which defines what `map_on_ray` must return."""
-    return enumerate(map(function, items))
 
 
 def prepare(inputs: Inputs, out: Folder, mapper: Mapper, progress: Progress = lambda *_: None) -> PreparedData:
-    """Replace whatever `out` holds. The manifest comes last, so an unfinished folder never passes for data."""
-    out.delete(MANIFEST)
-    out.delete("")
+    """Replace whatever `out` holds, and leave nothing if that fails."""
+    _clear(out)
     try:
-        data = _Preparation(inputs, out, mapper, progress).run()
-        data.commit()
+        return prepare_resuming(inputs, out, Engine(mapper), progress)
     except BaseException:
         with suppress(StorageError):
             replace(out, patient=False).delete("")
         raise
-    return data
+
+
+def prepare_resuming(
+    inputs: Inputs, out: Folder, engine: Engine, progress: Progress = lambda *_: None, fingerprint: str | None = None
+) -> PreparedData:
+    """Go on with what `out` holds of an unfinished preparation of these inputs, or else replace it.
+
+    The manifest comes last, so an unfinished folder never passes for data. It gets `fingerprint`, if that is known.
+    """
+    stamp, work = inputs.stamp(), Work(out / WORK)
+
+    def finish(resumed: bool) -> PreparedData:
+        data = _Preparation(inputs, out, Schedule(work, engine, progress, resumed), stamp).run(fingerprint)
+        if resumed and (damage := data.damage()):
+            raise DamagedWork(damage)
+        data.commit()
+        out.delete(WORK)
+        return data
+
+    if work.is_for(stamp) and not out.exists(MANIFEST):
+        log.info(f"Going on with the unfinished preparation in {out}")
+        try:
+            return finish(resumed=True)
+        except DamagedWork:
+            log.warning(f"Part of the unfinished work in {out} is damaged or missing, so preparing starts again.")
+    _clear(out)
+    work.begin(stamp)
+    return finish(resumed=False)
+
+
+def _clear(out: Folder) -> None:
+    out.delete(MANIFEST)
+    out.delete("")
 
 
 class _Preparation:
-    def __init__(self, inputs: Inputs, out: Folder, mapper: Mapper, progress: Progress) -> None:
-        self.inputs, self.config, self.out, self.work = inputs, inputs.config, out, out / "work"
-        self.mapper, self.progress = mapper, progress
+    def __init__(self, inputs: Inputs, out: Folder, schedule: Schedule, stamp: str) -> None:
+        self.inputs, self.config, self.out, self.stamp = inputs, inputs.config, out, stamp
+        self.schedule, self.work = schedule, schedule.work
+        self.roles = [Role(corpus.name, replaced=inputs.generated_only) for corpus in inputs.train]
+        self.roles += [Role(each.name, generated=True, tag=each.tag) for each in inputs.generated]
         self.drops = Drops()
         self.read: Counter[str] = Counter()
         self.warnings: dict[object, str] = {}
 
-    def run(self) -> PreparedData:
-        inputs, config, work = self.inputs, self.config, self.work
+    def run(self, fingerprint: str | None) -> PreparedData:
+        inputs, config = self.inputs, self.config
         given_valid = inputs.valid and inputs.texts(inputs.valid)
         tests = {name: inputs.texts(corpus) for name, corpus in inputs.tests.items()}
-        chunks: list[Chunk] = []
-        for corpus in inputs.train:
-            rows = reading.read_rows(corpus, config.languages, inputs.fetcher)
-            chunks += self._stage(rows, Chunk(len(chunks), corpus.name, True, replaced=inputs.generated_only))
+
+        intake = Intake(inputs, self.schedule)
+        chunks = self._counted(intake.read_corpora(), self.roles[: len(inputs.train)])
         self._require_pairs()
         split = held_out.Split.of(self.read.total(), 0 if given_valid else config.valid_pairs, config.test_pairs)
-        for each in inputs.generated:
-            chunks += self._stage(each.rows(), Chunk(len(chunks), each.name, True, generated=True, tag=each.tag))
-        pairs = self.read.total()
+        chunks += self._counted(intake.read_generated(), self.roles)
+        fingerprint = fingerprint or inputs.fingerprint_given(intake.digests)
 
-        count = -(-pairs // SHARD_ROWS)
-        clean = partial(clean_chunk, work=work, config=config, shards=count, split=split)
-        cleaned: list[CleanedChunk] = self._map("Cleaning", clean, chunks)
-        for chunk, result in zip(chunks, cleaned, strict=True):
-            work.delete(f"raw-{chunk.number}")
-            self.drops.merge(result.drops)
-            for kind, text in result.suspicions.items():
-                self._warn((chunk.corpus, kind), f"The corpus {chunk.corpus} {text}")
-        self._require_pairs()
-
-        split_valid, split_test = split.sets(pair for chunk in cleaned for pair in chunk.candidates)
-        valid = given_valid or split_valid
-        if not valid.sources:
-            raise UserError("No pair of data.train is fit to validate, and generated ones never do. Give data.valid.")
+        partitioning = Partitioning.of(self.read.total(), sum(chunk.text_bytes for chunk in chunks), SHARD_ROWS)
+        cleaned = self._clean(chunks, partitioning, split)
+        split_valid, split_test = split.sets(pair for receipt in cleaned for pair in receipt.candidates)
+        valid = given_valid or self._checked(split_valid)
         if split_test.sources:
             tests.setdefault(held_out.SPLIT_TEST, split_test)
-        if not given_valid and len(valid.sources) < min(FEW_VALID_PAIRS, config.valid_pairs / 4):
-            self._warn("valid", f"Only {len(valid.sources)} pairs were split off for validation. Give data.valid.")
-        sets = [valid, *tests.values()]
-        keys = HeldOutKeys(
-            split_off=held_out.raw_keys(split_valid.sources),
-            split_test=held_out.raw_keys(split_test.sources),
-            sources=held_out.raw_keys(source for texts in sets for source in texts.sources),
-            targets=held_out.raw_keys(target for texts in sets for target in texts.references),
-        )
-        offsets = np.array([result.offsets for result in cleaned])
-        shards = [Shard(number, offsets[:, number : number + 2]) for number in range(count)]
+        keys = _held_out_keys(split_valid, split_test, [valid, *tests.values()])
 
-        tokenizer = inputs.tokenizer
-        if tokenizer is None:
-            learn = partial(vocabulary_from, work=work, held_out=keys, pairs=pairs, config=config)
-            [(tokenizer, warnings)] = self._map("Learning the vocabulary", learn, [shards])
-            for warning in warnings:
-                self._warn(warning, warning)
-
-        write = partial(write_shard, work=work, held_out=keys, tokenizer=tokenizer, out=self.out, config=config)
-        written: list[WrittenShard] = self._map("Tokenizing", write, shards)
-        for shard in written:
-            self.drops.merge(shard.drops)
+        partitions = self._shuffle([each for receipt in cleaned for each in receipt.slices], partitioning)
+        tokenizer = inputs.tokenizer or self._learn_vocabulary(partitions, keys)
+        writer = ShardWriter(self.out, partitioning, [role.name for role in self.roles], config.max_length)
+        step = tokenizing_pass(self.work, keys, tokenizer, config, writer)
+        written = self.schedule.run("Tokenizing", step, partitions, Tokenized)
+        for receipt in written:
+            self.drops.merge(receipt.drops)
         self._require_pairs()
 
-        work.delete("")
         for name, content in tokenizer.files.items():
             self.out.write(name, content)
         write_table(self.out, VALID, held_out.held_out_table(valid, tokenizer, "valid"))
         for index, (name, texts) in enumerate(tests.items()):
             write_table(self.out, test_set_name(index), held_out.held_out_table(texts, tokenizer, name))
-        return PreparedData(self.out, self._manifest(written, tokenizer, len(valid.sources), list(tests)))
+        return PreparedData(self.out, self._manifest(fingerprint, written, tokenizer, len(valid.sources), list(tests)))
 
-    def _stage(self, rows: Iterator[Row], first: Chunk) -> list[Chunk]:
-        """One corpus into the work folder."""
-        chunks, unreadable = list[Chunk](), Drops()
-        for table in cut_chunks(rows, unreadable):
-            chunks.append(first._replace(number=first.number + len(chunks), first_of_corpus=not chunks))
-            self.work.write(f"raw-{chunks[-1].number}", serialize(table))
-            self.read[first.corpus] += len(table)
-            self.progress("Reading", self.read.total(), None)
-        self.read[first.corpus] += unreadable.counts.total()
-        self.drops.merge(unreadable)
-        if not chunks:
-            self._warn((first.corpus, "empty"), f"The corpus {first.corpus} has no usable pair.")
+    def _counted(self, chunks: list[Chunk], roles: Sequence[Role]) -> list[Chunk]:
+        self.read.update({role.name: 0 for role in roles})
+        for chunk in chunks:
+            self.read[self.roles[chunk.corpus].name] += chunk.rows
         return chunks
 
-    def _map(self, label: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        results: dict[int, Any] = {}
-        self.progress(label, 0, len(items))
-        for index, result in self.mapper(function, items):
-            results[index] = result
-            self.progress(label, len(results), len(items))
-        return [results[index] for index in range(len(items))]
+    def _clean(self, chunks: list[Chunk], partitioning: Partitioning, split: held_out.Split) -> list[Cleaned]:
+        firsts = {chunk.corpus: chunk for chunk in reversed(chunks)}
+        tasks = packed(Job(chunk, chunk is firsts[chunk.corpus]) for chunk in chunks)
+        scatter = Scatter(self.work, "clean", partitioning, partitioning.widths[0])
+        cleaned = self.schedule.run("Cleaning", cleaning_pass(scatter, self.roles, self.config, split), tasks, Cleaned)
+        if self.inputs.stamp() != self.stamp:
+            raise UserError("A corpus changed while it was being read. Run again once its files are complete.")
+        self.work.folder.delete("read")
+        self.work.folder.delete("generate")
+
+        readable = {corpus for receipt in cleaned for corpus in receipt.readable}
+        for number, role in enumerate(self.roles):
+            if number not in readable:
+                self._warn((role.name, "empty"), f"The corpus {role.name} has no usable pair.")
+        for receipt in cleaned:
+            self.drops.merge(receipt.drops)
+            for corpus, kind, text in receipt.suspicions:
+                self._warn((corpus, kind), f"The corpus {self.roles[corpus].name} {text}")
+        self._require_pairs()
+        return cleaned
+
+    def _checked(self, valid: Texts) -> Texts:
+        if not valid.sources:
+            raise UserError("No pair of data.train is fit to validate, and generated ones never do. Give data.valid.")
+        if len(valid.sources) < min(FEW_VALID_PAIRS, self.config.valid_pairs / 4):
+            self._warn("valid", f"Only {len(valid.sources)} pairs were split off for validation. Give data.valid.")
+        return valid
+
+    def _shuffle(self, slices: list[Slice], partitioning: Partitioning) -> list[Sequence[Slice]]:
+        """The rounds after cleaning's own."""
+        before = "clean"
+        for number, width in enumerate(partitioning.widths[1:], 1):
+            step = merging_pass(Scatter(self.work, f"shuffle{number}", partitioning, width))
+            receipts = self.schedule.run(f"Shuffling, round {number}", step, merging_tasks(slices), Scattered)
+            self.work.folder.delete(before)
+            before, slices = step.name, [each for receipt in receipts for each in receipt.slices]
+            for receipt in receipts:
+                self.drops.merge(receipt.drops)
+        return partition_tasks(slices, partitioning)
+
+    def _learn_vocabulary(self, partitions: list[Sequence[Slice]], keys: HeldOutKeys) -> Tokenizer:
+        learn = partial(learn_vocabulary, work=self.work, held_out=keys, pairs=self.read.total(), config=self.config)
+        sampled = enough_partitions(partitions, 2 * self.config.vocab_sample + len(keys.sources) + len(keys.targets))
+        [learned] = self.schedule.map("Learning the vocabulary", "vocabulary", learn, [sampled], Learned)
+        for warning in learned.warnings:
+            self._warn(warning, warning)
+        return learned.tokenizer
 
     def _warn(self, key: object, message: str) -> None:
         if key not in self.warnings:
@@ -195,15 +193,14 @@ class _Preparation:
             )
 
     def _manifest(
-        self, written: list[WrittenShard], tokenizer: Tokenizer, valid_pairs: int, tests: list[str]
+        self, fingerprint: str, written: list[Tokenized], tokenizer: Tokenizer, valid_pairs: int, tests: list[str]
     ) -> Manifest:
-        histograms = np.sum([shard.histograms for shard in written], axis=0)
-        words = np.sum([shard.words for shard in written], axis=0)
+        histograms = np.sum([receipt.histograms for receipt in written], axis=0)
+        words = np.sum([receipt.words for receipt in written], axis=0)
         tokens = histograms @ np.arange(histograms.shape[1])
-        kept = sum((Counter(shard.corpora) for shard in written), Counter[str]())
-        sides = ("source", "target")
+        kept = sum((Counter(receipt.corpora) for receipt in written), Counter[str]())
         return Manifest(
-            fingerprint=self.inputs.fingerprint,
+            fingerprint=fingerprint,
             languages=list(self.config.languages),
             vocab_size=tokenizer.vocab_size,
             max_length=self.config.max_length,
@@ -213,12 +210,21 @@ class _Preparation:
             dropped=dict(self.drops.counts.most_common()),
             source_tokens=int(tokens[0]) + kept.total(),
             target_tokens=int(tokens[1]) + kept.total(),
-            shard_rows=[sum(shard.corpora.values()) for shard in written],
+            shard_rows=[rows for receipt in written for rows in receipt.shard_rows],
             row_group=ROW_GROUP,
             valid_pairs=valid_pairs,
             tests=tests,
-            tokens_per_word=dict(zip(sides, (tokens / words).round(3).tolist(), strict=True)),
-            length_histograms=dict(zip(sides, histograms.tolist(), strict=True)),
+            tokens_per_word=dict(zip(SIDES, (tokens / words).round(3).tolist(), strict=True)),
+            length_histograms=dict(zip(SIDES, histograms.tolist(), strict=True)),
             dropped_examples=dict(self.drops.examples),
             warnings=list(self.warnings.values()),
         )
+
+
+def _held_out_keys(split_valid: Texts, split_test: Texts, sets: Sequence[Texts]) -> HeldOutKeys:
+    return HeldOutKeys(
+        split_off=held_out.raw_keys(split_valid.sources),
+        split_test=held_out.raw_keys(split_test.sources),
+        sources=held_out.raw_keys(source for texts in sets for source in texts.sources),
+        targets=held_out.raw_keys(target for texts in sets for target in texts.references),
+    )

@@ -1,15 +1,16 @@
-"""Running one function over a list of descriptors, each in a Ray Data task of its own.
+"""Running Ray Data, and one function over a list of descriptors with it.
 
-Ray Data's own readers split lines at carriage returns, give one large file to one task and reorder rows, so it
-is handed descriptors instead of text.
+Ray Data's own readers split lines at carriage returns, give one large file to one task and reorder rows, so none of
+them is used.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import ray.data
 from ray import cloudpickle
-from ray.exceptions import RayError
+from ray.exceptions import RayError, RayTaskError
 
 from model.errors import UserError, last_line
 
@@ -17,26 +18,31 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+@contextmanager
+def executing() -> Iterator[None]:
+    """Datasets made meanwhile keep their blocks whole, and a task's message reaches the user without Ray's wrapping."""
+    context = ray.data.DataContext.get_current().copy()
+    context.enable_progress_bars = False
+    context.target_max_block_size = None
+    context.raise_original_map_exception = True
+    try:
+        with ray.data.DataContext.current(context):
+            yield
+    except (RayError, ConnectionError) as error:
+        if isinstance(error, RayTaskError) and isinstance(error.cause, UserError):
+            raise error.cause from error
+        raise UserError(f"A Ray task failed ({last_line(error)}). See Ray's log, then run again.") from error
+
+
 def map_on_ray(
     function: Callable[[Item], Result], items: Sequence[Item], gpus: int = 0
 ) -> Iterator[tuple[int, Result]]:
-    """Each item's index and result, in the order that they finish."""
-    context = ray.data.DataContext.get_current()
-    context.enable_progress_bars = False
+    """Each item's index and result, in the order that they finish. A task is sent its own item alone."""
 
     def task(row: dict[str, Any]) -> dict[str, Any]:
-        outcome: Result | UserError
-        try:
-            outcome = function(items[row["id"]])
-        except UserError as error:  # Returned, so that it reaches the user without Ray's wrapping.
-            outcome = error
-        return {"id": row["id"], "outcome": cloudpickle.dumps(outcome)}
+        return {"id": row["id"], "result": cloudpickle.dumps(function(cloudpickle.loads(row["item"])))}
 
-    try:
-        for row in ray.data.range(len(items), override_num_blocks=len(items)).map(task, num_gpus=gpus).iter_rows():
-            outcome = cloudpickle.loads(row["outcome"])
-            if isinstance(outcome, UserError):
-                raise outcome
-            yield int(row["id"]), outcome
-    except (RayError, ConnectionError) as error:
-        raise UserError(f"A Ray task failed ({last_line(error)}). See Ray's log, then run again.") from error
+    rows = [{"id": index, "item": cloudpickle.dumps(item)} for index, item in enumerate(items)]
+    with executing():
+        for row in ray.data.from_items(rows, override_num_blocks=len(rows)).map(task, num_gpus=gpus).iter_rows():
+            yield int(row["id"]), cloudpickle.loads(row["result"])

@@ -3,7 +3,7 @@
 import json
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -166,12 +166,18 @@ class Folder:
         return self.read_with(name, lambda file: bytes(file.read()))
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
+        self.write_from(name, lambda: [content])
+
+    def write_from(self, name: str, blocks: Callable[[], Iterable[bytes | pa.Buffer]]) -> None:
+        """`blocks` is called again after an outage."""
+
         def work(filesystem: fs.FileSystem, path: str) -> None:
             if self.is_local:
-                write_atomically(Path(path), content)
+                _write_blocks(Path(path), blocks())
             else:  # An object appears only when its upload completes.
                 with filesystem.open_output_stream(path, compression=None) as stream:
-                    stream.write(content)
+                    for block in blocks():
+                        stream.write(block)
 
         self._do(name, "write", work)
         for written in _recordings:
@@ -211,8 +217,12 @@ def _kind(filesystem: fs.FileSystem, path: str) -> fs.FileType:
 
 def write_atomically(path: Path, content: bytes | pa.Buffer) -> None:
     """Replace a local file so that neither a crash nor a full disk leaves part of it."""
+    _write_blocks(path, [content])
+
+
+def _write_blocks(path: Path, blocks: Iterable[bytes | pa.Buffer]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with appearing(path) as unfinished, unfinished.open("wb") as file:
-        file.write(content)
+        file.writelines(blocks)
         file.flush()
         os.fsync(file.fileno())

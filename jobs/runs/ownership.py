@@ -20,7 +20,9 @@ VARIATIONS = "variations"
 
 _TOKENIZERS = r"(source_)?tokenizer\.model"
 _MODEL = rf"config\.json|model\.safetensors|{_TOKENIZERS}"
-_DATA = rf"manifest\.json|{_TOKENIZERS}|(train|valid|test)/\d{{5,}}\.parquet|work/(raw|clean)-\d+"
+_STEPS = r"(copy|survey|read|generate|clean|shuffle\d+|vocabulary|tokenize)(-done)?"
+_WORK = rf"purpose|{_STEPS}/\d+(-\d+)?|(raw|clean)-\d+"  # The last kind was left by the first release.
+_DATA = rf"manifest\.json|{_TOKENIZERS}|(train|valid|test)/\d{{5,}}\.parquet|work/({_WORK})"
 # What a run puts into --out, and, for a folder, the names inside.
 NAMES = {
     "data": rf"([0-9a-f]{{16}}/)?({_DATA})",
@@ -107,8 +109,11 @@ class Ownership:
 
     def require_own(self, folder: str) -> None:
         """Before a folder is replaced as a whole."""
-        if theirs := sorted(path for path in self.others if path == folder or path.startswith(f"{folder}/")):
+        if theirs := self.others_in(folder):
             raise self._in_the_way(theirs[0])
+
+    def others_in(self, folder: str) -> list[str]:
+        return sorted(path for path in self.others if path == folder or path.startswith(f"{folder}/"))
 
     def owns(self, location: str) -> bool:
         """Whether `location` is one of the run's files, or a folder with some."""

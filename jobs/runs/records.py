@@ -13,6 +13,7 @@ class State(TypedDict, total=False):
     out: str  # Where it was last opened, which tells a copy from the original.
     sweep: bool
     data: str  # The fingerprint.
+    data_stamp: str  # While the corpora's sizes and dates still give this, they are not read for the fingerprint.
     data_settings: dict[str, Any]
     tokenizer: str  # Its SHA-256.
     shared_data: str  # Of a sweep's variation.

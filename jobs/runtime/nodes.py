@@ -2,8 +2,9 @@
 
 import logging
 import os
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -15,6 +16,8 @@ from .capacity import Node, launchable_nodes
 from .gpus import Gpus, usable_gpus
 from .ray_session import is_private
 
+Answer = TypeVar("Answer")
+
 log = logging.getLogger("raymt")
 
 PROBE = ".probe"
@@ -23,6 +26,17 @@ PROBE_SECONDS = 120
 
 def _alive() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"]]
+
+
+def _others() -> list[dict[str, Any]]:
+    here = ray.get_runtime_context().get_node_id()
+    return [node for node in _alive() if node["NodeID"] != here]
+
+
+def _ask(nodes: Sequence[dict[str, Any]], question: Callable[[], Answer]) -> list[Answer]:
+    remote = ray.remote(num_cpus=0)(question)
+    pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes)
+    return ray.get([remote.options(scheduling_strategy=strategy).remote() for strategy in pinned])
 
 
 def live_nodes() -> list[Node]:
@@ -78,26 +92,34 @@ def not_shared(out: Folder, node: str) -> UserError:
 
 def require_shared(out: Folder) -> None:
     """Every other node must be able to read what this one has just written."""
-    here = ray.get_runtime_context().get_node_id()
-    if not (others := [node for node in _alive() if node["NodeID"] != here]):
+    if not (others := _others()):
         return
     token = os.urandom(16)
     probe = f"{PROBE}-{token.hex()}"
     out.write(probe, token)
 
-    @ray.remote(num_cpus=0)
     def sees() -> bool:
         try:
             return out.read(probe) == token
         except UserError:
             return False
 
-    pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in others)
     try:
-        for node, seen in zip(
-            others, ray.get([sees.options(scheduling_strategy=s).remote() for s in pinned]), strict=True
-        ):
+        for node, seen in zip(others, _ask(others, sees), strict=True):
             if not seen:
                 raise not_shared(out, node["NodeManagerAddress"])
     finally:
         out.delete(probe)
+
+
+def unseen_by_some_node(paths: Sequence[str]) -> set[str]:
+    """Those of this node's files that another lacks, or has in another version. A node yet to start lacks them all."""
+    if len(launchable_nodes()) > len(_alive()):
+        return set(paths)
+
+    def versions() -> dict[str, tuple[int, int]]:
+        found = {path: os.stat(path) for path in paths if os.access(path, os.R_OK)}
+        return {path: (status.st_size, status.st_mtime_ns) for path, status in found.items()}
+
+    here = versions()
+    return {path for there in _ask(_others(), versions) for path in paths if there.get(path) != here.get(path)}

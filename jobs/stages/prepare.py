@@ -4,18 +4,17 @@ import hashlib
 import logging
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
 
 from model.config import TWO_VOCABULARIES
 from model.errors import NewerFormat, UserError
 from model.text.tokenizer import Tokenizer
 from pipeline import reading
 from pipeline.corpus import Corpus, Generated
-from pipeline.prepare import Inputs, Progress, prepare
+from pipeline.preparation.work import WORK
+from pipeline.prepare import Inputs, Progress, prepare_resuming
 from pipeline.settings import PrepareConfig
 from pipeline.shards import MANIFEST, PreparedData
 from pipeline.sources.downloads import Fetcher
@@ -30,6 +29,7 @@ from ..recipes.loading import SYNTHETIC
 from ..recipes.schema import CorpusEntry, GeneratedEntry, Model, Recipe
 from ..runs.finetuning import initial_tokenizer
 from ..runs.run import Run
+from ..runtime.preparing import RayEngine
 from ..translating.generated_corpora import Generation
 
 log = logging.getLogger("raymt")
@@ -151,22 +151,26 @@ def has_whole_data(run: Run) -> bool:
     return bool(data) and not damage
 
 
+def _fingerprint(run: Run, inputs: Inputs, stamp: str) -> str | None:
+    """None if nothing needs it yet. The tasks then work it out as they read."""
+    known = run.state.get("data")
+    if known and run.state.get("data_stamp") == stamp:
+        return known
+    if not (known or run.sibling or run.data_folder.exists(MANIFEST)):
+        return None
+    if known and known != inputs.fingerprint and known == inputs.first_releases_fingerprint():
+        return known
+    return inputs.fingerprint
+
+
 def prepare_stage(run: Run) -> None:
-    def map_on_ray(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        run.start_ray()  # Not before the corpora have been read, so that a faulty one fails at once.
-        from pipeline import ray_tasks
-
-        from ..runtime.nodes import keep_ray_data_off_gpu_machines
-
-        keep_ray_data_off_gpu_machines()
-        return ray_tasks.map_on_ray(function, items)
-
     with tempfile.TemporaryDirectory() as scratch, progress_bar() as bar, ExitStack() as stack:
         inputs = inputs_of(run.recipe, Path(scratch), lambda name, *bytes_: bar.update(f"Downloading {name}", *bytes_))
         inputs, lineage = _with_models(inputs, run, stack, bar.update)
-        fingerprint = inputs.fingerprint
+        stamp = inputs.stamp()
+        fingerprint = _fingerprint(run, inputs, stamp)
         changed = run.state.get("data", fingerprint) != fingerprint
-        if run.sibling and not changed:
+        if run.sibling and fingerprint and not changed:
             run.remember(shared_data=str(run.sibling.parent.data_folder / fingerprint[:16]))
         data, damage = _stored_data(run)
         if changed or (data and data.manifest.fingerprint != fingerprint):
@@ -174,22 +178,25 @@ def prepare_stage(run: Run) -> None:
                 f"The corpora or the `data` settings have changed since {run.out} was prepared."
                 " Choose another --out, or add --overwrite to start again."
             )
-        facts = {"data": fingerprint, "data_settings": run.data_settings, "lineage": lineage}
+        facts = {"data_stamp": stamp, "data_settings": run.data_settings, "lineage": lineage}
+        files = (run.sibling.parent if run.sibling else run).files
         if data and not damage:
             log.info(f"The prepared data in {data.folder} is up to date.")
-            run.remember(**facts, tokenizer=_tokenizer_digest(data))
+            run.remember(**facts, data=fingerprint, tokenizer=_tokenizer_digest(data))
+            if not files.others_in("data"):
+                data.folder.delete(WORK)  # A kill may have come between the manifest and this.
             return
         if damage:
             log.warning(f"{damage}, so the data is prepared again. The checkpoints stay.")
-        (run.sibling.parent if run.sibling else run).files.require_own("data")
+        files.require_own("data")
         with run.timed("prepare"):
-            data = prepare(inputs, run.data_folder, map_on_ray, bar.update)
+            data = prepare_resuming(inputs, run.data_folder, RayEngine(run.start_ray), bar.update, fingerprint)
             if run.state.get("tokenizer", digest := _tokenizer_digest(data)) != digest:
                 raise UserError(
                     f"The vocabulary came out differently from the one that {run.out} was trained with, perhaps by"
                     " another version of SentencePiece. Restore the data folder, or add --overwrite to start again."
                 )
-            run.remember(**facts, tokenizer=digest)
+            run.remember(**facts, data=data.manifest.fingerprint, tokenizer=digest)
     manifest = data.manifest
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in manifest.dropped.items()) or "none"
     log.info(

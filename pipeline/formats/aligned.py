@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, zip_longest
 
 from model.errors import UserError
-from pipeline.corpus import Row
+from pipeline.corpus import Reference, Row
 from pipeline.formats.lines import problem_of
 from pipeline.sources.files import File
 
@@ -19,14 +19,15 @@ def read(files: tuple[File, File], sources: Iterator[str], targets: Iterator[str
         if type(source) is str and type(target) is str:
             yield make(Row, (source, target, name, number, None))
         elif source is None:
-            return _check_surplus(files, 1, number - 1, chain([target], targets))
+            return check_surplus(files, 1, number - 1, chain([target], targets))
         elif target is None:
-            return _check_surplus(files, 0, number - 1, chain([source], sources))
+            return check_surplus(files, 0, number - 1, chain([source], sources))
         else:
-            yield Row(str(source), str(target), name, number, problem_of(source, target))
+            text = target if isinstance(target, Reference) else str(target)
+            yield Row(str(source), text, name, number, problem_of(source, target))
 
 
-def _check_surplus(files: tuple[File, File], longer: int, paired: int, surplus: Iterator[str]) -> None:
+def check_surplus(files: tuple[File, File], longer: int, paired: int, surplus: Iterator[str]) -> None:
     """Blank lines at the end of one file shift nothing; any other surplus does."""
     counts, has_text = [paired, paired], paired == 0
     for line in surplus:

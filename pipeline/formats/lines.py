@@ -47,10 +47,15 @@ def _batches(file: File, encoding: str | None) -> Iterator[list[str]]:
             whole, feed, unfinished = rest.rpartition(b"\n")
             if feed:
                 yield _decode_lines(whole)
-    if not has_feeds and unfinished.count(b"\r") > 1:
-        raise UserError(f"{file} ends its lines with carriage returns alone. Save it with LF or CRLF line ends.")
+    if not has_feeds:
+        check_line_ends(file, unfinished)
     if unfinished:
         yield [decode_line(unfinished)]
+
+
+def check_line_ends(file: File, only_line: bytes) -> None:
+    if only_line.count(b"\r") > 1:
+        raise UserError(f"{file} ends its lines with carriage returns alone. Save it with LF or CRLF line ends.")
 
 
 def _decode_lines(data: bytes) -> list[str]:

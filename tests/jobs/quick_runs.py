@@ -10,12 +10,12 @@ from toy_training import Watcher
 from jobs.recipes.loading import load_recipe
 from jobs.runs.run import Run
 from jobs.runs.workflow import run_stages
+from jobs.stages import prepare as prepare_stage
 from jobs.stages import train as train_stage
 from jobs.tracking import registry
 from jobs.training.checkpoints import Checkpoints
 from jobs.training.loop import train
-from pipeline import ray_tasks
-from pipeline.prepare import map_in_process
+from pipeline.preparation.engine import Engine, map_in_process
 
 UNREGISTERED = ("prepare", "train", "average", "evaluate")
 RECIPE = """
@@ -45,7 +45,7 @@ class Project:
         monkeypatch.chdir(folder)
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
         monkeypatch.setattr(Run, "start_ray", lambda _: None)
-        monkeypatch.setattr(ray_tasks, "map_on_ray", map_in_process)
+        monkeypatch.setattr(prepare_stage, "RayEngine", lambda _: Engine(map_in_process))
         monkeypatch.setattr(train_stage, "_launch", self._train)
         monkeypatch.setattr(registry, "check_in_fresh_process", lambda *_: None)
 

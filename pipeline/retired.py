@@ -1,40 +1,110 @@
-"""The second pass: each task gathers one range of the hash from all chunks, deduplicates, tokenizes and writes it."""
+"""The first release's two passes, a row at a time. raymt no longer runs them; `model/released.py` keeps their names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 from numpy.typing import NDArray
 
-from model.errors import UserError
-from model.text.tokenizer import Tokenizer
+from model.text.tokenizer import Tokenizer, normalize
 
-from .chunks import deserialize, table_rows
-from .cleaning import EXAMPLES, Drops, length_faults
+from .cleaning import EXAMPLES, Drops, length_faults, text_fault
+from .corpus import Row
+from .diagnostics import suspicions
+from .held_out import Split, text_keys
+from .preparation.chunks import RAW, deserialize, recut, row_tables, serialize, table_rows
+from .preparation.encoding import ENCODED_AT_ONCE
+from .preparation.sampling import vocabulary_of
+from .preparation.tokenizing import HeldOutKeys
 from .settings import PrepareConfig
 from .shards import IDS, shard_name, write_table
 from .storage import Folder
-from .vocabulary import train_vocabulary
 
 SHARD_ROWS = 100_000
-ENCODED_AT_ONCE = 2000
 READ_THREADS = 8
+
+
+class Chunk(NamedTuple):
+    number: int
+    corpus: str
+    first_of_corpus: bool
+    generated: bool = False
+    tag: str = ""
+    replaced: bool = False  # By generated pairs. It still offers pairs for validation.
+
+
+@dataclass
+class CleanedChunk:
+    offsets: list[int]  # Where each shard's rows start in the chunk's file, and where the last end.
+    drops: Drops
+    suspicions: dict[str, str]
+    candidates: list[tuple[int, str, str]]  # To be held out: the source's key, the source and the target.
+
+
+def cut_chunks(rows: Iterable[Row], drops: Drops) -> Iterator[pa.Table]:
+    def readable() -> Iterator[Row]:
+        for row in rows:
+            if row.problem:
+                drops.add(row.problem, row)
+            else:
+                yield row
+
+    return (table.select(RAW.names) for table in recut(row_tables(readable())))
+
+
+def clean_chunk(chunk: Chunk, work: Folder, config: PrepareConfig, shards: int, split: Split) -> CleanedChunk:
+    raw = deserialize(work.read(f"raw-{chunk.number}"))
+    rows, drops = table_rows(raw), Drops()
+    kept, sources, targets = [], [], []
+    for index, row in enumerate(rows):
+        source, target = normalize(row.source), normalize(row.target)
+        if fault := text_fault(source, target, config):
+            drops.add(fault, row)
+        else:
+            kept.append(index)
+            sources.append(source)
+            targets.append(target)
+
+    source_keys, target_keys = text_keys(sources), text_keys(targets)
+    both = np.stack([source_keys, target_keys], axis=1).tobytes()
+    keys = np.array([xxhash.xxh3_64_intdigest(both[i : i + 16], config.seed) for i in range(0, len(both), 16)], "u8")
+    table = raw.select(["file", "line"]).take(pa.array(kept, pa.int64()))
+    for name, column in {
+        "source": pa.array([f"{chunk.tag} {source}" for source in sources] if chunk.tag else sources, pa.string()),
+        "target": pa.array(targets, pa.string()),
+        "corpus": pa.repeat(chunk.corpus, len(kept)),
+        "key": pa.array(keys),
+        "source_key": pa.array(source_keys),
+        "target_key": pa.array(target_keys),
+    }.items():
+        table = table.append_column(name, column)
+
+    shard_of = (keys >> 32) * shards >> 32
+    if chunk.replaced:
+        shard_of = shard_of[:0]
+        for index in kept:
+            drops.add("replaced", rows[index])
+    parts = [serialize(table.take(np.flatnonzero(shard_of == shard))) for shard in range(shards)]
+    work.write(f"clean-{chunk.number}", b"".join(parts))
+
+    offered = [] if chunk.generated else split.offered(source_keys)
+    return CleanedChunk(
+        offsets=[0, *accumulate(len(part) for part in parts)],
+        drops=drops,
+        suspicions=suspicions(rows, config.languages, chunk.first_of_corpus),
+        candidates=[(int(source_keys[i]), rows[kept[i]].source, rows[kept[i]].target) for i in offered],
+    )
 
 
 class Shard(NamedTuple):
     number: int
     spans: NDArray[np.int64]  # [chunks, 2]: where its rows start and end in each chunk's file.
-
-
-class HeldOutKeys(NamedTuple):
-    split_off: NDArray[np.uint64]  # Sources that were taken out of the training data for validation.
-    split_test: NDArray[np.uint64]
-    sources: NDArray[np.uint64]
-    targets: NDArray[np.uint64]
 
 
 @dataclass
@@ -81,20 +151,8 @@ def vocabulary_from(
     shards: Sequence[Shard], work: Folder, held_out: HeldOutKeys, pairs: int, config: PrepareConfig
 ) -> tuple[Tokenizer, list[str]]:
     """The shards are a seeded shuffle, so their first pairs are a seeded sample."""
-    sources: list[str] = []
-    targets: list[str] = []
-    for shard in shards:
-        if (wanted := config.vocab_sample - len(sources)) > 0:
-            table = _gather(shard, work, held_out, Drops()).slice(0, wanted)
-            sources += table["source"].to_pylist()
-            targets += table["target"].to_pylist()
-    if not sources:
-        raise UserError("Every usable training pair is in the validation or test set. Add other pairs to data.train.")
-    if config.shared_vocab:
-        vocabulary, warnings = train_vocabulary(sources + targets, pairs, config)
-        return Tokenizer(vocabulary), warnings
-    (source, some), (target, more) = (train_vocabulary(side, pairs, config) for side in (sources, targets))
-    return Tokenizer(target, source=Tokenizer(source)), some + more
+    learned = vocabulary_of((_gather(shard, work, held_out, Drops()) for shard in shards), pairs, config)
+    return learned.tokenizer, learned.warnings
 
 
 def write_shard(

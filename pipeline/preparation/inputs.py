@@ -1,0 +1,98 @@
+"""What is to be prepared, and two ways to tell whether it has changed."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from model.text.tokenizer import Tokenizer
+
+from .. import held_out, reading
+from ..corpus import Corpus, Generated
+from ..fingerprints import significant
+from ..settings import RELEASED_SETTINGS, PrepareConfig
+from ..shards import Texts
+from ..sources.downloads import Fetcher
+from ..sources.locations import outer_files, split_member
+from ..sources.pairing import Part
+from ..sources.stamps import stamp_of
+from .survey import digest_of, spans_of, survey
+
+
+@dataclass(frozen=True)
+class Inputs:
+    config: PrepareConfig
+    fetcher: Fetcher
+    train: Sequence[Corpus]
+    valid: Corpus | None = None
+    tests: Mapping[str, Corpus] = field(default_factory=dict)
+    tokenizer: Tokenizer | None = None  # The user's own, or that of the model to start from.
+    generated: Sequence[Generated] = ()
+    generated_only: bool = False  # `train` then only supplies the validation set, if that is to be split off.
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when the prepared data would. Reads every corpus, and fetches whatever is remote."""
+        return self.fingerprint_given({})
+
+    def fingerprint_given(self, digests: Mapping[str, str]) -> str:
+        """Files whose digest is given, by address, are not read."""
+        known = dict(digests)
+
+        def of(corpus: Corpus) -> str:
+            for file in (file for part in self.parts(corpus) for file in part):
+                if file.address not in known:
+                    known[file.address] = digest_of([survey(span) for span in spans_of(file, stamp_of(file).size)])
+            return reading.fingerprint_of(self.parts(corpus), corpus, self.config.languages, known)
+
+        return self._digest(of)
+
+    def first_releases_fingerprint(self) -> str:
+        """It differs only for files of several spans, which that release hashed in one piece."""
+        return self._digest(lambda corpus: reading.fingerprint(corpus, self.config.languages, self.fetcher))
+
+    def stamp(self) -> str:
+        """Changes when the fingerprint might have. Reads no corpus, and fetches none that has a checksum."""
+
+        def of(corpus: Corpus) -> str:
+            locations = filter(None, (corpus.path, corpus.source, corpus.target))
+            stamps = [list(self._stamps(location)) for location in locations]
+            options = corpus.format, corpus.columns, corpus.header, corpus.encoding
+            return json.dumps([stamps, options])
+
+        return self._digest(of)
+
+    def parts(self, corpus: Corpus) -> list[Part]:
+        if corpus not in self._parts:
+            self._parts[corpus] = reading.parts_of(corpus, self.config.languages, self.fetcher)
+        return self._parts[corpus]
+
+    def texts(self, corpus: Corpus) -> Texts:
+        return held_out.collect(reading.read_rows(corpus, self.config.languages, self.fetcher), corpus.name)
+
+    @cached_property
+    def _parts(self) -> dict[Corpus, list[Part]]:
+        return {}
+
+    def _stamps(self, location: str) -> Iterator[object]:
+        outer, member = split_member(location)
+        yield member
+        download = self.fetcher.downloads.get(outer)
+        if download and (download.sha256 or download.md5):
+            yield outer, download.sha256, download.md5
+        else:
+            yield from ((file.location, *stamp_of(file)) for file in outer_files(outer, self.fetcher))
+
+    def _digest(self, of: Callable[[Corpus], str]) -> str:
+        described = {
+            "config": significant(self.config, RELEASED_SETTINGS),
+            "train": [(corpus.name, of(corpus)) for corpus in self.train],
+            "valid": self.valid and of(self.valid),
+            "tests": {name: of(corpus) for name, corpus in self.tests.items()},
+            "tokenizer": self.tokenizer
+            and [hashlib.sha256(file).hexdigest() for file in self.tokenizer.files.values()],
+            "generated": [(each.name, each.fingerprint, each.tag) for each in self.generated],
+            "generated_only": self.generated_only,
+        }
+        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,78 @@
+"""Files that can only be read from their start, such as compressed ones, become chunks in the work folder."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from logging.handlers import BufferingHandler
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from .. import reading
+from ..corpus import Corpus
+from ..formats.decoding import utf8_blocks
+from ..formats.line_batches import line_tables, side_by_side
+from ..sources.pairing import Part
+from .chunks import Unpacked, paired_table, row_tables, write_chunks
+from .work import Work
+
+MOST_NOTICES = 20  # Of one task.
+
+
+class Parts(NamedTuple):
+    """One task: consecutive files, or pairs of files, of one corpus."""
+
+    corpus: Corpus
+    number: int  # The corpus's.
+    parts: Sequence[Part]
+    in_large_zip: bool
+
+
+@dataclass(frozen=True)
+class UnpackedParts:
+    chunks: list[Unpacked]
+    notices: list[str]
+
+
+def is_aligned_text(part: Part, corpus: Corpus) -> bool:
+    return len(part) == 2 and all(reading.format_of(file, part, corpus) == "text" for file in part)
+
+
+def unpack(number: int, task: Parts, languages: tuple[str, str], work: Work) -> UnpackedParts:
+    parts = _sharing_directories(task.parts) if task.in_large_zip else task.parts
+    tables = (table for part in parts for table in _tables(part, task.corpus, languages))
+    with collected_notices() as notices:
+        chunks = write_chunks(tables, task.number, work, f"read/{number}")
+    return UnpackedParts(chunks, notices)
+
+
+def _tables(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[pa.Table]:
+    if len(part) == 1 or not is_aligned_text(part, corpus):
+        yield from row_tables(reading.read_part(part, corpus, languages))
+        return
+    line = 1
+    for sources, targets in side_by_side(part, *(line_tables(utf8_blocks(f, corpus.encoding), f) for f in part)):
+        yield paired_table(sources, targets, str(part[0]), line)
+        line += len(sources)
+
+
+def _sharing_directories(parts: Sequence[Part]) -> Iterator[Part]:
+    """A large zip's open directory cannot be sent to a task, so it is read again here, once."""
+    archives = {replace(file, member=None) for part in parts for file in part if file.member}
+    shared = {str(member): member for archive in archives for member in archive.members() or ()}
+    for part in parts:
+        yield tuple(shared.get(str(file), file) for file in part)  # type: ignore[misc]
+
+
+@contextmanager
+def collected_notices() -> Iterator[list[str]]:
+    """What readers log in a task would reach only Ray's own log. The list is filled at the end."""
+    log, handler, notices = logging.getLogger("raymt"), BufferingHandler(capacity=2**31), list[str]()
+    before = log.handlers, log.propagate
+    log.handlers, log.propagate = [handler], False
+    try:
+        yield notices
+    finally:
+        log.handlers, log.propagate = before
+    notices += list(dict.fromkeys(record.getMessage() for record in handler.buffer))[:MOST_NOTICES]
