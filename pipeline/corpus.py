@@ -1,6 +1,6 @@
 """What a recipe says about a corpus, and what reading one gives."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,6 +35,24 @@ class Row(NamedTuple):
     file: str
     line: int
     problem: str | None = None
+
+
+class Reference(str):
+    """A target of which the file has further translations. Only a validation or test set looks at those."""
+
+    further: tuple[str | None, ...]  # None where a translator left this sentence out.
+
+    @classmethod
+    def of(cls, first: str, further: Sequence[str | None]) -> str:
+        if not any(further):
+            return first
+        reference = cls(first)
+        reference.further = tuple(further)
+        return reference
+
+
+def further_references(target: str) -> tuple[str | None, ...]:
+    return target.further if isinstance(target, Reference) else ()
 
 
 @dataclass(frozen=True)

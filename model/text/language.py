@@ -66,6 +66,13 @@ class Language:
         scripts = {self.likely_script, Language(self.code).likely_script}
         return len(scripts) == 1 or scripts <= HAN_SCRIPTS
 
+    @property
+    def is_a_locale(self) -> bool:
+        """Whether it is spoken in its region: `de-ch` is German in Switzerland, and `de-yo` is a pair of languages."""
+        from language_data.population_data import LANGUAGE_SPEAKING_POPULATION
+
+        return f"{self.code}-{self.region}" in LANGUAGE_SPEAKING_POPULATION
+
     def matches(self, other: "Language") -> bool:
         """Whether nothing that the two state conflicts: `zh-TW` matches `zh` and `zh-Hant`, and not `zh-Hans`."""
         if (self.code, self.suffix) != (other.code, other.suffix):

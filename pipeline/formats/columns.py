@@ -1,18 +1,45 @@
 """Which two columns or fields of a table hold the source and the target."""
 
 import json
+import logging
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from model.errors import UserError
+from model.text.language import Language
 from pipeline.corpus import Corpus
-from pipeline.formats.languages import candidates, is_known, matches
+from pipeline.formats.advice import Option, likeliest_sides
+from pipeline.formats.directions import Directions, holds_codes
+from pipeline.formats.languages import (
+    Direction,
+    candidates,
+    could_be_language,
+    direction_of,
+    is_known,
+    matches,
+    variants_among,
+)
 from pipeline.sources.files import File
 
+log = logging.getLogger("raymt")
+
 _ROLES = (("source", "src", "original", "input"), ("target", "tgt", "trg", "translation", "translated", "output"))
+_REFERENCES = ("reference", "ref")  # The target, in a table that has no other.
 _FILLER = re.compile(r"^(text|sentence|segment)[ _-]+|[ _-]*(text|string|sentence|segment)s?$")
+_BRACKETS = re.compile(r"\s*\((.*)\)$")
 _NOT_TEXT = re.compile(r"[-+\d.,:/ eET%]*\d[Z%]?|(https?://|www\.)\S+|CC-BY .*Attribution: .*|")
+_ABBREVIATIONS = ("id", "no", "mt")  # As the name of a column, seldom Indonesian, Norwegian or Maltese.
+_SHOWN_COLUMNS = 12
+
+
+class Layout(NamedTuple):
+    """Positions from 0. With `directions`, each row goes through its `orient`, and `check` follows the last."""
+
+    source: int
+    target: int
+    directions: Directions | None = None
 
 
 def plain(name: str) -> str:
@@ -24,45 +51,124 @@ def by_name(names: Sequence[str], corpus: Corpus, languages: tuple[str, str]) ->
     """The positions that the names settle: those in `columns`, else the languages, else "source" and "target"."""
     if corpus.columns and any(isinstance(column, str) for column in corpus.columns):
         return _only(*(_named(names, column) for column in corpus.columns))
-    labels = [_label(name) for name in names]
-    found = _only(candidates(labels, *languages), candidates(labels, *languages[::-1]))
-    return found or _only(*([index for index, label in enumerate(labels) if label in role] for role in _ROLES))
+    return _only(*_by_language(names, languages)) or _by_role(names, languages) or _mixed(names, languages)
 
 
-def names_languages(names: Sequence[str]) -> bool:
-    """Whether these are the names of different languages, whichever."""
-    labels = [label for label in map(_label, names) if label]
+def names_languages(names: Sequence[str], languages: Sequence[str] = ()) -> bool:
+    """Whether these are the names of different languages, whichever. Beside one of `languages`, a rare code counts."""
+    tags = [tag for tag in map(_language_tag, names) if tag]
     if all(len(name) <= 3 and name.istitle() for name in names):  # "It" and "Es" are words.
         return False
-    return all(map(is_known, labels)) and not all(matches(label, labels[0]) for label in labels)
+    others = [tag for tag in tags if not any(matches(tag, language) for language in languages)]
+    is_language = could_be_language if len(others) < len(tags) else is_known
+    return all(map(is_language, others)) and not all(matches(tag, tags[0]) for tag in tags)
+
+
+def layout(
+    names: Sequence[str] | None, sample: Sequence[Sequence[str]], file: File, corpus: Corpus, languages: tuple[str, str]
+) -> Layout:
+    """Where the source and the target are. The rows of `sample` are equally long."""
+    width = len(names or sample[0])
+    cells = [[row[index].strip() for row in sample] for index in range(width)]
+    found = None
+    if corpus.columns and all(isinstance(column, int) for column in corpus.columns):
+        source, target = (int(column) - 1 for column in corpus.columns)
+        found = Layout(source, target) if max(source, target) < width else None
+    elif names and (sides := by_name(names, corpus, languages)):
+        found = Layout(*sides) if corpus.columns else _named_layout(names, sides, file, languages)
+    elif not corpus.columns and (not names or corpus.header):
+        found = _unnamed_layout(cells, file, languages)
+    if found is None:
+        raise _unclear(names, cells, file, corpus, languages)
+    if corpus.columns and names:
+        _notice_overruled_directions(names, sample, file, languages)
+    return found
 
 
 def choose(
     names: Sequence[str] | None, sample: Sequence[Sequence[str]], file: File, corpus: Corpus, languages: tuple[str, str]
 ) -> tuple[int, int]:
-    """The source's and the target's position, from 0. The rows of `sample` are equally long."""
-    width = len(names or sample[0])
-    cells = [[row[index].strip() for row in sample] for index in range(width)]
-    if corpus.columns and all(isinstance(column, int) for column in corpus.columns):
-        source, target = (int(column) - 1 for column in corpus.columns)
-        if max(source, target) < width:
-            return source, target
-    elif names and (found := by_name(names, corpus, languages)):
-        return found[::-1] if not corpus.columns and _says_reversed(names, cells, found, languages) else found
-    elif not corpus.columns and (not names or corpus.header):
-        texts = [index for index in range(width) if not all(map(_NOT_TEXT.fullmatch, cells[index]))]
-        if width == 2 or len(texts) == 2:
-            return (0, 1) if width == 2 else (texts[0], texts[1])
-    raise _unclear(names, cells, file, corpus, languages)
+    """The source's and the target's position, for a reader that takes all rows to run as those of `sample` do."""
+    source, target, directions = layout(names, sample, file, corpus, languages)
+    is_backward = directions and _directions_in(sample, directions) == {Direction.BACKWARD}
+    return (target, source) if is_backward else (source, target)
 
 
-def _says_reversed(
-    names: Sequence[str], cells: list[list[str]], found: tuple[int, int], languages: tuple[str, str]
-) -> bool:
-    """Whether a column such as `sourceLang` says that the "source" column is in our target language."""
-    tags = [cells[i] for i, name in enumerate(names) if re.fullmatch(r"(source|src)[ _-]?lang(uage)?", plain(name))]
-    is_target = any(column and all(candidates([tag], *languages[::-1]) for tag in column) for column in tags)
-    return is_target and _label(names[found[0]]) in _ROLES[0]
+def yaml_text(value: str | int) -> str:
+    """A value as it is written in a recipe's one-line mapping."""
+    bare = isinstance(value, int) or (re.fullmatch(r"[A-Za-z/][\w./:*-]*\w", value) and value.lower() != "no")
+    return str(value) if bare else json.dumps(value, ensure_ascii=False)
+
+
+def _by_language(names: Sequence[str], languages: tuple[str, str]) -> tuple[list[int], list[int]]:
+    tags = [_language_tag(name) for name in names]
+    return candidates(tags, *languages), candidates(tags, *languages[::-1])
+
+
+def _by_role(names: Sequence[str], languages: tuple[str, str]) -> tuple[int, int] | None:
+    labels = [_label(name) for name in names]
+    sources, targets, references = (
+        [index for index, label in enumerate(labels) if label in role] for role in (*_ROLES, _REFERENCES)
+    )
+    if not targets and not any(_by_language(names, languages)):
+        targets = references
+    if (sides := _only(sources, targets)) is None:
+        return None
+    stated = _language_tag(names[sides[0]]), _language_tag(names[sides[1]])  # As in `Source (de)`.
+    return {Direction.FORWARD: sides, Direction.BACKWARD: sides[::-1]}.get(direction_of(stated, languages))
+
+
+def _mixed(names: Sequence[str], languages: tuple[str, str]) -> tuple[int, int] | None:
+    """Two columns, of which one is named for its language and the other for its role: `English`, `Translation`."""
+    if len(names) != 2:
+        return None
+    sources, targets = _by_language(names, languages)
+    roles = [None if could_be_language(_language_tag(name)) else _role(name) for name in names]
+    if len(sources) == 1 and not targets and roles[1 - sources[0]] == 1:
+        return sources[0], 1 - sources[0]
+    if len(targets) == 1 and not sources and roles[1 - targets[0]] is not None:
+        return 1 - targets[0], targets[0]
+    return None
+
+
+def _named_layout(names: Sequence[str], sides: tuple[int, int], file: File, languages: tuple[str, str]) -> Layout:
+    tags = [_language_tag(name) for name in names]
+    if sides != _only(*_by_language(names, languages)):
+        return Layout(*sides, Directions.named([plain(name) for name in names], file, languages))
+    for position, language, other in zip(sides, languages, languages[::-1], strict=True):
+        if variants := variants_among(tags, language, other):
+            unread = [name for name, tag in zip(names, tags, strict=True) if tag in variants and tag != tags[position]]
+            log.warning(f"{file}: reading the column {names[position]} as {language}, and not {', '.join(unread)}.")
+    return Layout(*sides)
+
+
+def _unnamed_layout(cells: list[list[str]], file: File, languages: tuple[str, str]) -> Layout | None:
+    """The only two columns of text. Two columns of codes beside them give their languages, as in Tatoeba's tests."""
+    if len(cells) == 2:
+        return Layout(0, 1)
+    texts = [index for index, column in enumerate(cells) if not all(map(_NOT_TEXT.fullmatch, column))]
+    if len(texts) == 2:
+        return Layout(texts[0], texts[1])
+    codes = [index for index in texts if holds_codes(cells[index])]
+    if len(codes) == 2 and len(texts) == 4:
+        source, target = (index for index in texts if index not in codes)
+        return Layout(source, target, Directions(codes[0], codes[1], file, languages))
+    return None
+
+
+def _directions_in(sample: Sequence[Sequence[str]], directions: Directions) -> set[Direction]:
+    return {directions.of([row[position] for position in directions.positions]) for row in sample}
+
+
+def _notice_overruled_directions(
+    names: Sequence[str], sample: Sequence[Sequence[str]], file: File, languages: tuple[str, str]
+) -> None:
+    directions = Directions.named([plain(name) for name in names], file, languages)
+    if directions and len(_directions_in(sample, directions)) > 1:
+        log.warning(
+            f"{file}: its rows name different directions, but `columns` reads them all one way."
+            " Without `columns`, each row is turned as it says."
+        )
 
 
 def _unclear(
@@ -73,12 +179,38 @@ def _unclear(
     fault = f"which columns hold {languages[0]} and {languages[1]} is unclear"
     if corpus.columns:
         fault = f"`columns: {_yaml_list(corpus.columns)}` does not pick two of its columns"
-    message = f"{file}: {fault}. It has {', '.join(shown[:12])}{', ...' if len(shown) > 12 else ''}."
+    more = ", ..." if len(shown) > _SHOWN_COLUMNS else ""
+    message = f"{file}: {fault}. It has {', '.join(shown[:_SHOWN_COLUMNS])}{more}."
     if len(cells) < 2:
         return UserError(f"{message} A corpus needs two.")
-    likeliest = sorted(sorted(range(len(cells)), key=lambda index: -_prose(cells[index]))[:2])
-    line = f"- {{path: {yaml_text(corpus.path or str(file))}, columns: {_yaml_list([titles[i] for i in likeliest])}}}"
-    return UserError(f"{message} Check `languages`, or name the source and the target in the recipe: {line}")
+    if sides := _suggestion(names, cells, languages):
+        line = f"- {{path: {yaml_text(corpus.path or str(file))}, columns: {_yaml_list([titles[i] for i in sides])}}}"
+        return UserError(f"{message} Check `languages`, or name the source and the target in the recipe: {line}")
+    if names and len(names) == 2 and all(is_known(name) and name == _label(name) for name in names):
+        return UserError(f"{message} Its languages are those of its columns: {_yaml_list(names)}. Check `languages`.")
+    return UserError(
+        f"{message} No two of them seem to be in those languages. Check `languages`, or pick two with `columns`."
+    )
+
+
+def _suggestion(
+    names: Sequence[str] | None, cells: list[list[str]], languages: tuple[str, str]
+) -> tuple[int, int] | None:
+    codes = [index for index, column in enumerate(cells) if holds_codes(column)]
+    tags = [_language_in(name, languages) for name in names] if names else [None] * len(cells)
+    texts = [index for index, column in enumerate(cells) if _prose(column) and index not in codes]
+    texts.sort(key=lambda index: -_prose(cells[index]))
+    texts[:2] = sorted(texts[:2])
+    if len(codes) == 1 and not any(tags[index] or (names and _role(names[index]) is not None) for index in texts):
+        return None  # A table that names one language in each row is likely to hold no other.
+    if len(codes) == 2:
+        for text, code in zip(texts, codes, strict=False):
+            if len({Language.of(cell).code for cell in cells[code]}) > 1:  # No one line suits all rows.
+                return None
+            tags[text] = tags[text] or cells[code][0]
+    options = [Option(" ".join(cells[index]), tags[index], _role(names[index]) if names else None) for index in texts]
+    sides = likeliest_sides(options, languages)
+    return sides and (texts[sides[0]], texts[sides[1]])
 
 
 def _prose(cells: list[str]) -> int:
@@ -87,20 +219,38 @@ def _prose(cells: list[str]) -> int:
     return sum(min(len(text), 40) if " " in text or not (text.isascii() or "/" in text) else 1 for text in texts)
 
 
-def yaml_text(value: str | int) -> str:
-    """A value as it is written in a recipe's one-line mapping."""
-    bare = isinstance(value, int) or (re.fullmatch(r"[A-Za-z/][\w./:*-]*\w", value) and value.lower() != "no")
-    return str(value) if bare else json.dumps(value, ensure_ascii=False)
-
-
 def _yaml_list(values: Sequence[str | int]) -> str:
     return f"[{', '.join(map(yaml_text, values))}]"
 
 
 def _label(name: str) -> str:
-    """What is left of `translation.en`, `en_text` or `English (US)`: the language."""
-    label = re.sub(r"\s*\(.*\)$", "", re.sub(r"^(\w+\.)+(?=\w)", "", plain(name)))
+    """What is left of `translation.en`, `en_text` or `Source (edited)`: the language or the role."""
+    label = _BRACKETS.sub("", re.sub(r"^(\w+\.)+(?=\w)", "", plain(name)))
     return _FILLER.sub("", label) or label
+
+
+def _role(name: str) -> int | None:
+    """0 for the name of a source, and 1 for that of a target."""
+    label = _label(name)
+    return 0 if label in _ROLES[0] else 1 if label in (*_ROLES[1], *_REFERENCES) else None
+
+
+def _language_tag(name: str) -> str:
+    """The label with what narrows it, as in `English (US)`; of `Source (en)`, the language alone."""
+    label, brackets = _label(name), _BRACKETS.search(plain(name))
+    if not brackets:
+        return label
+    is_language = _role(name) is not None and could_be_language(brackets[1]) and brackets[1] not in _ABBREVIATIONS
+    return brackets[1] if is_language else f"{label} ({brackets[1]})"
+
+
+def _language_in(name: str, languages: tuple[str, str]) -> str | None:
+    """The language that a name mentions anywhere, as `edited_fr` does."""
+    tag = _language_tag(name)
+    if any(matches(tag, language) for language in languages) or (could_be_language(tag) and tag not in _ABBREVIATIONS):
+        return tag
+    words = re.split(r"[\W_]+", plain(name))
+    return next((word for word in words if is_known(word) and word not in _ABBREVIATIONS), None)
 
 
 def _named(names: Sequence[str], column: str | int) -> list[int]:

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 from model.errors import UserError
 from pipeline.corpus import Corpus, Row
 from pipeline.formats import columns
+from pipeline.formats.directions import Directions
 from pipeline.formats.lines import decode_line, problem_of
 from pipeline.sources.files import File
 
@@ -19,30 +20,37 @@ def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row
         try:
             parquet = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
             if parquet.metadata.num_rows:
-                yield from _rows(parquet, _choose(parquet, file, corpus, languages), file)
+                yield from _rows(parquet, *_choose(parquet, file, corpus, languages), file)
         except pa.ArrowException as error:
             reason = " ".join(str(error).split()).rstrip(".")
             raise UserError(f"{file} is not a whole Parquet file ({reason}). Copy or download it again.") from error
 
 
-def _choose(parquet: pq.ParquetFile, file: File, corpus: Corpus, languages: tuple[str, str]) -> list[str]:
+def _choose(
+    parquet: pq.ParquetFile, file: File, corpus: Corpus, languages: tuple[str, str]
+) -> tuple[list[str], Directions | None]:
+    """The names of the source, the target, and any columns that give a row's direction."""
     first = _flat(next(parquet.iter_batches(batch_size=32, use_threads=False)))
     cells = [[""] * len(first) if pa.types.is_nested(column.type) else _texts(column) for column in first.columns]
     sample = list(zip(*cells, strict=True))
-    chosen = columns.choose(first.column_names, sample, file, corpus, languages)
+    source, target, directions = columns.layout(first.column_names, sample, file, corpus, languages)
+    chosen = [source, target, *(directions.positions if directions else ())]
     for field in map(first.field, chosen):
         if pa.types.is_nested(field.type):
             raise UserError(f"{file}: column {field.name} holds {field.type}, not text. Pick others with `columns`.")
-    return [first.column_names[index] for index in chosen]
+    return [first.column_names[index] for index in chosen], directions
 
 
-def _rows(parquet: pq.ParquetFile, names: list[str], file: File) -> Iterator[Row]:
+def _rows(parquet: pq.ParquetFile, names: list[str], directions: Directions | None, file: File) -> Iterator[Row]:
     name, number = str(file), 0
     for batch in parquet.iter_batches(batch_size=_BATCH_ROWS, columns=names, use_threads=False):
         table = _flat(batch)
-        for source, target in zip(*(_texts(table[column]) for column in names), strict=True):
+        for source, target, *tags in zip(*(_texts(table[column]) for column in names), strict=True):
             number += 1
-            yield Row(str(source), str(target), name, number, problem_of(source, target))
+            row = Row(str(source), str(target), name, number, problem_of(source, target))
+            yield directions.orient(row, tags) if directions else row
+    if directions:
+        directions.check()
 
 
 def _texts(column: pa.ChunkedArray) -> list[str]:

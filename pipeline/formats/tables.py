@@ -10,6 +10,7 @@ from model.errors import UserError
 from pipeline.corpus import Corpus, Row
 from pipeline.formats import columns
 from pipeline.formats.cells import Record, records
+from pipeline.formats.directions import holds_codes
 from pipeline.formats.lines import EXCERPT, MAX_LINE_BYTES, text_lines
 from pipeline.sources.files import File
 
@@ -34,7 +35,23 @@ def _read(file: File, corpus: Corpus, languages: tuple[str, str], is_csv: bool) 
     if not any(map(str.strip, start)):
         return
     separator = _separator(start, file, corpus, languages, is_csv)
-    rows = records(chain(start, lines), separator, _is_quoted(separator, is_csv))
+    quoted = _is_quoted(separator, is_csv)
+    yield from read_records(records(chain(start, lines), separator, quoted), file, corpus, languages, separator, quoted)
+
+
+def has_named_header(sample: list[Record], corpus: Corpus, languages: tuple[str, str]) -> bool:
+    return corpus.header is not False and _named_header(sample, corpus, languages) is not None
+
+
+def read_records(
+    rows: Iterator[Record],
+    file: File,
+    corpus: Corpus,
+    languages: tuple[str, str],
+    separator: str = "\t",
+    quoted: bool = True,
+) -> Iterator[Row]:
+    """The pairs of any table, such as a workbook's sheet, once it is split into cells."""
     sample = list(islice(rows, _SAMPLE_LINES))
     names = None
     if (position := _header_position(sample, corpus, languages)) is not None:
@@ -45,21 +62,25 @@ def _read(file: File, corpus: Corpus, languages: tuple[str, str], is_csv: bool) 
     sample = sample[titles + (names is not None) :]
     if not sample:
         return
-    if not _is_quoted(separator, is_csv) and _looks_quoted(sample):
+    if not quoted and _looks_quoted(sample):
         log.warning("%s: quotes in a TSV are read as text. If they enclose its cells, set `format: csv`.", file)
     width = len(names) if names else _usual(len(record.cells) for record in sample)
     padded = [record.cells + [""] * (width - len(record.cells)) for record in sample if _filled(record.cells) <= width]
-    source, target = columns.choose(names, padded, file, corpus, languages)
+    source, target, directions = columns.layout(names, padded, file, corpus, languages)
     # Columns that are usually empty, such as a last one for notes, may be left off.
-    least = min(width, max(_usual(_filled(record.cells) for record in sample), source + 1, target + 1))
+    last_needed = max(source, target, *(directions.positions if directions else ()))
+    least = min(width, max(_usual(_filled(record.cells) for record in sample), last_needed + 1))
     name = str(file)
     for line, cells, problem in chain(sample, rows):
         if cells == names:  # Files that were joined repeat their header.
             continue
         if not problem and (least <= len(cells) <= width or (_filled(cells) <= least < len(cells))):
-            yield Row(cells[source], cells[target], name, line)
+            row = Row(cells[source], cells[target], name, line)
+            yield directions.orient(row, [cells[position] for position in directions.positions]) if directions else row
         else:
             yield Row(cells[0][:EXCERPT], separator.join(cells[1:])[:EXCERPT], name, line, problem or "columns")
+    if directions:
+        directions.check()
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:
@@ -107,8 +128,15 @@ def _named_header(sample: list[Record], corpus: Corpus, languages: tuple[str, st
                 for row in sample[position + 1 : position + 3]
                 if row.cells != record.cells and all(row.cells[i : i + 1] == [record.cells[i]] for i in found)
             ]
-            return None if echoes else position
+            return None if echoes or _are_language_columns(sample, found) else position
     return None
+
+
+def _are_language_columns(sample: list[Record], positions: tuple[int, int]) -> bool:
+    """Whether these two hold nothing but codes, whichever, with sentences beside them."""
+    rows = [record.cells for record in sample if len(record.cells) >= max(4, max(positions) + 1)]
+    has_sentences = any(" " in cell or not cell.isascii() for cells in rows for cell in cells)
+    return has_sentences and all(holds_codes([cells[position] for cells in rows]) for position in positions)
 
 
 def _header_position(sample: list[Record], corpus: Corpus, languages: tuple[str, str]) -> int | None:
@@ -121,7 +149,7 @@ def _header_position(sample: list[Record], corpus: Corpus, languages: tuple[str,
         if _filled(record.cells) >= max(width, 2):
             wants_names = any(isinstance(column, str) for column in corpus.columns or ())
             has_id = width > 2 and "id" in map(columns.plain, record.cells)
-            is_header = corpus.header or wants_names or has_id or columns.names_languages(record.cells)
+            is_header = corpus.header or wants_names or has_id or columns.names_languages(record.cells, languages)
             return position if is_header else None
     return None
 

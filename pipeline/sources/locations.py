@@ -31,7 +31,9 @@ _reached: set[str] = set()
 
 
 def is_pattern(location: str) -> bool:
-    return bool(_WILDCARD.search(location))
+    """The `?` that starts an address's query is no wildcard, and the path of a URL has none."""
+    address = Address.parse(location)
+    return bool(_WILDCARD.search(address.member if is_url(location) else address.place + address.member))
 
 
 def split_member(location: str) -> tuple[str, str]:

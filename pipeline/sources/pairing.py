@@ -1,14 +1,19 @@
 """Sort the files of a folder, glob or archive into pairs of sides and files that hold both."""
 
 import logging
+import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from model.errors import UserError
+from model.text.language import Language
+from pipeline.formats.advice import Option, likeliest_sides
 from pipeline.formats.columns import yaml_text
+from pipeline.formats.decoding import preview
 from pipeline.formats.detection import SUFFIXES, detect
-from pipeline.formats.languages import candidates, is_known, matches
+from pipeline.formats.languages import candidates, could_be_language, is_known, matches, notice_variants
+from pipeline.sources import tatoeba
 from pipeline.sources.files import File
 
 log = logging.getLogger("raymt")
@@ -18,34 +23,21 @@ Part = tuple[File] | tuple[File, File]
 _NEUTRAL_SUFFIX = re.compile(r"\.(txt|text|sgml?|xml|raw|tok)$", re.IGNORECASE)
 _ROLES = {"src": 0, "source": 0, "tgt": 1, "trg": 1, "target": 1, "ref": 1}
 _SGML_ROLE = re.compile(r"[-.](src|ref)(?=\.)")
-_PAIR = re.compile(r"(?<![a-z])([a-z]{2})[-_]([a-z]{2})(?![a-z])")
+_PAIR = re.compile(r"(?<![a-z])(?:([a-z]{2})[-_]([a-z]{2})|([a-z]{3})[-_]([a-z]{3}))(?![a-z])")
+_PAIR_SUFFIX = re.compile(r"\.([a-z]{2,3}(?:_[A-Za-z]{2,4})?)-([a-z]{2,3}(?:_[A-Za-z]{2,4})?)$")  # As OPUS writes it.
+_HELD_OUT = {"test", "dev", "devtest", "val", "valid", "validation"}
+_SUGGESTED_AMONG = 12  # Files. Each is opened, which in a compressed archive is slow.
 
 
 def pair_up(files: list[File], location: str, languages: tuple[str, str]) -> list[Part]:
     if len(files) == 1:
         return [(files[0],)]
-    groups: dict[str, list[tuple[str, File]]] = defaultdict(list)
-    for file in files:
-        stem, tag = _split_tag(file, languages)
-        groups[stem].append((tag, file))
-    parts: list[Part] = []
-    for group in groups.values():
-        if pair := _pair(group, languages):
-            parts.append(pair)
-        elif len(group) == 1:
-            tag, file = group[0]
-            if detect(file) not in (None, "sgml"):
-                parts.append((file,))
-            elif any(matches(tag, language) for language in languages):
-                raise UserError(f"{file} has no partner in the other language. Add it, or name the files with a glob.")
+    parts = _parts(files, languages) or _pairs_by_leading_tag(files, languages)
     if not parts:
-        ranks = _ROLES | {"mt": 1}
-        example = [yaml_text(str(f)) for f in sorted(files, key=lambda f: ranks.get(f.suffix[1:], 2))]
-        raise UserError(
-            f"{location}: no files pair up as {languages[0]} and {languages[1]} among {_listing(files)}. Check "
-            f"`languages`, or name the two sides in the recipe, like - {{source: {example[0]}, target: {example[1]}}}"
-        )
+        raise _unpaired(files, location, languages)
     parts = _without_other_pairs(parts, languages)
+    tags = [_language_of(file, languages) or "" for part in parts if len(part) == 2 for file in part]
+    notice_variants(location, tags, languages)
     used = {file for part in parts for file in part}
     if unused := [file for file in files if file not in used]:
         log.warning("%s: reading the %s-%s files, and not %s.", location, *languages, _listing(unused))
@@ -76,14 +68,79 @@ def check_one_split(parts: list[Part], location: str) -> None:
     """A data set's folder often holds its test set too, which must not be trained on by accident."""
     names = _relative([part[0] for part in parts])
     splits = [set(re.split(r"[^a-z]+", name.lower())) for name in names]
-    held_out = {"test", "dev", "val", "valid", "validation"}
-    if any("train" in s and not s & held_out for s in splits) and any(
-        s & held_out and "train" not in s for s in splits
-    ):
+    has_training = any("train" in words and not words & _HELD_OUT for words in splits)
+    if has_training and any(words & _HELD_OUT and "train" not in words for words in splits):
         raise UserError(
             f"{location} holds both training and held-out files ({_listing([part[0] for part in parts])}). "
             "Pick those you mean with a glob, such as FOLDER/train* or ARCHIVE::*train*."
         )
+
+
+def _groups(files: list[File], split_tag: Callable[[File], tuple[str, str]]) -> list[list[tuple[str, File]]]:
+    """The files whose names differ only in a tag, each with its tag."""
+    groups: dict[str, list[tuple[str, File]]] = defaultdict(list)
+    for file in files:
+        stem, tag = split_tag(file)
+        groups[stem].append((tag, file))
+    return list(groups.values())
+
+
+def _pairs_by_leading_tag(files: list[File], languages: tuple[str, str]) -> list[Part]:
+    """FLORES's layout: `eng_Latn.devtest` and `deu_Latn.devtest`."""
+    return [pair for group in _groups(files, _split_leading_tag) if (pair := _pair(group, languages))]
+
+
+def _parts(files: list[File], languages: tuple[str, str]) -> list[Part]:
+    parts: list[Part] = []
+    for group in _groups(files, lambda file: _split_tag(file, languages)):
+        if release := tatoeba.Release.among([file for _, file in group]):
+            parts += release.sides(languages)
+        elif pair := _pair(group, languages):
+            parts.append(pair)
+        elif len(group) == 1:
+            tag, file = group[0]
+            if detect(file) not in (None, "sgml"):
+                parts.append((file,))
+            elif _is_wanted(tag, languages):
+                raise UserError(f"{file} has no partner in the other language. Add it, or name the files with a glob.")
+    return parts
+
+
+def _unpaired(files: list[File], location: str, languages: tuple[str, str]) -> UserError:
+    message = (
+        f"{location}: no files pair up as {languages[0]} and {languages[1]} among {_listing(files)}."
+        " Check `languages`, or name the two sides in the recipe"
+    )
+    roles = _ROLES | {"mt": 1}
+    likeliest = sorted(files, key=lambda file: roles.get(file.suffix[1:], 2))[:_SUGGESTED_AMONG]
+    options = [Option(preview(file), _language_of(file, languages), roles.get(file.suffix[1:])) for file in likeliest]
+    if (sides := likeliest_sides(options, languages)) is None:
+        return UserError(f"{message}, as `source` and `target`.")
+    source, target = (yaml_text(str(likeliest[side])) for side in sides)
+    return UserError(f"{message}, like - {{source: {source}, target: {target}}}")
+
+
+def _language_of(file: File, languages: tuple[str, str]) -> str | None:
+    """What a file's name says, if anything. `.mt` is a machine's translation more often than Maltese."""
+    tags = [tatoeba.language_of(file), _split_tag(file, languages)[1], _split_leading_tag(file)[1]]
+    tags.append(os.path.splitext(_NEUTRAL_SUFFIX.sub("", file.plain_name))[1][1:])
+    return next((tag for tag in tags if _is_wanted(tag, languages) or (could_be_language(tag) and tag != "mt")), None)
+
+
+def _is_wanted(tag: str, languages: tuple[str, str]) -> bool:
+    return any(matches(tag, language) for language in languages)
+
+
+def _are_wanted(tags: Sequence[str], languages: tuple[str, str]) -> bool:
+    """Whether these are the two languages, in either order."""
+    return all(map(matches, tags, languages)) or all(map(matches, tags, languages[::-1]))
+
+
+def _split_leading_tag(file: File) -> tuple[str, str]:
+    """The name without what precedes its first dot, and that."""
+    folder, _, name = file.plain_name.replace("::", "/").rpartition("/")
+    tag, _, rest = name.partition(".")
+    return (str(file), "") if file.suffix in SUFFIXES else (f"{folder}/*.{rest}", tag)
 
 
 def _split_tag(file: File, languages: tuple[str, str]) -> tuple[str, str]:
@@ -91,7 +148,7 @@ def _split_tag(file: File, languages: tuple[str, str]) -> tuple[str, str]:
     if file.suffix in SUFFIXES:
         return str(file), ""
     name = _NEUTRAL_SUFFIX.sub("", _SGML_ROLE.sub("", file.plain_name.replace("::", "/")))
-    if (both := re.search(r"\.([a-z]{2})-([a-z]{2})$", name)) and set(both.groups()) == set(languages):
+    if (both := _PAIR_SUFFIX.search(name)) and _are_wanted(both.groups(), languages):
         return str(file), ""
     patterns = (
         r"(?<=[./_-])[a-z]{2,3}[-_]([A-Z]{2}|[A-Z][a-z]{3})$",
@@ -101,9 +158,9 @@ def _split_tag(file: File, languages: tuple[str, str]) -> tuple[str, str]:
     )
     for pattern in patterns:
         match = re.search(pattern, name)
-        if match and (match[0] in _ROLES or is_known(match[0]) or any(matches(match[0], lang) for lang in languages)):
+        if match and (match[0] in _ROLES or is_known(match[0]) or _is_wanted(match[0], languages)):
             return f"{name[: match.start()]}*{name[match.end() :]}", match[0]
-    if match := re.search(r"(?<=\.)[a-z]{2}$", name):  # A language that the table of spellings lacks.
+    if match := re.search(r"(?<=\.)[a-z]{2}$", name):  # A less common language.
         return f"{name[: match.start()]}*", match[0]
     return str(file), ""
 
@@ -127,17 +184,28 @@ def _pair(group: list[tuple[str, File]], languages: tuple[str, str]) -> Part | N
 def _without_other_pairs(parts: list[Part], languages: tuple[str, str]) -> list[Part]:
     """Beside `news.de-en.tsv`, `news.fr-en.tsv` is not meant."""
     names = _relative([part[0] for part in parts])
-    named = [[set(pair) for pair in _PAIR.findall(name) if all(map(is_known, pair))] for name in names]
-    if not any(set(languages) in pairs for pairs in named):
+    named = [_pairs_in(name, languages) for name in names]
+    ours = [any(_are_wanted(pair, languages) for pair in pairs) for pairs in named]
+    if not any(ours):
         return parts
-    return [p for p, pairs in zip(parts, named, strict=True) if len(p) == 2 or not pairs or set(languages) in pairs]
+    return [part for part, pairs, our in zip(parts, named, ours, strict=True) if len(part) == 2 or our or not pairs]
+
+
+def _pairs_in(name: str, languages: tuple[str, str]) -> list[list[str]]:
+    def is_pair(tags: list[str]) -> bool:
+        sure = [is_known(tag) or _is_wanted(tag, languages) for tag in tags]
+        if all(sure):
+            return True
+        return any(sure) and all(map(could_be_language, tags)) and not Language.of("-".join(tags)).is_a_locale
+
+    return list(filter(is_pair, ([tag for tag in groups if tag] for groups in _PAIR.findall(name))))
 
 
 def _distinctions(files: list[File], languages: tuple[str, str]) -> list[list[str]]:
     """For each file, the words of its name that not all the others have."""
     words = [re.findall(r"[^\W\d_]+|\d+", file.plain_name) for file in files]
     shared = set(words[0]).intersection(*words)
-    return [[word for word in name if word not in shared and word not in languages] for name in words]
+    return [[word for word in name if word not in shared and not _is_wanted(word, languages)] for name in words]
 
 
 def _relative(files: Sequence[File]) -> list[str]:
