@@ -1,6 +1,7 @@
 """Validation and test sets: read untouched, or split off the training data, and kept from leaking into it."""
 
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 from model.errors import UserError
 from model.text.tokenizer import Tokenizer, normalize
 
-from .corpus import Row
-from .shards import IDS, Texts
+from .corpus import Row, further_references
+from .shards import FURTHER_TARGET, IDS, Texts
 
 LARGEST_SHARE = 0.05
 SPLIT_TEST = "held-out"
@@ -20,7 +21,7 @@ FAULTS = {"undecodable": "cannot be decoded", "too_long": "is too long", "column
 
 
 def collect(rows: Iterable[Row], name: str) -> Texts:
-    texts = Texts([], [])
+    sources, targets = list[str](), list[str]()
     for row in rows:
         if row.problem == "untranslated":
             continue
@@ -29,11 +30,16 @@ def collect(rows: Iterable[Row], name: str) -> Texts:
                 f"{row.file} line {row.line} {FAULTS.get(row.problem, row.problem)}. Validation and test sets are"
                 " never filtered, so correct or remove that line."
             )
-        texts.sources.append(row.source)
-        texts.references.append(row.target)
-    if not any(normalize(source) for source in texts.sources):
+        sources.append(row.source)
+        targets.append(row.target)
+    if not any(normalize(source) for source in sources):
         raise UserError(f"{name} holds no sentences. Check its files and the recipe's `languages`.")
-    return texts
+    return Texts(sources, list(map(str, targets)), further_of(targets))
+
+
+def further_of(targets: Sequence[str]) -> list[list[str | None]]:
+    """The further references that these targets carry, each as long as `targets`."""
+    return [list(reference) for reference in zip_longest(*map(further_references, targets))]
 
 
 def text_keys(normalized: Sequence[str]) -> NDArray[np.uint64]:
@@ -77,6 +83,10 @@ class Split(NamedTuple):
 
 
 def held_out_table(texts: Texts, tokenizer: Tokenizer, name: str) -> pa.Table:
+    further = {
+        f"{FURTHER_TARGET}{number}": pa.array(reference, pa.string())
+        for number, reference in enumerate(texts.further_references, 1)
+    }
     return pa.table(
         {
             "source_ids": pa.array(tokenizer.source.encode(texts.sources), IDS),
@@ -84,5 +94,6 @@ def held_out_table(texts: Texts, tokenizer: Tokenizer, name: str) -> pa.Table:
             "corpus": [name] * len(texts.sources),
             "source": texts.sources,
             "target": texts.references,
+            **further,
         }
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,16 +15,34 @@ from .storage import Folder, Outage, StorageError
 
 FORMAT_VERSION = 1
 MANIFEST, VALID = "manifest.json", "valid/00000.parquet"
+FURTHER_TARGET = "further_target_"  # With a number, a column that only a held-out set of several references has.
 ROW_GROUP = 2048
 CHECKERS = 8
 IDS = pa.list_(pa.int32())  # Without start or end token.
 
 
-class Texts(NamedTuple):
-    """A validation or test set, untouched."""
-
+class _Sides(NamedTuple):
     sources: list[str]
     references: list[str]
+
+
+class Texts(_Sides):
+    """A validation or test set, untouched. It unpacks as its two sides, whatever further references it has."""
+
+    # Each is as long as `references`, with None for a sentence that its translator left out.
+    further_references: Sequence[Sequence[str | None]] = ()
+
+    def __new__(
+        cls, sources: list[str], references: list[str], further_references: Sequence[Sequence[str | None]] = ()
+    ) -> Self:
+        texts = super().__new__(cls, sources, references)
+        texts.further_references = further_references
+        return texts
+
+    def all_references(self) -> list[str]:
+        """Every translation of every source: what must not be trained on."""
+        further = [text for reference in self.further_references for text in reference if text]
+        return [*self.references, *further]
 
 
 @dataclass(frozen=True)
@@ -113,7 +131,8 @@ class PreparedData:
 
     def _texts(self, name: str) -> Texts:
         table = self._read(name, None)
-        return Texts(table["source"].to_pylist(), table["target"].to_pylist())
+        further = [table[column].to_pylist() for column in table.column_names if column.startswith(FURTHER_TARGET)]
+        return Texts(table["source"].to_pylist(), table["target"].to_pylist(), further)
 
     def _read(self, name: str, groups: Sequence[int] | None) -> pa.Table:
         def read(file: pa.NativeFile) -> pa.Table:

@@ -15,6 +15,7 @@ from ..console import log
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder, models:/NAME@champion, or hf:NAME.")]
 Ensemble = Annotated[list[str] | None, typer.Option(metavar="MODEL", help="Another model to average with; repeatable.")]
 File = Annotated[str, typer.Option(metavar="FILE")]
+References = Annotated[list[str], typer.Option(metavar="FILE", help="Repeat it for further references.")]
 Output = Annotated[str | None, typer.Option("-o", "--output", metavar="FILE", help="[default: stdout]")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Beam = Annotated[int, typer.Option(min=1, max=1000, help="1 is greedy search.")]
@@ -103,7 +104,7 @@ def score(
 def evaluate(
     model: Model,
     source: File,
-    reference: File,
+    reference: References,
     as_json: Json = False,
     tokenized: Annotated[
         Literal["paper", "lowercased"] | None, typer.Option(help="Add a BLEU as papers have it.")
@@ -116,22 +117,23 @@ def evaluate(
     precision: Precision = "auto",
     engine: Engine = "torch",
 ) -> None:
-    """Translate a file, and score it against its reference with sacreBLEU."""
+    """Translate a file, and score it against its references with sacreBLEU."""
     from ..loading.models import load_engine
     from ..metrics import scoring
-    from ..translating.text_io import read_aligned, write_lines
+    from ..translating.text_io import read_references, write_lines
 
-    sources, references = read_aligned(source, reference)
+    texts = read_references(source, _listed(reference))
     translator = load_engine([model, *(ensemble or [])], engine, precision)
-    translations = list(translator.stream(sources, SearchConfig(beam, length_penalty), batch_tokens, split))
-    scores = scoring.score(translations, references, translator.languages[1], [tokenized] if tokenized else [])
+    translations = list(translator.stream(texts.sources, SearchConfig(beam, length_penalty), batch_tokens, split))
+    extra = [tokenized] if tokenized else []
+    scores = scoring.score(translations, texts.references, translator.languages[1], extra, texts.further_references)
     write_lines([json.dumps(scores) if as_json else scoring.describe(scores)], None)
 
 
 def compare(
     a: Annotated[str, typer.Argument(metavar="A", help="A model, or a file of translations.")],
     b: Annotated[str, typer.Argument(metavar="B", help="Another.")],
-    reference: File,
+    reference: References,
     source: Annotated[str | None, typer.Option(metavar="FILE", help="Needed to compare models.")] = None,
     language: Annotated[str | None, typer.Option(help="The target's. [default: a model's, or detected]")] = None,
     examples: Annotated[int, typer.Option(min=0, help="How many of the most different sentences to show.")] = 5,
@@ -140,26 +142,38 @@ def compare(
     precision: Precision = "auto",
 ) -> None:
     """Compare two systems: BLEU and chrF with confidence intervals, a significance test, and examples."""
+    from model.text.language import Language
     from pipeline.languages import identify
 
     from ..loading.models import load_translator
     from ..metrics import comparison
-    from ..translating.text_io import read_aligned, write_lines
+    from ..translating.text_io import read_aligned, read_references, write_lines
 
-    sources, references = read_aligned(source or reference, reference)
+    paths = _listed(reference)
+    texts = read_references(source or paths[0], paths)
+    sources, references = texts
+    if language and not Language.of(language).is_recognised:
+        log.warning(f"--language {language} is not a known language, so the references' script picks BLEU's tokenizer.")
     outputs = []
     for system in (a, b):
         if Path(system).is_file():
-            outputs.append(read_aligned(system, reference)[0])
+            outputs.append(read_aligned(system, paths[0])[0])
             continue
         translator = load_translator(system, precision)
         if source is None:
             raise UserError(f"{system} is a model, so it needs text to translate. Add --source FILE.")
         outputs.append(translator.translate(sources, beam))
         language = language or translator.languages[1]
-    language = language or identify(" ".join(references[:200])) or "en"
-    result = comparison.compare([a, b], outputs, sources if source else None, references, language, examples)
+    language = language or identify(" ".join(references[:200])) or "und"
+    result = comparison.compare(
+        [a, b], outputs, sources if source else None, references, language, examples, texts.further_references
+    )
     write_lines([json.dumps(result, ensure_ascii=False)] if as_json else comparison.describe(result), None)
+
+
+def _listed(paths: str | list[str]) -> list[str]:
+    """A caller in Python may give one path alone."""
+    return [paths] if isinstance(paths, str) else paths
 
 
 def attention(

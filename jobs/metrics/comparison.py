@@ -7,6 +7,7 @@ from sacrebleu.metrics import CHRF
 from sacrebleu.significance import PairedTest
 
 from .scoring import bleu_metric
+from .tokenized_bleu import FurtherReferences
 
 SIGNIFICANT = 0.05
 
@@ -18,11 +19,13 @@ def compare(
     references: list[str],
     language: str,
     examples: int,
+    further: FurtherReferences = (),
 ) -> dict[str, Any]:
     """sacreBLEU's paired bootstrap: 1,000 resamples, 95% intervals, and its fixed seed."""
-    metrics = {"bleu": bleu_metric(language), "chrf": CHRF()}
+    metrics = {"bleu": bleu_metric(language, references), "chrf": CHRF()}
     results: Any
-    signatures, results = PairedTest(list(zip("AB", outputs, strict=True)), metrics, [references], "bs")()
+    all_references: Any = [references, *further]
+    signatures, results = PairedTest(list(zip("AB", outputs, strict=True)), metrics, all_references, "bs")()
     comparison: dict[str, Any] = {"a": names[0], "b": names[1], "sentences": len(references)}
     for key, (title, signature) in zip(metrics, signatures.items(), strict=True):
         a, b = results[title]
@@ -36,7 +39,8 @@ def compare(
     chrf, differing = CHRF(), list[dict[str, Any]]()
     for index, (a, b, reference) in enumerate(zip(outputs[0], outputs[1], references, strict=True)):
         if a != b:
-            gain = chrf.sentence_score(b, [reference]).score - chrf.sentence_score(a, [reference]).score
+            accepted = [each[index] for each in all_references if each[index] is not None]
+            gain = chrf.sentence_score(b, accepted).score - chrf.sentence_score(a, accepted).score
             source = {"source": sources[index]} if sources else {}
             differing.append({"line": index + 1, "chrf_gain": gain, **source, "reference": reference, "a": a, "b": b})
     return comparison | {"examples": sorted(differing, key=lambda e: -abs(e["chrf_gain"]))[:examples]}

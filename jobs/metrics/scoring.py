@@ -1,14 +1,12 @@
 """BLEU and chrF by sacreBLEU, on detokenized text against untouched references."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from sacrebleu.metrics import BLEU, CHRF
 
-from model.text.segmenting import base_language
-
-from .tokenized_bleu import KINDS, Kind, tokenized_bleu
+from .bleu_tokenizers import bleu_tokenizer
+from .tokenized_bleu import KINDS, FurtherReferences, Kind, tokenized_bleu
 
 
 class Scores(TypedDict):
@@ -20,26 +18,30 @@ class Scores(TypedDict):
     lowercased_bleu: NotRequired[float]
 
 
-def bleu_metric(target_language: str) -> BLEU:
-    """Chinese and Japanese have no spaces to split at. Without the `ja` extra, Japanese is scored by character."""
-    japanese = "ja-mecab" if find_spec("MeCab") and find_spec("ipadic") else "char"
-    return BLEU(tokenize={"zh": "zh", "ja": japanese}.get(base_language(target_language), "13a"), force=True)
+def bleu_metric(target_language: str, references: Sequence[str] = ()) -> BLEU:
+    """The references show the script of a language that is not recognised."""
+    return BLEU(tokenize=bleu_tokenizer(target_language, references), force=True)
 
 
 def score(
-    translations: Sequence[str], references: Sequence[str], target_language: str, extra: Sequence[Kind] = ()
+    translations: Sequence[str],
+    references: Sequence[str],
+    target_language: str,
+    extra: Sequence[Kind] = (),
+    further: FurtherReferences = (),
 ) -> Scores:
-    bleu, chrf = bleu_metric(target_language), CHRF()
+    bleu, chrf = bleu_metric(target_language, references), CHRF()
+    all_references: Any = [references, *further]  # sacreBLEU takes a None for a missing one, whatever its types say.
     scores = Scores(
-        bleu=bleu.corpus_score(translations, [references]).score,
-        chrf=chrf.corpus_score(translations, [references]).score,
+        bleu=bleu.corpus_score(translations, all_references).score,
+        chrf=chrf.corpus_score(translations, all_references).score,
         signature=str(bleu.get_signature()),
         chrf_signature=str(chrf.get_signature()),
     )
     if "paper" in extra:
-        scores["paper_bleu"] = tokenized_bleu(translations, references, target_language, "paper")
+        scores["paper_bleu"] = tokenized_bleu(translations, references, target_language, "paper", further)
     if "lowercased" in extra:
-        scores["lowercased_bleu"] = tokenized_bleu(translations, references, target_language, "lowercased")
+        scores["lowercased_bleu"] = tokenized_bleu(translations, references, target_language, "lowercased", further)
     return scores
 
 

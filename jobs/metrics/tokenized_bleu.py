@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from sacrebleu.metrics import BLEU
 
 from model.text.segmenting import base_language
 
+FurtherReferences = Sequence[Sequence[str | None]]  # With None for a sentence that one of them lacks.
 Kind = Literal["paper", "lowercased"]
 KINDS: dict[Kind, str] = {
     "paper": "The paper's BLEU (tokenized, compounds split; not sacreBLEU)",
@@ -33,6 +34,9 @@ def tokenizer_for(language: str, kind: Kind) -> Callable[[str], str]:
     return paper if kind == "paper" else lowercased
 
 
-def tokenized_bleu(translations: Sequence[str], references: Sequence[str], language: str, kind: Kind) -> float:
+def tokenized_bleu(
+    translations: Sequence[str], references: Sequence[str], language: str, kind: Kind, further: FurtherReferences = ()
+) -> float:
     tokenize, bleu = tokenizer_for(language, kind), BLEU(tokenize="none", smooth_method="none", force=True)
-    return bleu.corpus_score(list(map(tokenize, translations)), [list(map(tokenize, references))]).score
+    tokenized: Any = [[line and tokenize(line) for line in reference] for reference in (references, *further)]
+    return bleu.corpus_score(list(map(tokenize, translations)), tokenized).score

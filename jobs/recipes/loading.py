@@ -181,7 +181,9 @@ def _explain(error: ErrorDetails, places: dict[Key, str]) -> str:
     if error["type"] == "missing":
         return f"{place}: `{'data.train' if dotted == 'data' else dotted}` is missing. Add it; see docs/recipes.md."
     problem = re.sub(r"^(Value error, |Input |\w+ (?=should))| or instance of \w+", "", error["msg"])
-    if error["type"] == "string_pattern_mismatch":
+    if error["type"] == "string_pattern_mismatch" and key[0] == "languages":
+        problem = "should be a language's code or name, such as de, pt-BR or German"
+    elif error["type"] == "string_pattern_mismatch":
         allowed = "no spaces" if key[-1] == "tag" else "only letters, digits, dots, hyphens and underscores"
         problem = f"should hold {allowed}"
     given = without_secrets(repr(error["input"]))

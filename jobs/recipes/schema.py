@@ -27,6 +27,7 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0.001, le=100)]
 Tag = Annotated[str, Field(pattern=r"^[^\s\x00-\x1f]*$", max_length=20)]
 Name = Annotated[str, Field(pattern=r"^[\w][\w.-]*$", max_length=100)]
+LanguageName = Annotated[str, Field(pattern=r"^\w[\w.,'’() -]*$", max_length=100)]  # Such as "Portuguese (Brazil)".
 
 
 class Section(BaseModel):
@@ -183,7 +184,7 @@ class ExtraScores(Section):
 class Recipe(Section):
     format_version: int = FORMAT_VERSION
     name: Name
-    languages: tuple[Name, Name]
+    languages: tuple[LanguageName, LanguageName]
     init_from: str | None = None
     data: Data
     model: Model = Model()

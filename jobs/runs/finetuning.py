@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from model.errors import UserError
+from model.text.language import Language
 from model.text.tokenizer import SOURCE_TOKENIZER, Tokenizer
-from pipeline.formats.languages import surely_differ
+from pipeline.formats.languages import other_variants, surely_differ
 from pipeline.storage import Folder
 
 from ..loading.model_names import anchored_model
@@ -32,19 +33,27 @@ def finetuning_recipe(
     overrides: Sequence[str],
     out: str | None = None,
 ) -> Recipe:
-    from ..loading.marian.importing import UNKNOWN_LANGUAGE
-
     stem = os.path.basename(without_secrets(corpus).partition("?")[0].rstrip("/")).partition(".")[0]
     if languages is None:
         location = anchored_model(model, Path.cwd())
         languages = _languages_of_run_from(location, out) or load_translator(location).languages
-        if any(language == UNKNOWN_LANGUAGE or language != name_from(language) for language in languages):
+        if not all(map(_is_one_language, languages)):
             raise UserError(f"{model} does not name one language for each side. Add, for example, --languages en de.")
     draft = Draft({"name": name_from(f"{stem[:60]}-{'-'.join(languages)}"), "languages": languages}, {(): "finetune"})
     draft.set("data.test_pairs", TEST_PAIRS, "finetune", Path.cwd())
     draft.set("init_from", model, "MODEL", Path.cwd())
     draft.set("data.train", [{"source": corpus, "target": target} if target else corpus], "CORPUS", Path.cwd())
     return draft.override(overrides).checked()
+
+
+def _is_one_language(language: str) -> bool:
+    """A Marian model may name none, or several, as in `fr+es`."""
+    from ..loading.marian.importing import UNKNOWN_LANGUAGE
+
+    found = Language.of(language)
+    return language != UNKNOWN_LANGUAGE and (
+        language == name_from(language) or (found.is_recognised and not found.suffix)
+    )
 
 
 def _languages_of_run_from(location: str, out: str | None) -> tuple[str, str] | None:
@@ -85,6 +94,8 @@ def _copy(run: Run, location: str) -> None:
         inherited_model(run.recipe.model, translator.model.config)
         if surely_differ(translator.languages, run.recipe.languages):
             log.warning(f"{location} translates other languages, from {' to '.join(translator.languages)}.")
+        for theirs, ours in other_variants(translator.languages, run.recipe.languages):
+            log.warning(f"{location} was trained on {theirs}, which is another script or region than {ours}.")
         for name in ("config.json", SOURCE_TOKENIZER):
             (run.out / INITIAL).delete(name)
         for name in ("model.safetensors", *translator.tokenizer.files, "config.json"):

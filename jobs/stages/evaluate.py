@@ -16,6 +16,7 @@ from model.text.tokenizer import normalize
 from pipeline.shards import Texts
 
 from ..loading.models import local_copy, weights_digest
+from ..metrics.bleu_tokenizers import DEFAULT_TOKENIZER, bleu_tokenizer
 from ..metrics.scoring import Scores, score
 from ..metrics.tokenized_bleu import KINDS
 from ..runs.records import TrainingFacts
@@ -50,7 +51,7 @@ def evaluate(translator: Translator, texts: Texts, run: Run, name: str) -> tuple
     if cuts:
         log.warning(f"{name}: {cuts[0]}" + f" {len(cuts) - 1:,} more such notices." * (len(cuts) > 1))
     extra = [kind for kind in KINDS if getattr(run.recipe.scores, kind)]
-    return score(translations, texts.references, run.recipe.languages[1], extra), translations
+    return score(translations, texts.references, run.recipe.languages[1], extra, texts.further_references), translations
 
 
 def facts_at(run: Run, step: int) -> TrainingFacts:
@@ -65,6 +66,8 @@ def facts_at(run: Run, step: int) -> TrainingFacts:
 def evaluate_stage(run: Run) -> None:
     with model_folder(run) as path:
         scored = {"weights": weights_digest(path), **run.recipe.search.model_dump(), **run.recipe.scores.model_dump()}
+        if (tokenizer := bleu_tokenizer(run.recipe.languages[1])) != DEFAULT_TOKENIZER:
+            scored["bleu_tokenizer"] = tokenizer  # Scores by another tokenizer could not be held against a champion's.
         files = [ATTENTION, *(f"translations/{name}.txt" for name in run.data.manifest.tests)]
         if run.report.get("scored") != scored or not all(map(run.out.exists, files)):
             translator = Translator.load(path)

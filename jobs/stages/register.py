@@ -7,6 +7,7 @@ from pathlib import Path
 
 from model.errors import UserError
 from model.folder import load_folder
+from model.text.language import same_direction
 
 from ..loading.models import load_translator, weights_digest
 from ..recipes.schema import Section
@@ -57,8 +58,11 @@ def _bleu_of(run: Run, version: str) -> float:
     """Another version is scored afresh, on this run's validation set and with this run's search."""
     name = run.recipe.name
     translator = load_translator(f"models:/{name}/{version}")
-    if translator.languages != run.recipe.languages:
-        raise UserError(f"The registered model {name} translates other languages. Register it with another name=NAME.")
+    if not same_direction(translator.languages, run.recipe.languages):
+        raise UserError(
+            f"The registered model {name} translates other languages, from {' to '.join(translator.languages)}."
+            " Register it with another name=NAME."
+        )
     ours, theirs = run.report["valid"]["bleu"], evaluate(translator, run.data.valid(), run, "valid")[0]["bleu"]
     log.info(f"Validation BLEU{run.score_label} is {ours:.2f}; the champion, version {version}, has {theirs:.2f}.")
     return theirs

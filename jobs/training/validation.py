@@ -1,6 +1,6 @@
 """Loss and greedy BLEU on the validation set, each worker taking its share of the pairs."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -38,7 +38,8 @@ def validate(translator: Translator, texts: Texts, team: Team) -> Validated:
     finally:
         translator.model.train(was_training)
     translations = [shares[index % team.size][index // team.size] for index in range(len(texts.sources))]
-    bleu = bleu_metric(translator.languages[1]).corpus_score(translations, [texts.references]).score
+    references: Any = [texts.references, *texts.further_references]
+    bleu = bleu_metric(translator.languages[1], texts.references).corpus_score(translations, references).score
     return Validated(total / max(tokens, 1), bleu, translations)
 
 

@@ -16,7 +16,7 @@ from pipeline import reading
 from pipeline.cleaning import LONGEST_TOKEN
 from pipeline.corpus import Generated, Row
 from pipeline.fingerprints import significant
-from pipeline.formats.languages import surely_differ
+from pipeline.formats.languages import other_variants, surely_differ
 from pipeline.prepare import Inputs, Progress
 from pipeline.sources.downloads import cache_folder
 from pipeline.storage import Folder
@@ -62,6 +62,8 @@ class Generation:
                 f"The corpus {name} needs a model from {' to '.join(wanted)}, and {entry.model} translates from"
                 f" {' to '.join(translator.languages)}. Train one with languages: [{', '.join(wanted)}]."
             )
+        for theirs, ours in other_variants(translator.languages, wanted):
+            log.warning(f"{entry.model} was trained on {theirs}, which is another script or region than {ours}.")
         self.tokenizer = translator.tokenizer
 
     def lineage(self, index: int) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import codecs
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import BinaryIO
@@ -11,7 +11,9 @@ from model.errors import UserError
 from model.inference.text_translator import WINDOW_CHARACTERS, WINDOW_LINES, blocks_of
 from pipeline.atomic import appearing, clear_partials
 from pipeline.formats.lines import MAX_LINE_BYTES, decode_line, problem_of
+from pipeline.held_out import further_of
 from pipeline.reading import read_lines
+from pipeline.shards import Texts
 
 READ_BYTES = 2**18
 
@@ -47,9 +49,7 @@ def aligned_blocks(first: str, second: str) -> Iterator[tuple[list[str], list[st
             yield lefts, rights
             lefts, rights, characters = [], [], 0
     if counts[0] != counts[1] or not counts[0]:
-        raise UserError(
-            f"{first} has {counts[0]:,} lines and {second} has {counts[1]:,}. Give files that match line for line."
-        )
+        raise _unequal(first, second, counts[0], counts[1])
     if lefts:
         yield lefts, rights
 
@@ -57,6 +57,24 @@ def aligned_blocks(first: str, second: str) -> Iterator[tuple[list[str], list[st
 def read_aligned(first: str, second: str) -> tuple[list[str], list[str]]:
     blocks = list(aligned_blocks(first, second))
     return [line for block, _ in blocks for line in block], [line for _, block in blocks for line in block]
+
+
+def read_references(source: str, paths: Sequence[str]) -> Texts:
+    """A test set with all its references: one in each file, or several in an SGML one. Each file is read once."""
+    sources, references = read_aligned(source, paths[0])
+    further = further_of(references)
+    for path in paths[1:]:
+        lines = list(read_lines(path))
+        if len(lines) != len(sources):
+            raise _unequal(source, path, len(sources), len(lines))
+        further += [list(lines), *further_of(lines)]
+    return Texts(sources, references, further)
+
+
+def _unequal(first: str, second: str, first_lines: int, second_lines: int) -> UserError:
+    return UserError(
+        f"{first} has {first_lines:,} lines and {second} has {second_lines:,}. Give files that match line for line."
+    )
 
 
 def as_utf8(argument: str) -> str:

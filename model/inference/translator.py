@@ -13,6 +13,7 @@ from ..cuda.searcher import CapturedSearcher
 from ..errors import UserError
 from ..folder import load_folder
 from ..hardware import autocast, best_device, decoding_batch_tokens, decoding_dtype
+from ..text.language import same_direction
 from ..text.tokenizer import Tokenizer
 from ..transformer import Transformer
 from .beam import beam_search
@@ -45,7 +46,7 @@ class Translator(TextTranslator):
         together = Translator(self.model, self.tokenizer, self.languages, self.dtype)
         together._models = [model for member in (self, *others) for model in member._models]
         for other in others:
-            if other._interface() != self._interface():
+            if not same_direction(other.languages, self.languages) or other._interface() != self._interface():
                 raise UserError(
                     "The models of an ensemble need the same languages and vocabulary."
                     " Train them on the same data, or with the same data.tokenizer."
@@ -53,7 +54,7 @@ class Translator(TextTranslator):
         return together
 
     def _interface(self) -> tuple[object, ...]:
-        return self.languages, self.tokenizer.source.vocabulary(), self.tokenizer.vocabulary()
+        return self.tokenizer.source.vocabulary(), self.tokenizer.vocabulary()
 
     def search(
         self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig, batch_tokens: int
