@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pipeline.corpus import Corpus
 from pipeline.formats import columns
 from pipeline.formats.json_stream import MAX_DEPTH, Piece
-from pipeline.formats.languages import is_known
+from pipeline.formats.languages import could_be_language, is_known
 
 _MAX_FIELD_DEPTH = 5  # Fields that lie deeper in a record are not looked at.
 _LANGUAGE_FIELD = re.compile(r"(source|src|target|tgt|trg)[ _-]?lang(uage)?", re.IGNORECASE)
@@ -28,7 +28,7 @@ class Place(NamedTuple):
         """A key such as en-de gives the direction of what it holds."""
         place = self._replace(keys=(*self.keys, *keys))
         for match in filter(None, map(_DIRECTION.fullmatch, keys)):
-            if all(map(is_known, match.groups())):
+            if all(map(could_be_language, match.groups())) and any(map(is_known, match.groups())):
                 place = place.directed(*match.groups())
         return place
 
@@ -159,7 +159,9 @@ def _inheriting(fields: Fields, place: Place) -> Fields:
 
 
 def _is_tag(text: str) -> bool:
-    return len(text) < 12 and bool(re.fullmatch(r"[a-z]{2,3}([-_]\w+)*|[A-Z]{2}(-\w+)?", text)) and is_known(text)
+    return (
+        len(text) < 12 and bool(re.fullmatch(r"[a-z]{2,3}([-_]\w+)*|[A-Z]{2}(-\w+)?", text)) and could_be_language(text)
+    )
 
 
 def _is_container(value: Any) -> bool:

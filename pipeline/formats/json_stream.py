@@ -66,11 +66,14 @@ class Document:
         """The value that starts with `first`."""
         ahead: list[_Event] = []
         depth, size = _NESTING.get(first[0], 0), 0
-        while depth and size <= MAX_RECORD_CHARACTERS:
-            kind, content = event = next(events)
-            ahead.append(event)
-            depth += _NESTING.get(kind, 0)
-            size += 2 + (len(content) if isinstance(content, str) else 0)
+        try:
+            while depth and size <= MAX_RECORD_CHARACTERS:
+                kind, content = event = next(events)
+                ahead.append(event)
+                depth += _NESTING.get(kind, 0)
+                size += 2 + (len(content) if isinstance(content, str) else 0)
+        except ijson.JSONError as error:  # The records before the fault are counted first, to say where it is.
+            events = _failing(error)
         if not depth:
             yield Piece(_built([first, *ahead]), keys, is_item)
             return
@@ -92,6 +95,11 @@ class Document:
 
     def _refusal(self, reason: str) -> UserError:
         return UserError(f"{self._file}, record {self.records + 1}: {reason}.")
+
+
+def _failing(error: Exception) -> Iterator[_Event]:
+    yield from ()
+    raise error
 
 
 def _built(events: list[_Event]) -> Any:

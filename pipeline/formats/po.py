@@ -8,7 +8,7 @@ from typing import Any
 from model.errors import UserError
 from pipeline.corpus import Corpus, Row
 from pipeline.formats.decoding import preview
-from pipeline.formats.languages import candidates, matches
+from pipeline.formats.languages import candidates, is_known, matches
 from pipeline.formats.lines import MAX_LINE_BYTES, TooLong, text_lines
 from pipeline.sources.files import File
 
@@ -22,7 +22,7 @@ _INNER_BREAKS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")  # polib would e
 
 def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
     catalogue = _parse(file, corpus.encoding)
-    tags = _tags(catalogue.metadata, languages)
+    tags = _tags(catalogue.metadata, file, languages)
     is_reversed = not _fit(tags, languages)
     if is_reversed and not _fit(tags[::-1], languages):
         raise UserError(
@@ -48,7 +48,7 @@ def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row
 
 def is_in(file: File, languages: tuple[str, str]) -> bool:
     """Whether a catalogue's header allows it to hold these two languages."""
-    tags = _tags(dict(_LANGUAGE_FIELD.findall(preview(file))), languages)
+    tags = _tags(dict(_LANGUAGE_FIELD.findall(preview(file))), file, languages)
     return _fit(tags, languages) or _fit(tags[::-1], languages)
 
 
@@ -85,11 +85,20 @@ def _checked_lines(file: File, encoding: str | None) -> Iterator[str]:
             raise UserError(f"{file}, line {number}: not a string in quotes. Mend that line, or copy the file again.")
 
 
-def _tags(header: Mapping[str, str], languages: tuple[str, str]) -> tuple[str, str]:
+def _tags(header: Mapping[str, str], file: File, languages: tuple[str, str]) -> tuple[str, str]:
     """The languages of the messages and of their translations. Messages are English, unless the header differs."""
     messages = _tag(header.get("X-Source-Language", "")) or "en"
     other = languages[1] if matches(messages, languages[0]) else languages[0]
-    return messages, _tag(header.get("Language", "")) or other
+    return messages, _tag(header.get("Language", "")) or _language_in_path(file) or other
+
+
+def _language_in_path(file: File) -> str:
+    """Older catalogues have no Language field, but lie at fr/LC_MESSAGES/app.po or fr.po."""
+    path = file.plain_name.replace("::", "/")
+    if folder := re.search(r"([^/]+)/LC_MESSAGES/[^/]+$", path):
+        return _tag(folder[1])
+    name = re.search(r"([^/.]+)\.po$", path)
+    return _tag(name[1]) if name and is_known(_tag(name[1])) else ""
 
 
 def _fit(tags: tuple[str, str], languages: tuple[str, str]) -> bool:

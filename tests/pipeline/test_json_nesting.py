@@ -104,6 +104,11 @@ def test_a_held_out_group_is_never_read_beside_the_training_group(read, caplog):
         read({"dev": NAMED[:9], "train": NAMED[9:]})
 
 
+def test_a_cut_inside_a_group_is_placed_by_its_record(read):
+    with pytest.raises(UserError, match="record 150: not valid JSON"):
+        read(json.dumps(keyed(NAMED))[:-9])
+
+
 def test_deep_nesting_and_a_giant_record_are_refused(read):
     with pytest.raises(UserError, match="nested more than 100 deep"):
         read("[" * 5000 + "]" * 5000)

@@ -117,10 +117,17 @@ def test_refusals(read, monkeypatch, content, message):
         read(content)
 
 
-def test_a_locale_folder_gives_the_catalogues_of_our_language(tmp_path, caplog):
+def test_without_a_language_in_the_header_the_name_gives_it(read):
+    assert read(DOOR, name="app.de.po") == [PAIR]
+    with pytest.raises(UserError, match="translates en into fr"):
+        read(DOOR, name="fr.po")
+
+
+@pytest.mark.parametrize("in_header", [True, False])
+def test_a_locale_folder_gives_the_catalogues_of_our_language(tmp_path, caplog, in_header):
     for language in ("de", "en", "fr"):
         (folder := tmp_path / language / "LC_MESSAGES").mkdir(parents=True)
-        (folder / "app.po").write_text(catalogue(f'msgid "Yes"\nmsgstr "{language}"\n', language))
+        (folder / "app.po").write_text(catalogue(f'msgid "Yes"\nmsgstr "{language}"\n', language if in_header else ""))
         (folder / "app.mo").write_bytes(b"\xde\x12\x04\x95" + bytes(24))
     (tmp_path / "app.pot").write_text(catalogue('msgid "Yes"\nmsgstr ""\n', ""))
     assert pairs(tmp_path) == [("Yes", "de")]
