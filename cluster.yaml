@@ -1,10 +1,11 @@
-# `ray up cluster.yaml`: an AWS cluster of one CPU head, which serves MLflow, and from 0 to 8 spot GPUs.
+# `ray up cluster.yaml`: an AWS cluster of one CPU head, which serves MLflow, from 0 to 128 spot vCPUs for preparing
+# data, and from 0 to 8 spot GPUs.
 # Deploy jobs/cluster/aws-stack.yaml first; docs/cluster.md has every step. Run from the repository's root.
 # There are three values to edit, all marked EDIT.
 
 cluster_name: raymt  # The stack's roles allow instances of this name only.
 auth_mode: token
-max_workers: 2
+max_workers: 6
 idle_timeout_minutes: 5
 
 provider:
@@ -30,6 +31,15 @@ available_node_types:
             Ebs: {VolumeSize: 200, VolumeType: gp3, Encrypted: true, DeleteOnTermination: true}
       InstanceType: m6i.2xlarge
       IamInstanceProfile: {Name: raymt-head}
+  cpu:
+    min_workers: 0
+    max_workers: 4
+    resources: {}
+    node_config:
+      <<: *machine
+      InstanceType: c6i.8xlarge  # 32 vCPUs.
+      IamInstanceProfile: {Name: raymt-worker}
+      InstanceMarketOptions: {MarketType: spot}
   gpu:
     min_workers: 0
     max_workers: 2

@@ -14,6 +14,8 @@ from typing import Literal
 
 import requests
 
+from jobs.runtime.ray_session import PROJECT
+
 from .services import free_port, serving
 
 BUCKET = "runs"
@@ -122,12 +124,29 @@ def forwarding(port: int) -> Iterator[Proxy]:
             proxy.shutdown()
 
 
+def _seaweedfs(folder: Path, port: int) -> list[str]:
+    """As .ci/install-cluster-tools leaves it."""
+    (folder / "objects").mkdir()
+    command = [f"{PROJECT}/.tools/seaweedfs/bin/weed", "server", "-dir=objects", "-master.telemetry=false"]
+    command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", f"-s3.port={port}", "-s3.port.iceberg=0"]
+    command += ["-master.volumeSizeLimitMB=1024", "-volume.max=64", "-volume.minFreeSpace=0"]
+    ports = [
+        "s3.port.grpc",
+        *(f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")),
+    ]
+    return [*command, *(f"-{name}={free_port()}" for name in ports)]
+
+
 @contextmanager
-def s3_server(folder: Path) -> Iterator[Proxy]:
-    """With the empty bucket BUCKET."""
+def s3_server(folder: Path, large: bool = False) -> Iterator[Proxy]:
+    """With the empty bucket BUCKET. moto would read the whole of a `large` object for each range of it."""
     port = free_port()
-    command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
-    with serving(command, f"http://127.0.0.1:{port}/moto-api/", folder / "s3.log", os.environ):
+    command, health = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)], "moto-api/"
+    environment = dict(os.environ)
+    if large:
+        command, health = _seaweedfs(folder, port), "status"
+        environment |= {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}  # It then lets everyone in.
+    with serving(command, f"http://127.0.0.1:{port}/{health}", folder / "s3.log", environment):
         requests.put(f"http://127.0.0.1:{port}/{BUCKET}", timeout=60).raise_for_status()
         with forwarding(port) as proxy:
             yield proxy

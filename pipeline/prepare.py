@@ -226,5 +226,5 @@ def _held_out_keys(split_valid: Texts, split_test: Texts, sets: Sequence[Texts])
         split_off=held_out.raw_keys(split_valid.sources),
         split_test=held_out.raw_keys(split_test.sources),
         sources=held_out.raw_keys(source for texts in sets for source in texts.sources),
-        targets=held_out.raw_keys(target for texts in sets for target in texts.references),
+        targets=held_out.raw_keys(target for texts in sets for target in texts.all_references()),
     )

@@ -170,6 +170,5 @@ def cleaning_pass(scatter: Scatter, roles: Sequence[Role], config: PrepareConfig
         source="Corpora",
         read=partial(read_chunks, work=scatter.work),
         transforms={"clean": partial(clean, config=config)},
-        sink="WriteBuckets",
         write=CleanedWriter(scatter, roles, config.languages, split),
     )

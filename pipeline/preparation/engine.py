@@ -41,9 +41,8 @@ class Pass:
 
     name: str  # In the work folder.
     work: Work
-    source: str  # In Ray's dashboard, as are the next two.
+    source: str  # In Ray's dashboard, as are the transforms' names.
     transforms: Mapping[str, Callable[[pa.Table], pa.Table]]
-    sink: str
     read: Callable[[Task], pa.Table]
     write: Callable[[int, pa.Table], Any]  # Given the task's number, it returns the receipt.
 

@@ -55,9 +55,6 @@ class TaskSink(Datasink[dict[int, Any]]):
         self._step = step
         self.receipts: dict[int, Any] = {}
 
-    def get_name(self) -> str:
-        return self._step.sink
-
     def write(self, blocks: Iterable[pa.Table], ctx: Any) -> dict[int, Any]:
         numbered = ((table["task"][0].as_py(), table) for table in blocks)
         return {number: self._step.finish(number, table.drop_columns("task")) for number, table in numbered}

@@ -138,4 +138,4 @@ class Scatter:
 def merging_pass(scatter: Scatter) -> Pass:
     work = scatter.work
     read = partial(gather, work=work)
-    return Pass(scatter.step, work, "Buckets", {"deduplicate": deduplicate}, "WriteBuckets", read, scatter)
+    return Pass(scatter.step, work, "Buckets", {"deduplicate": deduplicate}, read, scatter)

@@ -98,4 +98,4 @@ def tokenizing_pass(
         "hold_out": partial(hold_out, held_out=held_out),
         "tokenize": partial(tokenize, tokenizer=tokenizer, config=config),
     }
-    return Pass("tokenize", work, "Partitions", transforms, "WriteParquet", partial(gather, work=work), writer)
+    return Pass("tokenize", work, "Partitions", transforms, partial(gather, work=work), writer)

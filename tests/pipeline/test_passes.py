@@ -100,8 +100,14 @@ def test_stopped_anywhere_it_repeats_no_finished_task_and_gives_the_same_files(t
         assert contents(out) == contents(tmp_path / "calm")
 
 
-@pytest.mark.parametrize(("victim", "harm"), [
- *(("work/shuffle2/*", harm) for harm in ("flip", "cut", "remove")), ("work/clean-done/3", "flip"), ("train/00000.parquet", "cut")])
+@pytest.mark.parametrize(
+    ("victim", "harm"),
+    [
+        *(("work/shuffle2/*", harm) for harm in ("flip", "cut", "remove")),
+        ("work/clean-done/3", "flip"),
+        ("train/00000.parquet", "cut"),
+    ],
+)
 def test_damaged_work_is_done_again(tmp_path, victim, harm):
     inputs = inputs_for(tmp_path, PAIRS)
     prepare_resuming(inputs, Folder.at(tmp_path / "calm"), calm := Counting())
