@@ -27,26 +27,35 @@ _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str, parse_
 def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
     records = _records(file, corpus, languages)
     start = list(islice(records, _SAMPLE_RECORDS))
-    keys = _choose([fields for _, fields in start if isinstance(fields, dict)], file, corpus, languages)
+    names, layout = _layout([fields for _, fields in start if isinstance(fields, dict)], file, corpus, languages)
+    source_key, target_key, directions = names[layout.source], names[layout.target], layout.directions
     name = str(file)
     for number, fields in chain(start, records):
         if isinstance(fields, Damaged):
             yield Row(fields[:EXCERPT], "", name, number, fields.problem)
             continue
-        source, target = (fields.get(key, "") for key in keys)
+        source, target = fields.get(source_key, ""), fields.get(target_key, "")
+        problem = None if source_key in fields and target_key in fields else "untranslated"
         if _SURROGATE.search(source) or _SURROGATE.search(target):  # Half of a \u pair.
-            yield Row(_SURROGATE.sub("\ufffd", source), _SURROGATE.sub("\ufffd", target), name, number, "undecodable")
-        else:
-            yield Row(source, target, name, number, None if all(key in fields for key in keys) else "untranslated")
+            source, target, problem = _SURROGATE.sub("\ufffd", source), _SURROGATE.sub("\ufffd", target), "undecodable"
+        row = Row(source, target, name, number, problem)
+        if directions:
+            row = directions.orient(row, [fields.get(names[position], "") for position in directions.positions])
+        yield row
+    if directions:
+        directions.check()
 
 
-def _choose(sample: list[dict[str, str]], file: File, corpus: Corpus, languages: tuple[str, str]) -> list[str]:
+def _layout(
+    sample: list[Fields], file: File, corpus: Corpus, languages: tuple[str, str]
+) -> tuple[list[str], columns.Layout]:
+    """The names of the fields, and which of them hold what."""
     names = list(dict.fromkeys(chain.from_iterable(sample)))
     if not names:
-        return ["", ""]
+        return [""], columns.Layout(0, 0)
     rows = [[fields.get(name, "") for name in names] for fields in sample]
     are_arrays = all(name.isdigit() for name in names)
-    return [names[index] for index in columns.choose(None if are_arrays else names, rows, file, corpus, languages)]
+    return names, columns.layout(None if are_arrays else names, rows, file, corpus, languages)
 
 
 def _records(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[tuple[int, Fields | Damaged]]:

@@ -93,7 +93,9 @@ def test_lists_of_tokens_are_not_paired_word_by_word(read):
 def test_records_inherit_the_direction_around_them(read):
     backwards = [{"source": target, "target": source} for source, target in PAIRS]
     assert read({"source_lang": "de", "target_lang": "en", "data": backwards}) == PAIRS
-    assert read({"de-en": backwards}) == PAIRS
+    assert read({"en-de": ROLES, "de-en": backwards, "en-fr": ROLES[:1]}) == [*PAIRS, *PAIRS, "untranslated"]
+    own = [{**ROLES[0], "src_lang": "en", "tgt_lang": "de"}, {**backwards[1], "src_lang": "de", "tgt_lang": "en"}]
+    assert read(own) == PAIRS[:2]
 
 
 def test_a_held_out_group_is_never_read_beside_the_training_group(read, caplog):
