@@ -197,7 +197,7 @@ def _suggestion(
     names: Sequence[str] | None, cells: list[list[str]], languages: tuple[str, str]
 ) -> tuple[int, int] | None:
     codes = [index for index, column in enumerate(cells) if holds_codes(column)]
-    tags = [_language_in(name, languages) for name in names] if names else [None] * len(cells)
+    tags = [_language_in(names[index], languages) if names else None for index in range(len(cells))]
     texts = [index for index, column in enumerate(cells) if _prose(column) and index not in codes]
     texts.sort(key=lambda index: -_prose(cells[index]))
     texts[:2] = sorted(texts[:2])
