@@ -4,13 +4,14 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 
 from model.errors import UserError
 from pipeline.corpus import Corpus, Row
 from pipeline.formats import columns
 from pipeline.formats.cells import Record, records
-from pipeline.formats.directions import holds_codes
+from pipeline.formats.directions import Directions, holds_codes
 from pipeline.formats.lines import EXCERPT, MAX_LINE_BYTES, text_lines
 from pipeline.sources.files import File
 
@@ -19,6 +20,31 @@ log = logging.getLogger("raymt")
 _SAMPLE_LINES = 200
 _HEADER_ROWS = 20
 _SEPARATORS = ("\t", " ||| ", ";", "|", ",")  # Of two that fit, the one that is rarer in sentences wins.
+
+
+@dataclass(frozen=True)
+class Layout:
+    file: str
+    first_line: int  # After any title and header.
+    separator: str
+    names: list[str] | None
+    source: int
+    target: int
+    width: int
+    least: int  # Cells that a row must have.
+    directions: Directions | None
+
+    def rows(self, records: Iterable[Record]) -> Iterator[Row]:
+        least, directions = self.least, self.directions
+        for line, cells, problem in records:
+            if cells == self.names:  # Files that were joined repeat their header.
+                continue
+            if not problem and (least <= len(cells) <= self.width or (_filled(cells) <= least < len(cells))):
+                row = Row(cells[self.source], cells[self.target], self.file, line)
+                yield directions.orient(row, [cells[index] for index in directions.positions]) if directions else row
+            else:
+                rest = self.separator.join(cells[1:])
+                yield Row(cells[0][:EXCERPT], rest[:EXCERPT], self.file, line, problem or "columns")
 
 
 def read_tsv(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
@@ -30,13 +56,28 @@ def read_csv(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator
 
 
 def _read(file: File, corpus: Corpus, languages: tuple[str, str], is_csv: bool) -> Iterator[Row]:
+    rows, separator, quoted = _records(file, corpus, languages, is_csv)
+    yield from read_records(rows, file, corpus, languages, separator, quoted)
+
+
+def _records(
+    file: File, corpus: Corpus, languages: tuple[str, str], is_csv: bool
+) -> tuple[Iterator[Record], str, bool]:
+    """With their separator, and whether cells can be quoted."""
     lines = text_lines(file, corpus.encoding)
     start = _first_lines(lines)
     if not any(map(str.strip, start)):
-        return
+        return iter(()), "\t", False
     separator = _separator(start, file, corpus, languages, is_csv)
     quoted = _is_quoted(separator, is_csv)
-    yield from read_records(records(chain(start, lines), separator, quoted), file, corpus, languages, separator, quoted)
+    return records(chain(start, lines), separator, quoted), separator, quoted
+
+
+def line_by_line_layout(file: File, corpus: Corpus, languages: tuple[str, str]) -> Layout | None:
+    """Of a TSV file, if each line can be read without the others."""
+    rows, separator, quoted = _records(file, corpus, languages, is_csv=False)
+    layout = None if quoted else _layout(list(islice(rows, _SAMPLE_LINES)), file, corpus, languages, separator, quoted)
+    return layout if layout and not layout.directions else None
 
 
 def has_named_header(sample: list[Record], corpus: Corpus, languages: tuple[str, str]) -> bool:
@@ -53,6 +94,16 @@ def read_records(
 ) -> Iterator[Row]:
     """The pairs of any table, such as a workbook's sheet, once it is split into cells."""
     sample = list(islice(rows, _SAMPLE_LINES))
+    if layout := _layout(sample, file, corpus, languages, separator, quoted):
+        yield from layout.rows(chain((record for record in sample if record.line >= layout.first_line), rows))
+        if layout.directions:
+            layout.directions.check()
+
+
+def _layout(
+    sample: list[Record], file: File, corpus: Corpus, languages: tuple[str, str], separator: str, quoted: bool
+) -> Layout | None:
+    """None if the table has no rows."""
     names = None
     if (position := _header_position(sample, corpus, languages)) is not None:
         names = sample[position].cells
@@ -61,7 +112,7 @@ def read_records(
         log.warning("%s: skipping what is above line %d as a title.", file, sample[titles].line)
     sample = sample[titles + (names is not None) :]
     if not sample:
-        return
+        return None
     if not quoted and _looks_quoted(sample):
         log.warning("%s: quotes in a TSV are read as text. If they enclose its cells, set `format: csv`.", file)
     width = len(names) if names else _usual(len(record.cells) for record in sample)
@@ -70,17 +121,7 @@ def read_records(
     # Columns that are usually empty, such as a last one for notes, may be left off.
     last_needed = max(source, target, *(directions.positions if directions else ()))
     least = min(width, max(_usual(_filled(record.cells) for record in sample), last_needed + 1))
-    name = str(file)
-    for line, cells, problem in chain(sample, rows):
-        if cells == names:  # Files that were joined repeat their header.
-            continue
-        if not problem and (least <= len(cells) <= width or (_filled(cells) <= least < len(cells))):
-            row = Row(cells[source], cells[target], name, line)
-            yield directions.orient(row, [cells[position] for position in directions.positions]) if directions else row
-        else:
-            yield Row(cells[0][:EXCERPT], separator.join(cells[1:])[:EXCERPT], name, line, problem or "columns")
-    if directions:
-        directions.check()
+    return Layout(str(file), sample[0].line, separator, names, source, target, width, least, directions)
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
+from .. import reading
 from ..corpus import Corpus, Generated
 from ..sources.files import File
 from ..sources.pairing import Part
@@ -15,10 +16,10 @@ from ..sources.stamps import stamp_of
 from .chunks import Unpacked, row_tables, write_chunks
 from .engine import map_in_process
 from .inputs import Inputs
-from .line_ranges import LineIndex, LineRange, line_ranges
+from .line_ranges import LineIndex, LineRange, cuts, line_ranges
 from .schedule import Schedule
 from .survey import Span, Surveyed, digest_of, feeds_of, spans_of, stored_blocks, survey
-from .unpacking import Parts, UnpackedParts, is_aligned_text, unpack
+from .unpacking import Parts, TsvRange, UnpackedParts, is_aligned_text, tsv_layout, unpack
 
 log = logging.getLogger("raymt")
 
@@ -64,14 +65,14 @@ class Intake:
         self._place_files()
         self._survey()
         pieces = [piece for number in range(len(self._parts)) for piece in self._pieces(number)]
-        tasks = [piece for piece in pieces if isinstance(piece, Parts)]
+        tasks = [piece for piece in pieces if not isinstance(piece, LineRange)]
         function = partial(unpack, languages=self.inputs.config.languages, work=self.work)
         unpacked = self.schedule.map("Reading", "read", function, tasks, UnpackedParts, self._mapper)
         for notice in dict.fromkeys(notice for receipt in unpacked for notice in receipt.notices):
             log.warning(notice)
         receipts, chunks = iter(unpacked), list[Chunk]()
         for piece in pieces:
-            chunks += next(receipts).chunks if isinstance(piece, Parts) else [piece]
+            chunks += [piece] if isinstance(piece, LineRange) else next(receipts).chunks
         return chunks
 
     def read_generated(self) -> list[Chunk]:
@@ -106,7 +107,9 @@ class Intake:
 
     def _may_split(self, part: Part, corpus: Corpus) -> bool:
         is_large = sum(self._sizes[file.address] for file in part) > SMALL_BYTES
-        return is_large and not any(file.member for file in part) and is_aligned_text(part, corpus)
+        if not is_large or any(file.member for file in part):
+            return False
+        return is_aligned_text(part, corpus) or reading.format_of(part[0], part, corpus) == "tsv"
 
     def _survey(self) -> None:
         encodings = {
@@ -136,19 +139,23 @@ class Intake:
             return None
         return LineIndex(self._for_a_task(file), self._sizes[file.address], feeds, spans[-1].ends_with_feed)
 
-    def _indexes(self, part: Part, corpus: Corpus) -> list[LineIndex]:
-        """Of the two sides, if both can be read in place."""
-        indexes = [index for file in part if (index := self._index(file))]
-        return indexes if len(indexes) == 2 and self._may_split(part, corpus) else []
+    def _ranges(self, part: Part, number: int) -> Sequence[LineRange | TsvRange]:
+        """Empty unless its files can be split."""
+        corpus, indexes = self.inputs.train[number], [index for file in part if (index := self._index(file))]
+        if len(indexes) < len(part) or not self._may_split(part, corpus):
+            return []
+        if len(indexes) == 2:
+            return list(line_ranges(indexes[0], indexes[1], number))
+        if (layout := tsv_layout(part, corpus, self.inputs.config.languages)) is None:
+            return []
+        return [TsvRange(layout, number, indexes[0].range_of(a, b), a, b - a) for a, b in cuts(indexes)]
 
-    def _pieces(self, number: int) -> Iterator[Parts | LineRange]:
-        """One corpus in its order: ranges of lines, and files to unpack."""
-        corpus = self.inputs.train[number]
-        indexed = [(part, self._indexes(part, corpus)) for part in self._parts[number]]
-        for in_place, run in groupby(indexed, lambda entry: bool(entry[1])):
-            if in_place:
-                for _, (source, target) in run:
-                    yield from line_ranges(source, target, number)
+    def _pieces(self, number: int) -> Iterator[Parts | LineRange | TsvRange]:
+        """One corpus in its order: ranges of lines, and whole files."""
+        ranged = [(part, self._ranges(part, number)) for part in self._parts[number]]
+        for is_split, run in groupby(ranged, lambda entry: bool(entry[1])):
+            if is_split:
+                yield from (each for _, ranges in run for each in ranges)
             else:
                 yield from self._unpacking_tasks([part for part, _ in run], number)
 

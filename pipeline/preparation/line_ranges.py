@@ -82,13 +82,20 @@ class LineRange:
 
 
 def line_ranges(source: LineIndex, target: LineIndex, corpus: int) -> Iterator[LineRange]:
-    paired, first = min(source.lines, target.lines), 0
+    paired = min(source.lines, target.lines)
     for longer, side in enumerate((source, target)):
         if side.lines > paired:
             surplus = side.range_of(paired, side.lines).lines(side.lines - paired)
             check_surplus((source.file, target.file), longer, paired, texts_of(surplus))
-    while first < paired:
-        reach = min(side.reach(first, chunks.CHUNK_CHARACTERS // 2) for side in (source, target))
-        stop = max(first + 1, min(first + chunks.CHUNK_ROWS, reach))
+    for first, stop in cuts([source, target]):
         yield LineRange(source.range_of(first, stop), target.range_of(first, stop), corpus, first, stop - first)
+
+
+def cuts(files: Sequence[LineIndex]) -> Iterator[tuple[int, int]]:
+    """The first line of each chunk, and the line after its last."""
+    first, lines = 0, min(file.lines for file in files)
+    while first < lines:
+        reach = min(file.reach(first, chunks.CHUNK_CHARACTERS // len(files)) for file in files)
+        stop = max(first + 1, min(first + chunks.CHUNK_ROWS, reach))
+        yield first, stop
         first = stop

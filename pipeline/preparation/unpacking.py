@@ -13,8 +13,11 @@ from .. import reading
 from ..corpus import Corpus
 from ..formats.decoding import utf8_blocks
 from ..formats.line_batches import line_tables, side_by_side
+from ..formats.tables import Layout, line_by_line_layout
 from ..sources.pairing import Part
 from .chunks import Unpacked, paired_table, row_tables, write_chunks
+from .line_ranges import ByteRange
+from .tsv_tables import tsv_tables
 from .work import Work
 
 MOST_NOTICES = 20  # Of one task.
@@ -29,6 +32,16 @@ class Parts(NamedTuple):
     in_large_zip: bool
 
 
+class TsvRange(NamedTuple):
+    """One task: some lines of a large plain TSV file."""
+
+    layout: Layout
+    number: int  # The corpus's.
+    where: ByteRange
+    first: int  # From 0.
+    lines: int
+
+
 @dataclass(frozen=True)
 class UnpackedParts:
     chunks: list[Unpacked]
@@ -39,22 +52,36 @@ def is_aligned_text(part: Part, corpus: Corpus) -> bool:
     return len(part) == 2 and all(reading.format_of(file, part, corpus) == "text" for file in part)
 
 
-def unpack(number: int, task: Parts, languages: tuple[str, str], work: Work) -> UnpackedParts:
-    parts = _sharing_directories(task.parts) if task.in_large_zip else task.parts
-    tables = (table for part in parts for table in _tables(part, task.corpus, languages))
+def tsv_layout(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Layout | None:
+    is_tsv = len(part) == 1 and reading.format_of(part[0], part, corpus) == "tsv"
+    return line_by_line_layout(part[0], corpus, languages) if is_tsv else None
+
+
+def unpack(number: int, task: Parts | TsvRange, languages: tuple[str, str], work: Work) -> UnpackedParts:
     with collected_notices() as notices:
-        chunks = write_chunks(tables, task.number, work, f"read/{number}")
+        chunks = write_chunks(_task_tables(task, languages), task.number, work, f"read/{number}")
     return UnpackedParts(chunks, notices)
 
 
+def _task_tables(task: Parts | TsvRange, languages: tuple[str, str]) -> Iterator[pa.Table]:
+    if isinstance(task, TsvRange):
+        return tsv_tables(task.where.lines(task.lines), task.first + 1, task.layout)
+    parts = _sharing_directories(task.parts) if task.in_large_zip else task.parts
+    return (table for part in parts for table in _tables(part, task.corpus, languages))
+
+
 def _tables(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[pa.Table]:
-    if len(part) == 1 or not is_aligned_text(part, corpus):
+    lines = (line_tables(utf8_blocks(file, corpus.encoding), file) for file in part)
+    if len(part) == 2 and is_aligned_text(part, corpus):
+        first_line = 1
+        for sources, targets in side_by_side(part, *lines):
+            yield paired_table(sources, targets, str(part[0]), first_line)
+            first_line += len(sources)
+    # A member of a tar archive costs a pass through it each time that it is opened.
+    elif not part[0].member and (layout := tsv_layout(part, corpus, languages)):
+        yield from tsv_tables(next(lines), 1, layout)
+    else:
         yield from row_tables(reading.read_part(part, corpus, languages))
-        return
-    line = 1
-    for sources, targets in side_by_side(part, *(line_tables(utf8_blocks(f, corpus.encoding), f) for f in part)):
-        yield paired_table(sources, targets, str(part[0]), line)
-        line += len(sources)
 
 
 def _sharing_directories(parts: Sequence[Part]) -> Iterator[Part]:

@@ -127,6 +127,32 @@ def test_chunks_hold_the_readers_rows(tmp_path, monkeypatch, small_blocks, seed,
     assert len(found) > 5 and {isinstance(chunk, LineRange) for chunk in found} == {in_place}
 
 
+@pytest.mark.parametrize("split", [True, False])
+@pytest.mark.parametrize("separator", ["\t", " ||| "])
+@pytest.mark.parametrize("start", ["", "\ufeffMy corpus\n\nid\tde\ten\n"])
+def test_chunks_of_a_tsv_hold_the_readers_rows(tmp_path, monkeypatch, small_blocks, start, separator, split):
+    monkeypatch.setattr(intake, "SMALL_BYTES", 0 if split else 2**20)
+    odd = [
+        "",
+        " \t\u3000\t",
+        "id\tde\ten",
+        "1\tzu kurz",
+        "1\ta\tb\t",
+        "1\ta\tb\tc",
+        "\t…\t!",
+        "1\t\udcff\tx",
+        "2\t\tb\r",
+    ]
+    lines = [f"{number}\tEin Bär sitzt.\tA bear sits." for number in range(60)]
+    lines[20::2] = random.Random(0).sample([*odd, *odd, *odd], 20)
+    text = (start + "\n".join(lines)).replace("\t", separator)
+    (tmp_path / "c.tsv").write_bytes(text.encode(errors="surrogateescape"))
+    corpus = Corpus("c", path=str(tmp_path / "c.tsv"), columns=None if start else (3, 2))
+    found, rows = chunked(corpus, tmp_path)
+    assert rows == list(read_rows(corpus, ("en", "de"), Fetcher({}))) and len(rows) > 45
+    assert (len({chunk.name.split("-")[0] for chunk in found}) > 5) == split
+
+
 def test_a_line_past_the_limit_keeps_its_place_in_a_byte_range(tmp_path):
     corpus = sides(tmp_path, b"one\n" + b"x" * 40_000_000 + b"\nthree\n", b"eins\nzwei\ndrei\n")
     found, rows = chunked(corpus, tmp_path)
