@@ -24,7 +24,7 @@ def misaligned_from(rows: Sequence[Row]) -> Row | None:
 
 
 def first_misaligned(source_lengths: ArrayLike, target_lengths: ArrayLike) -> int | None:
-    lengths = np.log1p([source_lengths, target_lengths])
+    lengths = np.log1p(np.array([source_lengths, target_lengths]))
     for start in range(0, lengths.shape[1] - SMALLEST_BLOCK + 1, BLOCK):
         block = lengths[:, start : start + BLOCK]
         if block.std(axis=1).min() > VARIED_LENGTHS and np.corrcoef(block)[0, 1] < ALIGNED_CORRELATION:

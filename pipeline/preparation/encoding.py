@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
+from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
 from model.text.tokenizer import Tokenizer
 
@@ -17,7 +17,7 @@ def encodes_word_by_word(tokenizer: Tokenizer) -> bool:
     model = ModelProto.FromString(tokenizer.serialized)
     trainer, normalizer = model.trainer_spec, model.normalizer_spec
     return (
-        trainer.model_type == TrainerSpec.BPE
+        trainer.model_type == trainer.BPE
         and trainer.byte_fallback
         and not trainer.treat_whitespace_as_suffix
         and normalizer.add_dummy_prefix

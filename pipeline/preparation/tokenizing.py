@@ -1,6 +1,6 @@
 """The last pass: each task gathers a partition, drops what is repeated or held out, and writes it as shards."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -93,7 +93,7 @@ class ShardWriter:
 def tokenizing_pass(
     work: Work, held_out: HeldOutKeys, tokenizer: Tokenizer, config: PrepareConfig, writer: ShardWriter
 ) -> Pass:
-    transforms = {
+    transforms: dict[str, Callable[[pa.Table], pa.Table]] = {
         "deduplicate": deduplicate,
         "hold_out": partial(hold_out, held_out=held_out),
         "tokenize": partial(tokenize, tokenizer=tokenizer, config=config),
