@@ -14,6 +14,7 @@ from model.text.tokenizer import Tokenizer
 
 from . import held_out
 from .cleaning import Drops
+from .languages import unchecked_notices
 from .preparation.batch_cleaning import Cleaned, Job, Role, cleaning_pass
 from .preparation.chunks import packed
 from .preparation.engine import Engine, Mapper, Progress, map_in_process
@@ -93,6 +94,8 @@ class _Preparation:
         inputs, config = self.inputs, self.config
         given_valid = inputs.valid and inputs.texts(inputs.valid)
         tests = {name: inputs.texts(corpus) for name, corpus in inputs.tests.items()}
+        for notice in unchecked_notices(config.languages) if config.check_language else ():
+            self._warn(notice, notice)
 
         intake = Intake(inputs, self.schedule)
         chunks = self._counted(intake.read_corpora(), self.roles[: len(inputs.train)])

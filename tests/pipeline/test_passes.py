@@ -187,6 +187,16 @@ def test_many_compressed_files_and_copied_ones_give_the_same_shards(tmp_path, mo
     assert contents(tmp_path / "copied") == contents(tmp_path / "plain")
 
 
+@pytest.mark.parametrize(("target", "dropped", "notices"), [("deu_Latn", {"wrong_language": 1}, 0), ("hi-Latn", {}, 1)])
+def test_the_language_check_works_in_any_spelling_or_says_that_it_cannot(tmp_path, target, dropped, notices):
+    french = ("The weather is very nice in the mountains today.", "Il fait très beau dans les montagnes aujourd'hui.")
+    inputs = inputs_for(tmp_path, [*DISTINCT[:50], french], check_language=True)
+    inputs = replace(inputs, config=replace(inputs.config, languages=("eng_Latn", target)))
+    manifest = prepare(inputs, Folder.at(tmp_path / "data"), map_in_process).manifest
+    assert manifest.dropped == dropped
+    assert sum("check_language" in warning for warning in manifest.warnings) == notices
+
+
 def test_no_task_of_a_billion_pairs_is_larger_than_those_of_ten_million():
     small, large = planned(10**7), planned(10**9)
     assert len(large["tokenize"]) == 100 * len(small["tokenize"]) == 5000
