@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -23,9 +22,12 @@ from .work import Work
 LOCAL_POLL_SECONDS, REMOTE_POLL_SECONDS = 1, 10
 
 
-def _read(step: Pass, number: int, task: Task) -> list[pa.Table]:
-    table = step.read(task)
-    return [table.append_column("task", pa.repeat(pa.scalar(number, pa.int32()), len(table)))]
+def _read_task(read: Callable[[Task], pa.Table], number: int, task: Task) -> ReadTask:
+    def read_numbered() -> list[pa.Table]:
+        table = read(task)
+        return [table.append_column("task", pa.repeat(pa.scalar(number, pa.int32()), len(table)))]
+
+    return ReadTask(read_numbered, BlockMetadata(None, None, None, None))
 
 
 class TaskSource(Datasource):
@@ -34,10 +36,7 @@ class TaskSource(Datasource):
     def __init__(self, step: Pass, tasks: Mapping[int, Task]) -> None:
         super().__init__()
         self._name = step.source
-        self._tasks = [
-            ReadTask(partial(_read, step, number, task), BlockMetadata(None, None, None, None))
-            for number, task in tasks.items()
-        ]
+        self._tasks = [_read_task(step.read, number, task) for number, task in tasks.items()]
 
     def get_name(self) -> str:
         return self._name
