@@ -8,27 +8,12 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from safetensors import SafetensorError
 from torch import Tensor
 
 from .config import ModelConfig
-from .errors import NewerFormat, UserError, check_format
+from .description import CONFIG, FORMAT_VERSION, WEIGHTS, DamagedModel, naming_damage, read_description
 from .text.tokenizer import SOURCE_TOKENIZER, TOKENIZER, Tokenizer
 from .transformer import Transformer
-
-FORMAT_VERSION = 1
-WEIGHTS, CONFIG = "model.safetensors", "config.json"
-
-
-class DamagedModel(UserError):
-    """A model folder does not hold what was written. `fault` says how, without the cure."""
-
-    def __init__(self, fault: str) -> None:
-        super().__init__(fault)
-        self.fault = fault
-
-    def __str__(self) -> str:
-        return f"{self.fault}. Copy the folder again; or, in a run, `raymt average` makes it from the checkpoints."
 
 
 def _checksum(weights: Mapping[str, Tensor]) -> str:
@@ -71,24 +56,14 @@ def build_model(config: ModelConfig, weights: Mapping[str, Tensor]) -> Transform
 
 def load_folder(folder: Path) -> tuple[Transformer, Tokenizer, tuple[str, str]]:
     """The model on the CPU, its tokenizer, and its source and target languages."""
-    for name in (CONFIG, WEIGHTS, TOKENIZER):
-        if not (folder / name).is_file():
-            raise UserError(f"{folder} is not a model folder: it has no {name}. A run leaves one in runs/NAME/model.")
-    try:
-        description = json.loads((folder / CONFIG).read_bytes())
-        check_format(description, FORMAT_VERSION, folder / CONFIG)
-        config = ModelConfig(**description["model"])
+    config, description = read_description(folder)
+    with naming_damage(folder):
         model = build_model(config, _read_weights(folder / WEIGHTS, config))
         source, target = description["languages"]
         if SOURCE_TOKENIZER in description.get("tokenizers", []) and not (folder / SOURCE_TOKENIZER).is_file():
             raise DamagedModel(f"The model in {folder} has lost its {SOURCE_TOKENIZER}")
         tokenizer = Tokenizer.load(folder)
         _check_tokenizer(tokenizer, config, description.get("sha256", {}))
-    except (NewerFormat, DamagedModel):
-        raise
-    except (UserError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
-        reason = str(error).partition("\n")[0].rstrip(".")
-        raise DamagedModel(f"The model in {folder} is damaged ({reason})") from error
     return model, tokenizer, (source, target)
 
 

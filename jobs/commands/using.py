@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from model import limits
 from model.errors import UserError
 from model.inference.search import Sampling, SearchConfig
 
@@ -89,11 +90,12 @@ def score(
     from ..loading.models import load_translator
     from ..translating.text_io import aligned_blocks, write_lines
 
-    translator = load_translator(model, precision, ensemble or [])
-
     def scored() -> Iterator[str]:
-        first = 1
+        first, translator = 1, None
         for sources, targets in aligned_blocks(source, target):
+            words = (max(len(side.split()) for side in pair) for pair in zip(sources, targets, strict=True))
+            limits.check_scored(words, "words", first)
+            translator = translator or load_translator(model, precision, ensemble or [])
             for log_probability, tokens in translator.score(sources, targets, batch_tokens, first):
                 yield f"{log_probability:.4f}\t{tokens}"
             first += len(sources)

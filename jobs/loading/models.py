@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from model.description import read_description
 from model.errors import UserError
 from model.inference.text_translator import TextTranslator
 from pipeline.storage import Folder
@@ -76,8 +77,6 @@ def lineage(role: str, location: str, path: Path) -> dict[str, str]:
 
 
 def load_translator(location: str, precision: str = "auto", ensemble: Sequence[str] = ()) -> "Translator":
-    from model import Translator
-
     if precision == "int8":
         raise UserError("--precision int8 needs `translate --engine ctranslate2`.")
     with open_model(location) as path:
@@ -85,6 +84,9 @@ def load_translator(location: str, precision: str = "auto", ensemble: Sequence[s
             raise UserError(
                 f"{location} is an export. Use `translate --engine ctranslate2`, or the run's model folder."
             )
+        read_description(path)  # Refuses a wrong folder before PyTorch's slow import.
+        from model import Translator
+
         translator = Translator.load(path, precision)
     return translator.ensemble(*(load_translator(other, precision) for other in ensemble)) if ensemble else translator
 
@@ -92,10 +94,11 @@ def load_translator(location: str, precision: str = "auto", ensemble: Sequence[s
 def load_engine(locations: Sequence[str], engine: Engine, precision: str, threads: int | None = None) -> TextTranslator:
     """Several locations make an ensemble. For CTranslate2, a model that is not an export is exported on the fly."""
     if engine == "torch":
+        translator = load_translator(locations[0], precision, locations[1:])
         from model.cpu.allocator import keep_freed_memory
 
         keep_freed_memory()
-        return load_translator(locations[0], precision, locations[1:])
+        return translator
     if locations[1:]:
         raise UserError("CTranslate2 runs no ensembles. Leave out --engine.")
     with open_model(locations[0]) as path, tempfile.TemporaryDirectory() as scratch:

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any
 
 from model import folder
+from model.description import CONFIG
 from model.errors import NewerFormat, UserError
 from model.inference.translator import Translator
 from pipeline.storage import Outage
@@ -26,12 +27,12 @@ log = logging.getLogger("raymt")
 
 def _origin(run: Run) -> dict[str, Any] | None:
     """What the run's model was made from, if there is one and it is whole."""
-    if not (run.out / "model").exists(folder.CONFIG):
+    if not (run.out / "model").exists(CONFIG):
         return None
     try:
         with local_copy(run.out / "model") as path:
             folder.load_folder(path)
-            return json.loads((path / folder.CONFIG).read_bytes()).get("origin")
+            return json.loads((path / CONFIG).read_bytes()).get("origin")
     except (Outage, NewerFormat):
         raise
     except UserError:
@@ -52,7 +53,7 @@ def average_stage(run: Run) -> None:
     if (made_from := _origin(run)) and {**made_from, "run": origin["run"]} == origin:  # A copied run has a new key.
         log.info(f"The model in {out} is up to date.")
         if "averaged_steps" not in run.report:
-            run.add_to_report(averaged_steps=out.read_json(folder.CONFIG)["averaged_steps"])
+            run.add_to_report(averaged_steps=out.read_json(CONFIG)["averaged_steps"])
         return
     if len(steps) < settings.last:
         log.info(f"Only {len(steps)} of the last {settings.last} scheduled checkpoints exist to be averaged.")
@@ -78,7 +79,7 @@ def average_stage(run: Run) -> None:
         if chosen is None:
             raise UserError(f"Every scheduled checkpoint in {run.out} is damaged. Raise train.steps to write another.")
         notes = {"languages": run.recipe.languages, "averaged_steps": chosen.steps, "origin": origin}
-        out.delete(folder.CONFIG)
+        out.delete(CONFIG)
         for name, content in folder.folder_files(plan.model, chosen.weights, tokenizer, notes).items():
             out.write(name, content)
     run.add_to_report(averaged_steps=chosen.steps)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from model import folder
+from model.description import CONFIG
 from model.errors import UserError
 from model.inference.search import SearchConfig
 from model.inference.translator import Translator
@@ -33,7 +33,7 @@ EXAMPLES, DRAWN_TOKENS = 3, 24
 
 @contextmanager
 def model_folder(run: Run) -> Iterator[Path]:
-    if not (run.out / "model").exists(folder.CONFIG):
+    if not (run.out / "model").exists(CONFIG):
         raise UserError(f"{run.out} has no model yet. Run `raymt average` or `raymt run` first.")
     with local_copy(run.out / "model") as path:
         yield path
@@ -75,7 +75,7 @@ def evaluate_stage(run: Run) -> None:
             with run.timed("evaluate"):
                 _score_all(run, translator)
             run.add_to_report(scored=scored)
-        step = json.loads((path / folder.CONFIG).read_bytes())["origin"]["candidates"][-1]
+        step = json.loads((path / CONFIG).read_bytes())["origin"]["candidates"][-1]
     if run.report.get("steps", 0) < step:  # Training was interrupted, or the report was lost.
         run.add_to_report(**facts_at(run, step))
     report = run.report

@@ -9,8 +9,8 @@ import yaml
 
 from model.config import ModelConfig
 from model.cost import flops_per_token
+from model.description import CONFIG
 from model.errors import UserError
-from model.folder import CONFIG
 from model.hardware import cpu_worker_bytes
 from model.learning.schedule import OptimizerConfig
 from pipeline.addresses import public

@@ -15,8 +15,8 @@ from torch import Tensor
 
 from model.cpu.kernels import build_errors, library
 from model.cuda.candidates import EAGER, batcher_for, free_memory
+from model.description import WEIGHTS
 from model.errors import UserError
-from model.folder import WEIGHTS
 from model.hardware import choose_dtype, common_dtype, decoding_dtype
 from model.inference.translator import Translator
 from model.learning.update import UpdateConfig

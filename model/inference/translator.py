@@ -91,12 +91,7 @@ class Translator(TextTranslator):
     ) -> list[tuple[float, int]]:
         """Each target's natural log-probability given its source, and its tokens, the end token counted in both."""
         pairs = list(zip(self.tokenizer.source.encode(sources), self.tokenizer.encode(targets), strict=True))
-        for number, pair in enumerate(pairs, first):
-            if (tokens := max(map(len, pair))) > limits.SCORED_TOKENS:
-                raise UserError(
-                    f"Line {number} has {tokens:,} tokens, and a pair to score can have {limits.SCORED_TOKENS:,} on"
-                    " either side. Split it into sentences."
-                )
+        limits.check_scored((max(map(len, pair)) for pair in pairs), "tokens", first)
         totals = [0.0] * len(pairs)
         with autocast(self.model.device, self.dtype):
             for rows in batches_by_length([max(map(len, pair)) for pair in pairs], batch_tokens or BATCH_TOKENS):

@@ -103,6 +103,20 @@ def test_a_model_folder_that_makes_no_sense_is_refused(project):
         Translator.load("out/model")
 
 
+@pytest.mark.parametrize(
+    ("command", "fault"),
+    [("score model --source long --target long", "Line 1 has 5,000 words"), ("translate model -i long", "is damaged")],
+)
+def test_a_refusal_does_not_wait_for_pytorch(tmp_path, command, fault):
+    (tmp_path / "long").write_text("dog " * 5000)
+    (tmp_path / "model").mkdir()
+    for name in ("config.json", "model.safetensors", "tokenizer.model"):
+        (tmp_path / "model" / name).write_text('{"format_version": 1, "model": {"vocab_size": 100, "heads": 0}}')
+    timed = [sys.executable, "-X", "importtime", "-m", "jobs", *command.split()]
+    said = subprocess.run(timed, capture_output=True, text=True, cwd=tmp_path).stderr
+    assert fault in said and " sentencepiece\n" in said and " torch\n" not in said
+
+
 def test_only_a_full_disk_is_blamed_on_the_disk():
     assert "Free some space" in cli._explain(OSError(errno.ENOSPC, "No space left on device"))
     assert cli._explain(OSError(errno.EMFILE, "Too many open files")) == "Too many open files. --debug shows where."

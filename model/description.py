@@ -1,0 +1,49 @@
+"""A model folder's config.json. Reading it needs no PyTorch, so a wrong folder is refused before that slow import."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+
+from .config import ModelConfig
+from .errors import NewerFormat, UserError, check_format
+from .text.tokenizer import TOKENIZER
+
+FORMAT_VERSION = 1
+WEIGHTS, CONFIG = "model.safetensors", "config.json"
+
+
+class DamagedModel(UserError):
+    """A model folder does not hold what was written. `fault` says how, without the cure."""
+
+    def __init__(self, fault: str) -> None:
+        super().__init__(fault)
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return f"{self.fault}. Copy the folder again; or, in a run, `raymt average` makes it from the checkpoints."
+
+
+@contextmanager
+def naming_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (NewerFormat, DamagedModel):
+        raise
+    except (UserError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise DamagedModel(f"The model in {folder} is damaged ({reason})") from error
+
+
+def read_description(folder: Path) -> tuple[ModelConfig, dict[str, Any]]:
+    """The model's dimensions, and the whole file."""
+    for name in (CONFIG, WEIGHTS, TOKENIZER):
+        if not (folder / name).is_file():
+            raise UserError(f"{folder} is not a model folder: it has no {name}. A run leaves one in runs/NAME/model.")
+    with naming_damage(folder):
+        description = json.loads((folder / CONFIG).read_bytes())
+        check_format(description, FORMAT_VERSION, folder / CONFIG)
+        return ModelConfig(**description["model"]), description
