@@ -6,6 +6,7 @@ Both end by sorting each partition and counting its distinct pairs. Ray's gets a
 """
 
 import argparse
+import multiprocessing
 import tempfile
 import threading
 import time
@@ -96,6 +97,19 @@ def measured(shuffle: Callable[[], int]) -> tuple[int, float, int]:
     return pairs, time.perf_counter() - began, peak
 
 
+SHUFFLES = {"Ray's": (with_rays, None), "raymt's": (with_ours, ray_session.OBJECT_STORE_BYTES)}
+
+
+def report(name: str, folder: Path, pairs: int) -> None:
+    shuffle, store_bytes = SHUFFLES[name]
+    with (
+        patch.object(ray_session, "OBJECT_STORE_BYTES", store_bytes),
+        ray_session.ray_session(folder / "ray.log", ray_session.usable_cores()),
+    ):
+        found, seconds, peak = measured(partial(shuffle, folder, pairs // CHUNK_ROWS))
+    print(f"{name}: {found:,} pairs in {seconds:.0f} s and {peak / 1e9:.1f} GB", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("source")
@@ -106,16 +120,11 @@ def main() -> None:
         folder, sides = Path(scratch), zip(*base_pairs(args.source, args.target), strict=True)
         pq.write_table(pa.table(list(sides), names=["source", "target"]), folder / "base")
         for pairs in args.pairs:
-            for name, shuffle, store in (
-                ("Ray's", with_rays, None),
-                ("raymt's", with_ours, ray_session.OBJECT_STORE_BYTES),
-            ):
-                with (
-                    patch.object(ray_session, "OBJECT_STORE_BYTES", store),
-                    ray_session.ray_session(folder / "ray.log", ray_session.usable_cores()),
-                ):
-                    found, seconds, peak = measured(partial(shuffle, folder, pairs // CHUNK_ROWS))
-                print(f"{name}: {found:,} pairs in {seconds:.0f} s and {peak / 1e9:.1f} GB", flush=True)
+            for name in SHUFFLES:
+                # Ray keeps its first token for as long as a process lives.
+                process = multiprocessing.get_context("fork").Process(target=report, args=(name, folder, pairs))
+                process.start()
+                process.join()
 
 
 if __name__ == "__main__":

@@ -17,6 +17,9 @@ from model.errors import UserError, last_line
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Ray Data would give up after 30 minutes without a finished task. Unpacking one huge file takes longer than that.
+LONGEST_TASK_SECONDS = 24 * 3600
+
 
 @contextmanager
 def executing() -> Iterator[None]:
@@ -24,6 +27,7 @@ def executing() -> Iterator[None]:
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = False
     context.target_max_block_size = None
+    context.execution_no_progress_timeout_s = LONGEST_TASK_SECONDS
     context.raise_original_map_exception = True
     try:
         with ray.data.DataContext.current(context):
