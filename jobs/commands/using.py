@@ -118,18 +118,28 @@ def evaluate(
     batch_tokens: BatchTokens = None,
     precision: Precision = "auto",
     engine: Engine = "torch",
+    robustness: Annotated[bool, typer.Option("--robustness", help="Also score it with noise, such as typos.")] = False,
 ) -> None:
     """Translate a file, and score it against its references with sacreBLEU."""
     from ..loading.models import load_engine
+    from ..metrics import robustness as noisy
     from ..metrics import scoring
     from ..translating.text_io import read_references, write_lines
 
     texts = read_references(source, _listed(reference))
     translator = load_engine([model, *(ensemble or [])], engine, precision)
-    translations = list(translator.stream(texts.sources, SearchConfig(beam, length_penalty), batch_tokens, split))
+
+    def translated(lines: list[str]) -> list[str]:
+        return list(translator.stream(lines, SearchConfig(beam, length_penalty), batch_tokens, split))
+
+    translations = translated(texts.sources)
     extra = [tokenized] if tokenized else []
     scores = scoring.score(translations, texts.references, translator.languages[1], extra, texts.further_references)
-    write_lines([json.dumps(scores) if as_json else scoring.describe(scores)], None)
+    result, lines = dict(scores), [scoring.describe(scores)]
+    if robustness:
+        result["robustness"] = table = noisy.robustness(translated, texts, translations, translator.languages[1])
+        lines += noisy.describe(table)
+    write_lines([json.dumps(result)] if as_json else lines, None)
 
 
 def compare(

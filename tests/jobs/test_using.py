@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import replace
 
 import pytest
+import sacrebleu
 import torch
 from commands import RAYMT, environment, raymt
 from small_corpora import grammar_pairs, prepared, write_corpus
@@ -16,6 +17,7 @@ from jobs.export.to_ctranslate2 import export_ctranslate2
 from jobs.export.to_transformers import export_transformers
 from jobs.loading.models import load_engine
 from jobs.metrics.comparison import compare
+from jobs.metrics.robustness import robustness
 from jobs.metrics.scoring import score
 from jobs.translating.attention_page import attention_page
 from model import Translator
@@ -23,6 +25,7 @@ from model.batch import make_batch
 from model.errors import UserError
 from model.folder import folder_files
 from model.transformer import Transformer
+from pipeline.shards import Texts
 
 PAIRS = grammar_pairs(1100)
 SOURCES, TARGETS = map(list, zip(*PAIRS[1000:], strict=True))
@@ -166,3 +169,25 @@ def test_the_attention_page_has_every_head_and_needs_nothing_else(models):
     assert not any(text in page for text in ("<script", "src=", "href=", "url("))
     with pytest.raises(UserError, match="0 tokens"):
         attention_page(Translator.load(models / "default"), " ")
+
+
+def test_robustness_scores_each_change_of_the_sources_with_case_ignored(models, tmp_path):
+    (tmp_path / "en").write_text("".join(f"{line}\n" for line in SOURCES))
+    (tmp_path / "de").write_text("".join(f"{line}\n" for line in TARGETS))
+    files = ["--source", "en", "--reference", "de", "--beam", "1", "--robustness"]
+    found = json.loads(raymt("evaluate", models / "default", *files, "--json", cwd=tmp_path).stdout)["robustness"]
+    loud = Translator.load(models / "default").translate([line.upper() for line in SOURCES], beam=1)
+    assert found["capitals"] == pytest.approx(sacrebleu.corpus_bleu(loud, [TARGETS], lowercase=True).score)
+    assert list(found) == ["clean", "capitals", "title_case", "typos", "no_final_punctuation"]
+    assert found["capitals"] < found["typos"] < found["clean"]
+    text = raymt("evaluate", models / "default", *files, cwd=tmp_path).stdout
+    assert ["typos", f"{found['typos']:.2f}", f"{found['typos'] - found['clean']:+.2f}"] in map(
+        str.split, text.splitlines()
+    )
+
+
+def test_robustness_does_not_blame_a_model_for_following_the_source():
+    texts = Texts(SOURCES, SOURCES, [[None] * len(SOURCES)])
+    found = robustness(list, texts, SOURCES, "en")
+    assert found.pop("typos") < 90
+    assert found == pytest.approx(dict.fromkeys(found, 100))
