@@ -1,7 +1,7 @@
 """Lanes: endless streams of length-bucketed batches, each a pure function of the seed, the lane and a cursor.
 
 Every epoch permutes the row groups and gives each lane an equal range of their rows. A lane reads its range one
-window at a time, buckets the window by length and shuffles the batches. An update takes one batch from each lane,
+window at a time, augments it, buckets it by length and shuffles the batches. An update takes one batch from each lane,
 so what it holds does not depend on how many workers read the lanes.
 """
 
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from model.learning.ragged import Ragged, RaggedPairs
 
+from .augmentation import Augmentation, augmented
 from .bucketing import Indices, bucket, padded_budget
 from .shards import PreparedData
 
@@ -34,6 +35,7 @@ class LaneConfig:
     weights: Mapping[str, float] = field(default_factory=dict)  # How often, on average, an epoch shows a corpus.
     window: int = 65_536  # Pairs that a lane holds in memory.
     spread_copies: bool = True  # False is for runs that began before a pair's copies were kept apart.
+    augmentation: Augmentation = field(default_factory=Augmentation)
 
     @property
     def batch_tokens(self) -> int:
@@ -86,6 +88,7 @@ class Lane:
     ) -> None:
         self.data, self.config, self.index, self.cursor = data, config, index, cursor
         self._ahead = ahead
+        self._tokenizer = data.tokenizer() if config.augmentation else None
         self._place: tuple[int, int] | None = None  # The epoch and the number of `_window`.
         self._window: _Window | None = None
         self._coming: dict[tuple[int, int], Future[_Window | None]] = {}
@@ -133,6 +136,8 @@ class Lane:
         table = self._read(epoch, start, stop)
 
         random = np.random.default_rng([config.seed, epoch, self._share(epoch), number])
+        if self._tokenizer:
+            table = augmented(table, config.augmentation, self._tokenizer, self.data.manifest.max_length, random)
         corpora = table["corpus"].combine_chunks().dictionary_encode()
         weights = np.array([config.weights.get(name, 1.0) for name in corpora.dictionary.to_pylist()])
         copies = np.floor(weights[corpora.indices.to_numpy()] + random.random(len(table))).astype(np.int64)

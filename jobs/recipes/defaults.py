@@ -52,7 +52,7 @@ def resolve(recipe: Recipe, size: CorpusSize, initial: ModelConfig | None = None
     config = model_config(model)
     model = model.model_copy(update={key: getattr(config, key) for key in Model.model_fields if key != "preset"})
 
-    train = recipe.train.model_dump()
+    train = dict(recipe.train)
 
     def default(key: str, value: Any) -> Any:
         if train[key] is None:

@@ -24,6 +24,7 @@ Natural = Annotated[int, Field(ge=0, lt=2**32)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0.001, le=100)]
 Tag = Annotated[str, Field(pattern=r"^[^\s\x00-\x1f]*$", max_length=20)]
 Name = Annotated[str, Field(pattern=r"^[\w][\w.-]*$", max_length=100)]
@@ -124,6 +125,19 @@ class Model(Section):
     tied_embeddings: Tying | None = None
 
 
+class Augment(Section):
+    capitals: Share = 0.0
+    title_case: Share = 0.0
+    typos: Share = 0.0
+    no_final_punctuation: Share = 0.0
+
+    @model_validator(mode="after")
+    def _one_casing(self) -> "Augment":
+        if self.capitals + self.title_case > 1:
+            raise ValueError("should give capitals and title_case shares that add up to 1 at most")
+        return self
+
+
 class Train(Section):
     steps: Count | None = None
     tokens_per_update: Annotated[Count, Field(le=limits.TOKENS_PER_UPDATE)] | None = None
@@ -136,6 +150,7 @@ class Train(Section):
     weight_decay: NonNegative | None = None
     clip_norm: NonNegative = 0.0
     label_smoothing: Fraction = 0.1
+    augment: Augment = Augment()
     patience: Count | None = None
     minutes: Positive | None = None
     checkpoint_every: Count | None = None

@@ -14,12 +14,13 @@ from model.errors import UserError
 from model.hardware import cpu_worker_bytes
 from model.learning.schedule import OptimizerConfig
 from pipeline.addresses import public
+from pipeline.augmentation import Augmentation
 from pipeline.lanes import LaneConfig
 
 from ..console import progress_bar
 from ..recipes.corpora import named_entries
 from ..recipes.defaults import model_config
-from ..recipes.schema import Model
+from ..recipes.schema import Augment, Model
 from ..runs.records import TrainingFacts
 from ..runs.run import INITIAL, RECIPE, Run
 from ..runtime.capacity import Node, request_for
@@ -35,9 +36,10 @@ log = logging.getLogger("raymt")
 FIXED = [
     *(f"model.{key}" for key in Model.model_fields if key != "preset"),
     *(f"train.{key}" for key in ("tokens_per_update", "lanes", "seed", "optimizer", "schedule", "learning_rate")),
-    *(f"train.{key}" for key in ("warmup", "weight_decay", "clip_norm", "label_smoothing")),
+    *(f"train.{key}" for key in ("warmup", "weight_decay", "clip_norm", "label_smoothing", "augment")),
     "data.weights",
 ]
+RELEASED_SETTINGS = {"train.augment": Augment().model_dump()}  # What a run that has no record of one trained with.
 BYTES_A_WEIGHT = 12  # With its gradient and one moment, in fp32.
 WORTH_COMPILING = 5000  # Steps. Compiling takes minutes.
 
@@ -60,6 +62,7 @@ def plan_of(run: Run) -> Plan:
         )
     weights = {name: entry.weight for name, entry in named_entries(recipe).items()}
     spread_copies = run.state.get("spread_copies", "training" not in run.state)
+    augmentation = Augmentation(**dict(train.augment))
     return Plan(
         run.out,
         model,
@@ -67,7 +70,10 @@ def plan_of(run: Run) -> Plan:
             train.optimizer, train.learning_rate, train.warmup, train.schedule, train.steps, train.weight_decay,
             train.clip_norm,
         ),
-        LaneConfig(train.lanes, train.tokens_per_update, train.seed, weights, spread_copies=spread_copies),
+        LaneConfig(
+            train.lanes, train.tokens_per_update, train.seed, weights, spread_copies=spread_copies,
+            augmentation=augmentation,
+        ),
         CheckpointConfig(
             train.checkpoint_every, train.checkpoint_minutes, max(train.keep_last, recipe.average.last), train.keep_best
         ),
@@ -92,6 +98,10 @@ def flattened(run: Run) -> dict[str, Any]:
     return run.data_settings | dotted | {"data.weights": plan_of(run).lanes.weights}
 
 
+def _trained_with(run: Run) -> dict[str, Any]:
+    return RELEASED_SETTINGS | run.state["training"] if "training" in run.state else {}
+
+
 def check_resume_config(run: Run, checkpoints: Checkpoints) -> None:
     settings = flattened(run)
     if not checkpoints.steps():
@@ -102,9 +112,9 @@ def check_resume_config(run: Run, checkpoints: Checkpoints) -> None:
             )
         fixed = {key: settings[key] for key in FIXED}
         # Nothing is lost by changing settings now, but the MLflow run holds the start of another curve.
-        same_run = run.state.get("training", fixed) == fixed
+        same_run = _trained_with(run) in ({}, fixed)
         run.remember(training=fixed, spread_copies=True, key=run.state["key"] if same_run else uuid.uuid4().hex)
-    for key, before in run.state.get("training", {}).items():
+    for key, before in _trained_with(run).items():
         if settings[key] != before:
             raise UserError(
                 f"The checkpoints in {run.out} were trained with {key}={before}, not {settings[key]}."

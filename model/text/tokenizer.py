@@ -73,6 +73,10 @@ class Tokenizer:
         """One line, even if the model spelled a line break in bytes."""
         return _LINE_BREAKS.sub(" ", self._pieces.decode(list(ids))).strip()
 
+    def decode_many(self, sentences: list[list[int]]) -> list[str]:
+        """The inverse of `encode_normalized`."""
+        return self._pieces.decode(sentences, num_threads=1) if sentences else []
+
     def pieces(self, ids: Sequence[int]) -> list[str]:
         return [self._pieces.id_to_piece(int(token)) for token in ids]
 

@@ -246,6 +246,7 @@ def test_running_again_repeats_nothing(demo):
     [
         ("data.vocab_size=900", "settings have changed"),
         ("model.d_ff=96", "trained with model.d_ff=128, not 96"),
+        ("train.augment.typos=0.5", "trained with train.augment="),
         ("train.steps=10", "more than train.steps=10"),
     ],
 )

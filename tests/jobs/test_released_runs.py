@@ -85,6 +85,7 @@ def test_released_runs_resume_and_their_models_translate_alike(release, tmp_path
     assert "Starting Ray" not in again.stderr and "version 1 @champion" in again.stdout
 
     assert "is up to date" in now("prepare", *derived).stderr
+    assert "trained with train.augment=" in now("train", *weighted, "train.augment.typos=0.5", status=1).stderr
 
     for name, settings, resumed_from in (("derived", derived, 4), ("toy", weighted, 20)):
         last = max((tmp_path / "runs" / name / "checkpoints").iterdir())

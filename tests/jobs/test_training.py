@@ -17,6 +17,7 @@ from jobs.training.plan import CheckpointConfig
 from model.errors import UserError
 from model.learning.loss import Objective
 from model.learning.update import Updater
+from pipeline.augmentation import Augmentation
 
 assert_identical = partial(assert_close, atol=0, rtol=0)
 
@@ -106,6 +107,19 @@ def test_resuming_is_bit_identical_with_dropout(data, workers, tmp_path, count):
     assert before.curve() | after.curve() == expected.curve()
     assert after.progress.validations == expected.progress.validations
     assert_identical(final_weights(stopped), final_weights(straight))
+
+
+def test_an_augmented_run_resumes_exactly_and_follows_one_curve_on_one_and_two_workers(data, workers, tmp_path):
+    def plan(name):
+        plain = toy_plan(tmp_path / name, data)
+        return replace(plain, lanes=replace(plain.lanes, augmentation=Augmentation(0.1, 0.1, 0.5, 0.2)))
+
+    alone = train_alone(plan("alone"), data).curve()
+    assert alone != pytest.approx(train_alone(toy_plan(tmp_path / "plain", data), data).curve(), abs=1e-2)
+    assert workers.train(2, plan("straight"), data).curve() == pytest.approx(alone, abs=1e-3)
+    workers.train(2, plan("stopped"), data, stop_at=7)
+    workers.train(2, plan("stopped"), data)
+    assert_identical(final_weights(plan("stopped")), final_weights(plan("straight")))
 
 
 def test_workers_without_rows_still_take_part(workers, tmp_path):
