@@ -70,7 +70,8 @@ def report_folder(folder: Path, sizes: Sequence[int]) -> Measured:
             passes = ", ".join(f"{name} {run.passes[name]:.1f} s" for name in PASSES if name in run.passes)
             print(
                 f"{layout}, {pairs:,} pairs: {run.seconds:.0f} s ({passes}), {run.cpu_seconds:.0f} CPU s,"
-                f" {run.driver_seconds:.1f} s of them the driver's, {run.memory / 1e9:.2f} GB"
+                f" {run.driver_seconds:.1f} s of them the driver's, {run.memory / 1e9:.2f} GB of memory,"
+                f" {run.disk / 1e9:.2f} GB of disk"
             )
         share = (large.driver_seconds - small.driver_seconds) / (large.cpu_seconds - small.cpu_seconds)
         print(

@@ -54,6 +54,7 @@ class Measured:
     cpu_seconds: float = 0  # Of the whole machine, less this process.
     driver_seconds: float = 0
     memory: int = 0  # The peak of the summed PSS.
+    disk: int = 0  # The peak of a local --out.
     passes: dict[str, float] = field(default_factory=dict)  # Seconds.
 
 
@@ -79,6 +80,8 @@ def measure(folder: Path, out: str, environment: Mapping[str, str], kill_after: 
         with suppress(psutil.Error):
             processes = driver, *driver.children(recursive=True)
             measured.memory = max(measured.memory, sum(each.memory_full_info().pss for each in processes))
+        with suppress(OSError):
+            measured.disk = max(measured.disk, sum(path.stat().st_size for path in (folder / out).rglob("*")))
         time.sleep(0.5)
     measured.seconds, measured.cpu_seconds = time.perf_counter() - began, _busy_seconds() - busy
     measured.driver_seconds = sum(driver.cpu_times()[:2])
