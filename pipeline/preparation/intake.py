@@ -14,7 +14,6 @@ from ..sources.files import File
 from ..sources.pairing import Part
 from ..sources.stamps import stamp_of
 from .chunks import Unpacked, row_tables, write_chunks
-from .engine import map_in_process
 from .inputs import Inputs
 from .line_ranges import LineIndex, LineRange, cuts, line_ranges
 from .schedule import Schedule
@@ -46,14 +45,13 @@ def _task_numbers(sizes: Sequence[float]) -> list[int]:
 
 class Intake:
     def __init__(self, inputs: Inputs, schedule: Schedule) -> None:
-        self.inputs, self.schedule, self.work = inputs, schedule, schedule.work
+        self.inputs, self.work = inputs, schedule.work
         self._parts = [inputs.parts(corpus) for corpus in inputs.train]
         files = [file for parts in self._parts for part in parts for file in part]
         self._stored = {file.address: replace(file, member=None, zipped=None) for file in files}
         self._sizes = {address: stamp_of(file).size for address, file in self._stored.items()}
         self._sharers = Counter(file.address for file in files)  # The members of an archive.
-        self._is_small = sum(self._sizes.values()) <= SMALL_BYTES
-        self._mapper = map_in_process if self._is_small else None
+        self.schedule = schedule.on_the_driver() if sum(self._sizes.values()) <= SMALL_BYTES else schedule
         self._addresses: dict[str, str] = {}  # Where tasks find each stored file.
         self._surveyed: dict[str, list[Surveyed]] = defaultdict(list)
 
@@ -67,7 +65,7 @@ class Intake:
         pieces = [piece for number in range(len(self._parts)) for piece in self._pieces(number)]
         tasks = [piece for piece in pieces if not isinstance(piece, LineRange)]
         function = partial(unpack, languages=self.inputs.config.languages, work=self.work)
-        unpacked = self.schedule.map("Reading", "read", function, tasks, UnpackedParts, self._mapper)
+        unpacked = self.schedule.map("Reading", "read", function, tasks, UnpackedParts)
         for notice in dict.fromkeys(notice for receipt in unpacked for notice in receipt.notices):
             log.warning(notice)
         receipts, chunks = iter(unpacked), list[Chunk]()
@@ -84,14 +82,14 @@ class Intake:
             return UnpackedParts(write_chunks(tables, corpus, self.work, f"generate/{number}"), notices=[])
 
         tasks = self.inputs.generated
-        receipts = self.schedule.map("Generating", "generate", write, tasks, UnpackedParts, map_in_process)
+        receipts = self.schedule.on_the_driver().map("Generating", "generate", write, tasks, UnpackedParts)
         return [chunk for receipt in receipts for chunk in receipt.chunks]
 
     def _place_files(self) -> None:
         """A file that only the driver sees is copied into the work folder, byte for byte."""
         local = {address: os.path.abspath(address) for address in self._stored if "://" not in address}
         self._addresses = {address: local.get(address, address) for address in self._stored}
-        unseen = self.schedule.engine.unseen(list(local.values())) if local and not self._is_small else set()
+        unseen = self.schedule.engine.unseen(list(local.values())) if local else set()
         hidden = [(n, address) for n, address in enumerate(self._stored) if self._addresses[address] in unseen]
         copied = set(self.work.finished("copy")) if hidden else set()
         for done, (number, address) in enumerate(hidden):
@@ -129,7 +127,7 @@ class Intake:
         tasks: dict[int, list[Span]] = defaultdict(list)
         for number, (_, span) in zip(_task_numbers([s.stop - s.start for _, s in spans]), spans, strict=True):
             tasks[number].append(span)
-        receipts = self.schedule.map("Checking", "survey", _survey_all, [*tasks.values()], list[Surveyed], self._mapper)
+        receipts = self.schedule.map("Checking", "survey", _survey_all, [*tasks.values()], list[Surveyed])
         for (address, _), surveyed in zip(spans, (each for receipt in receipts for each in receipt), strict=True):
             self._surveyed[address].append(surveyed)
 

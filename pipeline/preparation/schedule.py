@@ -1,11 +1,11 @@
 """Running those tasks of a pass that have no receipt yet."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from .engine import Engine, Mapper, Pass, Progress, Task, run_task
+from .engine import Engine, Pass, Progress, Task, map_in_process, run_task
 from .work import Receipt, Work
 
 
@@ -24,6 +24,10 @@ class Schedule:
     progress: Progress
     resumed: bool
 
+    def on_the_driver(self) -> "Schedule":
+        """For work that is soon done, or that shows its own progress."""
+        return replace(self, engine=Engine(map_in_process), progress=lambda *_: None)
+
     def run(self, label: str, step: Pass, tasks: Sequence[Task], kind: type[Receipt]) -> list[Receipt]:
         receipts, left = self._resume(label, step.name, tasks, kind)
         for number in [number for number, task in left.items() if not task]:  # Ray Data would drop an empty table.
@@ -34,18 +38,12 @@ class Schedule:
         return [receipts[number] for number in range(len(tasks))]
 
     def map(
-        self,
-        label: str,
-        step: str,
-        function: Callable[[int, Any], Receipt],
-        tasks: Sequence[Any],
-        kind: type[Receipt],
-        mapper: Mapper | None = None,
+        self, label: str, step: str, function: Callable[[int, Any], Receipt], tasks: Sequence[Any], kind: type[Receipt]
     ) -> list[Receipt]:
         """For work that is not on tables. `function` is given a task's number and the task."""
         receipts, left = self._resume(label, step, tasks, kind)
         if items := list(left.items()):
-            for index, receipt in (mapper or self.engine.map)(partial(_with_receipt, function, self.work, step), items):
+            for index, receipt in self.engine.map(partial(_with_receipt, function, self.work, step), items):
                 receipts[items[index][0]] = receipt
                 self.progress(label, len(receipts), len(tasks))
         return [receipts[number] for number in range(len(tasks))]
