@@ -62,7 +62,7 @@ def test_nor_is_one_that_was_there_first(project, name):
 def test_a_corpus_put_into_data_after_a_failure_is_kept(project):
     with pytest.raises(UserError, match="3"):
         project.run("data.train.target=valid.de", stages=["prepare"], out=".")
-    Path("data").mkdir()
+    Path("data").mkdir(exist_ok=True)
     shutil.move("train.en", "data")
     for overwrite in (False, True):
         with pytest.raises(UserError, match=r"holds a `data/train\.en` that no run made"):
