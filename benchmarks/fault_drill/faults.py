@@ -54,6 +54,8 @@ class Disturber:
         self.done: Counter[tuple[Stage, Kind]] = Counter()  # By the stage that each really met.
         self.while_writing = 0
         self._at = Moment(0, 0)
+        self._shares: dict[int, float] = {}  # Of each stage's latest fault.
+        self._kept: dict[int, float] = {}  # The share of a preparation that the running command found done.
 
     def strike(self, fault: Fault) -> None:
         trial = self.trial
@@ -78,12 +80,16 @@ class Disturber:
             case Kind.DISK:
                 self._fill_disk()
         self.done[stage, kind] += 1
+        self._shares[fault.stage] = fault.share
 
     def _reach(self, fault: Fault) -> None:
         trial = self.trial
         stage, run = trial.stages[fault.stage]
+        if stage == Stage.PREPARE and not trial.driver:
+            self._kept[fault.stage] = self._shares.get(fault.stage, 0)
         if stage != Stage.TRAIN:
-            self._at = trial.hold_at(Moment(fault.stage, int(fault.share * self.requests[fault.stage])))
+            share = fault.share - self._kept.get(fault.stage, 0)
+            self._at = trial.hold_at(Moment(fault.stage, int(share * self.requests[fault.stage])))
             return
         if not ((held := trial.gate.held()) and held.stage > fault.stage):
             step = max(newest_checkpoint(run) + 1, fault.share * self.steps)
