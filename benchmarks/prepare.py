@@ -86,9 +86,8 @@ def report_folder(folder: Path, sizes: Sequence[int]) -> Measured:
 def report_s3(folder: Path, sizes: Sequence[int]) -> None:
     """Both the corpus and --out are on the server."""
     with s3_server(folder, large=True) as proxy:
-        direct = fs.S3FileSystem(
-            endpoint_override=f"http://127.0.0.1:{proxy.behind}", region="us-east-1", anonymous=True
-        )
+        os.environ.update(proxy.environment)
+        direct = fs.S3FileSystem(endpoint_override=f"http://127.0.0.1:{proxy.behind}", region="us-east-1")
         for layout in LAYOUTS:
             requests = []
             for pairs in sizes:

@@ -1,6 +1,7 @@
 """An S3 server on loopback, behind a proxy that can delay or refuse each request."""
 
 import http.client
+import json
 import os
 import socket
 import sys
@@ -19,6 +20,7 @@ from jobs.runtime.ray_session import PROJECT
 from .services import free_port, serving
 
 BUCKET = "runs"
+KEY = "loopback"  # The access key, and its secret.
 
 Fault = Literal["503", "refused"]
 
@@ -103,8 +105,8 @@ class Proxy(ThreadingHTTPServer):
     def environment(self) -> dict[str, str]:
         return {
             "AWS_ENDPOINT_URL": self.uri,
-            "AWS_ACCESS_KEY_ID": "loopback",
-            "AWS_SECRET_ACCESS_KEY": "loopback",
+            "AWS_ACCESS_KEY_ID": KEY,
+            "AWS_SECRET_ACCESS_KEY": KEY,
             "AWS_EC2_METADATA_DISABLED": "true",
         }
 
@@ -127,9 +129,19 @@ def forwarding(port: int) -> Iterator[Proxy]:
 def _seaweedfs(folder: Path, port: int) -> list[str]:
     """As .ci/install-cluster-tools leaves it."""
     (folder / "objects").mkdir()
+    identities = [
+        {"name": "anonymous", "actions": ["Admin"]},
+        {"name": KEY, "actions": ["Admin"], "credentials": [{"accessKey": KEY, "secretKey": KEY}]},
+    ]
+    (folder / "identities.json").write_text(json.dumps({"identities": identities}))
     command = [f"{PROJECT}/.tools/seaweedfs/bin/weed", "server", "-dir=objects", "-master.telemetry=false"]
     command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", f"-s3.port={port}", "-s3.port.iceberg=0"]
-    command += ["-master.volumeSizeLimitMB=1024", "-volume.max=64", "-volume.minFreeSpace=0"]
+    command += [
+        "-s3.config=identities.json",
+        "-master.volumeSizeLimitMB=1024",
+        "-volume.max=64",
+        "-volume.minFreeSpace=0",
+    ]
     ports = [
         "s3.port.grpc",
         *(f"{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")),
@@ -142,11 +154,9 @@ def s3_server(folder: Path, large: bool = False) -> Iterator[Proxy]:
     """With the empty bucket BUCKET. moto would read the whole of a `large` object for each range of it."""
     port = free_port()
     command, health = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)], "moto-api/"
-    environment = dict(os.environ)
     if large:
         command, health = _seaweedfs(folder, port), "status"
-        environment |= {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}  # It then lets everyone in.
-    with serving(command, f"http://127.0.0.1:{port}/{health}", folder / "s3.log", environment):
+    with serving(command, f"http://127.0.0.1:{port}/{health}", folder / "s3.log", os.environ):
         requests.put(f"http://127.0.0.1:{port}/{BUCKET}", timeout=60).raise_for_status()
         with forwarding(port) as proxy:
             yield proxy
