@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 
 from .config import ModelConfig
 from .errors import NewerFormat, UserError, check_format
+from .text.directions import Directions
 from .text.tokenizer import TOKENIZER
 
 FORMAT_VERSION = 1
@@ -47,3 +48,9 @@ def read_description(folder: Path) -> tuple[ModelConfig, dict[str, Any]]:
         description = json.loads((folder / CONFIG).read_bytes())
         check_format(description, FORMAT_VERSION, folder / CONFIG)
         return ModelConfig(**description["model"]), description
+
+
+def read_directions(folder: Path) -> Directions:
+    _, description = read_description(folder)
+    with naming_damage(folder):
+        return Directions.stored(description)

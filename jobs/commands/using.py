@@ -24,6 +24,8 @@ LengthPenalty = Annotated[float, typer.Option(min=0, max=5, help="Higher favours
 BatchTokens = Annotated[int | None, typer.Option(min=1, help="Source tokens at once. [default: suits the device]")]
 Precision = Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16; with CTranslate2, also int8.")]
 Engine = Annotated[Literal["torch", "ctranslate2"], typer.Option()]
+From = Annotated[str | None, typer.Option("--from", metavar="LANGUAGE", help="For a model of several directions.")]
+To = Annotated[str | None, typer.Option("--to", metavar="LANGUAGE", help="For a model of several directions.")]
 Split = Annotated[bool, typer.Option(help="Translate a paragraph sentence by sentence.")]
 
 
@@ -45,6 +47,8 @@ def translate(
     precision: Precision = "auto",
     engine: Engine = "torch",
     ray: Annotated[bool, typer.Option("--ray", help="Spread the lines over a Ray cluster.")] = False,
+    from_language: From = None,
+    to: To = None,
 ) -> None:
     """Translate text, one line out for each line in."""
     from model.inference.text_translator import TextTranslator, TranslatedLine, numbered_blocks
@@ -57,7 +61,7 @@ def translate(
     blocks, models = input_blocks(input_file), [model, *(ensemble or [])]
 
     def translate_block(translator: TextTranslator, lines: list[str], first: int) -> list[TranslatedLine]:
-        return translator.translate_block(lines, search, batch_tokens, split, first)
+        return translator.towards(from_language, to).translate_block(lines, search, batch_tokens, split, first)
 
     def rendered(results: Iterable[TranslatedLine]) -> Iterator[str]:
         for best, notices in results:
@@ -85,6 +89,8 @@ def score(
     ensemble: Ensemble = None,
     batch_tokens: BatchTokens = None,
     precision: Precision = "auto",
+    from_language: From = None,
+    to: To = None,
 ) -> None:
     """For each pair, print the target's log-probability, a tab, and its number of tokens."""
     from ..loading.models import load_translator
@@ -95,7 +101,7 @@ def score(
         for sources, targets in aligned_blocks(source, target):
             words = (max(len(side.split()) for side in pair) for pair in zip(sources, targets, strict=True))
             limits.check_scored(words, "words", first)
-            translator = translator or load_translator(model, precision, ensemble or [])
+            translator = translator or load_translator(model, precision, ensemble or []).towards(from_language, to)
             for log_probability, tokens in translator.score(sources, targets, batch_tokens, first):
                 yield f"{log_probability:.4f}\t{tokens}"
             first += len(sources)
@@ -119,6 +125,8 @@ def evaluate(
     precision: Precision = "auto",
     engine: Engine = "torch",
     robustness: Annotated[bool, typer.Option("--robustness", help="Also score it with noise, such as typos.")] = False,
+    from_language: From = None,
+    to: To = None,
 ) -> None:
     """Translate a file, and score it against its references with sacreBLEU."""
     from ..loading.models import load_engine
@@ -127,7 +135,7 @@ def evaluate(
     from ..translating.text_io import read_references, write_lines
 
     texts = read_references(source, _listed(reference))
-    translator = load_engine([model, *(ensemble or [])], engine, precision)
+    translator = load_engine([model, *(ensemble or [])], engine, precision).towards(from_language, to)
 
     def translated(lines: list[str]) -> list[str]:
         return list(translator.stream(lines, SearchConfig(beam, length_penalty), batch_tokens, split))
@@ -152,6 +160,8 @@ def compare(
     as_json: Json = False,
     beam: Beam = 4,
     precision: Precision = "auto",
+    from_language: From = None,
+    to: To = None,
 ) -> None:
     """Compare two systems: BLEU and chrF with confidence intervals, a significance test, and examples."""
     from model.text.language import Language
@@ -171,12 +181,12 @@ def compare(
         if Path(system).is_file():
             outputs.append(read_aligned(system, paths[0])[0])
             continue
-        translator = load_translator(system, precision)
+        translator = load_translator(system, precision).towards(from_language, to)
         if source is None:
             raise UserError(f"{system} is a model, so it needs text to translate. Add --source FILE.")
         outputs.append(translator.translate(sources, beam))
         language = language or translator.languages[1]
-    language = language or identify(" ".join(references[:200])) or "und"
+    language = language or to or identify(" ".join(references[:200])) or "und"
     result = comparison.compare(
         [a, b], outputs, sources if source else None, references, language, examples, texts.further_references
     )
@@ -192,13 +202,16 @@ def attention(
     model: Model,
     sentence: Annotated[str, typer.Argument(metavar="SENTENCE")],
     output: Annotated[str, typer.Option("-o", "--output", "--out", metavar="FILE")] = "attention.html",
+    from_language: From = None,
+    to: To = None,
 ) -> None:
     """Draw every layer and head of the three attentions into one HTML page."""
     from ..loading.models import load_translator
     from ..translating.attention_page import attention_page
     from ..translating.text_io import as_utf8, write_lines
 
-    write_lines([attention_page(load_translator(model, "fp32"), as_utf8(sentence))], output)
+    translator = load_translator(model, "fp32").towards(from_language, to)
+    write_lines([attention_page(translator, as_utf8(sentence))], output)
     log.info(f"Wrote {output}")
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from model.errors import UserError, check_format
 from model.inference.search import EXTRA_TOKENS, Hypothesis, SearchConfig, streams_for
 from model.inference.text_translator import TextTranslator
+from model.text.directions import Directions
 from model.text.tokenizer import Tokenizer
 
 from ..runtime.ray_session import usable_cores
@@ -53,8 +54,7 @@ class CTranslate2Translator(TextTranslator):
             raise UserError(
                 f"CTranslate2 cannot load {folder} ({error}). Use another --precision, or export again."
             ) from error
-        source, target = description["languages"]
-        super().__init__(Tokenizer.load(folder), (source, target), description["max_length"])
+        super().__init__(Tokenizer.load(folder), Directions.stored(description), description["max_length"])
         self._source_pieces, self._pieces = self.tokenizer.source.vocabulary(), self.tokenizer.vocabulary()
         self._ids = {piece: index for index, piece in enumerate(self._pieces)}
 

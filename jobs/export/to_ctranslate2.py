@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from model.description import read_directions
 from model.errors import UserError
 from model.folder import load_folder
 from model.layers import Residual
@@ -19,7 +20,7 @@ from .ctranslate2_engine import DESCRIPTION, FORMAT_VERSION
 @torch.no_grad()
 def export_ctranslate2(folder: Path, out: Path, int8: bool = False) -> None:
     specs = require("ctranslate2").specs
-    model, tokenizer, languages = load_folder(folder)
+    model, tokenizer, _ = load_folder(folder)
     config, rotary = model.config, model.config.positions == "rotary"
     if in_the_way := uneven_heads(config):
         raise UserError(f"CTranslate2 cannot express {' and '.join(in_the_way)}. Use raymt's own decoder.")
@@ -82,7 +83,8 @@ def export_ctranslate2(folder: Path, out: Path, int8: bool = False) -> None:
         spec.save(str(partial))
         for name, content in tokenizer.files.items():
             (partial / name).write_bytes(content)
-        description = {"format_version": FORMAT_VERSION, "languages": languages, "max_length": config.max_length}
+        description = {"format_version": FORMAT_VERSION, "max_length": config.max_length}
+        description |= read_directions(folder).description()
         (partial / DESCRIPTION).write_text(json.dumps(description))
 
 

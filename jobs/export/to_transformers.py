@@ -6,8 +6,10 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
+from model.description import read_directions
 from model.errors import UserError
 from model.folder import load_folder
+from model.text.directions import tag_of
 from model.text.segmenting import LANGUAGE_CODE
 
 from ..loading.marian.names import layer_names
@@ -18,7 +20,8 @@ PAD = "<pad>"
 
 
 def export_transformers(folder: Path, out: Path) -> None:
-    model, tokenizer, languages = load_folder(folder)
+    model, tokenizer, _ = load_folder(folder)
+    directions = read_directions(folder)
     config = model.config
     ours = {key: getattr(config, key) for key in MARIAN}
     in_the_way = [f"model.{key}={value}" for key, value in ours.items() if value != MARIAN[key]] + uneven_heads(config)
@@ -27,6 +30,8 @@ def export_transformers(folder: Path, out: Path) -> None:
             f"The Marian export cannot express {' and '.join(in_the_way)}."
             " Export --to ctranslate2, or train the paper's architecture: model.norm=post model.positions=sinusoidal."
         )
+    if directions.tagged and any(len(tokenizer.tag_ids(tag_of(each))) > 1 for each in directions.targets):
+        raise UserError("The Marian export needs a token for each language's tag, which this vocabulary lacks.")
     pieces = [piece[1:] if LANGUAGE_CODE.fullmatch(piece, 1) else piece for piece in tokenizer.vocabulary()]
     pieces += [] if PAD in pieces else [PAD]  # We need no padding token, and Marian does.
     embedding = torch.zeros(len(pieces), config.d_model)
@@ -71,8 +76,8 @@ def export_transformers(folder: Path, out: Path) -> None:
         },
         "tokenizer_config.json": {
             "tokenizer_class": "MarianTokenizer",
-            "source_lang": languages[0],
-            "target_lang": languages[1],
+            "source_lang": "+".join(directions.sources),
+            "target_lang": "+".join(directions.targets),
             "unk_token": pieces[tokenizer.unknown_id],
             "bos_token": pieces[tokenizer.start_id],
             "eos_token": pieces[tokenizer.end_id],

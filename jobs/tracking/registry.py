@@ -19,6 +19,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from model import Translator
+from model.description import read_directions
 from model.errors import UserError
 from model.inference.search import SearchConfig
 
@@ -30,7 +31,7 @@ PROBE = ["A man sees two dogs.", ""]
 LOAD_AND_PREDICT = """
 import json, sys, mlflow
 sys.excepthook = lambda kind, error, _: print(f"{kind.__name__}:", *str(error)[:500].split(), file=sys.stderr)
-print(json.dumps(mlflow.pyfunc.load_model(sys.argv[1]).predict(json.loads(sys.argv[2]))))
+print(json.dumps(mlflow.pyfunc.load_model(sys.argv[1]).predict(*json.loads(sys.argv[2]))))
 """
 
 
@@ -58,6 +59,11 @@ def find_version(name: str, tags: Mapping[str, str]) -> ModelVersion | None:
     return next((version for version in versions_of(name) if tags.items() <= version.tags.items()), None)
 
 
+def _first_direction(folder: Path) -> dict[str, str]:
+    source, target = read_directions(folder).trained[0]
+    return {"source": source, "target": target}
+
+
 def log_version(
     name: str, folder: Path, run_id: str, examples: list[str], tags: Mapping[str, str], card: str
 ) -> ModelVersion:
@@ -65,6 +71,8 @@ def log_version(
     params = [
         ParamSpec("beam", "long", SearchConfig.beam),
         ParamSpec("length_penalty", "double", SearchConfig.length_penalty),
+        ParamSpec("source", "string", ""),
+        ParamSpec("target", "string", ""),
     ]
     mlflow.set_experiment(experiment_id=client.get_run(run_id).info.experiment_id)
     with tempfile.TemporaryDirectory() as scratch, _quietly(), mlflow.start_run(run_id):
@@ -76,7 +84,7 @@ def log_version(
             code_paths=[str(package)],
             model_config={"package": package.name, "precision": "auto"},
             signature=ModelSignature(text, text, ParamSchema(params)),
-            input_example=examples,
+            input_example=(examples, _first_direction(folder)),
             pip_requirements=requirements(),
         )
     try:
@@ -94,12 +102,13 @@ def check_in_fresh_process(version: ModelVersion, folder: Path) -> None:
     uri = f"models:/{version.name}/{version.version}"
     environment = os.environ | {"MLFLOW_TRACKING_URI": tracking_uri()}
     with tempfile.TemporaryDirectory() as elsewhere:
-        command = [sys.executable, "-c", LOAD_AND_PREDICT, uri, json.dumps(PROBE)]
+        command = [sys.executable, "-c", LOAD_AND_PREDICT, uri, json.dumps([PROBE, _first_direction(folder)])]
         result = subprocess.run(command, cwd=elsewhere, env=environment, capture_output=True, text=True)
     if result.returncode:
         reason = (result.stderr.strip().splitlines() or ["no message"])[-1]
         raise UserError(f"{uri} does not load in a fresh process ({reason}), so it has no alias. Run again to retry.")
-    expected = (line.best[0].text for line in Translator.load(folder).translate_block(PROBE, SearchConfig()))
+    translator = Translator.load(folder).towards(*read_directions(folder).trained[0])
+    expected = (line.best[0].text for line in translator.translate_block(PROBE, SearchConfig()))
     if json.loads(result.stdout.splitlines()[-1]) != list(expected):
         raise UserError(f"{uri} translates differently from {folder}, so it has no alias. Delete it and run again.")
 

@@ -15,12 +15,18 @@ class TranslationModel(PythonModel):
 
     def load_context(self, context: Any) -> None:
         package = importlib.import_module(context.model_config["package"])
+        self.user_error = importlib.import_module(f"{package.__name__}.errors").UserError
         self.translator = package.Translator.load(context.artifacts["model"], context.model_config["precision"])
 
     def predict(self, context: Any, model_input: Any, params: dict[str, Any] | None = None) -> Any:
         """Takes a list of strings, which MLflow hands over as a one-column DataFrame. Returns a list of strings."""
         lines = model_input.iloc[:, 0].tolist() if hasattr(model_input, "iloc") else list(model_input)
         search = {"beam": 4, "length_penalty": 0.6, **(params or {})}
+        try:
+            translator = self.translator.towards(search.pop("source", None), search.pop("target", None))
+            translator.languages  # noqa: B018 - Refuses a direction that is left in doubt.
+        except self.user_error as error:
+            raise MlflowException.invalid_parameter_value(f"{error} Its params are source and target.") from None
         if not all(isinstance(line, str) for line in lines):
             raise MlflowException.invalid_parameter_value("Every input must be a string.")
         if (
@@ -35,7 +41,7 @@ class TranslationModel(PythonModel):
             raise MlflowException.invalid_parameter_value(
                 f"beam is from 1 to {WIDEST_BEAM}, length_penalty from 0 to 5."
             )
-        return self.translator.translate(lines, **search)
+        return translator.translate(lines, **search)
 
 
 set_model(TranslationModel())

@@ -20,9 +20,10 @@ STYLE = (
 
 def attention_page(translator: Translator, sentence: str, label: str = "") -> str:
     tokenizer = translator.tokenizer
-    [source] = tokenizer.source.encode([sentence])
-    if not 1 <= len(source) <= MOST_TOKENS:
-        raise UserError(f"The sentence has {len(source)} tokens. Give one of 1 to {MOST_TOKENS}.")
+    [words] = tokenizer.source.encode([sentence])
+    if not 1 <= len(words) <= MOST_TOKENS:
+        raise UserError(f"The sentence has {len(words)} tokens. Give one of 1 to {MOST_TOKENS}.")
+    source = translator.tag + words
     target = translator.search([source], [()], SearchConfig(), BATCH_TOKENS)[0][0].ids
     maps = attention_maps(translator.model, source, target)
     read = tokenizer.source.pieces([*source, tokenizer.end_id])

@@ -3,10 +3,13 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
+from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ..errors import UserError
+from ..text.directions import Direction, Directions, tag_of
 from ..text.segmenting import LANGUAGE_CODE, cut_to_length, join_sentences, lost_placeholders, split_sentences
 from ..text.tokenizer import Tokenizer, normalize
 from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig
@@ -45,9 +48,33 @@ class _Choice(NamedTuple):
 
 
 class TextTranslator(ABC):
-    def __init__(self, tokenizer: Tokenizer, languages: tuple[str, str], max_length: int) -> None:
-        self.tokenizer, self.languages, self.max_length = tokenizer, languages, max_length
+    def __init__(self, tokenizer: Tokenizer, languages: Direction | Directions, max_length: int) -> None:
+        self.tokenizer, self.max_length = tokenizer, max_length
+        self.directions = languages if isinstance(languages, Directions) else Directions.one(languages)
         self.batch_tokens = BATCH_TOKENS  # Where a call names none.
+
+    @cached_property
+    def languages(self) -> Direction:
+        """The source and the target. Where the model has several, `towards` chooses them."""
+        return self.directions.choose()
+
+    def towards(self, source: str | None = None, to: str | None = None) -> Self:
+        """The same model, translating in that direction."""
+        if not source and not to:
+            return self
+        directed = copy(self)
+        directed.languages = self.directions.choose(source, to)
+        return directed
+
+    @property
+    def tag(self) -> list[int]:
+        """The tokens that start each source, to name the target language. Most models need none."""
+        return self.tokenizer.source.tag_ids(tag_of(self.languages[1])) if self.directions.tagged else []
+
+    def encode_sources(self, lines: Sequence[str]) -> list[list[int]]:
+        """As the model reads them."""
+        tag = self.tag
+        return [tag + ids for ids in self.tokenizer.source.encode(lines)]
 
     @abstractmethod
     def search(
@@ -64,12 +91,14 @@ class TextTranslator(ABC):
         no_repeat_ngram: int = 0,
         batch_tokens: int | None = None,
         split: bool = True,
+        source: str | None = None,
+        to: str | None = None,
     ) -> list[str]:
         """One translation for each line, in order. Blank lines stay blank."""
         if isinstance(lines, str):
             raise UserError("translate takes a list of lines. Put the one sentence in a list.")
         config = SearchConfig(beam, length_penalty, no_repeat_ngram=no_repeat_ngram)
-        return list(self.stream(lines, config, batch_tokens, split))
+        return list(self.towards(source, to).stream(lines, config, batch_tokens, split))
 
     def stream(
         self,
@@ -104,9 +133,9 @@ class TextTranslator(ABC):
             for sentences, line in zip(texts, encoded, strict=True)
         ]
         keys = [(number, index) for number, line in enumerate(parts, first) for index in range(len(line))]
-        searched = self.search(
-            [part for line in parts for part in line], keys, config, config.fitted(batch_tokens or self.batch_tokens)
-        )
+        tag = self.tag
+        sources = [tag + part for line in parts for part in line]
+        searched = self.search(sources, keys, config, config.fitted(batch_tokens or self.batch_tokens))
         if not all(searched):
             raise UserError("The model's scores are not finite. Use a higher precision (fp32), or train it again.")
 

@@ -1,6 +1,7 @@
 """Translating and scoring with our own decoder, by one model or an ensemble."""
 
 from collections.abc import Sequence
+from copy import copy
 from itertools import chain
 from pathlib import Path
 
@@ -10,10 +11,11 @@ from .. import limits
 from ..batch import make_batch, source_side
 from ..cpu.threads import side_by_side
 from ..cuda.searcher import CapturedSearcher
+from ..description import read_directions
 from ..errors import UserError
 from ..folder import load_folder
 from ..hardware import autocast, best_device, decoding_batch_tokens, decoding_dtype
-from ..text.language import same_direction
+from ..text.directions import Direction, Directions
 from ..text.tokenizer import Tokenizer
 from ..transformer import Transformer
 from .beam import beam_search
@@ -25,7 +27,11 @@ from .text_translator import TextTranslator
 
 class Translator(TextTranslator):
     def __init__(
-        self, model: Transformer, tokenizer: Tokenizer, languages: tuple[str, str], dtype: torch.dtype = torch.float32
+        self,
+        model: Transformer,
+        tokenizer: Tokenizer,
+        languages: Direction | Directions,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         super().__init__(tokenizer, languages, model.config.max_length)
         self.model, self.dtype = model, dtype
@@ -38,15 +44,16 @@ class Translator(TextTranslator):
     def load(cls, folder: str | Path, precision: str = "auto") -> "Translator":
         """Open a model folder, on a GPU if there is one. Precision is auto, fp32, bf16 or fp16."""
         device = best_device()
-        model, tokenizer, languages = load_folder(Path(folder))
-        return cls(model.to(device), tokenizer, languages, decoding_dtype(precision, device))
+        model, tokenizer, _ = load_folder(Path(folder))
+        return cls(model.to(device), tokenizer, read_directions(Path(folder)), decoding_dtype(precision, device))
 
     def ensemble(self, *others: "Translator") -> "Translator":
         """A translator that averages the next token's probabilities over this one's models and the others'."""
-        together = Translator(self.model, self.tokenizer, self.languages, self.dtype)
+        together = copy(self)
+        together.searcher = self.searcher and CapturedSearcher()
         together._models = [model for member in (self, *others) for model in member._models]
         for other in others:
-            if not same_direction(other.languages, self.languages) or other._interface() != self._interface():
+            if not other.directions.covers(self.directions.trained) or other._interface() != self._interface():
                 raise UserError(
                     "The models of an ensemble need the same languages and vocabulary."
                     " Train them on the same data, or with the same data.tokenizer."
@@ -54,7 +61,7 @@ class Translator(TextTranslator):
         return together
 
     def _interface(self) -> tuple[object, ...]:
-        return self.tokenizer.source.vocabulary(), self.tokenizer.vocabulary()
+        return self.tokenizer.source.vocabulary(), self.tokenizer.vocabulary(), self.directions.tagged
 
     def search(
         self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig, batch_tokens: int
@@ -90,7 +97,7 @@ class Translator(TextTranslator):
         self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int | None = None, first: int = 1
     ) -> list[tuple[float, int]]:
         """Each target's natural log-probability given its source, and its tokens, the end token counted in both."""
-        pairs = list(zip(self.tokenizer.source.encode(sources), self.tokenizer.encode(targets), strict=True))
+        pairs = list(zip(self.encode_sources(sources), self.tokenizer.encode(targets), strict=True))
         limits.check_scored((max(map(len, pair)) for pair in pairs), "tokens", first)
         totals = [0.0] * len(pairs)
         with autocast(self.model.device, self.dtype):

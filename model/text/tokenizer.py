@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import sentencepiece
@@ -42,8 +42,20 @@ class Tokenizer:
             raise UserError(f"{name} has no end-of-sentence token. Train it again with SentencePiece's --eos_id.")
         self.start_id: int = self._pieces.bos_id() if self._pieces.bos_id() >= 0 else self.end_id
         self.unknown_id: int = self._pieces.unk_id()
-        special = {self.unknown_id, self._pieces.bos_id(), self._pieces.pad_id()}
+        special = {self.unknown_id, self._pieces.bos_id(), self._pieces.pad_id(), *self._tags()}
         self.never_written: list[int] = sorted(special - {-1, self.end_id})
+
+    def _tags(self) -> Iterator[int]:
+        """The languages' tags, which SentencePiece puts right after the end token. No text encodes as one."""
+        for token in range(self.end_id + 1, self.vocab_size):
+            if not (self._pieces.is_control(token) and self._pieces.id_to_piece(token).startswith(">>")):
+                return
+            yield token
+
+    def tag_ids(self, tag: str) -> list[int]:
+        """The tag's own token. A vocabulary that was learned without it spells it out."""
+        token = self._pieces.piece_to_id(tag)
+        return self.encode([tag])[0] if token == self.unknown_id else [token]
 
     @classmethod
     def stored(cls, read: Callable[[str], bytes], exists: Callable[[str], bool], folder: object) -> "Tokenizer":
