@@ -11,7 +11,7 @@ import typer
 
 from model.errors import UserError, describe_error
 
-from .commands import training, using
+from .commands import serving, training, using
 from .console import log, show_messages
 from .runtime.interruption import on_signals
 
@@ -23,11 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (
-    *(training.run, training.prepare, training.train, training.average, training.register),
-    *(training.finetune, training.sweep, training.ui),
-    *(using.translate, using.score, using.evaluate, using.compare, using.attention, using.export),
-):
+for command in (*training.COMMANDS, *using.COMMANDS, *serving.COMMANDS):
     app.command()(command)
 
 

@@ -100,3 +100,6 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     from ..tracking.ui import serve
 
     serve(port)
+
+
+COMMANDS = run, prepare, train, average, register, finetune, sweep, ui

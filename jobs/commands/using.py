@@ -234,3 +234,6 @@ def export(
         else:
             export_transformers(folder, out)
     log.info(f"Wrote {out}")
+
+
+COMMANDS = translate, score, evaluate, compare, attention, export

@@ -1,0 +1,3 @@
+"""Commands that put a registered model to work."""
+
+COMMANDS = ()
