@@ -7,7 +7,7 @@ from pathlib import Path
 import model
 
 REQUIREMENTS = (
-    *("langcodes", "language-data", "mlflow", "numpy", "pandas"),
+    *("langcodes", "language-data", "mlflow", "numpy", "pandas", "regex"),
     *("safetensors", "sentencepiece", "sentencex", "torch"),
 )
 

@@ -1,6 +1,7 @@
 """Lines of text in, lines of text out, around any engine that searches for translations of token ids."""
 
 import logging
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
@@ -12,6 +13,7 @@ from ..errors import UserError
 from ..text.directions import Direction, Directions, tag_of
 from ..text.segmenting import LANGUAGE_CODE, cut_to_length, join_sentences, lost_placeholders, split_sentences
 from ..text.tokenizer import Tokenizer, normalize
+from .requests import Request, Result
 from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig
 
 log = logging.getLogger("raymt")
@@ -122,6 +124,7 @@ class TextTranslator(ABC):
         batch_tokens: int | None = None,
         split: bool = True,
         first: int = 1,
+        protect: bool = True,
     ) -> list[TranslatedLine]:
         """Everything found for `lines`, numbered from `first`. With `split`, a paragraph goes sentence by sentence."""
         lines = [normalize(line) for line in lines]
@@ -150,6 +153,26 @@ class TextTranslator(ABC):
             if lost := lost_placeholders(line, best[0].text):
                 notices.append(f"the translation lost {', '.join(lost)}")
             results.append(TranslatedLine(best, [f"Line {number}: {notice}." for notice in notices]))
+        return results
+
+    def translate_requests(
+        self, requests: Sequence[Request], config: SearchConfig = SearchConfig(), batch_tokens: int | None = None
+    ) -> list[Result]:
+        """One result for each request, in order. The text between two marks is translated apart."""
+        results = []
+        for request in requests:
+            content = (request.content,) if isinstance(request.content, str) else request.content
+            parts = [
+                each
+                for part in content
+                for each in (re.split(r"(\s*[\n\t]\s*|^\s+|\s+$)", part) if isinstance(part, str) else [part])
+                if each
+            ]
+            texts = [part for part in parts if isinstance(part, str) and part.strip()]
+            lines = self.towards(request.source, request.to).translate_block(texts, config, batch_tokens)
+            found = iter(lines)
+            parts = [next(found).best[0].text if isinstance(part, str) and part.strip() else part for part in parts]
+            results.append(Result(tuple(parts), sum(line.best[0].score for line in lines)))
         return results
 
     def _cut(self, sentence: str, ids: list[int]) -> list[list[int]]:

@@ -1,0 +1,35 @@
+"""The share of the sources' placeholders, tags, numbers and terms that their translations keep."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from model.text.glossary import Glossary
+from model.text.protected import NUMBER, digits_of, find_protected
+
+KINDS = "placeholders", "tags", "numbers", "terms"
+
+
+def preservation(
+    sources: Sequence[str], translations: Sequence[str], glossary: Glossary | None = None
+) -> dict[str, float]:
+    """From 0 to 1, for each kind that the sources have. Addresses, code and emoji count as placeholders."""
+    kept, total = Counter[str](), Counter[str]()
+    for source, translation in zip(sources, translations, strict=True):
+        wanted = Counter((kind, span.of(source)) for span, kind in find_protected(source))
+        numbers = Counter(map(digits_of, NUMBER.findall(translation)))
+        for (kind, text), count in wanted.items():
+            name = {"tag": "tags", "number": "numbers"}.get(kind, "placeholders")
+            found = min(count, numbers[digits_of(text)] if kind == "number" else translation.count(text))
+            if kind == "number":
+                numbers[digits_of(text)] -= found
+            kept[name] += found
+            total[name] += count
+        for _, terms in glossary.find(source) if glossary else ():
+            kept["terms"] += any(term.wording.casefold() in translation.casefold() for term in terms)
+            total["terms"] += 1
+    return {kind: kept[kind] / total[kind] for kind in KINDS if total[kind]}
+
+
+def describe(shares: dict[str, float]) -> list[str]:
+    """One line, or none where the sources had nothing to keep."""
+    return [f"Kept: {', '.join(f'{share:.1%} of {kind}' for kind, share in shares.items())}"] if shares else []

@@ -1,0 +1,42 @@
+"""What a user should know about one translation. Each reads as the end of "Line 7: ..."."""
+
+from dataclasses import dataclass
+
+from ..text.glossary import Term
+from .search import EXTRA_TOKENS
+
+
+@dataclass(frozen=True)
+class TranslatedInParts:
+    max_length: int
+
+    def __str__(self) -> str:
+        return f"a sentence of over {self.max_length} tokens was translated in parts"
+
+
+@dataclass(frozen=True)
+class CutShort:
+    def __str__(self) -> str:
+        return f"the translation was cut {EXTRA_TOKENS} tokens past the source's length"
+
+
+@dataclass(frozen=True)
+class LostPlaceholders:
+    """Only the bare model loses any."""
+
+    placeholders: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"the translation lost {', '.join(self.placeholders)}"
+
+
+@dataclass(frozen=True)
+class UnusedTerm:
+    term: Term
+    reason: str
+
+    def __str__(self) -> str:
+        return f'the term "{self.term.source}" was not translated as "{self.term.wording}": {self.reason}'
+
+
+Notice = TranslatedInParts | CutShort | LostPlaceholders | UnusedTerm
