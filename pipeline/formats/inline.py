@@ -25,8 +25,8 @@ def sentence(element: Element | None, breaks: Collection[str] = ()) -> str:
     text = element.text or ""
     for child in element:
         if child.tag in _CODES:
-            text += " " if is_break(child) or _reference(child) in breaks else ""
-        elif not _is_deleted(child):
+            text += " " if is_break(child) or original_reference(child) in breaks else ""
+        elif not is_deleted(child):
             text += " " if child.get("datarefstart") in breaks else ""
             text += sentence(child, breaks)
             text += " " if child.get("datarefend") in breaks else ""
@@ -51,11 +51,11 @@ def _original(code: Element) -> str:
     return (code.text or "") + "".join(inner)
 
 
-def _reference(code: Element) -> str | None:
+def original_reference(code: Element) -> str | None:
     """XLIFF 2 points into its unit's original data, and Trados into its header."""
     return code.get("dataref") or (code.get("id") if code.tag == "x" else None)
 
 
-def _is_deleted(mark: Element) -> bool:
+def is_deleted(mark: Element) -> bool:
     """A tracked change of Trados or memoQ."""
     return mark.get("mtype") == "x-sdl-deleted" or mark.get("tctype") == "del"

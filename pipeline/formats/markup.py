@@ -18,7 +18,7 @@ MAX_DEPTH = 100
 _ELEMENT_COST = 100  # In characters, so that a flood of empty elements also meets the limit.
 _CONTROLS = bytes(code for code in range(32) if code not in b"\t\n\r")
 _CONTROLS_TO_SPACES = bytes.maketrans(_CONTROLS, b" " * len(_CONTROLS))
-_CONTROL_REFERENCE = re.compile(rb"&#(?:x0{0,3}(?:[0-8bcef]|1[0-9a-f])|0?(?:[0-8]|1[124-9]|2\d|3[01]));", re.IGNORECASE)
+CONTROL_REFERENCE = re.compile(rb"&#(?:x0{0,3}(?:[0-8bcef]|1[0-9a-f])|0?(?:[0-8]|1[124-9]|2\d|3[01]));", re.IGNORECASE)
 
 
 class Unit(NamedTuple):
@@ -59,7 +59,7 @@ class _Collector:
 
     def feed(self, block: bytes, final: bool) -> list[Unit]:
         # XML forbids control characters, but translation tools export them.
-        block = _CONTROL_REFERENCE.sub(b" ", block.translate(_CONTROLS_TO_SPACES))
+        block = CONTROL_REFERENCE.sub(b" ", block.translate(_CONTROLS_TO_SPACES))
         block = block if self._fed else block.lstrip()
         self._fed += len(block)
         try:
@@ -76,8 +76,8 @@ class _Collector:
         return UserError(f"{self._file}, line {self._parser.CurrentLineNumber}: {reason}.")
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
-        name, self._text_size, self._has_root = _local(name), 0, True
-        attributes = {_local(key): value for key, value in attributes.items()}
+        name, self._text_size, self._has_root = local_name(name), 0, True
+        attributes = {local_name(key): value for key, value in attributes.items()}
         self._ancestry.append({} if self._builder else {**self._ancestry[-1], **attributes})
         if len(self._ancestry) > MAX_DEPTH:
             raise self._refusal(f"elements are nested more than {MAX_DEPTH} deep. Export the file again")
@@ -91,7 +91,7 @@ class _Collector:
     def _end(self, name: str) -> None:
         self._text_size = 0
         if self._builder:
-            element = self._builder.end(_local(name))
+            element = self._builder.end(local_name(name))
             if len(self._ancestry) == self._unit_depth:
                 self._finished.append(Unit(element, self._ancestry[-1]))
                 self._builder = None
@@ -123,5 +123,5 @@ class _Collector:
         self._text(text)
 
 
-def _local(name: str) -> str:
+def local_name(name: str) -> str:
     return name.rpartition(":")[2].lower()

@@ -87,25 +87,25 @@ def _checked_lines(file: File, encoding: str | None) -> Iterator[str]:
 
 def _tags(header: Mapping[str, str], file: File, languages: tuple[str, str]) -> tuple[str, str]:
     """The languages of the messages and of their translations. Messages are English, unless the header differs."""
-    messages = _tag(header.get("X-Source-Language", "")) or "en"
+    messages = locale_tag(header.get("X-Source-Language", "")) or "en"
     other = languages[1] if matches(messages, languages[0]) else languages[0]
-    return messages, _tag(header.get("Language", "")) or _language_in_path(file) or other
+    return messages, locale_tag(header.get("Language", "")) or _language_in_path(file) or other
 
 
 def _language_in_path(file: File) -> str:
     """Older catalogues have no Language field, but lie at fr/LC_MESSAGES/app.po or fr.po."""
     path = file.plain_name.replace("::", "/")
     if folder := re.search(r"([^/]+)/LC_MESSAGES/[^/]+$", path):
-        return _tag(folder[1])
+        return locale_tag(folder[1])
     name = re.search(r"([^/.]+)\.po$", path)
-    return _tag(name[1]) if name and is_known(_tag(name[1])) else ""
+    return locale_tag(name[1]) if name and is_known(locale_tag(name[1])) else ""
 
 
 def _fit(tags: tuple[str, str], languages: tuple[str, str]) -> bool:
     return bool(candidates(tags[:1], *languages) and candidates(tags[1:], *languages[::-1]))
 
 
-def _tag(locale: str) -> str:
+def locale_tag(locale: str) -> str:
     """sr-Latn_RS for sr_RS.UTF-8@latin."""
     match = _LOCALE.fullmatch(locale.strip())
     return f"{match[1]}{_SCRIPTS.get(match[3], '')}{match[2] or ''}" if match else locale

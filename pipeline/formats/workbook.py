@@ -4,6 +4,7 @@ import io
 import logging
 import zipfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -21,13 +22,25 @@ _CURE = "Save it as CSV in UTF-8, and name that file"
 
 
 def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
+    with _opened(file) as workbook:
+        for name in _corpus_sheets(workbook, file, corpus, languages):
+            place = f"{file} [{name}]" if len(workbook.sheet_names) > 1 else str(file)
+            yield from tables.read_records(_records(workbook, name), File(place, file.address), corpus, languages)
+
+
+def sheets(file: File) -> dict[str, list[Record]]:
+    """All of a small workbook."""
+    with _opened(file) as workbook:
+        return {name: list(_records(workbook, name)) for name in workbook.sheet_names}
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[Any]:
     from python_calamine import CalamineError, load_workbook
 
     try:
         with load_workbook(_checked_content(file)) as workbook:
-            for name in _corpus_sheets(workbook, file, corpus, languages):
-                place = f"{file} [{name}]" if len(workbook.sheet_names) > 1 else str(file)
-                yield from tables.read_records(_records(workbook, name), File(place, file.address), corpus, languages)
+            yield workbook
     except (CalamineError, zipfile.BadZipFile) as error:
         reason = " ".join(str(error).split()).rstrip(".")
         raise UserError(f"{file} cannot be read as a workbook ({reason}). {_CURE}.") from error

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 from xml.etree.ElementTree import Element
 
 from pipeline.corpus import Corpus, Row
@@ -14,6 +14,8 @@ from pipeline.formats.xliff_states import unfinished_state, unfinished_trados_st
 from pipeline.sources.files import File
 
 log = logging.getLogger("raymt")
+
+_Element = TypeVar("_Element", bound=Element)
 
 
 class _Segment(NamedTuple):
@@ -83,28 +85,30 @@ def _marked_segments(unit: Element, inherited: Mapping[str, str], breaks: Collec
     A unit stays whole if all of it is translated and its segments have no states of their own.
     """
     whole = _whole(unit, inherited, breaks)
-    sources, targets = _marks(unit.find("seg-source")), _marks(unit.find("target"))
+    sources, targets = segment_marks(unit.find("seg-source")), segment_marks(unit.find("target"))
     if not sources and not whole.source.strip() and unit.find("seg-source/x") is not None:  # Nothing but codes.
         return [whole._replace(target=None)]
     if not targets or not targets.keys() <= sources.keys():
         return [whole]
-    states = {_id(seg.get("id", "")): unfinished_trados_state(seg.attrib) for seg in unit.iterfind("seg-defs/seg")}
+    states = {
+        segment_id(seg.get("id", "")): unfinished_trados_state(seg.attrib) for seg in unit.iterfind("seg-defs/seg")
+    }
     segments = []
     for mid, mark in sources.items():
         target = sentence(targets.get(mid), breaks)
-        unfinished = whole.unfinished or states.get(_id(mid))
+        unfinished = whole.unfinished or states.get(segment_id(mid))
         segments.append(_Segment(sentence(mark, breaks), target, line_of(mark), whole.attributes, unfinished))
     is_complete = all(segment.target and segment.target.strip() for segment in segments)
     return [whole] if is_complete and not states else segments
 
 
-def _id(name: str) -> str:
+def segment_id(name: str) -> str:
     """Trados names the halves of a split segment "3 a" in one place and "3_x0020_a" in another."""
     return name.replace("_x0020_", " ")
 
 
-def _marks(element: Element | None) -> dict[str, Element]:
+def segment_marks(element: _Element | None) -> dict[str, _Element]:
     """The segments by their id, or by their position where ids are missing or repeated."""
-    marks = [] if element is None else element.findall(".//mrk[@mtype='seg']")
+    marks = [] if element is None else cast(list[_Element], element.findall(".//mrk[@mtype='seg']"))
     by_id = {mark.get("mid", ""): mark for mark in marks}
     return by_id if len(by_id) == len(marks) else {f"#{position}": mark for position, mark in enumerate(marks)}

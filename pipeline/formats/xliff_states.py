@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+MACHINE_SUBSTATE = "raymt:machine-translated"  # What `raymt translate` writes into XLIFF 2.
 # Such a target is a copy of the source, the translation of an older source, or a suggestion that nobody confirmed.
 _UNFINISHED = {"new", "needs-translation", "needs-adaptation", "needs-l10n", "initial"}
 _FINISHED = {"translated", "reviewed", "signed-off", "final"}
@@ -24,6 +25,8 @@ def unfinished_state(attributes: Mapping[str, str]) -> str | None:
         return state
     if state not in _FINISHED and qualifier.startswith(_SUGGESTIONS):
         return qualifier
+    if state == "translated" and attributes.get("substate") == MACHINE_SUBSTATE:
+        return "machine-translated"
     if attributes.get("status") in _MEMOQ_UNCONFIRMED:
         return attributes["status"]
     return "unconfirmed" if attributes.get("confirmed") == "0" else None  # As Phrase writes it.

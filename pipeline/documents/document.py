@@ -1,0 +1,95 @@
+"""What all formats share: passages go to the model, and come back as edits of the original text."""
+
+import logging
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, Generic, Self
+
+from model.errors import UserError
+from model.text.content import Content
+from model.text.language import Language
+from pipeline.documents.passages import Passage, Spelling, text_of, trimmed
+from pipeline.documents.splicing import Edit, Lines, spliced
+from pipeline.formats.languages import other_variants, surely_differ
+
+log = logging.getLogger("raymt")
+
+_NOT_TEXT = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # XML has no way to write these.
+
+
+class Document(ABC, Generic[Spelling]):
+    has_character_references: ClassVar[bool] = False
+
+    def __init__(self, text: str, languages: tuple[str, str], name: str) -> None:
+        self.text, self.languages, self.name = text, languages, name
+        self.lines = Lines(text)
+        self.passages: list[Passage[Spelling]] = []
+        self._parse()
+        self._worded = [index for index, passage in enumerate(self.passages) if passage.has_words]
+
+    @classmethod
+    def from_text(cls, text: str, languages: tuple[str, str] = ("", ""), name: str = "The document") -> Self:
+        """Without `languages`, those that the document states are neither checked nor changed."""
+        return cls(text, languages, name)
+
+    @property
+    def segments(self) -> list[Content]:
+        """What there is to translate."""
+        return [self.passages[index].content for index in self._worded]
+
+    @property
+    def segment_lines(self) -> list[int]:
+        return [self.passages[index].line for index in self._worded]
+
+    def filled(self, translations: Sequence[Content]) -> str:
+        """The document with a translation for each of `segments`. Passages without words are copied."""
+        contents = [passage.content for passage in self.passages]
+        for index, translation in zip(self._worded, translations, strict=True):
+            contents[index] = self._usable(translation, self.passages[index])
+        return spliced(self.text, self._edits(contents))
+
+    @abstractmethod
+    def _parse(self) -> None:
+        """Finds the passages, or refuses the text."""
+
+    @abstractmethod
+    def _edits(self, translations: list[Content]) -> Iterable[Edit]:
+        """Given a translation for each passage."""
+
+    def _usable(self, translation: Content, passage: Passage[Spelling]) -> Content:
+        _, translation, _ = trimmed(_NOT_TEXT.sub(" ", item) if isinstance(item, str) else item for item in translation)
+        if not text_of(translation).strip():
+            self._warn(passage.line, "the model wrote nothing, so the source is copied")
+            return passage.content
+        ordered = passage.in_order(translation)
+        if ordered != translation:
+            self._warn(passage.line, "codes that must keep their order were put back into it. Check their places")
+        return ordered
+
+    def _warn(self, line: int, notice: str) -> None:
+        log.warning(f"{self.name}, line {line}: {notice}.")
+
+    def _refusal(self, offset: int, reason: str) -> UserError:
+        return UserError(f"{self.name}, line {self.lines.number_at(offset)}: {reason}.")
+
+    def _check_languages(self, source: str, target: str, offset: int) -> None:
+        """Of the languages that the document states, either may be empty."""
+        stated = (source or self.languages[0], target or self.languages[1])
+        claim = " and ".join(filter(None, (source and f"is in {source}", target and f"is to be put into {target}")))
+        model = f"the model translates {self.languages[0]} into {self.languages[1]}"
+        if surely_differ(stated, self.languages):
+            cure = "Choose another model or direction (--from, --to), or correct that line"
+            raise self._refusal(offset, f"the document {claim}, but {model}. {cure}")
+        if other_variants(stated, self.languages):
+            self._warn(self.lines.number_at(offset), f"the document {claim}, and {model}")
+
+    @property
+    def _target_tag(self) -> str:
+        """The target language in BCP 47: `de` for `deu_Latn`. Empty if the model's name for it is no language."""
+        language = Language.of(self.languages[1])
+        if not language.is_recognised:
+            return ""
+        is_implied = language.script == Language(language.code).likely_script and language.code != "zh"
+        code = "nb" if language.variety == "nb" else language.code
+        return "-".join(filter(None, (code, None if is_implied else language.script, language.region)))

@@ -1,0 +1,32 @@
+"""Glossaries from TSV, CSV, xlsx and TBX files."""
+
+from model.errors import UserError
+from model.text.glossary import Glossary, Term
+from pipeline.documents.stored_text import one_file, read_text
+from pipeline.glossaries import tables, tbx
+from pipeline.glossaries.concept import Concept
+
+
+def read_glossary(location: str, languages: tuple[str, str]) -> Glossary:
+    """The terms for translating the first language into the second. A file that has none is refused."""
+    file = one_file(location)
+    if file.suffix in (".xlsx", ".xlsm") or file.is_workbook():
+        concepts = tables.read_workbook(file, languages)
+    else:
+        text = read_text(file).text
+        read = tbx.read if file.suffix in (".tbx", ".xml") or tbx.looks_like(text) else tables.read_delimited
+        concepts = read(text, file, languages)
+    terms = list(dict.fromkeys(term for concept in concepts for term in _terms(concept)))
+    if not terms:
+        raise UserError(f"{file} has no terms from {languages[0]} into {languages[1]}. Check the file.")
+    return Glossary(terms)
+
+
+def _terms(concept: Concept) -> list[Term]:
+    if concept.targets is None:
+        return [Term(source, None) for source in concept.sources]
+    return [
+        Term(source, None if concept.targets == [source] else target)
+        for source in concept.sources
+        for target in concept.targets
+    ]

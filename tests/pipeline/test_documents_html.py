@@ -1,0 +1,106 @@
+"""HTML: what is translated, and that the rest stays as it was written. The samples are model-written."""
+
+import pytest
+from stand_in_translators import backwards, saying, translated
+
+from model.errors import UserError
+from model.text.content import Atom, Close, Open
+from pipeline.documents.html import HtmlDocument
+
+CASES = {
+    "text alone": ("a dog", "A DOG"),
+    "spelling of tags": ("<P  CLASS=x>a dog<P>a cat</P >", "<P  CLASS=x>A DOG<P>A CAT</P >"),
+    "indents": ("<p>\r\n  a\r\n  dog\r\n</p>\r\n", "<p>\r\n  A DOG\r\n</p>\r\n"),
+    "references": ("<p>cats &amp; dogs&nbsp;&lt; caf&eacute;", "<p>CATS &amp; DOGS&#160;&lt; CAFÉ"),
+    "bare signs": ("<p>a < b & c</p>At&t", "<p>A &lt; B &amp; C</p>AT&amp;T"),
+    "attributes": (
+        "<p>see <img src=a.png alt='a dog' title=dog> <a href=/a title=\"a cat\">it</a></p>",
+        '<p>SEE <img src=a.png alt=\'A DOG\' title="DOG"> <a href=/a title="A CAT">IT</a></p>',
+    ),
+    "forms": (
+        '<input placeholder="name" value="x"><input type=submit value="send"><input type=submit name=do value="go">',
+        '<input placeholder="NAME" value="x"><input type=submit value="SEND"><input type=submit name=do value="go">',
+    ),
+    "head": (
+        '<title>a <b> dog</title><meta name=description content="dogs"><meta name=robots content="all">',
+        '<title>A &lt;B&gt; DOG</title><meta name=description content="DOGS"><meta name=robots content="all">',
+    ),
+    "code": (
+        "<p>run <code>ls <b>-l</b></code> now<pre>a  b</pre>",
+        "<p>RUN <code>ls <b>-l</b></code> NOW<pre>a  b</pre>",
+    ),
+    "code that asks": ('<pre translate="yes">a  b\nc</pre>', '<pre translate="yes">A  B\nC</pre>'),
+    "scripts": (
+        "a<script>if (a<b) f('<p>x</p>')</script><style>p>a{}</style><textarea>x <i>y</i></textarea><!-- c -->",
+        "A<script>if (a<b) f('<p>x</p>')</script><style>p>a{}</style><textarea>x <i>y</i></textarea><!-- c -->",
+    ),
+    "translate": (
+        '<div translate=no title=t>a <b translate=yes>b</b></div><p>c <i class="x notranslate">d</i>',
+        '<div translate=no title=t>a <b translate=yes>B</b></div><p>C <i class="x notranslate">d</i>',
+    ),
+    "implied ends": (
+        "<ul><li translate=no>a<li>b</ul><p translate=no>c<p>d",
+        "<ul><li translate=no>a<li>B</ul><p translate=no>c<p>D",
+    ),
+    "languages": (
+        "<html lang=en-GB><p lang=en>a <i lang=fr>oui</i></html>",
+        '<html lang="de"><p lang="de">A <i lang=fr>oui</i></html>',
+    ),
+    "no language": ("<!DOCTYPE html><html><p>a", '<!DOCTYPE html><html lang="de"><p>A'),
+    "overlap": ("<b>a <i>b</b> c</i> d</div>", "<b>A <i>B</b> C</i> D</div>"),
+    "drawing": ("a <svg><path d='m0'/><text>b</text></svg>", "A <svg><path d='m0'/><text>B</text></svg>"),
+    "deep": ("<span>a" * 3000 + "</span>" * 3000, "<span>A" * 3000 + "</span>" * 3000),
+}
+
+
+@pytest.mark.parametrize(("source", "expected"), CASES.values(), ids=CASES)
+def test_only_the_text_changes(source, expected):
+    assert translated(HtmlDocument, source) == expected
+    document = HtmlDocument.from_text(source)
+    assert document.filled(document.segments) == source
+
+
+def test_a_sentence_is_one_segment_and_a_menu_is_several():
+    page = "<p>A <b>big</b> <code>x</code> runs<br>far.<br>\nIt stops.</p><a>Home</a> | <a><b>About</b> us</a>"
+    document = HtmlDocument.from_text(page)
+    assert document.segments == [
+        ("A ", Open(1), "big", Close(1), " ", Atom(5), " runs ", Atom(7, is_word=False), "far."),
+        ("It stops.",),
+        ("Home",),
+        (Open(0), "About", Close(0), " us"),
+    ]
+    assert document.segment_lines == [1, 2, 2, 2]
+    assert "<p>A <b>BIG</b> <code>x</code> RUNS<br>FAR." in translated(HtmlDocument, page)
+
+
+def test_a_tag_moves_with_its_translated_attribute():
+    page = '<p>one <a title="x y">two</a> <img alt="u v"> three</p>'
+    assert translated(HtmlDocument, page, backwards) == '<p>three <img alt="v u"> <a title="y x">two</a> one</p>'
+
+
+def test_what_the_model_writes_stays_text():
+    result = translated(HtmlDocument, "<p title='a' alt=b>c</p>", saying("'\"><script>&amp;\0"))
+    rest = "&gt;&lt;script&gt;&amp;amp;"
+    assert result == f"<p title='&#39;\"{rest}' alt=\"'&quot;{rest}\">'\"{rest}</p>"
+
+
+@pytest.mark.parametrize(
+    ("languages", "start"),
+    [(("en", "ara_Arab"), '<html lang="ar" dir="rtl">'), (("eng_Latn", "zho_Hant"), '<html lang="zh-Hant">')],
+)
+def test_the_page_is_labelled_in_bcp_47(languages, start):
+    assert translated(HtmlDocument, '<html lang="en">a', languages=languages) == f"{start}A"
+
+
+@pytest.mark.parametrize(
+    ("page", "message"),
+    [
+        ('<p>a\n<a href="x>b</a>', "line 2: a tag, quote or comment is never closed"),
+        ("a\n\n<!-- b", "line 3: a tag, quote or comment"),
+        ("a\n<script>b\n", "line 2: <script> is never closed"),
+        ("\n<html lang=fr>a", "line 2: the document is in fr, but the model translates en into de"),
+    ],
+)
+def test_a_refusal_names_the_line(page, message):
+    with pytest.raises(UserError, match=f"file, {message}"):
+        translated(HtmlDocument, page)
