@@ -11,7 +11,7 @@ import typer
 
 from model.errors import UserError, describe_error
 
-from .commands import serving, training, using
+from .commands import inspecting, serving, training, using
 from .console import log, show_messages
 from .runtime.interruption import on_signals
 
@@ -23,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for command in (*training.COMMANDS, *using.COMMANDS, *serving.COMMANDS):
+for command in (*training.COMMANDS, *inspecting.COMMANDS, *using.COMMANDS, *serving.COMMANDS):
     app.command()(command)
 
 

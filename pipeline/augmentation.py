@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 from model.text import noise
 from model.text.tokenizer import Tokenizer
 
+from .bucketing import Indices
 from .preparation.encoding import encode
+from .subword_dropout import split_pieces
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Augmentation:
     title_case: float = 0.0
     typos: float = 0.0
     no_final_punctuation: float = 0.0
+    rare_strings: float = 0.0
+    subword_dropout: float = 0.0  # Of the source's pieces, not of the pairs.
 
     def __bool__(self) -> bool:
         return any(astuple(self))
@@ -34,50 +38,65 @@ class _Changes(NamedTuple):
     title_case: bool
     typo: bool
     no_final_punctuation: bool
+    rare_string: bool
 
 
-def _changed_source(text: str, changes: _Changes, random: Random) -> str:
+def _changed(source: str, target: str, changes: _Changes, random: Random) -> tuple[str, str]:
+    """Capitals, missing punctuation and rare strings carry over into a translation. A typo and title case do not."""
     if changes.typo:
-        text = noise.typo(text, random)
+        source = noise.typo(source, random)
     if changes.title_case:
-        text = noise.title_case(text)
-    return _changed_target(text, changes)
-
-
-def _changed_target(text: str, changes: _Changes) -> str:
-    """Capitals and missing punctuation carry over into a translation. A typo and title case do not."""
+        source = noise.title_case(source)
     if changes.no_final_punctuation:
-        text = noise.without_final_punctuation(text)
-    return noise.capitals(text) if changes.capitals else text
+        source, target = map(noise.without_final_punctuation, (source, target))
+    if changes.rare_string:
+        source, target = noise.with_rare_string(source, target, random)
+    if changes.capitals:
+        source, target = map(noise.capitals, (source, target))
+    return source, target
 
 
 def augmented(
     table: pa.Table, shares: Augmentation, tokenizer: Tokenizer, max_length: int, random: np.random.Generator
 ) -> pa.Table:
     """A pair that a change would make longer than `max_length` tokens stays as it was."""
-    casing, typos, punctuation = random.random((3, len(table)))
+    table = _with_text_changed(table, shares, tokenizer, max_length, random)
+    if not shares.subword_dropout:
+        return table
+    sources = split_pieces(table["source_ids"].combine_chunks(), tokenizer.source, shares.subword_dropout, random)
+    return _replaced(table, np.arange(len(table)), {"source_ids": pa.chunked_array([sources])}, max_length)
+
+
+def _with_text_changed(
+    table: pa.Table, shares: Augmentation, tokenizer: Tokenizer, max_length: int, random: np.random.Generator
+) -> pa.Table:
+    casing, typos, punctuation, rare = random.random((4, len(table)))
     drawn = np.stack(
         [
             casing < shares.capitals,
             casing >= 1 - shares.title_case,
             typos < shares.typos,
             punctuation < shares.no_final_punctuation,
+            rare < shares.rare_strings,
         ],
         axis=1,
     )
     rows = np.flatnonzero(drawn.any(axis=1))
     if not len(rows):
         return table
-    changes, slips = list(map(_Changes._make, drawn[rows].tolist())), Random(int(random.integers(2**63)))
+    changes, slips = map(_Changes._make, drawn[rows].tolist()), Random(int(random.integers(2**63)))
     sources = tokenizer.source.decode_many(table["source_ids"].take(rows).to_pylist())
     targets = tokenizer.decode_many(table["target_ids"].take(rows).to_pylist())
-    sources = [_changed_source(text, each, slips) for text, each in zip(sources, changes, strict=True)]
-    targets = [_changed_target(text, each) for text, each in zip(targets, changes, strict=True)]
+    pairs = [_changed(*pair, slips) for pair in zip(sources, targets, changes, strict=True)]
     columns = {
-        "source_ids": encode(pa.chunked_array([sources]), tokenizer.source),
-        "target_ids": encode(pa.chunked_array([targets]), tokenizer),
+        "source_ids": encode(pa.chunked_array([[source for source, _ in pairs]]), tokenizer.source),
+        "target_ids": encode(pa.chunked_array([[target for _, target in pairs]]), tokenizer),
     }
+    return _replaced(table, rows, columns, max_length)
 
+
+def _replaced(table: pa.Table, rows: Indices, columns: dict[str, pa.ChunkedArray], max_length: int) -> pa.Table:
+    """With those rows of those columns, where they fit."""
     lengths = np.array([pc.list_value_length(ids).to_numpy() for ids in columns.values()])
     fitting = np.flatnonzero((lengths.max(axis=0) <= max_length) & (lengths.min(axis=0) > 0))
     order = np.arange(len(table))

@@ -18,6 +18,8 @@ class Corpus:
     header: bool | None = None
     encoding: str | None = None
     weight: float = 1.0
+    languages: tuple[str, str] | None = None  # Where they may differ from the recipe's.
+    part_of: str | None = None  # The recipe's name for it, where that holds several pairs of languages.
 
 
 @dataclass(frozen=True)
@@ -63,3 +65,4 @@ class Generated:
     fingerprint: str
     rows: Callable[[], Iterator[Row]]
     tag: str = ""  # Put before each source, once the pair has been cleaned.
+    languages: tuple[str, str] | None = None  # The one direction that it serves, where there are several.

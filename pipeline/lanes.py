@@ -1,8 +1,8 @@
 """Lanes: endless streams of length-bucketed batches, each a pure function of the seed, the lane and a cursor.
 
 Every epoch permutes the row groups and gives each lane an equal range of their rows. A lane reads its range one
-window at a time, augments it, buckets it by length and shuffles the batches. An update takes one batch from each lane,
-so what it holds does not depend on how many workers read the lanes.
+window at a time, turns it into examples, augments them, buckets them by length and shuffles the batches. An update
+takes one batch from each lane, so what it holds does not depend on how many workers read the lanes.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,12 +19,14 @@ from model.learning.ragged import Ragged, RaggedPairs
 
 from .augmentation import Augmentation, augmented
 from .bucketing import Indices, bucket, padded_budget
+from .direction_sampling import Use, directed, tagged
 from .shards import PreparedData
 
 Pair = tuple[NDArray[np.int32], NDArray[np.int32]]
 
 REMOTE_READERS = 8  # Requests at once, for each window.
 MOST_COPIED = 2  # Times a window's size. Under heavier weights, a pair's copies share their ids.
+MOST_VARIANTS = 8  # Of one pair in one window. Further copies repeat them.
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class LaneConfig:
     window: int = 65_536  # Pairs that a lane holds in memory.
     spread_copies: bool = True  # False is for runs that began before a pair's copies were kept apart.
     augmentation: Augmentation = field(default_factory=Augmentation)
+    uses: tuple[Use, ...] = ()  # In place of `weights`, for a model of several directions or of tagged sources.
 
     @property
     def batch_tokens(self) -> int:
@@ -78,6 +81,21 @@ def _rounds(copies: Indices, spread: bool, random: np.random.Generator) -> list[
         return [rows]
     round_of = (np.arange(len(rows)) + random.integers(rounds, size=len(copies))[rows]) % rounds
     return [rows[round_of == number] for number in range(rounds)]
+
+
+def _weights(table: pa.Table, weights: Mapping[str, float]) -> NDArray[np.float64]:
+    corpora = table["corpus"].combine_chunks().dictionary_encode()
+    return np.array([weights.get(name, 1.0) for name in corpora.dictionary.to_pylist()])[corpora.indices.to_numpy()]
+
+
+def _as_variants(table: pa.Table, copies: Indices, rounds: list[Indices]) -> tuple[pa.Table, list[Indices]]:
+    """A row for each copy of a pair, so that each is augmented in its own way; and the rounds, in those rows."""
+    if (copies == 1).all():
+        return table, rounds
+    variants = np.minimum(copies, MOST_VARIANTS)
+    firsts = variants.cumsum() - variants
+    rounds = [firsts[rows] + number % variants[rows] for number, rows in enumerate(rounds)]
+    return table.take(np.repeat(np.arange(len(table)), variants)).combine_chunks(), rounds
 
 
 class Lane:
@@ -136,13 +154,18 @@ class Lane:
         table = self._read(epoch, start, stop)
 
         random = np.random.default_rng([config.seed, epoch, self._share(epoch), number])
+        table, weights = directed(table, config.uses) if config.uses else (table, _weights(table, config.weights))
+        copies = np.floor(weights + random.random(len(table))).astype(np.int64)
+        if not copies.any():
+            return None
+        rounds = _rounds(copies, config.spread_copies, random)
         if self._tokenizer:
+            table, rounds = _as_variants(table, copies, rounds)
             table = augmented(table, config.augmentation, self._tokenizer, self.data.manifest.max_length, random)
-        corpora = table["corpus"].combine_chunks().dictionary_encode()
-        weights = np.array([config.weights.get(name, 1.0) for name in corpora.dictionary.to_pylist()])
-        copies = np.floor(weights[corpora.indices.to_numpy()] + random.random(len(table))).astype(np.int64)
+        if config.uses:
+            table = tagged(table, config.uses)
         lengths, tokens, batches = _pairs(table).lengths, config.batch_tokens, list[Indices]()
-        for rows in _rounds(copies, config.spread_copies, random):
+        for rows in rounds:
             rows = random.permutation(rows)
             batches += [
                 rows[batch] for batch in bucket(lengths[0, rows], lengths[1, rows], tokens, padded_budget(tokens))

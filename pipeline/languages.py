@@ -44,8 +44,9 @@ def is_another_language(text: str, expected: str) -> bool:
 
 def unchecked_notices(languages: Sequence[str]) -> list[str]:
     """What to tell whoever sets `data.check_language`."""
+    sides = ("source", "target") if len(languages) == 2 else languages
     return [
         f"data.check_language cannot identify {language}, so the {side} side is not checked."
-        for side, language in zip(("source", "target"), languages, strict=True)
+        for side, language in zip(sides, languages, strict=True)
         if not can_identify(language)
     ]

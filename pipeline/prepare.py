@@ -10,22 +10,25 @@ from functools import partial
 import numpy as np
 
 from model.errors import UserError
+from model.text.directions import Direction
 from model.text.tokenizer import Tokenizer
 
 from . import held_out
 from .cleaning import Drops
+from .language_pairs import pair_of, reverse
 from .languages import unchecked_notices
 from .preparation.batch_cleaning import Cleaned, Job, Role, cleaning_pass
 from .preparation.chunks import packed
 from .preparation.engine import Engine, Mapper, Progress, map_in_process
+from .preparation.held_out_sets import HeldOutSets
 from .preparation.inputs import Inputs
 from .preparation.intake import Chunk, Intake
-from .preparation.sampling import Learned, enough_partitions, learn_vocabulary
+from .preparation.sampling import Learned, enough_partitions, learn_vocabulary, pairs_to_sample
 from .preparation.schedule import Schedule
 from .preparation.shuffle import Partitioning, Scatter, Scattered, Slice, merging_pass, merging_tasks, partition_tasks
 from .preparation.tokenizing import SIDES, HeldOutKeys, ShardWriter, Tokenized, tokenizing_pass
 from .preparation.work import WORK, DamagedWork, Work
-from .shards import MANIFEST, ROW_GROUP, VALID, Manifest, PreparedData, Texts, test_set_name, write_table
+from .shards import MANIFEST, ROW_GROUP, Manifest, PreparedData, Texts, test_set_name, valid_set_name, write_table
 from .storage import Folder, StorageError
 
 __all__ = ["Inputs", "Mapper", "Progress", "map_in_process", "prepare", "prepare_resuming"]
@@ -84,33 +87,38 @@ class _Preparation:
     def __init__(self, inputs: Inputs, out: Folder, schedule: Schedule, stamp: str) -> None:
         self.inputs, self.config, self.out, self.stamp = inputs, inputs.config, out, stamp
         self.schedule, self.work = schedule, schedule.work
-        self.roles = [Role(corpus.name, replaced=inputs.generated_only) for corpus in inputs.train]
-        self.roles += [Role(each.name, generated=True, tag=each.tag) for each in inputs.generated]
+        self.roles = [
+            Role(each.name, replaced=inputs.generated_only, languages=each.languages) for each in inputs.train
+        ]
+        self.roles += [Role(each.name, True, each.tag, languages=each.languages) for each in inputs.generated]
+        self.languages = [role.languages or self.config.languages for role in self.roles]
         self.drops = Drops()
         self.read: Counter[str] = Counter()
         self.warnings: dict[object, str] = {}
 
     def run(self, fingerprint: str | None) -> PreparedData:
         inputs, config = self.inputs, self.config
-        given_valid = inputs.valid and inputs.texts(inputs.valid)
-        tests = {name: inputs.texts(corpus) for name, corpus in inputs.tests.items()}
-        for notice in unchecked_notices(config.languages) if config.check_language else ():
+        sets = HeldOutSets(inputs)
+        for notice in (
+            unchecked_notices(config.all_languages if config.directions else config.languages)
+            if config.check_language
+            else ()
+        ):
             self._warn(notice, notice)
 
         intake = Intake(inputs, self.schedule)
         chunks = self._counted(intake.read_corpora(), self.roles[: len(inputs.train)])
         self._require_pairs()
-        split = held_out.Split.of(self.read.total(), 0 if given_valid else config.valid_pairs, config.test_pairs)
+        splits = sets.plan_splits(self.read)
         chunks += self._counted(intake.read_generated(), self.roles)
         fingerprint = fingerprint or inputs.fingerprint_given(intake.digests)
 
         partitioning = Partitioning.of(self.read.total(), sum(chunk.text_bytes for chunk in chunks), SHARD_ROWS)
-        cleaned = self._clean(chunks, partitioning, split)
-        split_valid, split_test = split.sets(pair for receipt in cleaned for pair in receipt.candidates)
-        valid = given_valid or self._checked(split_valid)
-        if split_test.sources:
-            tests.setdefault(held_out.SPLIT_TEST, split_test)
-        keys = _held_out_keys(split_valid, split_test, [valid, *tests.values()])
+        cleaned = self._clean(chunks, partitioning, splits)
+        sets.split_off(offered for receipt in cleaned for offered in receipt.candidates.items())
+        for pair, valid in sets.split_valid.items():
+            self._check_split(valid, sets.label(pair))
+        keys = sets.keys()
 
         partitions = self._shuffle([each for receipt in cleaned for each in receipt.slices], partitioning)
         tokenizer = inputs.tokenizer or self._learn_vocabulary(partitions, keys)
@@ -123,10 +131,13 @@ class _Preparation:
 
         for name, content in tokenizer.files.items():
             self.out.write(name, content)
-        write_table(self.out, VALID, held_out.held_out_table(valid, tokenizer, "valid"))
-        for index, (name, texts) in enumerate(tests.items()):
+        for index, texts in enumerate(sets.valid.values()):
+            write_table(self.out, valid_set_name(index), held_out.held_out_table(texts, tokenizer, "valid"))
+        tests = [(name, texts) for name, each in sets.tests.items() for texts in each.values()]
+        for index, (name, texts) in enumerate(tests):
             write_table(self.out, test_set_name(index), held_out.held_out_table(texts, tokenizer, name))
-        return PreparedData(self.out, self._manifest(fingerprint, written, tokenizer, len(valid.sources), list(tests)))
+        manifest = self._manifest(fingerprint, written, tokenizer, sets)
+        return PreparedData(self.out, self._with_directions(manifest, sets) if config.directions else manifest)
 
     def _counted(self, chunks: list[Chunk], roles: Sequence[Role]) -> list[Chunk]:
         self.read.update({role.name: 0 for role in roles})
@@ -134,11 +145,11 @@ class _Preparation:
             self.read[self.roles[chunk.corpus].name] += chunk.rows
         return chunks
 
-    def _clean(self, chunks: list[Chunk], partitioning: Partitioning, split: held_out.Split) -> list[Cleaned]:
+    def _clean(self, chunks: list[Chunk], partitioning: Partitioning, splits: list[held_out.Split]) -> list[Cleaned]:
         firsts = {chunk.corpus: chunk for chunk in reversed(chunks)}
         tasks = packed(Job(chunk, chunk is firsts[chunk.corpus]) for chunk in chunks)
         scatter = Scatter(self.work, "clean", partitioning, partitioning.widths[0])
-        cleaned = self.schedule.run("Cleaning", cleaning_pass(scatter, self.roles, self.config, split), tasks, Cleaned)
+        cleaned = self.schedule.run("Cleaning", cleaning_pass(scatter, self.roles, self.config, splits), tasks, Cleaned)
         if self.inputs.stamp() != self.stamp:
             raise UserError("A corpus changed while it was being read. Run again once its files are complete.")
         self.work.folder.delete("read")
@@ -155,12 +166,14 @@ class _Preparation:
         self._require_pairs()
         return cleaned
 
-    def _checked(self, valid: Texts) -> Texts:
+    def _check_split(self, valid: Texts, label: str) -> None:
         if not valid.sources:
-            raise UserError("No pair of data.train is fit to validate, and generated ones never do. Give data.valid.")
+            raise UserError(
+                f"No pair of data.train is fit to validate{label}, and generated ones never do. Give data.valid."
+            )
         if len(valid.sources) < min(FEW_VALID_PAIRS, self.config.valid_pairs / 4):
-            self._warn("valid", f"Only {len(valid.sources)} pairs were split off for validation. Give data.valid.")
-        return valid
+            message = f"Only {len(valid.sources)} pairs were split off for validation{label}. Give data.valid."
+            self._warn(message, message)
 
     def _shuffle(self, slices: list[Slice], partitioning: Partitioning) -> list[Sequence[Slice]]:
         """The rounds after cleaning's own."""
@@ -175,8 +188,19 @@ class _Preparation:
         return partition_tasks(slices, partitioning)
 
     def _learn_vocabulary(self, partitions: list[Sequence[Slice]], keys: HeldOutKeys) -> Tokenizer:
-        learn = partial(learn_vocabulary, work=self.work, held_out=keys, pairs=self.read.total(), config=self.config)
-        sampled = enough_partitions(partitions, 2 * self.config.vocab_sample + len(keys.sources) + len(keys.targets))
+        config, sizes = self.config, Counter[Direction]()
+        for role, languages in zip(self.roles, self.languages, strict=True):
+            sizes[pair_of(languages, config.all_directions)] += self.read[role.name]
+        learn = partial(
+            learn_vocabulary,
+            work=self.work,
+            held_out=keys,
+            pairs=sizes.total(),
+            config=config,
+            languages=self.languages,
+        )
+        wanted = pairs_to_sample(config, sizes.values())
+        sampled = enough_partitions(partitions, wanted + len(keys.sources) + len(keys.targets))
         [learned] = self.schedule.map("Learning the vocabulary", "vocabulary", learn, [sampled], Learned)
         for warning in learned.warnings:
             self._warn(warning, warning)
@@ -195,8 +219,27 @@ class _Preparation:
                 f" (dropped: {reasons or 'none'}). Check the files, and the recipe's `languages` and `data` settings."
             )
 
+    def _with_directions(self, manifest: Manifest, sets: HeldOutSets) -> Manifest:
+        directions, serves = self.config.directions, {}
+        for role, languages in zip(self.roles, self.languages, strict=True):
+            ways = [languages] if role.generated else list(dict.fromkeys([languages, reverse(languages)]))
+            serves[role.name] = [[directions.index(way), n] for n, way in enumerate(ways) if way in directions]
+        manifest = replace(
+            manifest,
+            directions=list(map(list, directions)),
+            serves=serves,
+            parts_of={corpus.name: corpus.part_of for corpus in self.inputs.train if corpus.part_of},
+            test_directions=[list(map(directions.index, each)) for each in sets.tests.values()],
+        )
+        for direction, examples in manifest.examples.items():
+            if not examples:
+                raise UserError(
+                    f"No training pair is left from {' to '.join(direction)}. Add some, or drop the direction."
+                )
+        return manifest
+
     def _manifest(
-        self, fingerprint: str, written: list[Tokenized], tokenizer: Tokenizer, valid_pairs: int, tests: list[str]
+        self, fingerprint: str, written: list[Tokenized], tokenizer: Tokenizer, sets: HeldOutSets
     ) -> Manifest:
         histograms = np.sum([receipt.histograms for receipt in written], axis=0)
         words = np.sum([receipt.words for receipt in written], axis=0)
@@ -215,19 +258,10 @@ class _Preparation:
             target_tokens=int(tokens[1]) + kept.total(),
             shard_rows=[rows for receipt in written for rows in receipt.shard_rows],
             row_group=ROW_GROUP,
-            valid_pairs=valid_pairs,
-            tests=tests,
+            valid_pairs=len(next(iter(sets.valid.values())).sources),
+            tests=list(sets.tests),
             tokens_per_word=dict(zip(SIDES, (tokens / words).round(3).tolist(), strict=True)),
             length_histograms=dict(zip(SIDES, histograms.tolist(), strict=True)),
             dropped_examples=dict(self.drops.examples),
             warnings=list(self.warnings.values()),
         )
-
-
-def _held_out_keys(split_valid: Texts, split_test: Texts, sets: Sequence[Texts]) -> HeldOutKeys:
-    return HeldOutKeys(
-        split_off=held_out.raw_keys(split_valid.sources),
-        split_test=held_out.raw_keys(split_test.sources),
-        sources=held_out.raw_keys(source for texts in sets for source in texts.sources),
-        targets=held_out.raw_keys(target for texts in sets for target in texts.all_references()),
-    )

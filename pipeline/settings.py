@@ -23,6 +23,15 @@ class PrepareConfig:
     seed: int = 1
     test_pairs: int = 0
     shared_vocab: bool = True
+    directions: tuple[tuple[str, str], ...] = ()  # If given, each corpus has its own languages.
+
+    @property
+    def all_directions(self) -> tuple[tuple[str, str], ...]:
+        return self.directions or (self.languages,)
+
+    @property
+    def all_languages(self) -> list[str]:
+        return list(dict.fromkeys(language for direction in self.all_directions for language in direction))
 
 
 RELEASED_SETTINGS = (

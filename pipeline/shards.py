@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from model.errors import check_format
+from model.text.directions import Direction
 from model.text.tokenizer import Tokenizer
 
 from .storage import Folder, Outage, StorageError
@@ -39,6 +40,9 @@ class Texts(_Sides):
         texts.further_references = further_references
         return texts
 
+    def first(self, count: int) -> "Texts":
+        return Texts(self.sources[:count], self.references[:count], [each[:count] for each in self.further_references])
+
     def all_references(self) -> list[str]:
         """Every translation of every source: what must not be trained on."""
         further = [text for reference in self.further_references for text in reference if text]
@@ -59,13 +63,40 @@ class Manifest:
     target_tokens: int
     shard_rows: list[int]
     row_group: int
-    valid_pairs: int
+    valid_pairs: int  # Of the first direction.
     tests: list[str]
     tokens_per_word: dict[str, float]
     length_histograms: dict[str, list[int]]
     dropped_examples: dict[str, list[dict[str, str | int]]]
     warnings: list[str]
     format_version: int = FORMAT_VERSION
+    # The rest is empty unless corpora have languages of their own. A direction is named by its place in `directions`.
+    directions: list[list[str]] = field(default_factory=list)
+    serves: dict[str, list[list[int]]] = field(default_factory=dict)  # By corpus: a direction, and 1 if backward.
+    parts_of: dict[str, str] = field(default_factory=dict)  # The recipe's name for a corpus, where it differs.
+    test_directions: list[list[int]] = field(default_factory=list)  # Of each test set. Each has a file.
+
+    @property
+    def all_directions(self) -> list[Direction]:
+        return [(source, target) for source, target in self.directions or [self.languages]]
+
+    def served_by(self, corpus: str) -> list[list[int]]:
+        return self.serves.get(corpus, [[0, 0]])
+
+    @property
+    def examples(self) -> dict[Direction, int]:
+        """The pairs that each direction trains on."""
+        counts = dict.fromkeys(directions := self.all_directions, 0)
+        for corpus, pairs in self.corpora.items():
+            for direction, _ in self.served_by(corpus):
+                counts[directions[direction]] += pairs["kept"]
+        return counts
+
+    @property
+    def test_files(self) -> list[tuple[str, Direction]]:
+        """The set and the direction of each file, in their order."""
+        numbers = self.test_directions or [[0]] * len(self.tests)
+        return [(name, self.all_directions[n]) for name, its in zip(self.tests, numbers, strict=True) for n in its]
 
 
 def shard_name(index: int) -> str:
@@ -105,7 +136,14 @@ class PreparedData:
         return self._texts(VALID)
 
     def test(self, name: str) -> Texts:
-        return self._texts(test_set_name(self.manifest.tests.index(name)))
+        return next(iter(self.test_sets(name).values()))
+
+    def valid_sets(self) -> dict[Direction, Texts]:
+        return {each: self._texts(valid_set_name(n)) for n, each in enumerate(self.manifest.all_directions)}
+
+    def test_sets(self, name: str) -> dict[Direction, Texts]:
+        files = enumerate(self.manifest.test_files)
+        return {direction: self._texts(test_set_name(n)) for n, (its, direction) in files if its == name}
 
     def row_groups(self, shard: int, groups: Sequence[int]) -> pa.Table:
         return self._read(shard_name(shard), groups)
@@ -114,7 +152,8 @@ class PreparedData:
         """Reads every table, whose pages carry checksums, and says what is wrong with the first that is not whole."""
         manifest = self.manifest
         rows: dict[str, int | None] = {shard_name(index): count for index, count in enumerate(manifest.shard_rows)}
-        rows |= {VALID: manifest.valid_pairs} | dict.fromkeys(map(test_set_name, range(len(manifest.tests))))
+        rows |= dict.fromkeys(map(valid_set_name, range(len(manifest.all_directions)))) | {VALID: manifest.valid_pairs}
+        rows |= dict.fromkeys(map(test_set_name, range(len(manifest.test_files))))
 
         def check(name: str) -> str | None:
             try:
@@ -140,6 +179,10 @@ class PreparedData:
             return parquet.read_row_groups(groups or range(parquet.num_row_groups), use_threads=False)
 
         return self.folder.read_with(name, read)
+
+
+def valid_set_name(index: int) -> str:
+    return f"valid/{index:05d}.parquet"
 
 
 def test_set_name(index: int) -> str:

@@ -5,16 +5,23 @@ from collections import Counter
 
 import sentencepiece
 
+from model.text.directions import Directions, tag_of
 from model.text.tokenizer import Tokenizer
 
 from .settings import RESERVED_PIECES, PrepareConfig
 
 ALPHABET_SHARE = 0.8  # Of the pieces that are free; the rest are left for merges.
+LARGEST_USUAL = 64_000
 THREADS = 4  # Fixed: unigram's sums, and with them its pieces, depend on it.
 
 
 def suitable_size(pairs: int) -> int:
     return next((size for limit, size in ((5_000, 2000), (100_000, 6000), (1_000_000, 8000)) if pairs < limit), 32_000)
+
+
+def tags_of(config: PrepareConfig) -> list[str]:
+    targets = Directions(config.all_directions).targets
+    return list(map(tag_of, targets)) if targets[1:] else []
 
 
 def train_vocabulary(sentences: list[str], pairs: int, config: PrepareConfig) -> tuple[bytes, list[str]]:
@@ -26,10 +33,12 @@ def train_vocabulary(sentences: list[str], pairs: int, config: PrepareConfig) ->
     alphabet = Counter(" ")
     for start in range(0, len(sentences), 10_000):
         alphabet.update("".join(sentences[start : start + 10_000]))
-    size = config.vocab_size or max(suitable_size(pairs), min(32_000, RESERVED_PIECES + 2 * len(alphabet)))
+    usual = min(LARGEST_USUAL, suitable_size(pairs) * max(2, len(config.all_languages)) // 2)
+    size = config.vocab_size or max(usual, min(32_000, RESERVED_PIECES + 2 * len(alphabet)))
 
-    if len(alphabet) > size - RESERVED_PIECES:
-        room = int((size - RESERVED_PIECES) * ALPHABET_SHARE)
+    reserved = RESERVED_PIECES + len(tags_of(config))
+    if len(alphabet) > size - reserved:
+        room = int((size - reserved) * ALPHABET_SHARE)
         del alphabet[" "]
         rare = {ord(character): " " for character, _ in alphabet.most_common()[room:]}
         sentences = [sentence.translate(rare) for sentence in sentences]
@@ -52,6 +61,7 @@ def train_vocabulary(sentences: list[str], pairs: int, config: PrepareConfig) ->
         max_sentence_length=2**20,
         num_threads=THREADS,
         minloglevel=2,
+        control_symbols=tags_of(config),
     )
     found = Tokenizer(written.getvalue()).vocab_size
     if config.vocab_size and found < size:

@@ -13,7 +13,7 @@ from model.config import ModelConfig
 from model.hardware import tune_process
 from model.learning.schedule import OptimizerConfig
 from pipeline.lanes import LaneConfig
-from pipeline.shards import PreparedData, Texts
+from pipeline.shards import PreparedData
 from pipeline.storage import Folder
 
 
@@ -40,7 +40,8 @@ def main(out: Path) -> None:
     data = PreparedData.open(Folder.at(settings["data"]))
     assert data
     loop = CountingLoop(plan, data, Supervisor(), CPU, "here")
-    loop.valid = Texts(*(side[:8] for side in loop.valid))  # Every contestant is scored afterwards, off the clock.
+    # Every contestant is scored afterwards, off the clock.
+    loop.valid = {direction: texts.first(8) for direction, texts in loop.valid.items()}
     loop.run()
     loop.close()
 

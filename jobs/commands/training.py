@@ -8,6 +8,7 @@ import typer
 
 from ..console import log
 from ..stages import Stage
+from .using import From, To
 
 RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a built-in recipe such as demo.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.steps=200.")]
@@ -72,13 +73,15 @@ def finetune(
     languages: Annotated[tuple[str, str] | None, typer.Option(help="[default: the model's]")] = None,
     out: Out = None,
     overwrite: Overwrite = False,
+    from_language: From = None,
+    to: To = None,
 ) -> None:
     """Train a model further on your corpus, and score it before and after. Run it again to resume."""
     from ..runs.finetuning import finetuning_recipe
     from ..runs.workflow import run_stages
 
     with _resumable(overwrite):
-        recipe = finetuning_recipe(model, corpus, target, languages, overrides or [], out)
+        recipe = finetuning_recipe(model, corpus, target, languages, overrides or [], out, (from_language, to))
         run_stages(ALL_STAGES, recipe, out, overwrite)
 
 

@@ -1,7 +1,8 @@
 """BLEU and chrF by sacreBLEU, on detokenized text against untouched references."""
 
-from collections.abc import Sequence
-from typing import Any, NotRequired, TypedDict
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, NotRequired, TypedDict, cast
 
 from sacrebleu.metrics import BLEU, CHRF
 
@@ -16,6 +17,7 @@ class Scores(TypedDict):
     chrf_signature: str
     paper_bleu: NotRequired[float]
     lowercased_bleu: NotRequired[float]
+    directions: NotRequired[dict[str, "Scores"]]  # Of each, where the rest are means.
 
 
 def bleu_metric(target_language: str, references: Sequence[str] = ()) -> BLEU:
@@ -45,8 +47,21 @@ def score(
     return scores
 
 
+def mean_scores(each: Mapping[str, Scores]) -> Scores:
+    """Of the named directions, which count alike."""
+
+    def mean(values: list[Any]) -> Any:
+        return fmean(values) if isinstance(values[0], float) else " ".join(dict.fromkeys(values))
+
+    parts: list[Any] = list(each.values())
+    means = {key: mean([part[key] for part in parts]) for key in parts[0]}
+    return cast(Scores, means | {"directions": dict(each)})
+
+
 def describe(scores: Scores, label: str = "") -> str:
     lines = [f"BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}{label}  {scores['signature']}"]
     extra = {title: scores.get(f"{kind}_bleu") for kind, title in KINDS.items()}
     lines += [f"  {title}: {bleu:.2f}{label}" for title, bleu in extra.items() if bleu is not None]
+    for name, each in scores.get("directions", {}).items():
+        lines.append(f"  {name}: BLEU {each['bleu']:.2f}, chrF {each['chrf']:.2f}")
     return "\n".join(lines)

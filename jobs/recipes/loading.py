@@ -28,8 +28,10 @@ SECTIONS: dict[str, type[schema.Section]] = {
     "average": schema.Average,
     "search": schema.Search,
     "scores": schema.ExtraScores,
+    "register": schema.Register,
 }
 ENTRIES: dict[object, type[schema.Section]] = {
+    "augment": schema.Augment,
     "downloads": schema.DownloadEntry,
     "back_translation": schema.BackTranslation,
     "distillation": schema.Distillation,
@@ -52,6 +54,8 @@ class Draft:
     def set(self, dotted: str, value: Any, place: str, folder: Path) -> None:
         """Paths in `value` are relative to `folder`."""
         key = _assign(self.document, dotted.split("."), value, place)
+        if key[0] == "languages":
+            self.document.pop("directions", None)
         kept = {other: where for other, where in self.places.items() if other[: len(key)] != key}
         self.places = {key[:depth]: place for depth in range(1, len(key) + 1)} | kept
         _anchor_paths(self.document, folder)
@@ -69,6 +73,8 @@ class Draft:
             return Recipe.model_validate(self.document)
         except ValidationError as error:
             errors = sorted(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
+            if self.document.get("directions") is not None:  # `languages` then only repeats their first.
+                errors.sort(key=lambda details: details["loc"][:1] == ("languages",))
             raise UserError(_explain(errors[0], self.places)) from None
 
 
@@ -100,6 +106,12 @@ def _inherit(path: Path, seen: tuple[Path, ...]) -> tuple[dict[str, Any], dict[K
         raise UserError(f"{path} extends itself, through {seen[-1]}. Remove one `extends`.")
     document, places = read_document(path)
     check_format({"format_version": FORMAT_VERSION, **document}, FORMAT_VERSION, path)
+    if (
+        (listed := document.get("directions"))
+        and isinstance(listed, list)
+        and document.get("languages", listed[0]) != listed[0]
+    ):
+        raise UserError(f"{places['languages',]}: `directions` takes the place of `languages`. Remove one of them.")
     if (parent := document.pop("extends", None)) is not None:
         try:
             parent_path = find(str(parent), path.parent)
@@ -107,6 +119,8 @@ def _inherit(path: Path, seen: tuple[Path, ...]) -> tuple[dict[str, Any], dict[K
             raise UserError(f"{places['extends',]}: {error}") from None
         inherited, inherited_places = _inherit(parent_path, (*seen, path))
         inherited.pop("name", None)  # Or two recipes would share one folder and one registered model.
+        if "languages" in document:
+            inherited.pop("directions", None)
         for key, value in document.items():
             below = inherited.get(key)
             if isinstance(value, dict) and isinstance(below, dict):
@@ -178,10 +192,16 @@ def _explain(error: ErrorDetails, places: dict[Key, str]) -> str:
         return f"{place}: unknown key `{dotted}`. {_suggest(key)}"
     if error["type"] == "missing" and key[0] == "languages":
         return f"{place}: `languages` needs a source and a target. Write, for example, languages: [en, de]"
+    if key[0] == "directions" and error["type"] != "value_error":
+        return (
+            f"{place}: `directions` should be pairs of languages. Write, for example, directions: [[en, de], [de, en]]"
+        )
+    if error["type"] == "missing" and "languages" in key:
+        return f"{place}: `languages` needs two. Write, for example, languages: [en, de]"
     if error["type"] == "missing":
         return f"{place}: `{'data.train' if dotted == 'data' else dotted}` is missing. Add it; see docs/recipes.md."
     problem = re.sub(r"^(Value error, |Input |\w+ (?=should))| or instance of \w+", "", error["msg"])
-    if error["type"] == "string_pattern_mismatch" and key[0] == "languages":
+    if error["type"] == "string_pattern_mismatch" and "languages" in key:
         problem = "should be a language's code or name, such as de, pt-BR or German"
     elif error["type"] == "string_pattern_mismatch":
         allowed = "no spaces" if key[-1] == "tag" else "only letters, digits, dots, hyphens and underscores"
@@ -195,7 +215,8 @@ def _suggest(key: Key) -> str:
     if len(key) > 2:
         section = ENTRIES.get(key[1], schema.CorpusEntry)
     name, prefix = str(key[-1]).lower(), "".join(f"{part}." for part in key[:-1])
-    siblings = [*section.model_fields, *(["extends"] if section is Recipe else [])]
+    siblings = [field.alias or name for name, field in section.model_fields.items()]
+    siblings += ["extends"] if section is Recipe else []
     near = [f"{title}.{name}" for title, other in SECTIONS.items() if len(key) < 3 and name in other.model_fields]
     as_long = [sibling for sibling in siblings if len(sibling) == len(name)]  # A wrong letter is the likeliest slip.
     matches = difflib.get_close_matches(name, as_long, cutoff=0.8) or difflib.get_close_matches(name, siblings)

@@ -2,14 +2,26 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    field_validator,
+    model_validator,
+)
+from pydantic import Tag as Branch
 
 from model import limits
 from model.config import Activation, Norm, Positions, Precision, StepKind, Tying
 from model.learning.schedule import OptimizerName, Schedule
+from model.text.directions import direction_name
+from model.text.language import Language
 from pipeline.settings import SMALLEST_VOCABULARY, PrepareConfig, VocabType
 
 FORMAT_VERSION = 1
+MOST_DIRECTIONS = 1000
 
 
 def _no_flag(value: Any) -> Any:
@@ -29,10 +41,13 @@ Weight = Annotated[float, Field(ge=0.001, le=100)]
 Tag = Annotated[str, Field(pattern=r"^[^\s\x00-\x1f]*$", max_length=20)]
 Name = Annotated[str, Field(pattern=r"^[\w][\w.-]*$", max_length=100)]
 LanguageName = Annotated[str, Field(pattern=r"^\w[\w.,'’() -]*$", max_length=100)]  # Such as "Portuguese (Brazil)".
+Direction = tuple[LanguageName, LanguageName]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, serialize_by_alias=True
+    )
 
 
 class CorpusEntry(Section):
@@ -45,11 +60,19 @@ class CorpusEntry(Section):
     header: bool | None = None
     encoding: str | None = None
     weight: Weight = 1.0
+    languages: Direction | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _path_alone(cls, value: Any) -> Any:
         return {"path": value} if isinstance(value, str) else value
+
+
+# A validation or test set: one corpus, or one for each pair of languages. Messages leave out a name in brackets.
+HeldOut = Annotated[
+    Annotated[CorpusEntry, Branch("[one]")] | Annotated[list[CorpusEntry], Field(min_length=1), Branch("[several]")],
+    Discriminator(lambda value: "[several]" if isinstance(value, list) else "[one]"),
+]
 
 
 class GeneratedEntry(Section):
@@ -60,6 +83,7 @@ class GeneratedEntry(Section):
     beam: Beam = 4
     sample: bool = False
     weight: Weight = 1.0
+    languages: Direction | None = None
 
 
 class BackTranslation(GeneratedEntry):
@@ -79,8 +103,8 @@ class DownloadEntry(Section):
 
 class Data(Section):
     train: Annotated[list[CorpusEntry], Field(min_length=1)]
-    valid: CorpusEntry | None = None
-    test: dict[Name, CorpusEntry] = {}
+    valid: HeldOut | None = None
+    test: dict[Name, HeldOut] = {}
     back_translation: list[BackTranslation] = []
     distillation: list[Distillation] = []
     downloads: dict[str, DownloadEntry] = {}
@@ -105,8 +129,16 @@ class Data(Section):
     @field_validator("test", mode="before")
     @classmethod
     def _unnamed_test(cls, value: Any) -> Any:
-        unnamed = isinstance(value, str) or (isinstance(value, dict) and {"path", "source"} & set(value))
+        unnamed = (isinstance(value, str | list) and value != []) or (
+            isinstance(value, dict) and {"path", "source"} & set(value)
+        )
         return {"test": value} if unnamed else value or {}
+
+    @property
+    def corpora(self) -> list[CorpusEntry]:
+        """All that is read as pairs: to train, validate and test."""
+        sets = [self.train, self.valid or [], *self.test.values()]
+        return [entry for each in sets for entry in (each if isinstance(each, list) else [each])]
 
 
 class Model(Section):
@@ -130,6 +162,8 @@ class Augment(Section):
     title_case: Share = 0.0
     typos: Share = 0.0
     no_final_punctuation: Share = 0.0
+    rare_strings: Share = 0.0
+    subword_dropout: Share = 0.0
 
     @model_validator(mode="after")
     def _one_casing(self) -> "Augment":
@@ -150,7 +184,8 @@ class Train(Section):
     weight_decay: NonNegative | None = None
     clip_norm: NonNegative = 0.0
     label_smoothing: Fraction = 0.1
-    augment: Augment = Augment()
+    augment: Augment | None = None
+    temperature: Annotated[float, Field(ge=1, le=100)] = 2.0
     patience: Count | None = None
     minutes: Positive | None = None
     checkpoint_every: Count | None = None
@@ -196,10 +231,15 @@ class ExtraScores(Section):
     lowercased: bool = False
 
 
+class Register(Section):
+    promote: Literal["better", "significant", "never"] = "better"
+
+
 class Recipe(Section):
     format_version: int = FORMAT_VERSION
     name: Name
-    languages: tuple[LanguageName, LanguageName]
+    languages: Direction  # With `directions`, the first of them.
+    directions: Annotated[list[Direction], Field(min_length=1, max_length=MOST_DIRECTIONS)] | None = None
     init_from: str | None = None
     data: Data
     model: Model = Model()
@@ -207,3 +247,25 @@ class Recipe(Section):
     average: Average = Average()
     search: Search = Search()
     scores: ExtraScores = ExtraScores()
+    registering: Register = Field(Register(), alias="register")  # Pydantic's classes have a `register` already.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _first_direction(cls, value: Any) -> Any:
+        if isinstance(value, dict) and isinstance(directions := value.get("directions"), list) and directions:
+            return value | {"languages": directions[0]}
+        return value
+
+    @field_validator("directions")
+    @classmethod
+    def _distinct(cls, directions: list[Direction] | None) -> list[Direction] | None:
+        spellings = {language for direction in directions or [] for language in direction}
+        if len(set(map(Language.of, spellings))) < len(spellings):
+            raise ValueError("should spell each language in one way")
+        if directions and len(set(map(direction_name, directions))) < len(directions):
+            raise ValueError("should list each direction once")
+        return directions
+
+    @property
+    def all_directions(self) -> list[Direction]:
+        return self.directions or [self.languages]

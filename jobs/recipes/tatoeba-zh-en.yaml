@@ -11,6 +11,7 @@ data:
     tatoeba/cmn.txt.gz: {url: "https://www.manythings.org/anki/cmn-eng.zip"}
 model: {preset: tiny, dropout: 0.15}
 train:
+  augment: {}
   steps: 600
   tokens_per_update: 4096
   lanes: 4

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from model.errors import UserError
+from model.text.directions import Direction, Directions
 from model.text.language import Language
 from model.text.tokenizer import SOURCE_TOKENIZER, Tokenizer
 from pipeline.formats.languages import other_variants, surely_differ
@@ -32,11 +33,13 @@ def finetuning_recipe(
     languages: tuple[str, str] | None,
     overrides: Sequence[str],
     out: str | None = None,
+    towards: tuple[str | None, str | None] = (None, None),
 ) -> Recipe:
+    """`towards` picks the languages among a model's own, where they are not given."""
     stem = os.path.basename(without_secrets(corpus).partition("?")[0].rstrip("/")).partition(".")[0]
     if languages is None:
         location = anchored_model(model, Path.cwd())
-        languages = _languages_of_run_from(location, out) or load_translator(location).languages
+        languages = (_directions_of_run_from(location, out) or load_translator(location).directions).choose(*towards)
         if not all(map(_is_one_language, languages)):
             raise UserError(f"{model} does not name one language for each side. Add, for example, --languages en de.")
     draft = Draft({"name": name_from(f"{stem[:60]}-{'-'.join(languages)}"), "languages": languages}, {(): "finetune"})
@@ -56,14 +59,13 @@ def _is_one_language(language: str) -> bool:
     )
 
 
-def _languages_of_run_from(location: str, out: str | None) -> tuple[str, str] | None:
+def _directions_of_run_from(location: str, out: str | None) -> Directions | None:
     """A model folder that is gone lives on in the runs that started from it."""
     if not os.path.isabs(location) or os.path.isdir(location):
         return None
     for folder in [Folder.at(out)] if out else [runs_folder() / name for name in runs_folder().names()]:
         if stored_key(folder) and folder.read_json(STATE).get("lineage", {}).get("lineage.init_from.model") == location:
-            source, target = (folder / INITIAL).read_json("config.json")["languages"]
-            return source, target
+            return Directions.stored((folder / INITIAL).read_json("config.json"))
     return None
 
 
@@ -88,14 +90,20 @@ def _digest(location: str) -> str:
         return weights_digest(path)
 
 
+def _notice_other_languages(location: str, directions: Directions, wanted: Direction) -> None:
+    if all(surely_differ(each, wanted) for each in directions.trained):
+        log.warning(f"{location} translates other languages, from {directions}.")
+    for each in [] if directions.covers([wanted]) else directions.trained:
+        for theirs, ours in other_variants(each, wanted):
+            log.warning(f"{location} was trained on {theirs}, which is another script or region than {ours}.")
+
+
 def _copy(run: Run, location: str) -> None:
     with open_model(location) as path:
         translator = load_translator(str(path), "fp32")
         inherited_model(run.recipe.model, translator.model.config)
-        if surely_differ(translator.languages, run.recipe.languages):
-            log.warning(f"{location} translates other languages, from {' to '.join(translator.languages)}.")
-        for theirs, ours in other_variants(translator.languages, run.recipe.languages):
-            log.warning(f"{location} was trained on {theirs}, which is another script or region than {ours}.")
+        for wanted in run.recipe.all_directions:
+            _notice_other_languages(location, translator.directions, wanted)
         for name in ("config.json", SOURCE_TOKENIZER):
             (run.out / INITIAL).delete(name)
         for name in ("model.safetensors", *translator.tokenizer.files, "config.json"):

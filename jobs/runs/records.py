@@ -51,6 +51,7 @@ class Report(TrainingFacts, total=False):
     valid_perplexity: float
     valid: Scores
     test: dict[str, Scores]
+    robustness: dict[str, float]  # Of the first test set, or else of the validation set.
     before: SetScores  # Of the model in init_from.
     examples: list[tuple[str, str]]
     run_id: str

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from model.config import ModelConfig
 from model.errors import NewerFormat, UserError, check_format
+from model.text.directions import Direction, Directions, direction_name
 from pipeline.held_out import SPLIT_TEST
 from pipeline.shards import PreparedData
 from pipeline.sources.locations import is_pattern, split_member
@@ -22,9 +23,10 @@ from pipeline.storage import Folder, Outage, StorageError
 
 from ..recipes.defaults import CorpusSize, resolve
 from ..recipes.loading import SYNTHETIC
-from ..recipes.schema import Recipe
+from ..recipes.schema import Augment, Recipe
 from ..runtime.capacity import request_for
 from ..runtime.ray_session import ray_session, usable_cores
+from .directions import model_directions
 from .lock import LOCK, exclusive, is_a_lock
 from .ownership import LEDGER, STATE, VARIATIONS, Ownership, holds_a_run, stored_key
 from .records import Report, State
@@ -82,7 +84,7 @@ class Run:
         with ExitStack() as stack:
             self._lease = stack.enter_context(exclusive(self.out))
             self._check_kind()
-            self.files = stack.enter_context(Ownership(self.out, [*self.recipe.data.test, SPLIT_TEST]))
+            self.files = stack.enter_context(Ownership(self.out, self._translation_names()))
             self._check_inputs()
             if self.overwrite:
                 self._discard()
@@ -105,12 +107,19 @@ class Run:
         finally:
             self._held.__exit__(kind, *details)
 
+    def _translation_names(self) -> list[str]:
+        tests = [*self.recipe.data.test, SPLIT_TEST]
+        return [self.set_name(test, direction) for test in tests for direction in self.recipe.all_directions]
+
+    def set_name(self, name: str, direction: Direction) -> str:
+        """Of one direction's part of a validation or test set."""
+        return f"{name}.{direction_name(direction)}" if self.recipe.all_directions[1:] else name
+
     def _check_inputs(self) -> None:
         """A run may read the files of an earlier one in the same folder, but not while it replaces them."""
         data = self.recipe.data
-        corpora = filter(None, [*data.train, data.valid, *data.test.values()])
         locations = [data.tokenizer, *(entry.text for entry in (*data.back_translation, *data.distillation))]
-        locations += [place for corpus in corpora for place in (corpus.path, corpus.source, corpus.target)]
+        locations += [place for corpus in data.corpora for place in (corpus.path, corpus.source, corpus.target)]
         owners = [self.files, *self.files.variations()] if self.overwrite else []
         for location in filter(None, locations):
             outer, _ = split_member(location)
@@ -218,7 +227,8 @@ class Run:
         addresses = {"train", "valid", "test", "back_translation", "distillation", "downloads", "tokenizer"}
         settings = {f"data.{key}": value for key, value in self.recipe.data.model_dump(exclude=addresses).items()}
         start = "a model" if self.recipe.init_from else None
-        return {"languages": "-".join(self.recipe.languages), "init_from": start} | settings
+        languages = ", ".join("-".join(direction) for direction in self.recipe.all_directions)
+        return {"languages": languages, "init_from": start} | settings
 
     @cached_property
     def initial(self) -> ModelConfig | None:
@@ -227,7 +237,18 @@ class Run:
 
     @cached_property
     def resolved(self) -> Recipe:
-        return resolve(self.recipe, CorpusSize(self.data.manifest.kept, self.data.manifest.target_tokens), self.initial)
+        recipe, manifest = self.recipe, self.data.manifest
+        if recipe.train.augment is None and "training" in self.state:  # It goes on as it began, whatever the default.
+            augment = Augment(**self.state["training"].get("train.augment", {}))
+            recipe = recipe.model_copy(update={"train": recipe.train.model_copy(update={"augment": augment})})
+        examples = sum(manifest.examples.values())
+        return resolve(recipe, CorpusSize(examples, manifest.target_tokens * examples // manifest.kept), self.initial)
+
+    @cached_property
+    def directions(self) -> Directions:
+        """Of the model that it makes."""
+        initial = Directions.stored((self.out / INITIAL).read_json("config.json")) if self.recipe.init_from else None
+        return model_directions(self.recipe.all_directions, initial)
 
     @property
     def score_label(self) -> str:

@@ -66,11 +66,13 @@ def _summary(run: Run) -> list[str]:
             lines.append(f"{title}{when}: {describe(results['test'].get(title) or results['valid'], run.score_label)}")
     aliases = "".join(f" @{alias}" for alias in report["aliases"])
     command = _command()
+    direction = shlex.join(["--from", run.recipe.languages[0], "--to", run.recipe.languages[1]])
+    direction = f" {direction}" if run.recipe.all_directions[1:] else ""
     return [
         *lines,
         f"Registered {name} version {report['model_version']}{aliases}. Everything else is in {run.out}",
         "",
-        f"Translate:       {command} translate {shlex.quote(str(run.out / 'model'))}",
+        f"Translate:       {command} translate {shlex.quote(str(run.out / 'model'))}{direction}",
         f"Open MLflow UI:  {f'{command} ui' if database() else without_secrets(tracking_uri())}",
     ]
 

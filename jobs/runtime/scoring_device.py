@@ -26,7 +26,7 @@ WAIT_SECONDS = 120  # For a GPU that another job holds.
 def _on_this_device(work: Callable[[Translator], T], translator: Translator) -> T:
     device = best_device()
     model, dtype = translator.model.to(device), decoding_dtype("auto", device)
-    return work(Translator(model, translator.tokenizer, translator.languages, dtype))
+    return work(Translator(model, translator.tokenizer, translator.directions, dtype))
 
 
 class ScoringDevice:
@@ -38,7 +38,7 @@ class ScoringDevice:
         self._looked = is_private() or torch.cuda.is_available()
 
     def run(self, work: Callable[[Translator], T], translator: Translator) -> T:
-        """`work` may be sent to another process, so it must hold only plain values."""
+        """`work` may be sent to another process, so it must hold only plain values. It chooses its direction."""
         try:
             if not self._looked:
                 self._looked = True

@@ -19,7 +19,7 @@ from ..training.averaging import Average, growing_averages
 from ..training.checkpoints import Checkpoints
 from ..training.plan import Progress, Validation
 from ..training.team import Team
-from ..training.validation import validate
+from ..training.validation import mean_of, validate_directions
 from .train import check_resume_config, plan_of
 
 log = logging.getLogger("raymt")
@@ -64,8 +64,9 @@ def average_stage(run: Run) -> None:
     def merit(average: Average) -> tuple[float, float]:
         if len(average.steps) == 1:
             return known[average.steps[0]].merit
-        translator = Translator(folder.build_model(plan.model, average.weights), tokenizer, run.recipe.languages)
-        loss, bleu, _ = run.scoring_device.run(partial(validate, texts=run.data.valid(), team=Team()), translator)
+        translator = Translator(folder.build_model(plan.model, average.weights), tokenizer, run.directions)
+        validate = partial(validate_directions, sets=run.data.valid_sets(), team=Team())
+        loss, bleu = mean_of(run.scoring_device.run(validate, translator))
         return Validation(0, bleu, loss).merit
 
     with run.timed("average"):
@@ -78,7 +79,7 @@ def average_stage(run: Run) -> None:
             chosen = next(iter(deque(averages, maxlen=1)), None)
         if chosen is None:
             raise UserError(f"Every scheduled checkpoint in {run.out} is damaged. Raise train.steps to write another.")
-        notes = {"languages": run.recipe.languages, "averaged_steps": chosen.steps, "origin": origin}
+        notes = {**run.directions.description(), "averaged_steps": chosen.steps, "origin": origin}
         out.delete(CONFIG)
         for name, content in folder.folder_files(plan.model, chosen.weights, tokenizer, notes).items():
             out.write(name, content)

@@ -3,23 +3,27 @@
 import json
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
 
 from model.description import CONFIG
 from model.errors import UserError
 from model.inference.search import SearchConfig
 from model.inference.translator import Translator
+from model.text.directions import Direction, direction_name
 from model.text.tokenizer import normalize
 from pipeline.shards import Texts
 
 from ..loading.models import local_copy, weights_digest
 from ..metrics.bleu_tokenizers import DEFAULT_TOKENIZER, bleu_tokenizer
-from ..metrics.scoring import Scores, score
+from ..metrics.robustness import Robustness, robustness
+from ..metrics.scoring import Scores, mean_scores, score
 from ..metrics.tokenized_bleu import KINDS
-from ..runs.records import TrainingFacts
+from ..runs.records import Report, TrainingFacts
 from ..runs.run import ATTENTION, INITIAL, Run
 from ..training.checkpoints import Checkpoints, Damaged
 from ..training.validation import summed_loss
@@ -29,6 +33,14 @@ from .train import plan_of, training_facts
 log = logging.getLogger("raymt")
 
 EXAMPLES, DRAWN_TOKENS = 3, 24
+NOISY_SENTENCES = 1000  # Each is translated four more times.
+
+Sets = Mapping[Direction, Texts]
+
+
+class Evaluated(NamedTuple):
+    scores: Scores
+    translations: dict[Direction, list[str]]
 
 
 @contextmanager
@@ -39,19 +51,38 @@ def model_folder(run: Run) -> Iterator[Path]:
         yield path
 
 
-def _translate(lines: list[str], search: SearchConfig, translator: Translator) -> tuple[list[str], list[str]]:
+def _translate(
+    lines: list[str], search: SearchConfig, direction: Direction, translator: Translator
+) -> tuple[list[str], list[str]]:
     """The translations, and the notices."""
     notices: list[str] = []
-    return list(translator.stream(lines, search, notify=notices.append)), notices
+    directed = translator.towards(*direction) if translator.directions.trained[1:] else translator
+    return list(directed.stream(lines, search, notify=notices.append)), notices
 
 
-def evaluate(translator: Translator, texts: Texts, run: Run, name: str) -> tuple[Scores, list[str]]:
+def _translated(
+    translator: Translator, run: Run, direction: Direction, lines: list[str]
+) -> tuple[list[str], list[str]]:
     search = SearchConfig(run.recipe.search.beam, run.recipe.search.length_penalty)
-    translations, cuts = run.scoring_device.run(partial(_translate, texts.sources, search), translator)
+    return run.scoring_device.run(partial(_translate, lines, search, direction), translator)
+
+
+def evaluate(
+    translator: Translator, texts: Texts, run: Run, name: str, direction: Direction | None = None
+) -> tuple[Scores, list[str]]:
+    direction = direction or run.recipe.languages
+    translations, cuts = _translated(translator, run, direction, texts.sources)
     if cuts:
         log.warning(f"{name}: {cuts[0]}" + f" {len(cuts) - 1:,} more such notices." * (len(cuts) > 1))
     extra = [kind for kind in KINDS if getattr(run.recipe.scores, kind)]
-    return score(translations, texts.references, run.recipe.languages[1], extra, texts.further_references), translations
+    return score(translations, texts.references, direction[1], extra, texts.further_references), translations
+
+
+def evaluate_directions(translator: Translator, sets: Sets, run: Run, name: str) -> Evaluated:
+    results = {each: evaluate(translator, texts, run, run.set_name(name, each), each) for each, texts in sets.items()}
+    scores = {direction_name(direction): result[0] for direction, result in results.items()}
+    overall = mean_scores(scores) if run.recipe.all_directions[1:] else next(iter(scores.values()))
+    return Evaluated(overall, {direction: result[1] for direction, result in results.items()})
 
 
 def facts_at(run: Run, step: int) -> TrainingFacts:
@@ -66,9 +97,10 @@ def facts_at(run: Run, step: int) -> TrainingFacts:
 def evaluate_stage(run: Run) -> None:
     with model_folder(run) as path:
         scored = {"weights": weights_digest(path), **run.recipe.search.model_dump(), **run.recipe.scores.model_dump()}
-        if (tokenizer := bleu_tokenizer(run.recipe.languages[1])) != DEFAULT_TOKENIZER:
+        tokenizer = ", ".join(dict.fromkeys(bleu_tokenizer(target) for _, target in run.recipe.all_directions))
+        if tokenizer != DEFAULT_TOKENIZER:
             scored["bleu_tokenizer"] = tokenizer  # Scores by another tokenizer could not be held against a champion's.
-        files = [ATTENTION, *(f"translations/{name}.txt" for name in run.data.manifest.tests)]
+        files = [ATTENTION, *(_translation_file(run, *each) for each in run.data.manifest.test_files)]
         if run.report.get("scored") != scored or not all(map(run.out.exists, files)):
             translator = Translator.load(path)
             run.add_to_report(scored=None)  # Until all its files and scores are written, none of them counts.
@@ -78,42 +110,81 @@ def evaluate_stage(run: Run) -> None:
         step = json.loads((path / CONFIG).read_bytes())["origin"]["candidates"][-1]
     if run.report.get("steps", 0) < step:  # Training was interrupted, or the report was lost.
         run.add_to_report(**facts_at(run, step))
-    report = run.report
-    sets = {"final/valid": report["valid"]} | {f"test/{name}": scores for name, scores in report["test"].items()}
-    if before := report.get("before"):
-        sets |= {"before/valid": before["valid"]} | {f"before/test/{n}": each for n, each in before["test"].items()}
-    metrics = {
-        f"{name}/{key}": value
-        for name, scores in sets.items()
-        for key, value in scores.items()
-        if isinstance(value, float)
-    }
-    run.tracker.log_results(metrics, step)
+    run.tracker.log_results(_metrics(run.report), step)
     for name in files:
         run.tracker.log_text(name, run.out.read(name).decode())
 
 
+def _metrics(report: Report) -> dict[str, float]:
+    sets: dict[str, Any] = {"final/valid": report["valid"], "robustness": report.get("robustness", {})}
+    sets |= {f"test/{name}": scores for name, scores in report["test"].items()}
+    if before := report.get("before"):
+        sets |= {"before/valid": before["valid"]} | {f"before/test/{n}": each for n, each in before["test"].items()}
+    sets |= {f"{name}/{its}": each for name in sets for its, each in sets[name].get("directions", {}).items()}
+    return {f"{name}/{key}": value for name in sets for key, value in sets[name].items() if isinstance(value, float)}
+
+
+def _translation_file(run: Run, name: str, direction: Direction) -> str:
+    return f"translations/{run.set_name(name, direction)}.txt"
+
+
 def _score_all(run: Run, translator: Translator) -> None:
-    sets = [("valid", run.data.valid())] + [(name, run.data.test(name)) for name in run.data.manifest.tests]
-    results = [evaluate(translator, texts, run, name) for name, texts in sets]
-    for (name, _), (_, translations) in zip(sets[1:], results[1:], strict=True):
-        run.out.write(f"translations/{name}.txt", "".join(f"{line}\n" for line in translations).encode())
-    tokenizer, sentence = (
-        translator.tokenizer.source,
-        next(source for source in sets[0][1].sources if normalize(source)),
-    )
-    sentence = tokenizer.decode(tokenizer.encode([sentence])[0][:DRAWN_TOKENS])
-    run.out.write(ATTENTION, attention_page(translator, sentence, run.score_label).encode())
+    names = run.data.manifest.tests
+    sets = [("valid", run.data.valid_sets())] + [(name, run.data.test_sets(name)) for name in names]
+    results = [evaluate_directions(translator, each, run, name) for name, each in sets]
+    for name, result in zip(names, results[1:], strict=True):
+        for direction, lines in result.translations.items():
+            run.out.write(_translation_file(run, name, direction), "".join(f"{line}\n" for line in lines).encode())
+    _draw_attention(run, translator.towards(*run.recipe.languages))
     if run.recipe.init_from:
-        with local_copy(run.out / INITIAL) as path:
-            untouched = Translator.load(path)
-        valid, *tests = (evaluate(untouched, texts, run, f"{name}, before training")[0] for name, texts in sets)
-        run.add_to_report(before={"valid": valid, "test": dict(zip(run.data.manifest.tests, tests, strict=True))})
-    loss, tokens = run.scoring_device.run(partial(summed_loss, texts=sets[0][1]), translator)
+        _score_initial(run, sets)
+    losses = run.scoring_device.run(partial(_losses, sets[0][1]), translator)
+    shown, translations = next(iter(sets[-1][1].values())), next(iter(results[-1].translations.values()))
+    first_test = 1 if names else 0
     run.add_to_report(
         parameters=sum(parameter.numel() for parameter in translator.model.parameters()),
-        valid_perplexity=math.exp(min(loss / max(tokens, 1), 50)),
-        valid=results[0][0],
-        test={name: scores for (name, _), (scores, _) in zip(sets[1:], results[1:], strict=True)},
-        examples=list(zip(sets[-1][1].sources, results[-1][1][:EXAMPLES], strict=False)),
+        valid_perplexity=math.exp(min(fmean(losses), 50)),
+        valid=results[0].scores,
+        test={name: result.scores for name, result in zip(names, results[1:], strict=True)},
+        robustness=_robustness(run, translator, sets[first_test][1], results[first_test]),
+        examples=list(zip(shown.sources, translations[:EXAMPLES], strict=False)),
     )
+
+
+def _losses(sets: Sets, translator: Translator) -> list[float]:
+    """Per token, of each direction."""
+    sums = (summed_loss(translator.towards(*direction), texts) for direction, texts in sets.items())
+    return [loss / max(tokens, 1) for loss, tokens in sums]
+
+
+def _draw_attention(run: Run, translator: Translator) -> None:
+    tokenizer = translator.tokenizer.source
+    sentence = next(source for source in run.data.valid().sources if normalize(source))
+    sentence = tokenizer.decode(tokenizer.encode([sentence])[0][:DRAWN_TOKENS])
+    run.out.write(ATTENTION, attention_page(translator, sentence, run.score_label).encode())
+
+
+def _score_initial(run: Run, sets: Sequence[tuple[str, Sets]]) -> None:
+    """A model of several directions cannot be asked for a language that it does not know."""
+    with local_copy(run.out / INITIAL) as path:
+        untouched = Translator.load(path)
+    is_one_to_one = not untouched.directions.trained[1:] and not run.recipe.all_directions[1:]
+    if is_one_to_one or untouched.directions.covers(run.directions.trained):
+        valid, *tests = (
+            evaluate_directions(untouched, each, run, f"{name}, before training").scores for name, each in sets
+        )
+        run.add_to_report(before={"valid": valid, "test": dict(zip(run.data.manifest.tests, tests, strict=True))})
+
+
+def _robustness(run: Run, translator: Translator, sets: Sets, clean: Evaluated) -> Robustness:
+    """The mean over the directions, on the first sentences of each."""
+    count = -(-NOISY_SENTENCES // len(sets))
+
+    def table(direction: Direction, texts: Texts) -> Robustness:
+        def translate(lines: list[str]) -> list[str]:
+            return _translated(translator, run, direction, lines)[0]
+
+        return robustness(translate, texts.first(count), clean.translations[direction][:count], direction[1])
+
+    tables = [table(direction, texts) for direction, texts in sets.items()]
+    return {change: fmean(each[change] for each in tables) for change in tables[0]}

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from model.config import TWO_VOCABULARIES
 from model.errors import NewerFormat, UserError
+from model.text.directions import Direction, Directions
 from model.text.tokenizer import Tokenizer
 from pipeline import reading
 from pipeline.corpus import Corpus, Generated
+from pipeline.language_pairs import by_language_pair, own_spelling
 from pipeline.preparation.work import WORK
 from pipeline.prepare import Inputs, Progress, prepare_resuming
 from pipeline.settings import PrepareConfig
@@ -59,18 +61,36 @@ def _check_model(section: Model) -> None:
     raise refusals[0]
 
 
+def _generated_direction(entry: GeneratedEntry, recipe: Recipe) -> Direction:
+    """The one that its pairs teach."""
+    directions = recipe.all_directions
+    if not entry.languages and not directions[1:]:
+        return recipe.languages
+    if entry.languages and (direction := own_spelling(entry.languages, directions, entry.model)) in directions:
+        return direction
+    raise UserError(
+        f"Give the pairs that {entry.model} writes the `languages` of the direction that they are to teach."
+        f" The recipe translates from {Directions(tuple(directions))}."
+    )
+
+
 def check_inputs(recipe: Recipe) -> None:
     """What can be refused at once, before anything is written or started."""
     data = recipe.data
-    for entry in filter(None, [*data.train, data.valid, *data.test.values()]):
+    for entry in data.corpora:
+        if entry.languages:
+            own_spelling(entry.languages, recipe.all_directions, corpus_of(entry).name)
         if entry.path not in [SYNTHETIC + name for name in SIZES]:
             reading.check_exists(corpus_of(entry), downloads_of(recipe))
     for generated in (*data.back_translation, *data.distillation):
+        _generated_direction(generated, recipe)
         if generated.text:
             check_location(generated.text, downloads_of(recipe))
         if os.path.isabs(generated.model) and not os.path.isdir(generated.model):
             raise UserError(f"{generated.model} is not a model folder. A run leaves one in runs/NAME/model.")
     _own_tokenizer(recipe)
+    if recipe.all_directions[1:] and not data.shared_vocab:
+        raise UserError("Several directions share one vocabulary. Remove data.shared_vocab=false.")
     if recipe.model.tied_embeddings == "all" and not data.shared_vocab:
         raise UserError(TWO_VOCABULARIES)
     if not recipe.init_from:
@@ -91,12 +111,25 @@ def inputs_of(recipe: Recipe, scratch: Path, progress: Progress | None = None) -
 
     data = recipe.data
     settings = data.model_dump(include={field.name for field in fields(PrepareConfig)})
+    fetcher = Fetcher(downloads_of(recipe), progress)
+    has_own_languages = recipe.all_directions[1:] or any(entry.languages for entry in data.corpora)
+    directions = tuple(recipe.all_directions) if has_own_languages else ()
+
+    def corpora(entry: CorpusEntry, name: str | None = None) -> list[Corpus]:
+        corpus = on_disk(entry, name)
+        return by_language_pair(corpus, directions, fetcher) if directions else [corpus]
+
+    def held_out(entries: CorpusEntry | list[CorpusEntry]) -> Corpus | list[Corpus]:
+        found = [each for entry in (entries if isinstance(entries, list) else [entries]) for each in corpora(entry)]
+        return found if found[1:] else found[0]
+
+    trained = {name: entry for name, entry in named_entries(recipe).items() if isinstance(entry, CorpusEntry)}
     return Inputs(
-        PrepareConfig(recipe.languages, **settings),
-        Fetcher(downloads_of(recipe), progress),
-        train=[on_disk(entry, name) for name, entry in named_entries(recipe).items() if isinstance(entry, CorpusEntry)],
-        valid=on_disk(data.valid) if data.valid else None,
-        tests={name: on_disk(entry) for name, entry in data.test.items()},
+        PrepareConfig(recipe.languages, **settings, directions=directions),
+        fetcher,
+        train=[corpus for name, entry in trained.items() for corpus in corpora(entry, name)],
+        valid=held_out(data.valid) if data.valid else None,
+        tests={name: held_out(entries) for name, entries in data.test.items()},
         tokenizer=_own_tokenizer(recipe),
         generated_only=any(entry.replace for entry in data.distillation),
     )
@@ -116,11 +149,14 @@ def _pinned(entry: GeneratedEntry, run: Run) -> GeneratedEntry:
 def _with_models(inputs: Inputs, run: Run, stack: ExitStack, progress: Progress) -> tuple[Inputs, dict[str, str]]:
     """Adds what other models bring: a tokenizer, and translations. Also returns the run's lineage."""
     tokenizer = initial_tokenizer(run) or inputs.tokenizer
+    if tokenizer and tokenizer.source is not tokenizer and run.recipe.all_directions[1:]:
+        raise UserError("The model in init_from has a vocabulary for each side, so it can learn only one direction.")
     generated: list[Generated] = []
     known = run.state.get("lineage", {}) if run.recipe.init_from else {}
     lineage = {key: value for key, value in known.items() if ".init_from." in key}
     for name, entry in named_entries(run.recipe).items():
         if isinstance(entry, GeneratedEntry):
+            entry = entry.model_copy(update={"languages": _generated_direction(entry, run.recipe)})
             generation = Generation(name, _pinned(entry, run), inputs, stack, run.start_ray)
             lineage |= generation.lineage(len(generated))
             generated.append(generation.corpus(progress))

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from model.errors import UserError
 from model.folder import load_folder
-from model.text.language import same_direction
 
 from ..loading.models import load_translator, weights_digest
+from ..metrics.scoring import Scores
 from ..recipes.schema import Section
 from ..runs.run import RECIPE, Run
 from ..tracking import registry
 from ..tracking.contest import contest
 from ..tracking.store import mlflow_errors, outlasting_outages, without_secrets
 from ..tracking.tracker import commit
-from .evaluate import evaluate, model_folder
+from .evaluate import evaluate_directions, model_folder
 
 log = logging.getLogger("raymt")
 
@@ -58,12 +58,15 @@ def _bleu_of(run: Run, version: str) -> float:
     """Another version is scored afresh, on this run's validation set and with this run's search."""
     name = run.recipe.name
     translator = load_translator(f"models:/{name}/{version}")
-    if not same_direction(translator.languages, run.recipe.languages):
+    if not (
+        translator.directions.covers(run.directions.trained) and run.directions.covers(translator.directions.trained)
+    ):
         raise UserError(
-            f"The registered model {name} translates other languages, from {' to '.join(translator.languages)}."
+            f"The registered model {name} translates other languages, from {translator.directions}."
             " Register it with another name=NAME."
         )
-    ours, theirs = run.report["valid"]["bleu"], evaluate(translator, run.data.valid(), run, "valid")[0]["bleu"]
+    ours = run.report["valid"]["bleu"]
+    theirs = evaluate_directions(translator, run.data.valid_sets(), run, "valid").scores["bleu"]
     log.info(f"Validation BLEU{run.score_label} is {ours:.2f}; the champion, version {version}, has {theirs:.2f}.")
     return theirs
 
@@ -82,13 +85,18 @@ def _card(run: Run) -> str:
             code(f"{key}={value}") for key, value in section if value is not None and key in (keys or [key])
         )
 
+    def scored(name: str, scores: Scores) -> list[str]:
+        overall = (
+            f"- **{code(name)}**: BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}, {code(scores['signature'])}"
+        )
+        each = scores.get("directions", {}).items()
+        return [overall, *(f"  - {code(its)}: BLEU {s['bleu']:.2f}, chrF {s['chrf']:.2f}" for its, s in each)]
+
+    directions = [" into ".join(map(code, direction)) for direction in run.directions.trained]
     corpora = [f"{code(name)} ({counts['kept']:,})" for name, counts in manifest.corpora.items()]
     lines = [
-        f"Translates {' into '.join(map(code, manifest.languages))}{run.score_label}.\n",
-        *(
-            f"- **{code(name)}**: BLEU {s['bleu']:.2f}, chrF {s['chrf']:.2f}, {code(s['signature'])}"
-            for name, s in sets.items()
-        ),
+        f"Translates {', '.join(directions)}{run.score_label}.\n",
+        *(line for name, scores in sets.items() for line in scored(name, scores)),
         f"- **Search**: {settings(recipe.search)}",
         f"- **Model**: {settings(recipe.model)}, {manifest.vocab_size:,} pieces",
         f"- **Training**: {settings(recipe.train, *KEY_SETTINGS)}. The run's recipe.yaml has the rest.",

@@ -15,12 +15,14 @@ from model.hardware import cpu_worker_bytes
 from model.learning.schedule import OptimizerConfig
 from pipeline.addresses import public
 from pipeline.augmentation import Augmentation
+from pipeline.direction_sampling import uses_of
 from pipeline.lanes import LaneConfig
 
 from ..console import progress_bar
 from ..recipes.corpora import named_entries
 from ..recipes.defaults import model_config
 from ..recipes.schema import Augment, Model
+from ..runs.directions import tags_of
 from ..runs.records import TrainingFacts
 from ..runs.run import INITIAL, RECIPE, Run
 from ..runtime.capacity import Node, request_for
@@ -36,10 +38,9 @@ log = logging.getLogger("raymt")
 FIXED = [
     *(f"model.{key}" for key in Model.model_fields if key != "preset"),
     *(f"train.{key}" for key in ("tokens_per_update", "lanes", "seed", "optimizer", "schedule", "learning_rate")),
-    *(f"train.{key}" for key in ("warmup", "weight_decay", "clip_norm", "label_smoothing", "augment")),
+    *(f"train.{key}" for key in ("warmup", "weight_decay", "clip_norm", "label_smoothing", "augment", "temperature")),
     "data.weights",
 ]
-RELEASED_SETTINGS = {"train.augment": Augment().model_dump()}  # What a run that has no record of one trained with.
 BYTES_A_WEIGHT = 12  # With its gradient and one moment, in fp32.
 WORTH_COMPILING = 5000  # Steps. Compiling takes minutes.
 
@@ -63,6 +64,8 @@ def plan_of(run: Run) -> Plan:
     weights = {name: entry.weight for name, entry in named_entries(recipe).items()}
     spread_copies = run.state.get("spread_copies", "training" not in run.state)
     augmentation = Augmentation(**dict(train.augment))
+    has_uses = run.directions.tagged or manifest.directions
+    uses = uses_of(manifest, weights, train.temperature, tags_of(run.directions, tokenizer)) if has_uses else ()
     return Plan(
         run.out,
         model,
@@ -72,7 +75,7 @@ def plan_of(run: Run) -> Plan:
         ),
         LaneConfig(
             train.lanes, train.tokens_per_update, train.seed, weights, spread_copies=spread_copies,
-            augmentation=augmentation,
+            augmentation=augmentation, uses=uses,
         ),
         CheckpointConfig(
             train.checkpoint_every, train.checkpoint_minutes, max(train.keep_last, recipe.average.last), train.keep_best
@@ -88,6 +91,7 @@ def plan_of(run: Run) -> Plan:
         data=run.data_folder,
         initial=run.out / INITIAL if initial else None,
         step=train.step,
+        directions=run.directions,
         try_compiling=train.compile == "auto" and train.steps >= WORTH_COMPILING,
     )  # fmt: skip
 
@@ -99,7 +103,12 @@ def flattened(run: Run) -> dict[str, Any]:
 
 
 def _trained_with(run: Run) -> dict[str, Any]:
-    return RELEASED_SETTINGS | run.state["training"] if "training" in run.state else {}
+    if not (stored := run.state.get("training")):
+        return {}
+    stored = stored | {"train.augment": Augment(**stored.get("train.augment", {})).model_dump()}  # Unnamed, none.
+    if not run.recipe.all_directions[1:]:  # One direction has all the weight at any temperature.
+        stored["train.temperature"] = run.recipe.train.temperature
+    return stored
 
 
 def check_resume_config(run: Run, checkpoints: Checkpoints) -> None:

@@ -7,6 +7,7 @@ from html import escape
 
 import numpy as np
 
+from model.text.directions import direction_name
 from pipeline.lanes import LaneConfig, LaneReader
 from pipeline.shards import PreparedData
 
@@ -30,6 +31,11 @@ def data_report(data: PreparedData, lanes: LaneConfig) -> tuple[dict[str, float]
         "read": manifest.read,
         "kept": manifest.kept,
         **{f"dropped/{reason}": count for reason, count in manifest.dropped.items()},
+        **{
+            f"examples/{direction_name(each)}": count
+            for each, count in manifest.examples.items()
+            if manifest.directions
+        },
         "valid_pairs": manifest.valid_pairs,
         "vocab_size": manifest.vocab_size,
         **{f"tokens_per_word/{side}": value for side, value in manifest.tokens_per_word.items()},

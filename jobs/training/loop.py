@@ -20,6 +20,7 @@ from model.errors import UserError
 from model.hardware import choose_dtype, common_dtype, decoding_dtype
 from model.inference.translator import Translator
 from model.learning.update import UpdateConfig
+from model.text.directions import Directions
 from model.transformer import Transformer
 from pipeline.lanes import LaneReader
 from pipeline.shards import PreparedData
@@ -30,11 +31,10 @@ from .feed import Feed
 from .plan import Notice, Plan, Progress, Record, Samples, Saved, Started, Supervisor, Validation
 from .step_choice import StepChoice
 from .team import Team
-from .validation import validate
+from .validation import curve_points, mean_of, sample_rows, validate_directions
 
 CPU = torch.device("cpu")
 POLL_SECONDS = 5
-SAMPLES = 10
 
 
 class Vote(NamedTuple):
@@ -63,7 +63,7 @@ def _on_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 class Loop:
     def __init__(self, plan: Plan, data: PreparedData, supervisor: Supervisor, device: torch.device, node: str) -> None:
         self.plan, self.supervisor, self.team = plan, supervisor, Team()
-        self.checkpoints, self.valid = Checkpoints(plan.out), data.valid()
+        self.checkpoints, self.valid = Checkpoints(plan.out), data.valid_sets()
         dtype = common_dtype(self.team.gather(choose_dtype(plan.precision, device)))
         update = UpdateConfig(
             plan.optimizer,
@@ -88,10 +88,8 @@ class Loop:
         if said := build_errors.get(dtype):
             self._notify(f"Training without C kernels, which is slower. The compiler said: {said}")
 
-        source, target = data.manifest.languages
-        self.translator = Translator(
-            self.model, data.tokenizer(), (source, target), decoding_dtype(plan.precision, device)
-        )
+        directions = plan.directions or Directions.one(data.manifest.languages)
+        self.translator = Translator(self.model, data.tokenizer(), directions, decoding_dtype(plan.precision, device))
         if not self.choice.candidate.static:  # A capture that fails can leave CUDA unable to draw dropout masks.
             self.translator.searcher = None
         self.curves = Curves(self.team, supervisor, self.progress, dtype)
@@ -195,14 +193,15 @@ class Loop:
     def _validate(self) -> None:
         step = self.progress.step
         with torch.compiler.set_stance("force_eager") if self.choice.candidate.compiled else nullcontext():
-            loss, bleu, translations = validate(self.translator, self.valid, self.team)
+            results = validate_directions(self.translator, self.valid, self.team)
+        loss, bleu = mean_of(results)
         if not math.isfinite(loss):
             raise diverged(step, "the validation loss is not finite", self.updater.config.dtype)
         self.progress.validations.append(Validation(step, bleu, loss))
-        self.curves.add(step, {"valid_loss": loss, "valid_perplexity": math.exp(min(loss, 50)), "valid_bleu": bleu})
+        self.curves.add(step, curve_points(results))
         self.curves.restart_clock()
         if self.team.leads:
-            self.supervisor.post(Samples(step, list(zip(*self.valid, translations[:SAMPLES], strict=False))))
+            self.supervisor.post(Samples(step, sample_rows(self.valid, results)))
 
     def _save(self) -> None:
         """Copies the state, and leaves the writing to another thread."""

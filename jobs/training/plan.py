@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from model.config import ModelConfig, StepKind
 from model.learning.schedule import OptimizerConfig
+from model.text.directions import Directions
 from pipeline.lanes import Cursor, LaneConfig
 from pipeline.storage import Folder
 
@@ -38,11 +39,12 @@ class Plan:
     initial: Folder | None = None  # A model folder whose weights to start from.
     step: StepKind = "auto"
     try_compiling: bool = False  # On GPUs, compile if that proves faster.
+    directions: Directions | None = None  # Where they are not the data's one, untagged.
 
 
 class Validation(NamedTuple):
     step: int
-    bleu: float
+    bleu: float  # Like the loss, the mean over the directions.
     loss: float  # Per token, without smoothing.
 
     @property

@@ -1,5 +1,9 @@
 """Loss and greedy BLEU on the validation set, each worker taking its share of the pairs."""
 
+import math
+from collections.abc import Mapping
+from itertools import chain
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +15,23 @@ from model.inference.search import BATCH_TOKENS, SearchConfig
 from model.inference.translator import Translator
 from model.learning.loss import Objective
 from model.learning.micro_batches import padded_batches
+from model.text.directions import Direction, direction_name
 from pipeline.bucketing import bucket
 from pipeline.shards import Texts
 
 from ..metrics.scoring import bleu_metric
 from .team import Team
 
+SAMPLES = 10
+
 
 class Validated(NamedTuple):
     loss: float  # Per token, without smoothing.
     bleu: float
     translations: list[str]
+
+
+Results = dict[Direction, Validated]
 
 
 def validate(translator: Translator, texts: Texts, team: Team) -> Validated:
@@ -43,11 +53,36 @@ def validate(translator: Translator, texts: Texts, team: Team) -> Validated:
     return Validated(total / max(tokens, 1), bleu, translations)
 
 
+def validate_directions(translator: Translator, sets: Mapping[Direction, Texts], team: Team) -> Results:
+    return {direction: validate(translator.towards(*direction), texts, team) for direction, texts in sets.items()}
+
+
+def mean_of(results: Results) -> tuple[float, float]:
+    """The loss and BLEU. Every direction counts alike, whatever its size."""
+    return fmean(each.loss for each in results.values()), fmean(each.bleu for each in results.values())
+
+
+def curve_points(results: Results) -> dict[str, float]:
+    loss, bleu = mean_of(results)
+    points = {"valid_loss": loss, "valid_perplexity": math.exp(min(loss, 50)), "valid_bleu": bleu}
+    for direction, each in results.items() if len(results) > 1 else ():
+        name = direction_name(direction)
+        points |= {f"valid_loss/{name}": each.loss, f"valid_bleu/{name}": each.bleu}
+    return points
+
+
+def sample_rows(sets: Mapping[Direction, Texts], results: Results) -> list[tuple[str, str, str]]:
+    """The first sources, references and translations of each direction."""
+    count = -(-SAMPLES // len(sets))
+    rows = (zip(*texts, results[direction].translations[:count], strict=False) for direction, texts in sets.items())
+    return list(chain(*rows))
+
+
 @torch.no_grad()
 def summed_loss(translator: Translator, texts: Texts) -> tuple[float, int]:
     """The summed loss and the token count, of the pairs that are not too long to have been trained on."""
     model, tokenizer = translator.model, translator.tokenizer
-    pairs = zip(tokenizer.source.encode(texts.sources), tokenizer.encode(texts.references), strict=True)
+    pairs = zip(translator.encode_sources(texts.sources), tokenizer.encode(texts.references), strict=True)
     kept = [pair for pair in pairs if max(map(len, pair)) <= model.config.max_length]
     source_lengths, target_lengths = (np.array([len(pair[side]) + 1 for pair in kept], np.int64) for side in (0, 1))
     groups = [

@@ -14,9 +14,10 @@ from model.inference.search import Sampling, SearchConfig
 from model.inference.text_translator import TextTranslator, TranslatedLine
 from pipeline import reading
 from pipeline.cleaning import LONGEST_TOKEN
-from pipeline.corpus import Generated, Row
+from pipeline.corpus import Corpus, Generated, Row
 from pipeline.fingerprints import significant
 from pipeline.formats.languages import other_variants, surely_differ
+from pipeline.language_pairs import reverse
 from pipeline.prepare import Inputs, Progress
 from pipeline.sources.downloads import cache_folder
 from pipeline.storage import Folder
@@ -56,7 +57,15 @@ class Generation:
         self.model = stack.enter_context(open_model(entry.model))
         self.search = SearchConfig(entry.beam, sampling=Sampling(inputs.config.seed) if entry.sample else None)
         translator = load_translator(str(self.model))
-        wanted = inputs.config.languages[:: -1 if self.backwards else 1]
+        self.teaches = entry.languages or inputs.config.languages
+        wanted = reverse(self.teaches) if self.backwards else self.teaches
+        self.towards: tuple[str, ...] = ()  # Needed only by a model of several directions.
+        if translator.directions.trained[1:]:
+            try:
+                translator = translator.towards(*wanted)
+            except UserError as error:
+                raise UserError(f"The corpus {name} cannot be written by {entry.model}. {error}") from None
+            self.towards = translator.languages
         if surely_differ(translator.languages, wanted):
             raise UserError(
                 f"The corpus {name} needs a model from {' to '.join(wanted)}, and {entry.model} translates from"
@@ -71,7 +80,13 @@ class Generation:
         return lineage(role, self.entry.model, self.model) | {f"lineage.{role}.corpus": self.name}
 
     def corpus(self, progress: Progress) -> Generated:
-        return Generated(self.name, self.key, lambda: self._rows(progress), self.entry.tag)
+        return Generated(
+            self.name,
+            self.key,
+            lambda: self._rows(progress),
+            self.entry.tag,
+            self.teaches if self.inputs.config.directions else None,
+        )
 
     @cached_property
     def key(self) -> str:
@@ -80,7 +95,9 @@ class Generation:
         if self.entry.text:
             texts = [reading.monolingual_fingerprint(self.entry.text, inputs.fetcher)]
         else:
-            texts = [reading.fingerprint(corpus, inputs.config.languages, inputs.fetcher) for corpus in inputs.train]
+            texts = [reading.fingerprint(each, inputs.languages_of(each), inputs.fetcher) for each in self._corpora]
+        if inputs.config.directions or self.towards:
+            texts += self.teaches
         digest = hashlib.sha256(
             json.dumps([FORMAT_VERSION, PART_LINES, inputs.config.max_length, texts, search_key(self.search)]).encode()
         )
@@ -92,9 +109,18 @@ class Generation:
         inputs = self.inputs
         if self.entry.text:
             return reading.read_monolingual(self.entry.text, inputs.fetcher)
-        return chain.from_iterable(
-            reading.read_rows(corpus, inputs.config.languages, inputs.fetcher) for corpus in inputs.train
-        )
+        return chain.from_iterable(map(self._sources_of, self._corpora))
+
+    @property
+    def _corpora(self) -> list[Corpus]:
+        """Those that serve its direction."""
+        both_ways = self.teaches, reverse(self.teaches)
+        return [corpus for corpus in self.inputs.train if self.inputs.languages_of(corpus) in both_ways]
+
+    def _sources_of(self, corpus: Corpus) -> Iterator[Row]:
+        languages = self.inputs.languages_of(corpus)
+        rows = reading.read_rows(corpus, languages, self.inputs.fetcher)
+        return rows if languages == self.teaches else (row._replace(source=row.target) for row in rows)
 
     def _rows(self, progress: Progress) -> Iterator[Row]:
         cache, text, done = Folder.at(cache_folder() / "translations" / self.key[:32]), self._text(), 0
@@ -111,11 +137,11 @@ class Generation:
             on_ray.close()
 
     def _translate(self, rows: list[Row], done: int, progress: Progress) -> list[str]:
-        search, translations = self.search, list[str]()
+        search, towards, translations = self.search, self.towards, list[str]()
         longest = LONGEST_TOKEN * self.inputs.config.max_length  # Cleaning would drop longer lines anyway.
 
         def translate(translator: TextTranslator, lines: list[str], first: int) -> list[TranslatedLine]:
-            return translator.translate_block(lines, search, first=first)
+            return translator.towards(*towards).translate_block(lines, search, first=first)
 
         lines = ("" if row.problem or len(row.source) > longest else row.source for row in rows)
         progress(label := f"Translating for {self.name}", done, None)

@@ -1,7 +1,7 @@
 """The cleaning pass, on Arrow tables. Arrow finds the few rows that `normalize` and `text_fault` must look at."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from model.text.tokenizer import normalize
 
 from ..cleaning import LONGEST_TOKEN, Drops, text_fault
 from ..diagnostics import BLOCK, first_misaligned, suspicions
-from ..held_out import Split
+from ..held_out import Split, text_keys
 from ..settings import PrepareConfig
 from .chunks import Unpacked, table_rows
 from .engine import Pass
@@ -41,6 +41,7 @@ class Role(NamedTuple):
     generated: bool = False
     tag: str = ""
     replaced: bool = False  # By generated pairs. It still offers pairs for validation.
+    languages: tuple[str, str] | None = None  # Where they may differ from the recipe's.
 
 
 class Job(NamedTuple):
@@ -62,7 +63,7 @@ class Cleaned:
     drops: Drops
     readable: list[int]  # The corpora of which it read a pair.
     suspicions: list[tuple[int, str, str]]  # The corpus, the kind and the warning.
-    candidates: list[tuple[int, str, str]]  # To be held out: the source's key, the source and the target.
+    candidates: dict[int, list[tuple[int, str, str]]]  # To be held out, by corpus: the source's key and both sides.
 
 
 def read_chunks(jobs: Sequence[Job], work: Work) -> pa.Table:
@@ -102,7 +103,10 @@ def clean(table: pa.Table, config: PrepareConfig) -> pa.Table:
     """Adds the normalized sides, their faults and their keys."""
     sources, targets = normalized(table["source"]), normalized(table["target"])
     source_keys, target_keys = _text_keys(sources), _text_keys(targets)
-    both = np.stack([source_keys, target_keys], axis=1).view("V16").ravel().tolist()
+    sides = np.stack([source_keys, target_keys], axis=1)
+    if config.directions:  # The same pair read the other way is a duplicate; the same text in other languages is not.
+        sides = np.sort(sides ^ text_keys(config.languages), axis=1)
+    both = sides.view("V16").ravel().tolist()
     return with_columns(
         table,
         readable=table["problem"].is_null(),
@@ -113,6 +117,18 @@ def clean(table: pa.Table, config: PrepareConfig) -> pa.Table:
         source_key=source_keys,
         target_key=target_keys,
     )
+
+
+def _by_corpus(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+    corpora, starts, counts = np.unique(table["corpus"].to_numpy(), return_index=True, return_counts=True)
+    for corpus, start, rows in zip(corpora.tolist(), starts, counts, strict=True):
+        yield corpus, table.slice(start, rows)
+
+
+def _clean_each(table: pa.Table, config: PrepareConfig, roles: Sequence[Role]) -> pa.Table:
+    """Each corpus in its own languages."""
+    configs = [replace(config, languages=role.languages or config.languages) for role in roles]
+    return pa.concat_tables([clean(its, configs[corpus]) for corpus, its in _by_corpus(table)])
 
 
 def _suspicions(table: pa.Table, languages: tuple[str, str]) -> dict[str, str]:
@@ -131,21 +147,24 @@ class CleanedWriter:
     scatter: Scatter
     roles: Sequence[Role]
     languages: tuple[str, str]
-    split: Split
+    splits: Sequence[Split]  # Of each corpus that is not generated.
 
     def __call__(self, number: int, table: pa.Table) -> Cleaned:
         corpora, readable = table["corpus"].to_numpy(), table["readable"].to_numpy()
         found, kept = list[tuple[int, str, str]](), list[pa.Table]()
-        for corpus, start, rows in zip(*np.unique(corpora, return_index=True, return_counts=True), strict=True):
-            its = table.slice(start, rows)
-            kept.append(self._keyed(its, self.roles[corpus]))
-            if its := where(its, readable[start : start + rows]):
-                found += [(int(corpus), *warning) for warning in _suspicions(its, self.languages).items()]
+        candidates = {}
+        for corpus, its in _by_corpus(table):
+            role = self.roles[corpus]
+            kept.append(self._keyed(its, role))
+            if not role.generated:
+                candidates[corpus] = _candidates(its, self.splits[corpus])
+            if its := where(its, its["readable"].to_numpy()):
+                found += [(corpus, *warning) for warning in _suspicions(its, role.languages or self.languages).items()]
         scattered = self.scatter(number, deduplicate(pa.concat_tables(kept)))
         drops = count_drops(marked(table, {"replaced": np.array([role.replaced for role in self.roles])[corpora]}))
         drops.merge(scattered.drops)
         readable_corpora = np.unique(corpora[readable]).tolist()
-        return Cleaned(scattered.slices, drops, readable_corpora, found, self._candidates(table))
+        return Cleaned(scattered.slices, drops, readable_corpora, found, candidates)
 
     def _keyed(self, table: pa.Table, role: Role) -> pa.Table:
         table = with_columns(table, source=table["normal_source"], target=table["normal_target"])
@@ -154,21 +173,21 @@ class CleanedWriter:
             return with_columns(table, source=pc.binary_join_element_wise(role.tag, table["source"], " "))
         return table
 
-    def _candidates(self, table: pa.Table) -> list[tuple[int, str, str]]:
-        generated = np.array([role.generated for role in self.roles])[table["corpus"].to_numpy()]
-        rows = np.flatnonzero(is_kept(table) & ~generated)
-        is_offered = np.zeros(len(table), dtype=bool)
-        is_offered[rows[self.split.offered(table["source_key"].to_numpy()[rows])]] = True
-        offered = table.select(["source_key", "source", "target"]).filter(is_offered).to_pylist()
-        return list({row["source_key"]: tuple(row.values()) for row in reversed(offered)}.values())
+
+def _candidates(table: pa.Table, split: Split) -> list[tuple[int, str, str]]:
+    rows = np.flatnonzero(is_kept(table))
+    is_offered = np.zeros(len(table), dtype=bool)
+    is_offered[rows[split.offered(table["source_key"].to_numpy()[rows])]] = True
+    offered = table.select(["source_key", "source", "target"]).filter(is_offered).to_pylist()
+    return list({row["source_key"]: tuple(row.values()) for row in reversed(offered)}.values())
 
 
-def cleaning_pass(scatter: Scatter, roles: Sequence[Role], config: PrepareConfig, split: Split) -> Pass:
+def cleaning_pass(scatter: Scatter, roles: Sequence[Role], config: PrepareConfig, splits: Sequence[Split]) -> Pass:
     return Pass(
         scatter.step,
         scatter.work,
         source="Corpora",
         read=partial(read_chunks, work=scatter.work),
-        transforms={"clean": partial(clean, config=config)},
-        write=CleanedWriter(scatter, roles, config.languages, split),
+        transforms={"clean": partial(_clean_each, config=config, roles=roles)},
+        write=CleanedWriter(scatter, roles, config.languages, splits),
     )

@@ -20,13 +20,18 @@ from ..sources.stamps import stamp_of
 from .survey import digest_of, spans_of, survey
 
 
+def listed(corpora: Corpus | Sequence[Corpus] | None) -> Sequence[Corpus]:
+    """A held-out set has a corpus for each pair of languages."""
+    return [corpora] if isinstance(corpora, Corpus) else corpora or []
+
+
 @dataclass(frozen=True)
 class Inputs:
     config: PrepareConfig
     fetcher: Fetcher
     train: Sequence[Corpus]
-    valid: Corpus | None = None
-    tests: Mapping[str, Corpus] = field(default_factory=dict)
+    valid: Corpus | Sequence[Corpus] | None = None
+    tests: Mapping[str, Corpus | Sequence[Corpus]] = field(default_factory=dict)
     tokenizer: Tokenizer | None = None  # The user's own, or that of the model to start from.
     generated: Sequence[Generated] = ()
     generated_only: bool = False  # `train` then only supplies the validation set, if that is to be split off.
@@ -44,13 +49,13 @@ class Inputs:
             for file in (file for part in self.parts(corpus) for file in part):
                 if file.address not in known:
                     known[file.address] = digest_of([survey(span) for span in spans_of(file, stamp_of(file).size)])
-            return reading.fingerprint_of(self.parts(corpus), corpus, self.config.languages, known)
+            return reading.fingerprint_of(self.parts(corpus), corpus, self.languages_of(corpus), known)
 
         return self._digest(of)
 
     def first_releases_fingerprint(self) -> str:
         """It differs only for files of several spans, which that release hashed in one piece."""
-        return self._digest(lambda corpus: reading.fingerprint(corpus, self.config.languages, self.fetcher))
+        return self._digest(lambda corpus: reading.fingerprint(corpus, self.languages_of(corpus), self.fetcher))
 
     def stamp(self) -> str:
         """Changes when the fingerprint might have. Reads no corpus, and fetches none that has a checksum."""
@@ -59,17 +64,20 @@ class Inputs:
             locations = filter(None, (corpus.path, corpus.source, corpus.target))
             stamps = [list(self._stamps(location)) for location in locations]
             options = corpus.format, corpus.columns, corpus.header, corpus.encoding
-            return json.dumps([stamps, options])
+            return json.dumps([stamps, options, *filter(None, [corpus.languages])])
 
         return self._digest(of)
 
+    def languages_of(self, corpus: Corpus | Generated) -> tuple[str, str]:
+        return corpus.languages or self.config.languages
+
     def parts(self, corpus: Corpus) -> list[Part]:
         if corpus not in self._parts:
-            self._parts[corpus] = reading.parts_of(corpus, self.config.languages, self.fetcher)
+            self._parts[corpus] = reading.parts_of(corpus, self.languages_of(corpus), self.fetcher)
         return self._parts[corpus]
 
     def texts(self, corpus: Corpus) -> Texts:
-        return held_out.collect(reading.read_rows(corpus, self.config.languages, self.fetcher), corpus.name)
+        return held_out.collect(reading.read_rows(corpus, self.languages_of(corpus), self.fetcher), corpus.name)
 
     @cached_property
     def _parts(self) -> dict[Corpus, list[Part]]:
@@ -85,11 +93,14 @@ class Inputs:
             yield from ((file.location, *stamp_of(file)) for file in outer_files(outer, self.fetcher))
 
     def _digest(self, of: Callable[[Corpus], str]) -> str:
+        def of_set(corpora: Corpus | Sequence[Corpus]) -> object:
+            return of(corpora) if isinstance(corpora, Corpus) else list(map(of, corpora))
+
         described = {
             "config": significant(self.config, RELEASED_SETTINGS),
             "train": [(corpus.name, of(corpus)) for corpus in self.train],
-            "valid": self.valid and of(self.valid),
-            "tests": {name: of(corpus) for name, corpus in self.tests.items()},
+            "valid": self.valid and of_set(self.valid),
+            "tests": {name: of_set(corpora) for name, corpora in self.tests.items()},
             "tokenizer": self.tokenizer
             and [hashlib.sha256(file).hexdigest() for file in self.tokenizer.files.values()],
             "generated": [(each.name, each.fingerprint, each.tag) for each in self.generated],

@@ -144,7 +144,7 @@ class Intake:
             return []
         if len(indexes) == 2:
             return list(line_ranges(indexes[0], indexes[1], number))
-        if (layout := tsv_layout(part, corpus, self.inputs.config.languages)) is None:
+        if (layout := tsv_layout(part, corpus, self.inputs.languages_of(corpus))) is None:
             return []
         return [TsvRange(layout, number, indexes[0].range_of(a, b), a, b - a) for a, b in cuts(indexes)]
 

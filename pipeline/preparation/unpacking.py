@@ -67,7 +67,7 @@ def _task_tables(task: Parts | TsvRange, languages: tuple[str, str]) -> Iterator
     if isinstance(task, TsvRange):
         return tsv_tables(task.where.lines(task.lines), task.first + 1, task.layout)
     parts = _sharing_directories(task.parts) if task.in_large_zip else task.parts
-    return (table for part in parts for table in _tables(part, task.corpus, languages))
+    return (table for part in parts for table in _tables(part, task.corpus, task.corpus.languages or languages))
 
 
 def _tables(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[pa.Table]:

@@ -19,7 +19,7 @@ from ..storage import Folder, Outage, StorageError
 Receipt = TypeVar("Receipt")
 
 WORK = "work"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PURPOSE = "purpose"
 CHECKSUM_BYTES = 8
 READERS = 8

@@ -83,7 +83,7 @@ def test_built_in_downloads_are_pinned(name):
     assert recipe.name == name
     unpinned = [key for key, download in recipe.data.downloads.items() if not (download.sha256 or download.md5)]
     assert unpinned == (["tatoeba/cmn.txt.gz"] if name == "tatoeba-zh-en" else [])  # Its site replaces the file.
-    for corpus in filter(None, (*recipe.data.train, recipe.data.valid, *recipe.data.test.values())):
+    for corpus in recipe.data.corpora:
         assert corpus.path or {corpus.source.partition("::")[0], corpus.target.partition("::")[0]} <= {
             *recipe.data.downloads
         }
@@ -104,6 +104,7 @@ def test_the_wmt_recipes_have_the_papers_settings(name, d_model, dropout, steps,
     assert (config.d_model, config.dropout, config.norm, config.positions) == (d_model, dropout, "post", "sinusoidal")
     assert (train.steps, train.tokens_per_update, train.optimizer, train.weight_decay) == (steps, 25_000, "adam", 0)
     assert (train.schedule, train.learning_rate) == ("inverse_sqrt", pytest.approx(d_model**-0.5 * 4000**-0.5))
+    assert not any(dict(train.augment).values())
     assert (recipe.average.last, recipe.average.choose, recipe.data.vocab_size) == (averaged, False, vocab_size)
 
 

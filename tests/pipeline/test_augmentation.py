@@ -6,8 +6,11 @@ from small_corpora import grammar_pairs, prepared
 from pipeline.augmentation import Augmentation, augmented
 from pipeline.bucketing import padded_budget
 from pipeline.lanes import Cursor, Lane, LaneConfig
+from pipeline.subword_dropout import split_pieces
 
-ALL = Augmentation(capitals=0.2, title_case=0.2, typos=0.5, no_final_punctuation=0.3)
+ALL = Augmentation(
+    capitals=0.2, title_case=0.2, typos=0.5, no_final_punctuation=0.3, rare_strings=0.2, subword_dropout=0.02
+)
 
 
 @pytest.fixture(scope="module", params=[True, False], ids=["one vocabulary", "two"])
@@ -54,3 +57,35 @@ def test_a_lane_draws_anew_in_each_epoch_keeps_its_budget_and_resumes_anywhere(d
         seen[lane.cursor.epoch] |= set(batch)
     assert len(seen[0]) == len(seen[1]) == data.manifest.kept
     assert 0 < len(seen[0] & seen[1]) < data.manifest.kept / 4
+
+
+def test_a_rare_string_stands_on_both_sides(data):
+    clean, noisy = texts(data, Augmentation()), texts(data, Augmentation(rare_strings=1))
+    added = [
+        [
+            {word.strip(".,?!") for word in new.split()} - {word.strip(".,?!") for word in old.split()}
+            for old, new in zip(*pairs, strict=True)
+        ]
+        for pairs in zip(clean, noisy, strict=True)
+    ]
+    assert all(source == target for source, target in added)
+    assert len({word for source, _ in added for word in source}) > len(clean) / 2
+
+
+def test_subword_dropout_cuts_more_finely_as_its_rate_rises_and_keeps_the_text(data):
+    tokenizer = data.tokenizer().source
+    sources = pq.read_table(f"{data.folder}/train")["source_ids"].combine_chunks()[5:]
+    splits = [split_pieces(sources, tokenizer, rate, np.random.default_rng(1)).to_pylist() for rate in (0, 0.1, 0.5, 1)]
+    text = tokenizer.decode_many(sources.to_pylist())
+    assert all(tokenizer.decode_many(each) == text for each in splits)
+    lengths = [sum(map(len, each)) for each in splits]
+    assert splits[0] == sources.to_pylist() and lengths == sorted(set(lengths))
+    assert all(len(piece) == 1 for ids in splits[-1] for piece in tokenizer.pieces(ids))
+
+
+def test_the_copies_of_a_weighted_pair_are_changed_apart(data):
+    lane = Lane(data, LaneConfig(1, 600, 1, {"train": 3}, augmentation=Augmentation(typos=1)), 0, Cursor())
+    epoch = []
+    while (batch := lane.next_pairs()) and lane.cursor.epoch == 0:
+        epoch += [tuple(source) for source, _ in batch]
+    assert len(epoch) == 3 * data.manifest.kept and len(set(epoch)) > 0.95 * len(epoch)

@@ -1,0 +1,203 @@
+"""One small model of four directions, from the recipe to the registry."""
+
+import json
+from dataclasses import replace
+
+import mlflow
+import pytest
+from commands import client_in
+from quick_runs import UNREGISTERED, Project, stored
+from three_languages import DIRECTIONS, triples, write_tmx, write_tsv
+from torch.testing import assert_close
+from toy_training import Workers, final_weights, train_alone
+
+from jobs.commands import using
+from jobs.loading.models import load_engine, load_translator
+from jobs.recipes.loading import load_recipe
+from jobs.runs.finetuning import finetuning_recipe
+from jobs.runs.run import Run
+from jobs.runs.workflow import run_stages
+from jobs.stages.prepare import check_inputs
+from jobs.stages.train import plan_of
+from model.errors import UserError
+from pipeline.storage import Folder
+
+ROWS = triples(306)
+NAMES = ["-".join(direction) for direction in DIRECTIONS]
+RECIPE = """
+directions: [[en, de], [de, en], [en, fr], [fr, en]]
+data:
+  train: [memory.tmx, {path: more.tsv, languages: [fr, en]}]
+  valid: [{path: dev.de.tsv, languages: [en, de]}, {path: dev.fr.tsv, languages: [en, fr]}]
+  test: {news: test.tmx}
+  vocab_size: 900
+model: {encoder_layers: 1, decoder_layers: 1, d_model: 32, d_ff: 48, dropout: 0, norm: post, positions: sinusoidal}
+train:
+  {steps: 120, checkpoint_every: 60, tokens_per_update: 400, lanes: 2, precision: fp32, workers: 1, optimizer: adam,
+   schedule: linear, learning_rate: 0.015, warmup: 10, augment: {typos: 0.2, rare_strings: 0.02, subword_dropout: 0.05}}
+average: {last: 1}
+"""
+SENTENCES = [row["en"] for row in ROWS[:8]]
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("multilingual")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        project = Project(folder, monkeypatch)
+        write_tmx(folder / "memory.tmx", ROWS[:200], "en", "de", "fr")
+        write_tmx(folder / "test.tmx", ROWS[303:], "en", "de", "fr")
+        write_tsv(folder / "more.tsv", ROWS[200:300], "fr", "en")
+        for language in ("de", "fr"):
+            write_tsv(folder / f"dev.{language}.tsv", ROWS[300:303], "en", language)
+        (folder / "many.yaml").write_text(RECIPE)
+        run_stages([*UNREGISTERED, "register"], load_recipe("many.yaml"), "many", False)
+        yield project
+
+
+def is_french(text):
+    return bool(set(text) & set("âéîôù"))
+
+
+def test_the_report_the_curves_and_the_card_have_each_direction_and_their_mean(project):
+    report, client = stored("many/report.json"), client_in(project.folder)
+    for scores in (report["valid"], report["test"]["news"]):
+        assert list(scores["directions"]) == NAMES
+        assert scores["chrf"] == pytest.approx(sum(each["chrf"] for each in scores["directions"].values()) / 4)
+    metrics = client.get_run(report["run_id"]).data.metrics
+    assert metrics["valid_loss"] == pytest.approx(sum(metrics[f"valid_loss/{name}"] for name in NAMES) / 4)
+    assert metrics["test/news/fr-en/bleu"] == report["test"]["news"]["directions"]["fr-en"]["bleu"]
+    assert metrics["robustness/typos"] == report["robustness"]["typos"]
+    assert sorted(path.name for path in (project.folder / "many/translations").iterdir()) == sorted(
+        f"news.{name}.txt" for name in NAMES
+    )
+    assert all(f"`{name}`: BLEU" in client.get_model_version("many", "1").description for name in NAMES)
+
+
+@pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
+def test_the_model_writes_the_language_asked_for(project, engine):
+    translator = load_engine(["many/model"], engine, "fp32")
+    assert all(map(is_french, translator.translate(SENTENCES, to="French")))
+    assert not any(map(is_french, translator.translate(SENTENCES, source="en-GB", to="de")))
+
+
+def test_the_transformers_export_takes_marians_tags(project):
+    from transformers import MarianMTModel, MarianTokenizer
+
+    using.export("many/model", "transformers", project.folder / "exported")
+    tokenizer, model = (each.from_pretrained("exported") for each in (MarianTokenizer, MarianMTModel))
+    for language in ("de", "fr"):
+        pair = tokenizer([f">>{language}<< {SENTENCES[0]}"], text_target=[ROWS[0]["fr"]], return_tensors="pt")
+        [(ours, tokens)] = (
+            load_translator("many/model", "fp32").towards(to=language).score(SENTENCES[:1], [ROWS[0]["fr"]])
+        )
+        assert -model(**pair).loss.item() * tokens == pytest.approx(ours, rel=1e-4)
+
+
+def test_the_registered_model_takes_its_direction_as_parameters(project):
+    model = mlflow.pyfunc.load_model("models:/many@champion")
+    assert model.predict(SENTENCES, {"target": "fr"}) == load_translator("many/model").translate(SENTENCES, to="fr")
+    with pytest.raises(mlflow.MlflowException, match="en to de, de to en, en to fr, fr to en"):
+        model.predict(SENTENCES)
+
+
+@pytest.mark.parametrize("direction", [{}, {"from_language": "en"}, {"to": "ja"}, {"from_language": "ja", "to": "de"}])
+def test_a_missing_or_unknown_direction_gets_the_models_own(project, direction):
+    files = {"source": "valid.en", "reference": "valid.de"}
+    commands = [
+        lambda: using.translate("many/model", "valid.en", **direction),
+        lambda: using.score("many/model", "valid.en", "valid.de", **direction),
+        lambda: using.evaluate("many/model", **files, **direction),
+        lambda: using.compare("many/model", "valid.de", **files, **direction),
+        lambda: using.attention("many/model", "A dog.", **direction),
+        lambda: finetuning_recipe(
+            "many/model", "more.tsv", None, None, [], towards=(direction.get("from_language"), direction.get("to"))
+        ),
+    ]
+    for command in commands:
+        with pytest.raises(UserError, match="en to de, de to en, en to fr, fr to en"):
+            command()
+
+
+def test_a_pair_scores_best_in_its_own_direction(project):
+    translator, targets = load_translator("many/model"), [row["fr"] for row in ROWS[:8]]
+    right, wrong = (translator.towards(to=each).score(SENTENCES, targets) for each in ("fr", "de"))
+    assert all(one > other for (one, _), (other, _) in zip(right, wrong, strict=True))
+
+
+def test_an_unseen_direction_between_known_languages_is_tried_with_a_warning(project, caplog):
+    assert load_translator("many/model").towards("de", "fr").languages == ("de", "fr")
+    assert "not trained from de to fr" in caplog.text
+
+
+def test_fine_tuning_one_direction_keeps_its_tag_and_needs_no_option(project):
+    overrides = ["train.steps=2", "train.learning_rate=0.0001", "data.valid=dev.fr.tsv", "data.test_pairs=0"]
+    write_tsv(project.folder / "tune.tsv", ROWS[:60], "en", "fr")
+    recipe = finetuning_recipe("many/model", "tune.tsv", None, ("English", "French"), overrides)
+    run_stages(UNREGISTERED, recipe, "tuned", False)
+    tuned = load_translator("tuned/model")
+    assert tuned.languages == ("en", "fr") and all(map(is_french, tuned.translate(SENTENCES)))
+    assert stored("tuned/report.json")["before"]["valid"] == stored("many/report.json")["valid"]["directions"]["en-fr"]
+
+
+def test_back_translation_asks_the_model_for_the_reverse_and_teaches_one_direction(project, monkeypatch):
+    from jobs.translating.generated_corpora import Generation
+
+    class InProcess:
+        def translate(self, lines, translate, first):
+            return translate(load_translator("many/model"), list(lines), first)
+
+    monkeypatch.setattr(Generation, "_on_ray", InProcess())
+    monkeypatch.setenv("RAYMT_CACHE", str(project.folder / "cache"))
+    (project.folder / "mono.en").write_text("\n".join(row["en"] for row in ROWS[200:220]))
+    entry = {"model": "many/model", "text": "mono.en", "name": "back"}
+    with pytest.raises(UserError, match="the `languages` of the direction"):
+        check_inputs(load_recipe("many.yaml", [f"data.back_translation={json.dumps(entry)}"]))
+    recipe = load_recipe("many.yaml", [f"data.back_translation={json.dumps(entry | {'languages': ['fr', 'en']})}"])
+    run_stages(["prepare"], recipe, "back", False)
+    assert stored("back/data/manifest.json")["serves"]["back"] == [[NAMES.index("fr-en"), 0]]
+    [cached] = (project.folder / "cache").rglob("0.json")
+    assert all(map(is_french, stored(cached)))
+
+
+def test_with_augmentation_it_resumes_exactly_and_follows_one_curve_on_one_and_two_workers(project, tmp_path):
+    with Run(load_recipe("many.yaml", ["train.steps=50"]), Folder.at("many")) as run:
+        data, plan = run.data, plan_of(run)
+    whole, stopped, shared = (replace(plan, out=Folder.at(tmp_path / name)) for name in ("a", "b", "c"))
+    curve = train_alone(whole, data).curve()
+    assert train_alone(stopped, data, stop_at=17).progress.step < 50 == train_alone(stopped, data).progress.step
+    assert_close(final_weights(stopped), final_weights(whole), rtol=0, atol=0)
+    workers = Workers(tmp_path)
+    try:
+        assert workers.train(2, shared, data).curve() == pytest.approx(curve, rel=1e-3)
+    finally:
+        workers.close()
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("directions=[en, de]", "`directions` should be pairs of languages"),
+        ("directions=[[en, de], [en, de]]", "should list each direction once"),
+        ("directions=[[en, de], [German, en]]", "should spell each language in one way"),
+        ("data.train.1.languages=[fr, de]", "more.tsv is in fr and de"),
+        ("data.valid.1.langages=[en, fr]", "Did you mean `data.valid.1.languages`"),
+        ("data.shared_vocab=false", "Several directions share one vocabulary"),
+        ("register.promote=always", "`register.promote` should be"),
+    ],
+)
+def test_a_wrong_recipe_is_refused_before_anything_starts(project, override, message):
+    with pytest.raises(UserError, match=message):
+        check_inputs(load_recipe("many.yaml", [override]))
+
+
+def test_a_run_goes_on_with_the_augmentation_that_it_began_with(project):
+    project.run("train.augment={}", stages=["train"], out="old")
+    state = stored("old/run.json")
+    del state["training"]["train.augment"], state["training"]["train.temperature"]  # As the first release left it.
+    (project.folder / "old/run.json").write_text(json.dumps(state))
+    project.run("train.steps=8", stages=["train"], out="old")
+    project.run(stages=["prepare"], out="new")
+    for out, is_augmented in (("old", False), ("new", True)):
+        with Run(load_recipe("toy.yaml"), Folder.at(out)) as run:
+            assert bool(plan_of(run).lanes.augmentation) == is_augmented
