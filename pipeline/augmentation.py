@@ -14,6 +14,7 @@ from model.text.tokenizer import Tokenizer
 from .bucketing import Indices
 from .preparation.encoding import encode
 from .subword_dropout import split_pieces
+from .typos import with_typos
 
 
 @dataclass(frozen=True)
@@ -36,15 +37,12 @@ class _Changes(NamedTuple):
 
     capitals: bool
     title_case: bool
-    typo: bool
     no_final_punctuation: bool
     rare_string: bool
 
 
 def _changed(source: str, target: str, changes: _Changes, random: Random) -> tuple[str, str]:
-    """Capitals, missing punctuation and rare strings carry over into a translation. A typo and title case do not."""
-    if changes.typo:
-        source = noise.typo(source, random)
+    """Capitals, missing punctuation and rare strings carry over into a translation. Title case does not."""
     if changes.title_case:
         source = noise.title_case(source)
     if changes.no_final_punctuation:
@@ -61,21 +59,23 @@ def augmented(
 ) -> pa.Table:
     """A pair that a change would make longer than `max_length` tokens stays as it was."""
     table = _with_text_changed(table, shares, tokenizer, max_length, random)
-    if not shares.subword_dropout:
-        return table
-    sources = split_pieces(table["source_ids"].combine_chunks(), tokenizer.source, shares.subword_dropout, random)
-    return _replaced(table, np.arange(len(table)), {"source_ids": pa.chunked_array([sources])}, max_length)
+    if len(rows := np.flatnonzero(random.random(len(table)) < shares.typos)):
+        sources = with_typos(table["source_ids"].take(rows).combine_chunks(), tokenizer.source, random)
+        table = _replaced(table, rows, {"source_ids": pa.chunked_array([sources])}, max_length)
+    if shares.subword_dropout:
+        sources = split_pieces(table["source_ids"].combine_chunks(), tokenizer.source, shares.subword_dropout, random)
+        table = _replaced(table, np.arange(len(table)), {"source_ids": pa.chunked_array([sources])}, max_length)
+    return table
 
 
 def _with_text_changed(
     table: pa.Table, shares: Augmentation, tokenizer: Tokenizer, max_length: int, random: np.random.Generator
 ) -> pa.Table:
-    casing, typos, punctuation, rare = random.random((4, len(table)))
+    casing, punctuation, rare = random.random((3, len(table)))
     drawn = np.stack(
         [
             casing < shares.capitals,
             casing >= 1 - shares.title_case,
-            typos < shares.typos,
             punctuation < shares.no_final_punctuation,
             rare < shares.rare_strings,
         ],

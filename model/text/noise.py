@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
 from random import Random
 
 FINAL_PUNCTUATION = ".!?…。！？｡।॥؟۔։።"
@@ -26,30 +25,13 @@ def without_final_punctuation(text: str) -> str:
 
 
 def swap_letters(text: str, random: Random) -> str:
-    """Two unlike neighbouring letters change places."""
-    return _at_two_letters(text, random, lambda first, second: second + first)
-
-
-def typo(text: str, random: Random) -> str:
-    """One letter is swapped with its neighbour, left out, doubled, or replaced by another of the text's."""
-
-    def slip(first: str, second: str) -> str:
-        stray = random.choice(text)
-        if not stray.isalpha():
-            stray = first
-        return random.choice([second + first, second + first, first, first + second + second, first + stray])
-
-    return _at_two_letters(text, random, slip)
-
-
-def _at_two_letters(text: str, random: Random, change: Callable[[str, str], str]) -> str:
-    """From a random place on, the first two unlike letters are changed. Digits and marks never are."""
+    """From a random place on, the first two unlike letters change places. Digits and marks never do."""
     start = random.randrange(max(1, len(text) - 1))
     for offset in range(len(text) - 1):
         at = (start + offset) % (len(text) - 1)
         first, second = text[at], text[at + 1]
         if first != second and first.isalpha() and second.isalpha():
-            return text[:at] + change(first, second) + text[at + 2 :]
+            return text[:at] + second + first + text[at + 2 :]
     return text
 
 

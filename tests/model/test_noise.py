@@ -1,4 +1,3 @@
-from collections import Counter
 from random import Random
 
 import pytest
@@ -30,14 +29,12 @@ def test_a_swap_moves_two_neighbouring_letters_anywhere_in_the_text():
     }
 
 
-def test_a_typo_is_of_four_kinds_and_touches_only_letters():
-    assert {noise.typo("12, ab!", Random(seed)) for seed in range(200)} == {
-        f"12, {word}!" for word in ("ba", "a", "abb", "aa", "ab")
-    }
-    lengths = Counter(len(noise.typo("The quick brown fox", Random(seed))) for seed in range(1000))
-    assert set(lengths) == {18, 19, 20}
+def test_a_rare_string_replaces_a_name_that_both_sides_have():
+    source, target = noise.with_rare_string("A man in Rome waves.", "Ein Mann winkt in Rome.", Random(1))
+    rare = noise.rare_string(Random(1))
+    assert (source, target) == (f"A man in {rare} waves.", f"Ein Mann winkt in {rare}.")
 
 
 @pytest.mark.parametrize("text", ["", "a", "aa", "1234 5", "a b c"])
 def test_a_text_without_two_unlike_letters_together_has_no_typo(text):
-    assert noise.typo(text, Random(1)) == noise.swap_letters(text, Random(1)) == text
+    assert noise.swap_letters(text, Random(1)) == text

@@ -1,4 +1,7 @@
+from collections import Counter
+
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from small_corpora import grammar_pairs, prepared
@@ -6,7 +9,9 @@ from small_corpora import grammar_pairs, prepared
 from pipeline.augmentation import Augmentation, augmented
 from pipeline.bucketing import padded_budget
 from pipeline.lanes import Cursor, Lane, LaneConfig
+from pipeline.shards import IDS
 from pipeline.subword_dropout import split_pieces
+from pipeline.typos import with_typos
 
 ALL = Augmentation(
     capitals=0.2, title_case=0.2, typos=0.5, no_final_punctuation=0.3, rare_strings=0.2, subword_dropout=0.02
@@ -89,3 +94,26 @@ def test_the_copies_of_a_weighted_pair_are_changed_apart(data):
     while (batch := lane.next_pairs()) and lane.cursor.epoch == 0:
         epoch += [tuple(source) for source, _ in batch]
     assert len(epoch) == 3 * data.manifest.kept and len(set(epoch)) > 0.95 * len(epoch)
+
+
+def slip(clean, typed):
+    """How `typed` comes from `clean`, at two neighbouring letters."""
+    for at in range(len(clean) - 1):
+        before, (first, second), after = clean[:at], clean[at : at + 2], clean[at + 2 :]
+        kinds = {second + first: "swap", first: "omit", first + second + second: "double"}
+        kinds = {first + typed[at + 1 : at + 2]: "replace"} | kinds
+        for letters, kind in kinds.items():
+            if (first + second + letters).isalpha() and typed == before + letters + after != clean:
+                return kind
+    return "none" if typed == clean else "wrong"
+
+
+def test_a_typo_is_one_slip_between_letters_encoded_as_if_it_had_been_typed(data):
+    tokenizer = data.tokenizer().source
+    untouchable = ["", "42 + 7", "a", "ll 😀 é́", "猫猫"]
+    clean = [*untouchable, *(f"{source} 12 😀" for source, _ in grammar_pairs(300)), ""]
+    typed = with_typos(pa.array(tokenizer.encode(["Cut off.", *clean]), IDS)[1:], tokenizer, np.random.default_rng(1))
+    lines = tokenizer.decode_many(typed.to_pylist())
+    assert tokenizer.encode(lines) == typed.to_pylist() and lines[:5] == untouchable
+    slips = Counter(map(slip, clean[5:], lines[5:]))
+    assert set(slips) == {"swap", "omit", "double", "replace", "none"} and slips["none"] < 15 < 90 < slips["swap"]
