@@ -4,12 +4,17 @@ import ctypes
 import json
 import logging
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from model.errors import UserError, check_format
+from model.inference.alignment import Weights, relative
 from model.inference.search import EXTRA_TOKENS, Hypothesis, SearchConfig, streams_for
 from model.inference.text_translator import TextTranslator
 from model.text.directions import Directions
+from model.text.glossary import read_glossary_file
 from model.text.tokenizer import Tokenizer
 
 from ..runtime.ray_session import usable_cores
@@ -19,6 +24,7 @@ log = logging.getLogger("raymt")
 
 CUBLAS = "libcublas.so.12"
 FORMAT_VERSION = 1
+MOST_OMISSIONS = 64  # For one sentence. A longer one has several words left out at a time.
 DESCRIPTION = "raymt.json"
 COMPUTE_TYPES = {"auto": "default", "fp32": "float32", "bf16": "bfloat16", "fp16": "float16", "int8": "int8"}
 
@@ -55,6 +61,7 @@ class CTranslate2Translator(TextTranslator):
                 f"CTranslate2 cannot load {folder} ({error}). Use another --precision, or export again."
             ) from error
         super().__init__(Tokenizer.load(folder), Directions.stored(description), description["max_length"])
+        self.glossaries = read_glossary_file(folder)
         self._source_pieces, self._pieces = self.tokenizer.source.vocabulary(), self.tokenizer.vocabulary()
         self._ids = {piece: index for index, piece in enumerate(self._pieces)}
 
@@ -85,3 +92,19 @@ class CTranslate2Translator(TextTranslator):
             ]
             for result, cap in zip(results, caps, strict=True)
         ]
+
+    def evidence(self, pairs: Sequence[tuple[list[int], list[int]]], batch_tokens: int) -> list[Weights]:
+        """CTranslate2 does not show its heads' values. So each source word is left out in turn (Li et al. 2019)."""
+        return [self._evidence(source, target, batch_tokens) for source, target in pairs]
+
+    def _evidence(self, source: list[int], target: list[int], batch_tokens: int) -> Weights:
+        pieces = [self._source_pieces[token] for token in source]
+        starts = [at for at, piece in enumerate(pieces) if not at or not (piece[0].isalpha() and pieces[at - 1][-1].isalpha())]
+        words = list(pairwise([*starts[:: -(-len(starts) // MOST_OMISSIONS)], len(pieces)]))
+        # CTranslate2 does not score an empty source.
+        sources = [pieces, *(pieces[:start] + pieces[end:] or [self._source_pieces[self.tokenizer.source.unknown_id]] for start, end in words)]
+        targets = [[self._pieces[token] for token in target]] * len(sources)
+        scored = self.engine.score_batch(sources, targets, max_batch_size=batch_tokens, batch_type="tokens", max_input_length=0)
+        whole, *without = np.array([result.log_probs[: len(target)] for result in scored])
+        lengths = [end - start for start, end in words]
+        return relative(np.repeat((whole - np.array(without)).T / lengths, lengths, axis=1))

@@ -31,12 +31,21 @@ class LostPlaceholders:
 
 
 @dataclass(frozen=True)
-class UnusedTerm:
-    term: Term
-    reason: str
+class LeftOut:
+    """Protected text or a term for which the model wrote no word."""
+
+    text: str
 
     def __str__(self) -> str:
-        return f'the term "{self.term.source}" was not translated as "{self.term.wording}": {self.reason}'
+        return f"the model left out {self.text}, which was put back and may stand in the wrong place"
 
 
-Notice = TranslatedInParts | CutShort | LostPlaceholders | UnusedTerm
+@dataclass(frozen=True)
+class UnusedTerm:
+    term: Term
+
+    def __str__(self) -> str:
+        return f'"{self.term.wording}" was not used for "{self.term.source}", as it would change protected text'
+
+
+Notice = TranslatedInParts | CutShort | LostPlaceholders | LeftOut | UnusedTerm

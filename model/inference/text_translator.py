@@ -1,24 +1,31 @@
 """Lines of text in, lines of text out, around any engine that searches for translations of token ids."""
 
 import logging
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
-from functools import cached_property
-from itertools import islice
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import NamedTuple, Self
+
+import numpy as np
 
 from ..errors import UserError
 from ..text.directions import Direction, Directions, tag_of
-from ..text.segmenting import LANGUAGE_CODE, cut_to_length, join_sentences, lost_placeholders, split_sentences
-from ..text.tokenizer import Tokenizer, normalize
-from .requests import Request, Result
-from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig
+from ..text.glossary import Glossary
+from ..text.tokenizer import Tokenizer
+from .alignment import Weights, relative
+from .bare import BareLine, translate_bare
+from .line_links import align_lines
+from .requests import Link, Request, Result
+from .search import BATCH_TOKENS, Hypothesis, SearchConfig
+from .stages import Job, translate_jobs
+from .stand_ins import StandIns, find_stand_ins
 
 log = logging.getLogger("raymt")
 
 WINDOW_LINES, WINDOW_CHARACTERS = 4096, 2**21
+USUAL_SEARCH, GREEDY = SearchConfig(), SearchConfig(beam=1)
 
 
 class Translation(NamedTuple):
@@ -31,29 +38,13 @@ class TranslatedLine(NamedTuple):
     notices: list[str]
 
 
-class _Choice(NamedTuple):
-    """A hypothesis for each of a line's sentences so far. Linked, so that a long line takes linear time."""
-
-    score: float
-    last: Hypothesis | None = None
-    before: "_Choice | None" = None
-
-    def then(self, hypothesis: Hypothesis) -> "_Choice":
-        return _Choice(self.score + hypothesis.score, hypothesis, self)
-
-    def hypotheses(self) -> list[Hypothesis]:
-        choice, backwards = self, []
-        while choice.last is not None and choice.before is not None:
-            backwards.append(choice.last)
-            choice = choice.before
-        return backwards[::-1]
-
-
 class TextTranslator(ABC):
     def __init__(self, tokenizer: Tokenizer, languages: Direction | Directions, max_length: int) -> None:
         self.tokenizer, self.max_length = tokenizer, max_length
         self.directions = languages if isinstance(languages, Directions) else Directions.one(languages)
         self.batch_tokens = BATCH_TOKENS  # Where a call names none.
+        self.glossaries: dict[Direction, Glossary] = {}  # The model's own.
+        self._stand_ins: dict[str, StandIns] = {}  # By target language. `towards` shares them.
 
     @cached_property
     def languages(self) -> Direction:
@@ -84,6 +75,66 @@ class TextTranslator(ABC):
     ) -> list[list[Hypothesis]]:
         """The hypotheses for each tokenized sentence. Its key, its place in the input, seeds sampling."""
 
+    def checked_search(
+        self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig, batch_tokens: int
+    ) -> list[list[Hypothesis]]:
+        """`search`, with batches that fit the beam, and at least one hypothesis for each source."""
+        searched = self.search(sources, keys, config, config.fitted(batch_tokens)) if sources else []
+        if not all(searched):
+            raise UserError("The model's scores are not finite. Use a higher precision (fp32), or train it again.")
+        return searched
+
+    def evidence(self, pairs: Sequence[tuple[list[int], list[int]]], batch_tokens: int) -> list[Weights]:
+        """For each source and target [T, S]: how much each source token speaks for each target token.
+
+        An engine that cannot tell leaves alignment to the words' spelling and order.
+        """
+        return [relative(np.zeros((len(target), len(source)))) for source, target in pairs]
+
+    def stand_ins(self) -> StandIns:
+        """What this model copies into the target language. It is asked the first time that any are needed."""
+
+        def translate(texts: list[str]) -> list[tuple[str, float]]:
+            found = self.checked_search(self.encode_sources(texts), [()] * len(texts), GREEDY, self.batch_tokens)
+            return [(self.tokenizer.decode(best.ids), best.score) for best, *_ in found]
+
+        if self.languages[1] not in self._stand_ins:
+            self._stand_ins[self.languages[1]] = find_stand_ins(self.tokenizer, translate)
+        return self._stand_ins[self.languages[1]]
+
+    def translate_requests(
+        self,
+        requests: Sequence[Request],
+        config: SearchConfig = USUAL_SEARCH,
+        batch_tokens: int | None = None,
+        first: int = 1,
+    ) -> list[Result]:
+        """One result for each request, in order. Their numbers, from `first`, seed sampling."""
+        batch_tokens = batch_tokens or self.batch_tokens
+        towards = cache(self.towards)
+        bare, staged = dict[int, BareLine](), dict[int, Job]()
+        for index, request in enumerate(requests):
+            directed = towards(request.source, request.to)
+            if isinstance(request.content, str) and not request.protect:
+                bare[index] = BareLine(request.content, directed, first + index, request.split)
+            else:
+                staged[index] = Job(request, directed, first + index)
+        results = dict(zip(bare, translate_bare(self, [*bare.values()], config, batch_tokens), strict=True))
+        for index in (index for index in bare if requests[index].links):
+            source, target = [str(requests[index].content)], [results[index].text]
+            [links] = bare[index].translator.align(source, target, batch_tokens, first + index)
+            results[index] = replace(results[index], links=links)
+        results.update(zip(staged, translate_jobs(self, [*staged.values()], config, batch_tokens), strict=True))
+        return [results[index] for index in range(len(requests))]
+
+    def align(
+        self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int | None = None, first: int = 1
+    ) -> list[tuple[Link, ...]]:
+        """The links between the words of each source and those of its given translation."""
+        if len(sources) != len(targets):
+            raise UserError(f"There are {len(sources):,} sources and {len(targets):,} targets. Give one for each.")
+        return align_lines(self, sources, targets, batch_tokens or self.batch_tokens, first)
+
     def translate(
         self,
         lines: Iterable[str],
@@ -95,12 +146,14 @@ class TextTranslator(ABC):
         split: bool = True,
         source: str | None = None,
         to: str | None = None,
+        glossary: Glossary | None = None,
+        protect: bool = True,
     ) -> list[str]:
         """One translation for each line, in order. Blank lines stay blank."""
         if isinstance(lines, str):
             raise UserError("translate takes a list of lines. Put the one sentence in a list.")
         config = SearchConfig(beam, length_penalty, no_repeat_ngram=no_repeat_ngram)
-        return list(self.towards(source, to).stream(lines, config, batch_tokens, split))
+        return list(self.towards(source, to).stream(lines, config, batch_tokens, split, glossary=glossary, protect=protect))
 
     def stream(
         self,
@@ -109,10 +162,12 @@ class TextTranslator(ABC):
         batch_tokens: int | None = None,
         split: bool = True,
         notify: Callable[[str], object] = log.warning,
+        protect: bool = True,
+        glossary: Glossary | None = None,
     ) -> Iterator[str]:
         """The best translation of any number of lines, in bounded memory. `notify` hears of anything cut or lost."""
         for first, block in numbered_blocks(blocks_of(lines)):
-            for line in self.translate_block(block, config, batch_tokens, split, first):
+            for line in self.translate_block(block, config, batch_tokens, split, first, protect, glossary):
                 for notice in line.notices:
                     notify(notice)
                 yield line.best[0].text
@@ -125,80 +180,16 @@ class TextTranslator(ABC):
         split: bool = True,
         first: int = 1,
         protect: bool = True,
+        glossary: Glossary | None = None,
     ) -> list[TranslatedLine]:
         """Everything found for `lines`, numbered from `first`. With `split`, a paragraph goes sentence by sentence."""
-        lines = [normalize(line) for line in lines]
-        texts = [split_sentences(line, self.languages[0]) if split else [line] for line in lines]
-        all_ids = iter(self.tokenizer.source.encode([sentence for line in texts for sentence in line]))
-        encoded = [list(islice(all_ids, len(line))) for line in texts]
-        parts = [
-            [part for sentence, ids in zip(sentences, line, strict=True) for part in self._cut(sentence, ids)]
-            for sentences, line in zip(texts, encoded, strict=True)
-        ]
-        keys = [(number, index) for number, line in enumerate(parts, first) for index in range(len(line))]
-        tag = self.tag
-        sources = [tag + part for line in parts for part in line]
-        searched = self.search(sources, keys, config, config.fitted(batch_tokens or self.batch_tokens))
-        if not all(searched):
-            raise UserError("The model's scores are not finite. Use a higher precision (fp32), or train it again.")
-
-        remaining, results = iter(searched), []
-        for number, (line, sentences, line_parts) in enumerate(zip(lines, encoded, parts, strict=True), first):
-            found = list(islice(remaining, len(line_parts)))
-            best, notices = self._join(found, config), []
-            if any(len(ids) > self.max_length for ids in sentences):
-                notices.append(f"a sentence of over {self.max_length} tokens was translated in parts")
-            if any(hypotheses[0].capped for hypotheses in found):
-                notices.append(f"the translation was cut {EXTRA_TOKENS} tokens past the source's length")
-            if lost := lost_placeholders(line, best[0].text):
-                notices.append(f"the translation lost {', '.join(lost)}")
-            results.append(TranslatedLine(best, [f"Line {number}: {notice}." for notice in notices]))
-        return results
-
-    def translate_requests(
-        self, requests: Sequence[Request], config: SearchConfig = SearchConfig(), batch_tokens: int | None = None
-    ) -> list[Result]:
-        """One result for each request, in order. The text between two marks is translated apart."""
-        results = []
-        for request in requests:
-            content = (request.content,) if isinstance(request.content, str) else request.content
-            parts = [
-                each
-                for part in content
-                for each in (re.split(r"(\s*[\n\t]\s*|^\s+|\s+$)", part) if isinstance(part, str) else [part])
-                if each
-            ]
-            texts = [part for part in parts if isinstance(part, str) and part.strip()]
-            lines = self.towards(request.source, request.to).translate_block(texts, config, batch_tokens)
-            found = iter(lines)
-            parts = [next(found).best[0].text if isinstance(part, str) and part.strip() else part for part in parts]
-            results.append(Result(tuple(parts), sum(line.best[0].score for line in lines)))
-        return results
-
-    def _cut(self, sentence: str, ids: list[int]) -> list[list[int]]:
-        """Each part begins with the sentence's language tag, if it has one."""
-        tag: list[int] = []
-        if len(ids) > self.max_length and (code := LANGUAGE_CODE.match(sentence)):
-            [tag] = self.tokenizer.source.encode([code[0]])
-        if ids[: len(tag)] != tag or len(tag) >= self.max_length:
-            tag = []
+        requests = [Request(line, glossary=glossary, protect=protect, split=split) for line in lines]
         return [
-            tag + part for part in cut_to_length(ids[len(tag) :], self.max_length - len(tag), self.tokenizer.source)
-        ]
-
-    def _join(self, found: list[list[Hypothesis]], config: SearchConfig) -> list[Translation]:
-        """The best combinations of the sentences' hypotheses; or, of samples, the first with the first and so on."""
-        choices = [_Choice(0.0)] * (config.n_best if config.sampling else 1)
-        for hypotheses in found:
-            if config.sampling:
-                choices = [choice.then(each) for choice, each in zip(choices, hypotheses, strict=False)]
-            else:
-                choices = [choice.then(each) for choice in choices for each in hypotheses]
-                choices = sorted(choices, key=lambda choice: -choice.score)[: config.n_best]
-        texts = ([self.tokenizer.decode(each.ids) for each in choice.hypotheses()] for choice in choices)
-        return [
-            Translation(join_sentences(sentences, self.languages[1]), choice.score)
-            for sentences, choice in zip(texts, choices, strict=True)
+            TranslatedLine(
+                [Translation(each.text, each.score) for each in (result, *result.alternatives)],
+                [f"Line {number}: {notice}." for notice in result.notices],
+            )
+            for number, result in enumerate(self.translate_requests(requests, config, batch_tokens, first), first)
         ]
 
 

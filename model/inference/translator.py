@@ -5,6 +5,7 @@ from copy import copy
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from .. import limits
@@ -16,10 +17,13 @@ from ..errors import UserError
 from ..folder import load_folder
 from ..hardware import autocast, best_device, decoding_batch_tokens, decoding_dtype
 from ..text.directions import Direction, Directions
+from ..text.glossary import read_glossary_file
 from ..text.tokenizer import Tokenizer
 from ..transformer import Transformer
+from .alignment import Weights
 from .beam import beam_search
 from .cache import WIDEST_SHARED_CACHE, CachedDecoding, Decoding, EnsembleDecoding, WideDecoding, mean_probability
+from .contributions import contributions
 from .sampling import sample
 from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig, SpecialTokens, batches_by_length
 from .text_translator import TextTranslator
@@ -45,12 +49,15 @@ class Translator(TextTranslator):
         """Open a model folder, on a GPU if there is one. Precision is auto, fp32, bf16 or fp16."""
         device = best_device()
         model, tokenizer, _ = load_folder(Path(folder))
-        return cls(model.to(device), tokenizer, read_directions(Path(folder)), decoding_dtype(precision, device))
+        translator = cls(model.to(device), tokenizer, read_directions(Path(folder)), decoding_dtype(precision, device))
+        translator.glossaries = read_glossary_file(Path(folder))
+        return translator
 
     def ensemble(self, *others: "Translator") -> "Translator":
         """A translator that averages the next token's probabilities over this one's models and the others'."""
         together = copy(self)
         together.searcher = self.searcher and CapturedSearcher()
+        together._stand_ins = {}
         together._models = [model for member in (self, *others) for model in member._models]
         for other in others:
             if not other.directions.covers(self.directions.trained) or other._interface() != self._interface():
@@ -91,6 +98,17 @@ class Translator(TextTranslator):
             if config.sampling:
                 return sample(decoding, caps, config, *special, keys)
             return beam_search(decoding, caps, config, *special)
+
+    def evidence(self, pairs: Sequence[tuple[list[int], list[int]]], batch_tokens: int) -> list[Weights]:
+        def of_batch(rows: list[int]) -> list[Weights]:
+            with autocast(self.model.device, self.dtype):
+                of_models = [contributions(model, [pairs[row] for row in rows]) for model in self._models]
+            return [np.mean(of_pair, axis=0) for of_pair in zip(*of_models, strict=True)]
+
+        indices = batches_by_length([max(map(len, pair)) for pair in pairs], batch_tokens)
+        found = side_by_side(of_batch, indices) if self.model.device.type == "cpu" else map(of_batch, indices)
+        results = dict(zip(chain(*indices), chain(*found), strict=True))
+        return [results[index] for index in range(len(pairs))]
 
     @torch.inference_mode()
     def score(

@@ -4,9 +4,11 @@ from typing import Literal, NamedTuple
 
 import regex
 
-from .words import WORD_CHARACTER, Span
+from .words import UNSPACED, WORD_CHARACTER, Span
 
-Kind = Literal["tag", "placeholder", "address", "code", "emoji", "number"]
+Kind = Literal["tag", "choice", "placeholder", "address", "code", "escape", "emoji", "name", "number"]
+
+LONGEST_WORD = 80  # Characters.
 
 # Every repetition is bounded or possessive, and starts only at a word's edge, so a search is linear in the text.
 _EDGE = r"(?<![A-Za-z0-9_])"
@@ -20,12 +22,11 @@ _PLACEHOLDERS = (
     rf"%(?:\d++\$|\([\w. -]{{1,100}}+\))[-+0#]?\d*+(?:\.\d++)?(?:{_PRINTF_TYPE}|@)",  # %1$d, %(name)s
     r"(?<!\d)%[A-Za-z_]\w++%",  # %count%
     rf"(?:(?<!\d)|(?=%[sd]\b))%[-+0#]?[\d*]*+(?:\.[\d*]++)?(?:{_PRINTF_TYPE}|@)(?![a-z]{{2}})",  # %s, but not 5%off
-    r"(?<!\d)%(?:L?\d{1,2}+|L?n\b|[A-Za-z]\b)|%%",  # Qt's %1 and %n, strftime's %Y
+    r"(?<!\d)%(?:L?\d{1,2}+|L?n\b|[A-Za-z]\b)",  # Qt's %1 and %n, strftime's %Y
     rf"{_EDGE}\$[A-Za-z_]\w*+\$?",  # $name
-    r"&(?:[A-Za-z][A-Za-z0-9]{1,30}+|#\d{1,7}+|#[xX][0-9A-Fa-f]{1,6}+);",  # &amp;
-    r"\\(?:[nrt]|u[0-9A-Fa-f]{4})",  # An escape that is spelled out.
 )
-_IN_URL = r"[^\s<>\"“”«»()\[\]\u3000-\u303f\uff00-\uffef]"
+_ESCAPE = r"&(?:[A-Za-z][A-Za-z0-9]{1,30}+|#\d{1,7}+|#[xX][0-9A-Fa-f]{1,6}+);|\\[nrt]|%%"
+_IN_URL = rf"(?:[/=#][{UNSPACED}]++|[^\s<>\"“”«»()\[\]\u3000-\u303f\uff00-\uffff{UNSPACED}])"
 _URL_REST = rf"(?:{_IN_URL}|\({_IN_URL}{{0,200}}+\))*(?<![.,;:!?'’…*])"
 _ADDRESSES = (
     rf"{_EDGE}(?:[A-Za-z][A-Za-z0-9+]{{1,15}}+://|mailto:|www\.(?=\w)){_URL_REST}",
@@ -44,23 +45,36 @@ _CODE = (
     r"(?<![\w\-])--[a-z][a-z0-9\-]++",  # --option
     r"(?<![A-Za-z0-9_.])[A-Za-z_][A-Za-z0-9_]*+(?:\.[A-Za-z_]\w*+)*+\(\)",  # call()
     rf"{_EDGE}_*+[A-Za-z][A-Za-z0-9]*+(?:_++[A-Za-z0-9]++)++_*+|{_EDGE}__[a-z]++__",  # snake_case
-    rf"{_EDGE}[A-Za-z]++[0-9][A-Za-z0-9]*+(?:\.\d++)*+",  # A4, mp3, v1.2
-    rf"{_EDGE}\d++[A-Za-z]++\d[A-Za-z0-9]*+",  # 0x1F, 4x4
+    rf"(?<!{WORD_CHARACTER}){WORD_CHARACTER}{{{LONGEST_WORD + 1},}}+",  # A hash, or Base64.
 )
+_NAME = rf"{_EDGE}\d*+[A-Za-z]++[0-9][A-Za-z0-9]*+(?:\.\d++)*+"  # A4, mp3, v1.2, 0x1F
 _PICTURE = r"(?:\p{Extended_Pictographic}|\p{Regional_Indicator}|[#*0-9]\ufe0f?\u20e3)"
 _EMOJI = rf"(?:{_PICTURE}[\ufe0e\ufe0f\u200d\p{{Emoji_Modifier}}\U000e0020-\U000e007f]*+)++"
-NUMBER = regex.compile(r"\d++(?:(?:[.,:/'’\u00a0\u202f]|-(?=\d\d-|\d\d\b(?<=\d{4}-\d\d-\d\d)))\d++)*+")  # 1,5; 12:45
+_THOUSANDS = r"[.,'’ \u00a0\u2009\u202f]"
+NUMBER = regex.compile(
+    r"\d++(?:-\d++){2,}+"  # 2031-05-04
+    rf"|(?:\d{{1,3}}+(?:{_THOUSANDS}\d{{3}}(?!\d))++|\d++)(?:[.,:/]\d++)*+"  # 1,000.5, 12:45
+)
+_GROUPING = regex.compile(rf"{_THOUSANDS}(?=\d{{3}}(?!\d))")
+
+_CASE = r"=?[\w-]++\s*+\{"  # Of an ICU message: the "one {" in {n, plural, one {# dog} other {# dogs}}.
 
 _PATTERNS: dict[Kind, str] = {
     "tag": TAG,
+    "choice": rf"\{{\s*+[\w.]++\s*+,\s*+(?:plural|select|selectordinal)\s*+,\s*+(?:offset:\d++\s++)?{_CASE}",
     "address": "|".join(_ADDRESSES),
     "placeholder": "|".join(_PLACEHOLDERS),
     "code": "|".join(_CODE),
+    "escape": _ESCAPE,
     "emoji": _EMOJI,
+    "name": _NAME,
     "number": NUMBER.pattern,
 }
 _PROTECTED = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()), regex.V1)
-_TELLTALE = regex.compile(r"[<{%$&\\@#`/_\d\p{Extended_Pictographic}\p{Regional_Indicator}]|\.\w|--|\(\)|:\w")
+_IN_CHOICE = regex.compile(
+    rf"(?P<choice>\}}\s*+{_CASE}|\}}\s*+\}})|(?P<placeholder>#)|{_PROTECTED.pattern}", regex.V1
+)
+_TELLTALE = regex.compile(r"[<{%$&\\@#`/_\d\p{Extended_Pictographic}\p{Regional_Indicator}]|[.:]\w|--|\(\)")
 
 
 class Protected(NamedTuple):
@@ -70,11 +84,17 @@ class Protected(NamedTuple):
 
 def find_protected(text: str) -> list[Protected]:
     """In order, and without overlaps."""
-    if not _TELLTALE.search(text):  # Most sentences end here.
-        return []
-    return [Protected(Span(*match.span()), match.lastgroup) for match in _PROTECTED.finditer(text)]
+    if not _TELLTALE.search(text) and max(map(len, text.split()), default=0) <= LONGEST_WORD:
+        return []  # Most sentences end here.
+    found, done, open_choices = [], 0, 0
+    while match := (_IN_CHOICE if open_choices else _PROTECTED).search(text, done):
+        found.append(Protected(Span(*match.span()), match.lastgroup))
+        done = match.end()
+        if match.lastgroup == "choice":
+            open_choices += match[0].startswith("{") - match[0].endswith("}")
+    return found
 
 
 def digits_of(number: str) -> str:
-    """What stays when 1,000.5 becomes 1.000,5, or is written in another script's digits."""
-    return "".join(str(int(character)) for character in number if character.isdecimal())
+    """What stays when 1,000.5 becomes 1.000,5 or 1000,5, or is written in another script's digits: "1000 5"."""
+    return "".join(str(int(each)) if each.isdecimal() else " " for each in _GROUPING.sub("", number))

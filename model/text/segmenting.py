@@ -6,7 +6,9 @@ from collections import Counter
 from functools import cache
 
 from .language import HAN_SCRIPTS, Language
+from .sentence_ends import mend
 from .tokenizer import Tokenizer
+from .words import Span
 
 log = logging.getLogger("raymt")
 
@@ -45,24 +47,41 @@ def _notice_missing_rules(language: str) -> None:
         )
 
 
-def split_sentences(line: str, language: str) -> list[str]:
+def split_sentences(line: str, language: str, mended: bool = True) -> list[str]:
+    """Not `mended`, they are sentencex's own, which the bare model is given."""
     import sentencex  # Only here: training needs no more than torch, sentencepiece and safetensors.
 
     code, _, rest = line.partition(" ")
     if LANGUAGE_CODE.fullmatch(code) and not rest.startswith(">>"):
-        return [f"{code} {sentence}" for sentence in split_sentences(rest, language)]
+        return [f"{code} {sentence}" for sentence in split_sentences(rest, language, mended)]
     sentences = sentencex.segment(base_language(language), line)
     if len(sentences) > 1 or len(line) > PARAGRAPH:
         _notice_missing_rules(language)
-    return sentences if "".join("".join(sentences).split()) == "".join(line.split()) else [line]
+    if "".join("".join(sentences).split()) != "".join(line.split()):
+        return [line]
+    return mend(sentences, base_language(language)) if mended else sentences
+
+
+def sentence_spans(line: str, language: str) -> list[Span]:
+    """Where the sentences of `split_sentences` are, without the spaces around them."""
+    spans, done = [], 0
+    for sentence in filter(None, map(str.strip, split_sentences(line, language))):
+        start = line.find(sentence, done)
+        if start < 0:  # The splitter has changed its spaces.
+            return [*spans, Span(len(line) - len(line[done:].lstrip()), len(line.rstrip()))]
+        done = start + len(sentence)
+        spans.append(Span(start, done))
+    return spans
 
 
 def join_sentences(sentences: list[str], language: str) -> str:
-    if len(sentences) < 2:
-        return "".join(sentences)
+    return (sentence_gap(language) if len(sentences) > 1 else "").join(sentences)
+
+
+def sentence_gap(language: str) -> str:
     found = Language.of(language)
     unspaced = found.likely_script in HAN_SCRIPTS or (found.code in WITHOUT_SPACES and found.likely_script != "Latn")
-    return ("" if unspaced else " ").join(sentences)
+    return "" if unspaced else " "
 
 
 def cut_to_length(ids: list[int], limit: int, tokenizer: Tokenizer) -> list[list[int]]:

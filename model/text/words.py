@@ -1,5 +1,6 @@
 """Where the words of a text are, in any script."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import regex
@@ -8,7 +9,11 @@ import regex
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 WORD_CHARACTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED}]]"
 WORD = regex.compile(rf"{WORD_CHARACTER}+|\S\p{{M}}*", regex.V1)  # Each punctuation mark is one too.
+SPACED_WORD = regex.compile(r"[^\s\x1c-\x1f]+")  # As `str.split` has them.
 LETTER = regex.compile(r"\p{L}")
+RESPELLED = 12  # The most characters that a tokenizer's normalization is taken to change in a row.
+_WORD_CHARACTER = regex.compile(WORD_CHARACTER, regex.V1)
+_BYTE = regex.compile(r"<0x([0-9A-F]{2})>")
 
 
 class Span(NamedTuple):
@@ -24,5 +29,34 @@ class Span(NamedTuple):
         return self.start < other.end and other.start < self.end
 
 
-def word_spans(text: str) -> list[Span]:
-    return [Span(*match.span()) for match in WORD.finditer(text)]
+class Words(NamedTuple):
+    text: str
+    spans: list[Span]
+
+
+def is_spaced_letter(character: str) -> bool:
+    """A letter or a digit that would join the one beside it into a word."""
+    return bool(_WORD_CHARACTER.match(character))
+
+
+def word_spans(text: str, word: regex.Pattern = WORD) -> list[Span]:
+    return [Span(*match.span()) for match in word.finditer(text)]
+
+
+def piece_spans(text: str, pieces: Sequence[str]) -> list[Span]:
+    """Where each SentencePiece piece of `text` is. One that the tokenizer has respelled gets the next character."""
+    spans, done, unfinished = [], 0, b""
+    for piece in pieces:
+        if byte := _BYTE.fullmatch(piece):
+            unfinished += bytes.fromhex(byte[1])
+            piece = unfinished.decode(errors="ignore")
+        piece = piece.replace("▁", " ").strip()
+        if piece or not byte:
+            unfinished = b""
+        while text[done : done + 1].isspace():
+            done += 1
+        start = text.find(piece, done, done + len(piece) + RESPELLED) if piece else -1
+        spans.append(Span(done, done + 1) if start < 0 else Span(start, start + len(piece)))
+        if start >= 0:
+            done = spans[-1].end
+    return spans

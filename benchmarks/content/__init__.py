@@ -1,0 +1,1 @@
+"""The figures of docs/content.md: what survives translation, alignments, markup and terms."""

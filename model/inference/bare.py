@@ -1,0 +1,59 @@
+"""The bare model: each sentence of a line goes in as it is, and what comes out is joined."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from ..text.segmenting import LANGUAGE_CODE, cut_to_length, join_sentences, lost_placeholders, split_sentences
+from ..text.tokenizer import Tokenizer, normalize
+from .combinations import best_combinations
+from .notices import CutShort, LostPlaceholders, Notice, TranslatedInParts
+from .requests import Result
+from .search import Hypothesis, SearchConfig
+
+if TYPE_CHECKING:
+    from .text_translator import TextTranslator
+
+
+class BareLine:
+    """`translator` has the line's direction, and `number` seeds its samples."""
+
+    def __init__(self, line: str, translator: "TextTranslator", number: int, split: bool) -> None:
+        self.text, self.translator, self.number = normalize(line), translator, number
+        sentences = split_sentences(self.text, translator.languages[0], mended=False) if split else [self.text]
+        tokenizer, max_length = translator.tokenizer.source, translator.max_length
+        encoded = list(zip(sentences, tokenizer.encode(sentences), strict=True))
+        self.is_cut = any(len(ids) > max_length for _, ids in encoded)
+        self.parts = [part for sentence, ids in encoded for part in _cut(sentence, ids, tokenizer, max_length)]
+
+    def result(self, found: list[list[Hypothesis]], config: SearchConfig) -> Result:
+        decode, language = self.translator.tokenizer.decode, self.translator.languages[1]
+        best, *others = (
+            Result((join_sentences([decode(each.ids) for each in hypotheses], language),), score)
+            for hypotheses, score in best_combinations(found, config)
+        )
+        notices: list[Notice] = [TranslatedInParts(self.translator.max_length)] if self.is_cut else []
+        if any(hypotheses[0].capped for hypotheses in found):
+            notices.append(CutShort())
+        if lost := lost_placeholders(self.text, best.text):
+            notices.append(LostPlaceholders(tuple(lost)))
+        return Result(best.content, best.score, (), tuple(notices), tuple(others))
+
+
+def translate_bare(
+    translator: "TextTranslator", lines: Sequence[BareLine], config: SearchConfig, batch_tokens: int
+) -> list[Result]:
+    sources = [line.translator.tag + part for line in lines for part in line.parts]
+    keys = [(line.number, index) for line in lines for index in range(len(line.parts))]
+    found = iter(translator.checked_search(sources, keys, config, batch_tokens))
+    return [line.result(list(islice(found, len(line.parts))), config) for line in lines]
+
+
+def _cut(sentence: str, ids: list[int], tokenizer: Tokenizer, max_length: int) -> list[list[int]]:
+    """Each part begins with the sentence's language tag, if it has one."""
+    tag: list[int] = []
+    if len(ids) > max_length and (code := LANGUAGE_CODE.match(sentence)):
+        [tag] = tokenizer.encode([code[0]])
+    if ids[: len(tag)] != tag or len(tag) >= max_length:
+        tag = []
+    return [tag + part for part in cut_to_length(ids[len(tag) :], max_length - len(tag), tokenizer)]

@@ -1,0 +1,51 @@
+"""Word alignments of given pairs of lines, over the words between spaces."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import regex
+
+from .. import limits
+from ..text.casing import Casing, casing_of, usual_form, with_initial_capital
+from ..text.invisible import without_invisible
+from ..text.tokenizer import Tokenizer, normalize
+from ..text.words import WORD, WORD_CHARACTER, Span, Words
+from .alignment import WordPair, linked_words, word_weights
+from .requests import Link
+
+if TYPE_CHECKING:
+    from .text_translator import TextTranslator
+
+CLINGING = {*".,;:!?)]", "'s"}  # Tokenized text has a space before these, which the model never saw there.
+PART = regex.compile(rf"'s$|{WORD_CHARACTER}+(?:[-.,'’]{WORD_CHARACTER}+)*|{WORD.pattern}", regex.V1)
+
+
+def align_lines(
+    translator: "TextTranslator", sources: Sequence[str], targets: Sequence[str], batch_tokens: int, first: int
+) -> list[tuple[Link, ...]]:
+    tokenizer, (source_language, target_language) = translator.tokenizer, translator.languages
+    lengths = zip(map(len, tokenizer.source.encode(sources)), map(len, tokenizer.encode(targets)), strict=True)
+    limits.check_scored(map(max, lengths), "tokens", first)
+    read = [_words(line, tokenizer.source, source_language) for line in sources]
+    written = [_words(line, tokenizer, target_language) for line in targets]
+    pairs = [WordPair(source, target, translator.tag) for (source, _), (target, _) in zip(read, written, strict=True)]
+    found = []
+    for (_, rows), (_, columns), weights in zip(written, read, word_weights(translator, pairs, batch_tokens), strict=True):
+        links = {Link(columns[source], rows[target]) for target, own in enumerate(linked_words(weights)) for source in own}
+        found.append(tuple(sorted(links)))
+    return found
+
+
+def _words(line: str, tokenizer: Tokenizer, language: str) -> tuple[Words, list[int]]:
+    """The line as the model knows text, its words and punctuation marks, and the spaced word that each belongs to."""
+    casing = casing_of(line, language)
+    text, spans, numbers = "", [], []
+    for number, chunk in enumerate(line.split()):
+        chunk = normalize(without_invisible(chunk))
+        if casing in (Casing.CAPITALS, Casing.TITLE):
+            chunk = WORD.sub(lambda word: usual_form(word[0], casing, tokenizer, language), chunk)
+            chunk = chunk if number else with_initial_capital(chunk, language)
+        text += " " if text and chunk and chunk not in CLINGING and text[-1] not in "([" else ""
+        own = [Span(len(text) + word.start(), len(text) + word.end()) for word in PART.finditer(chunk)]
+        text, spans, numbers = text + chunk, spans + own, numbers + [number] * len(own)
+    return Words(text, spans), numbers
