@@ -1,15 +1,54 @@
 """Two systems on one test set: scores with confidence intervals, a paired test, and where they differ most."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 from sacrebleu.metrics import CHRF
 from sacrebleu.significance import PairedTest
 
+from model.errors import UserError
+from model.inference.text_translator import TextTranslator
+from model.text.language import Language
+from pipeline.languages import identify
+from pipeline.shards import Texts
+
 from .scoring import bleu_metric
 from .tokenized_bleu import FurtherReferences
 
+log = logging.getLogger("raymt")
+
 SIGNIFICANT = 0.05
+
+System = TextTranslator | list[str]  # A model, or the translations that one has made.
+
+
+def compare_systems(
+    names: Sequence[str],
+    systems: Sequence[System],
+    texts: Texts,
+    *,
+    has_sources: bool = True,
+    language: str | None = None,
+    fallback_language: str | None = None,
+    examples: int = 5,
+    beam: int = 4,
+) -> dict[str, Any]:
+    """The target's language is `language`, or a model's, or the fallback, or what the references look like."""
+    if language and not Language.of(language).is_recognised:
+        log.warning(f"--language {language} is not a known language, so the references' script picks BLEU's tokenizer.")
+    outputs = []
+    for name, system in zip(names, systems, strict=True):
+        if not isinstance(system, TextTranslator):
+            outputs.append(system)
+            continue
+        if not has_sources:
+            raise UserError(f"{name} is a model, so it needs text to translate. Add --source FILE.")
+        outputs.append(system.translate(texts.sources, beam))
+        language = language or system.languages[1]
+    language = language or fallback_language or identify(" ".join(texts.references[:200])) or "und"
+    sources = texts.sources if has_sources else None
+    return compare(names, outputs, sources, texts.references, language, examples, texts.further_references)
 
 
 def compare(

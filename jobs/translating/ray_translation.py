@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from model.inference.text_translator import TextTranslator, TranslatedLine, blocks_of, numbered_blocks
+from model.inference.text_translator import Line, TextTranslator, blocks_of, numbered_blocks
 
 from ..loading.models import Engine, load_engine, open_model
 from ..runtime.ray_session import ray_session, usable_cores
@@ -21,8 +21,9 @@ log = logging.getLogger("raymt")
 
 BLOCK_LINES, GPU_BLOCK_LINES, BLOCKS_PER_WORKER = 500, 2500, 16
 
-# Given a translator, a block of lines and the number of its first line.
-TranslateBlock = Callable[[TextTranslator, list[str], int], list[TranslatedLine]]
+Found = TypeVar("Found")
+# Given a translator, a block of lines or requests, and the number of its first.
+TranslateBlock = Callable[[TextTranslator, list[Line], int], list[Found]]
 
 
 class RayTranslator:
@@ -35,16 +36,18 @@ class RayTranslator:
         self._model = ray.put(files), engine, precision
         self._pool: GpuPool | None = None
 
-    def translate(self, lines: Iterable[str], translate: TranslateBlock, first: int = 1) -> Iterator[TranslatedLine]:
+    def translate(self, lines: Iterable[Line], translate: TranslateBlock[Line, Found], first: int = 1) -> Iterator[Found]:
+        import ray
+
         from pipeline.ray_tasks import map_on_ray
 
         from ..runtime.gpu_pool import GpuPool
         from ..runtime.nodes import possible_nodes
 
-        model = self._model
+        model, shared = self._model, ray.put(translate)  # It may hold a large glossary, so it travels once.
 
-        def task(block: tuple[int, list[str]]) -> list[TranslatedLine]:
-            return translate(_translator(*model), block[1], block[0] + first - 1)
+        def task(block: tuple[int, list[Line]]) -> list[Found]:
+            return _fetched(shared)(_translator(*model), block[1], block[0] + first - 1)
 
         nodes = possible_nodes()  # Asking for a GPU makes an autoscaler start one.
         gpus, cpus = sum(node.gpus for node in nodes), sum(node.cpus for node in nodes)
@@ -64,8 +67,8 @@ class RayTranslator:
 
 
 def translate_on_ray(
-    lines: Iterable[str], locations: Sequence[str], engine: Engine, precision: str, translate: TranslateBlock
-) -> Iterator[TranslatedLine]:
+    lines: Iterable[Line], locations: Sequence[str], engine: Engine, precision: str, translate: TranslateBlock[Line, Found]
+) -> Iterator[Found]:
     with ExitStack() as stack:
         folders = [stack.enter_context(open_model(location)) for location in locations]
         load_engine([str(folder) for folder in folders], engine, precision)  # What is wrong is said before Ray starts.
@@ -73,6 +76,13 @@ def translate_on_ray(
         log.info(f"Starting Ray. Its own output goes to {log_file}")
         stack.enter_context(ray_session(log_file, usable_cores()))
         yield from stack.enter_context(closing(RayTranslator(folders, engine, precision))).translate(lines, translate)
+
+
+@lru_cache(maxsize=1)
+def _fetched(stored: Any) -> Any:
+    import ray
+
+    return ray.get(stored)
 
 
 @lru_cache(maxsize=1)

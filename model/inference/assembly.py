@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from ..text.casing import Casing, in_capitals
-from ..text.content import Close, Content, Mark, Open
+from ..text.content import Close, Content, Mark, Open, text_of
 from ..text.invisible import without_invisible
 from ..text.passage import Boundary, Passage
 from ..text.segmenting import sentence_gap
@@ -170,7 +170,7 @@ def links_of(pieces: Sequence[Piece], passage: Passage, source: str, spellings: 
     """Between the words of `source`, which is the request's text, and those of the result's."""
     whole = list(_as_written(passage))
     cleaned = [without_invisible(word) for word in source.split()]
-    has_lost_words = len(content_text(whole, spellings).split()) < len(cleaned)
+    has_lost_words = len(text_of(content_of(whole, spellings)).split()) < len(cleaned)
     numbers = [number for number, word in enumerate(cleaned) if word or not has_lost_words]
     word_at: dict[int, int] = {}
     for piece, words in _numbered(whole, spellings):
@@ -185,10 +185,6 @@ def links_of(pieces: Sequence[Piece], passage: Passage, source: str, spellings: 
         if offset in word_at
     }
     return tuple(sorted(links))
-
-
-def content_text(pieces: Iterable[Piece], spellings: Mapping[Mark, str]) -> str:
-    return "".join(part for part in content_of(pieces, spellings) if isinstance(part, str))
 
 
 def _as_written(passage: Passage) -> Iterator[Piece]:

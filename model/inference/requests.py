@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..text.content import Content
+from ..text.content import Content, text_of
 from ..text.glossary import Glossary
 from .notices import Notice
 
@@ -19,6 +19,11 @@ class Request:
     protect: bool = True  # False gives the bare model, with no glossary. Marks still come back.
     split: bool = True  # False translates a line as one sentence.
     links: bool = False  # Fill in `Result.links`, which costs a further pass of the model.
+
+    @property
+    def text(self) -> str:
+        """Without the marks."""
+        return self.content if isinstance(self.content, str) else text_of(self.content)
 
 
 class Link(NamedTuple):
@@ -39,4 +44,4 @@ class Result:
     @property
     def text(self) -> str:
         """Without the marks."""
-        return "".join(part for part in self.content if isinstance(part, str))
+        return text_of(self.content)

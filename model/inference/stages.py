@@ -142,7 +142,7 @@ def _assembled(job: Job, drafts: list[Draft], score: float) -> Result:
     pieces = list(assemble(passage, drafts, wants_links))
     is_copy = not drafts and not any(slot.terms for slot in passage.slots) and not passage.language_code
     content = tuple(filter(None, job.given)) if is_copy else content_of(pieces, job.spellings)
-    links = links_of(pieces, passage, Result(job.given).text, job.spellings) if wants_links else ()
+    links = links_of(pieces, passage, job.request.text, job.spellings) if wants_links else ()
     return Result(content, score, links, tuple(dict.fromkeys([*job.notices, *_notices(job, drafts)])))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,8 @@ log = logging.getLogger("raymt")
 
 WINDOW_LINES, WINDOW_CHARACTERS = 4096, 2**21
 USUAL_SEARCH, GREEDY = SearchConfig(), SearchConfig(beam=1)
+
+Line = TypeVar("Line", str, Request)
 
 
 class Translation(NamedTuple):
@@ -121,7 +123,7 @@ class TextTranslator(ABC):
                 staged[index] = Job(request, directed, first + index)
         results = dict(zip(bare, translate_bare(self, [*bare.values()], config, batch_tokens), strict=True))
         for index in (index for index in bare if requests[index].links):
-            source, target = [str(requests[index].content)], [results[index].text]
+            source, target = [requests[index].text], [results[index].text]
             [links] = bare[index].translator.align(source, target, batch_tokens, first + index)
             results[index] = replace(results[index], links=links)
         results.update(zip(staged, translate_jobs(self, [*staged.values()], config, batch_tokens), strict=True))
@@ -193,12 +195,12 @@ class TextTranslator(ABC):
         ]
 
 
-def blocks_of(lines: Iterable[str], size: int = WINDOW_LINES) -> Iterator[list[str]]:
+def blocks_of(lines: Iterable[Line], size: int = WINDOW_LINES) -> Iterator[list[Line]]:
     """Of at most `size` lines. A block also ends once it has WINDOW_CHARACTERS."""
-    block, characters = list[str](), 0
+    block, characters = list[Line](), 0
     for line in lines:
         block.append(line)
-        characters += len(line)
+        characters += len(line if isinstance(line, str) else line.text)
         if len(block) == size or characters >= WINDOW_CHARACTERS:
             yield block
             block, characters = [], 0
@@ -206,7 +208,7 @@ def blocks_of(lines: Iterable[str], size: int = WINDOW_LINES) -> Iterator[list[s
         yield block
 
 
-def numbered_blocks(blocks: Iterable[list[str]]) -> Iterator[tuple[int, list[str]]]:
+def numbered_blocks(blocks: Iterable[list[Line]]) -> Iterator[tuple[int, list[Line]]]:
     """Each block with the number of its first line."""
     first = 1
     for block in blocks:

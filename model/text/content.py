@@ -25,3 +25,7 @@ class Atom:
 
 Mark = Open | Close | Atom
 Content = tuple[str | Mark, ...]  # Elements nest properly. Strings are plain text, with nothing escaped.
+
+
+def text_of(content: Content) -> str:
+    return "".join(part for part in content if isinstance(part, str))

@@ -1,0 +1,22 @@
+"""The arguments and options that several commands share."""
+
+from typing import Annotated, Literal
+
+import typer
+
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder, models:/NAME@champion, or hf:NAME.")]
+Ensemble = Annotated[list[str] | None, typer.Option(metavar="MODEL", help="Another model to average with; repeatable.")]
+File = Annotated[str, typer.Option(metavar="FILE")]
+References = Annotated[list[str], typer.Option(metavar="FILE", help="Repeat it for further references.")]
+Output = Annotated[str | None, typer.Option("-o", "--output", metavar="FILE", help="[default: stdout]")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Beam = Annotated[int, typer.Option(min=1, max=1000, help="1 is greedy search.")]
+LengthPenalty = Annotated[float, typer.Option(min=0, max=5, help="Higher favours longer translations.")]
+BatchTokens = Annotated[int | None, typer.Option(min=1, help="Source tokens at once. [default: suits the device]")]
+Precision = Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16; with CTranslate2, also int8.")]
+Engine = Annotated[Literal["torch", "ctranslate2"], typer.Option()]
+From = Annotated[str | None, typer.Option("--from", metavar="LANGUAGE", help="For a model of several directions.")]
+To = Annotated[str | None, typer.Option("--to", metavar="LANGUAGE", help="For a model of several directions.")]
+Split = Annotated[bool, typer.Option(help="Translate a paragraph sentence by sentence.")]
+Protect = Annotated[bool, typer.Option(help="Keep placeholders, tags, numbers, spacing and capitals.")]
+GlossaryFile = Annotated[str | None, typer.Option(metavar="FILE", help="Terms to use: TSV, CSV, xlsx or TBX.")]

@@ -1,0 +1,59 @@
+"""One translator on one test set: its scores, what it keeps of the sources, and what noise costs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from model.inference.search import SearchConfig
+from model.inference.text_translator import USUAL_SEARCH, TextTranslator
+from model.text.glossary import Glossary
+from pipeline.shards import Texts
+
+from . import preservation, robustness, scoring
+from .robustness import Robustness
+from .scoring import Scores
+from .tokenized_bleu import Kind
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    scores: Scores
+    preservation: dict[str, float]  # The shares kept, of the kinds that the sources have.
+    robustness: Robustness | None
+    translations: list[str]
+
+    def as_json(self) -> dict[str, Any]:
+        tables = {"preservation": self.preservation, "robustness": self.robustness}
+        return {**self.scores, **{key: table for key, table in tables.items() if table}}
+
+    def describe(self) -> list[str]:
+        noisy = robustness.describe(self.robustness) if self.robustness else []
+        return [scoring.describe(self.scores), *preservation.describe(self.preservation), *noisy]
+
+
+def evaluate(
+    translator: TextTranslator,
+    texts: Texts,
+    search: SearchConfig = USUAL_SEARCH,
+    *,
+    batch_tokens: int | None = None,
+    split: bool = True,
+    protect: bool = True,
+    glossary: Glossary | None = None,
+    tokenized: Sequence[Kind] = (),
+    with_noise: bool = False,
+) -> Evaluation:
+    """Terms are counted by `glossary`, or else by the model's own. Without `protect` they are counted, and not applied."""
+    language = translator.languages[1]
+
+    def translated(lines: list[str]) -> list[str]:
+        return list(translator.stream(lines, search, batch_tokens, split, protect=protect, glossary=glossary))
+
+    translations = translated(texts.sources)
+    counted = glossary or translator.glossaries.get(translator.languages)
+    return Evaluation(
+        scoring.score(translations, texts.references, language, tokenized, texts.further_references),
+        preservation.preservation(texts.sources, translations, counted),
+        robustness.robustness(translated, texts, translations, language) if with_noise else None,
+        translations,
+    )
