@@ -15,7 +15,6 @@ from typing import NamedTuple
 from jobs.loading.models import load_engine
 from jobs.translating.text_io import read_aligned
 
-
 from . import eflomal_peer
 from .eflomal_peer import Links, Pair
 
@@ -64,7 +63,9 @@ def main() -> None:
     forward, reverse = eflomal_peer.align(arguments.eflomal, arguments.run, test + tuning, arguments.work)
     both = list(zip(forward, reverse, strict=True))
     translator = load_engine([str(arguments.run / "model")], arguments.engine, "fp32")
-    ours = [{(link.source, link.target) for link in links} for links in translator.align(*zip(*test, *tuning, strict=True))]
+    ours = [
+        {(link.source, link.target) for link in links} for links in translator.align(*zip(*test, *tuning, strict=True))
+    ]
     systems = {
         "eflomal, English to German": forward,
         "eflomal, German to English": reverse,

@@ -44,7 +44,10 @@ class Captions:
         self.with_noun = [(source, reference, random.choice(nouns)) for source, reference, nouns in pairs if nouns]
 
     def translate(self, lines: Sequence[str], protect: bool = True) -> list[str]:
-        return [result.text for result in self.translator.translate_requests([Request(line, protect=protect) for line in lines])]
+        return [
+            result.text
+            for result in self.translator.translate_requests([Request(line, protect=protect) for line in lines])
+        ]
 
     def clean(self) -> None:
         for protect in (True, False):
@@ -95,7 +98,9 @@ class Captions:
         sources = [_put(f"<b>{noun.english}</b>", noun.english, source) for source, _, noun in self.with_noun]
         for protect in (False, True):
             found = self.translate(sources, protect)
-            kept = sum(len(re.findall("<b>.*</b>", text)) == text.count("<b>") == text.count("</b>") == 1 for text in found)
+            kept = sum(
+                len(re.findall("<b>.*</b>", text)) == text.count("<b>") == text.count("</b>") == 1 for text in found
+            )
             print(f"tags, {_name(protect)}: {kept / len(found):.1%} of {len(found)} kept")
         judged = [
             (noun.german, text)
@@ -140,7 +145,15 @@ def _name(protect: bool) -> str:
 
 ROWS = {
     row.__name__: row
-    for row in (Captions.clean, Captions.placeholders, Captions.numbers, Captions.tags, Captions.casing, Captions.terms, Captions.speed)
+    for row in (
+        Captions.clean,
+        Captions.placeholders,
+        Captions.numbers,
+        Captions.tags,
+        Captions.casing,
+        Captions.terms,
+        Captions.speed,
+    )
 }
 
 

@@ -43,7 +43,9 @@ class Dictionary:
     def nouns(self, source: str, target: str) -> list[Noun]:
         """The pairs of words that each stand once in their sentence, and are each other's best match there."""
         words, nouns = _english(source), _german(target)
-        scored = sorted(((self.dice[word].get(noun, 0), word, noun) for word, noun in product(words, nouns)), reverse=True)
+        scored = sorted(
+            ((self.dice[word].get(noun, 0), word, noun) for word, noun in product(words, nouns)), reverse=True
+        )
         best_noun, best_word = dict[str, str](), dict[str, str]()
         for _, word, noun in (each for each in scored if each[0]):
             best_noun.setdefault(word, noun)

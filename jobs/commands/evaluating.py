@@ -8,7 +8,23 @@ import typer
 
 from model.inference.search import SearchConfig
 
-from .options import BatchTokens, Beam, Engine, Ensemble, File, From, GlossaryFile, Json, LengthPenalty, Model, Precision, Protect, References, Split, To
+from .options import (
+    BatchTokens,
+    Beam,
+    Engine,
+    Ensemble,
+    File,
+    From,
+    GlossaryFile,
+    Json,
+    LengthPenalty,
+    Model,
+    Precision,
+    Protect,
+    References,
+    Split,
+    To,
+)
 
 
 def evaluate(
@@ -76,11 +92,20 @@ def compare(
     paths = _listed(reference)
     texts = read_references(source or paths[0], paths)
     systems: list[comparison.System] = [
-        read_aligned(name, paths[0])[0] if Path(name).is_file() else load_translator(name, precision).towards(from_language, to)
+        read_aligned(name, paths[0])[0]
+        if Path(name).is_file()
+        else load_translator(name, precision).towards(from_language, to)
         for name in (a, b)
     ]
     result = comparison.compare_systems(
-        [a, b], systems, texts, has_sources=source is not None, language=language, fallback_language=to, examples=examples, beam=beam
+        [a, b],
+        systems,
+        texts,
+        has_sources=source is not None,
+        language=language,
+        fallback_language=to,
+        examples=examples,
+        beam=beam,
     )
     write_lines([json.dumps(result, ensure_ascii=False)] if as_json else comparison.describe(result), None)
 

@@ -13,7 +13,22 @@ from model.errors import UserError
 from model.inference.search import Sampling, SearchConfig
 
 from ..console import log
-from .options import BatchTokens, Beam, Engine, Ensemble, File, From, GlossaryFile, LengthPenalty, Model, Output, Precision, Protect, Split, To
+from .options import (
+    BatchTokens,
+    Beam,
+    Engine,
+    Ensemble,
+    File,
+    From,
+    GlossaryFile,
+    LengthPenalty,
+    Model,
+    Output,
+    Precision,
+    Protect,
+    Split,
+    To,
+)
 
 FORMATS = "text, html, xliff, po, srt or vtt. [default: by the input's name]"
 
@@ -57,7 +72,9 @@ def translate(
     if glossary and not protect:
         raise UserError("--no-protect gives the bare model, which uses no glossary. Leave out one of the two.")
     if format != "text" and (n_best or not protect):
-        raise UserError(f"{'--n-best' if n_best else '--no-protect'} is for plain text. Leave it out, or add --format text.")
+        raise UserError(
+            f"{'--n-best' if n_best else '--no-protect'} is for plain text. Leave it out, or add --format text."
+        )
 
     @cache
     def loaded() -> TextTranslator:
@@ -73,7 +90,9 @@ def translate(
         if ray:
             from ..translating.ray_translation import translate_on_ray
 
-            return translate_on_ray((each for block in blocks for each in block), models, engine, precision, translate_block)
+            return translate_on_ray(
+                (each for block in blocks for each in block), models, engine, precision, translate_block
+            )
         translator = loaded()
         return (each for first, block in numbered_blocks(blocks) for each in translate_block(translator, block, first))
 
@@ -109,7 +128,9 @@ def align(
     def aligned() -> Iterator[str]:
         translator = None
         for first, sources, targets in _pairs(source, target):
-            translator = translator or load_engine([model, *(ensemble or [])], engine, precision).towards(from_language, to)
+            translator = translator or load_engine([model, *(ensemble or [])], engine, precision).towards(
+                from_language, to
+            )
             for links in translator.align(sources, targets, batch_tokens, first):
                 yield " ".join(f"{link.source}-{link.target}" for link in links)
 
@@ -142,7 +163,7 @@ def score(
 
 
 def _pairs(source: str, target: str) -> Iterator[tuple[int, list[str], list[str]]]:
-    """Blocks of lines, each with the number of its first. A line that is too long is refused before a model is loaded."""
+    """Blocks of lines, each with the number of its first. Too long a line is refused before a model is loaded."""
     from ..translating.text_io import aligned_blocks
 
     first = 1

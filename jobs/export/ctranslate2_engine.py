@@ -99,12 +99,22 @@ class CTranslate2Translator(TextTranslator):
 
     def _evidence(self, source: list[int], target: list[int], batch_tokens: int) -> Weights:
         pieces = [self._source_pieces[token] for token in source]
-        starts = [at for at, piece in enumerate(pieces) if not at or not (piece[0].isalpha() and pieces[at - 1][-1].isalpha())]
+        starts = [
+            at for at, piece in enumerate(pieces) if not at or not (piece[0].isalpha() and pieces[at - 1][-1].isalpha())
+        ]
         words = list(pairwise([*starts[:: -(-len(starts) // MOST_OMISSIONS)], len(pieces)]))
         # CTranslate2 does not score an empty source.
-        sources = [pieces, *(pieces[:start] + pieces[end:] or [self._source_pieces[self.tokenizer.source.unknown_id]] for start, end in words)]
+        sources = [
+            pieces,
+            *(
+                pieces[:start] + pieces[end:] or [self._source_pieces[self.tokenizer.source.unknown_id]]
+                for start, end in words
+            ),
+        ]
         targets = [[self._pieces[token] for token in target]] * len(sources)
-        scored = self.engine.score_batch(sources, targets, max_batch_size=batch_tokens, batch_type="tokens", max_input_length=0)
+        scored = self.engine.score_batch(
+            sources, targets, max_batch_size=batch_tokens, batch_type="tokens", max_input_length=0
+        )
         whole, *without = np.array([result.log_probs[: len(target)] for result in scored])
         lengths = [end - start for start, end in words]
         return relative(np.repeat((whole - np.array(without)).T / lengths, lengths, axis=1))

@@ -43,7 +43,7 @@ def evaluate(
     tokenized: Sequence[Kind] = (),
     with_noise: bool = False,
 ) -> Evaluation:
-    """Terms are counted by `glossary`, or else by the model's own. Without `protect` they are counted, and not applied."""
+    """Terms are counted by `glossary`, or else by the model's own. Without `protect`, none is applied."""
     language = translator.languages[1]
 
     def translated(lines: list[str]) -> list[str]:

@@ -16,7 +16,7 @@ def preservation(
     kept, total = Counter[str](), Counter[str]()
     for source, translation in zip(sources, translations, strict=True):
         wanted = Counter((kind, span.of(source)) for span, kind in find_protected(source))
-        numbers = Counter(map(digits_of, NUMBER.findall(translation)))
+        numbers = Counter(digits for number in NUMBER.findall(translation) for digits in _readings(number))
         for (kind, text), count in wanted.items():
             name = {"tag": "tags", "number": "numbers"}.get(kind, "placeholders")
             found = min(count, numbers[digits_of(text)] if kind == "number" else translation.count(text))
@@ -28,6 +28,11 @@ def preservation(
             kept["terms"] += any(term.wording.casefold() in translation.casefold() for term in terms)
             total["terms"] += 1
     return {kind: kept[kind] / total[kind] for kind in KINDS if total[kind]}
+
+
+def _readings(number: str) -> list[str]:
+    """ "5 100" is one number or two."""
+    return list(map(digits_of, [number, *number.split()] if " " in number else [number]))
 
 
 def describe(shares: dict[str, float]) -> list[str]:

@@ -36,7 +36,9 @@ class RayTranslator:
         self._model = ray.put(files), engine, precision
         self._pool: GpuPool | None = None
 
-    def translate(self, lines: Iterable[Line], translate: TranslateBlock[Line, Found], first: int = 1) -> Iterator[Found]:
+    def translate(
+        self, lines: Iterable[Line], translate: TranslateBlock[Line, Found], first: int = 1
+    ) -> Iterator[Found]:
         import ray
 
         from pipeline.ray_tasks import map_on_ray
@@ -67,7 +69,11 @@ class RayTranslator:
 
 
 def translate_on_ray(
-    lines: Iterable[Line], locations: Sequence[str], engine: Engine, precision: str, translate: TranslateBlock[Line, Found]
+    lines: Iterable[Line],
+    locations: Sequence[str],
+    engine: Engine,
+    precision: str,
+    translate: TranslateBlock[Line, Found],
 ) -> Iterator[Found]:
     with ExitStack() as stack:
         folders = [stack.enter_context(open_model(location)) for location in locations]

@@ -53,7 +53,9 @@ def word_weights(translator: "TextTranslator", pairs: Sequence[WordPair], batch_
         source, target, tag = pairs[row]
         in_source = _membership(source, tokenizer.source.pieces(sources[row]))
         in_target = _membership(target, tokenizer.pieces(targets[row]))
-        of_words = _shares(in_target) @ of_tokens[:, len(tag) :] @ in_source.T / in_source.sum(axis=1).clip(1) ** LONG_WORD
+        of_words = (
+            _shares(in_target) @ of_tokens[:, len(tag) :] @ in_source.T / in_source.sum(axis=1).clip(1) ** LONG_WORD
+        )
         found[row] = _in_both_directions(_with_spelling(of_words + 1e-6, source, target))
     return found
 

@@ -75,7 +75,9 @@ def _copied(passage: Passage, span: Span) -> Iterator[Piece]:
         for is_atom, characters in groupby(range(*word.span()), passage.atoms.__contains__):
             offsets = list(characters)
             run = Span(done, done + len(offsets))
-            yield from (Piece(passage.atoms[at], [run]) for at in offsets) if is_atom else [Piece(run.of(passage.text), [run])]
+            yield from (
+                (Piece(passage.atoms[at], [run]) for at in offsets) if is_atom else [Piece(run.of(passage.text), [run])]
+            )
             done = run.end
     yield Piece(passage.text[done : span.end])
 
@@ -100,7 +102,11 @@ def _copied_around(passage: Passage, span: Span, boundaries: Sequence[Boundary])
 def _cased_like(wording: str, written: str, term: str) -> str:
     if written.isupper() and not term.isupper() and len(written) > 1:
         return in_capitals(wording, "und")
-    return wording[:1].upper() + wording[1:] if written[0].isupper() and term[0].islower() and wording.islower() else wording
+    return (
+        wording[:1].upper() + wording[1:]
+        if written[0].isupper() and term[0].islower() and wording.islower()
+        else wording
+    )
 
 
 def _sentence(draft: Draft, boundaries: Sequence[Boundary], links: bool) -> Iterator[Piece]:
@@ -159,10 +165,13 @@ def _spaces_outside(pieces: list[Piece]) -> list[Piece]:
 
 def content_of(pieces: Iterable[Piece], spellings: Mapping[Mark, str]) -> Content:
     """A mark that has a spelling becomes text again."""
-    values = (piece.value if isinstance(piece.value, str) else spellings.get(piece.value, piece.value) for piece in pieces)
+    values = (
+        piece.value if isinstance(piece.value, str) else spellings.get(piece.value, piece.value) for piece in pieces
+    )
     content: list[str | Mark] = []
     for is_text, run in groupby(filter(None, values), lambda value: isinstance(value, str)):
-        content += ["".join(map(str, run))] if is_text else run
+        parts = list(run)
+        content += ["".join(map(str, parts))] if is_text else parts
     return tuple(content)
 
 

@@ -30,8 +30,12 @@ def align_lines(
     written = [_words(line, tokenizer, target_language) for line in targets]
     pairs = [WordPair(source, target, translator.tag) for (source, _), (target, _) in zip(read, written, strict=True)]
     found = []
-    for (_, rows), (_, columns), weights in zip(written, read, word_weights(translator, pairs, batch_tokens), strict=True):
-        links = {Link(columns[source], rows[target]) for target, own in enumerate(linked_words(weights)) for source in own}
+    for (_, rows), (_, columns), weights in zip(
+        written, read, word_weights(translator, pairs, batch_tokens), strict=True
+    ):
+        links = {
+            Link(columns[source], rows[target]) for target, own in enumerate(linked_words(weights)) for source in own
+        }
         found.append(tuple(sorted(links)))
     return found
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..text.content import Close, Open
 from ..text.passage import Boundary
-from ..text.words import Span, is_spaced_letter
+from ..text.words import Span, is_spaced_letter, is_unspaced
 from .alignment import Weights, best_cut
 from .restoring import TargetWord
 from .sentence import SourceWord
@@ -138,12 +138,15 @@ def _parts_a_word(target: list[TargetWord], cut: int) -> bool:
     return all(side in "-'’" or is_spaced_letter(side) for side in (left, right))
 
 
-def _cut_scores(at: int, parent: Node, weights: Weights, source: Sequence[SourceWord], target: list[TargetWord]) -> Weights:
+def _cut_scores(
+    at: int, parent: Node, weights: Weights, source: Sequence[SourceWord], target: list[TargetWord]
+) -> Weights:
     """For each place among the target's words, how well it matches the place before source word `at`."""
     places = np.arange(len(target) + 1.0)
     if at <= parent.source.start:
         return -places
     if at >= parent.source.stop:
         return places
-    is_alike = [bool(word.gap) == bool(source[at].gap) or not is_spaced_letter(word.text[0]) and not word.text[0].isascii() for word in target]
-    return best_cut(weights, at) + np.array([*is_alike, False]) - [_parts_a_word(target, int(cut)) for cut in places]
+    is_before_space = [bool(word.gap) or is_unspaced(word.text[0]) for word in target]
+    is_alike = np.append(np.equal(is_before_space, bool(source[at].gap)), False)
+    return best_cut(weights, at) + is_alike - [_parts_a_word(target, cut) for cut in range(len(places))]

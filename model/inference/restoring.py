@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import regex
@@ -15,7 +16,7 @@ from ..text.casing import Casing, in_capitals, with_initial_capital
 from ..text.noise import FINAL_PUNCTUATION
 from ..text.passage import Slot
 from ..text.protected import NUMBER, digits_of, find_protected
-from ..text.words import LETTER, UNSPACED, WORD, WORD_CHARACTER, Span, Words, is_spaced_letter, word_spans
+from ..text.words import WORD, WORD_CHARACTER, Span, Words, is_spaced_letter, is_unspaced, word_spans
 from .alignment import Weights, best_cut
 from .sentence import CLOSING, Expected, Sentence, Shown
 
@@ -25,7 +26,6 @@ SAME_WORD, ANY_WORD = 0.75, 0.2  # The weights from which a neighbour belongs to
 
 _TARGET_WORD = regex.compile(rf"{NUMBER.pattern}|[{WORD_CHARACTER}--\d]+|{WORD.pattern}", regex.V1)
 _SYNTAX = regex.compile(r"[<>{}`\\%]")
-_UNSPACED = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uffef]")
 
 
 @dataclass
@@ -142,20 +142,27 @@ def restore(draft: Draft) -> list[TargetWord]:
     sentence, (text, spans) = draft.shown.sentence, draft.words
     weights = np.zeros((len(spans), len(sentence.words))) if draft.weights is None else draft.weights.copy()
     ends = [0, *(span.end for span in spans)]
-    words = [TargetWord(text[end : span.start], span.of(text), row) for end, span, row in zip(ends, spans, weights, strict=False)]
+    words = [
+        TargetWord(text[end : span.start], span.of(text), row)
+        for end, span, row in zip(ends, spans, weights, strict=False)
+    ]
 
     # A name such as A4 claims its digits before a number can.
-    by_priority = sorted(zip(draft.shown.expected, draft.found, strict=True), key=lambda pair: pair[0].slot.role == "number")
+    by_priority = sorted(
+        zip(draft.shown.expected, draft.found, strict=True), key=lambda pair: pair[0].slot.role == "number"
+    )
     missing = [expected for expected, runs in by_priority if not _claim(words, expected, runs, sentence)]
+    left_out = []
     for expected in missing:
-        _replace_aligned(words, expected, sentence) or draft.left_out.append(expected.slot)
+        if not _replace_aligned(words, expected, sentence):
+            left_out.append(expected)
     _drop_repeats(words, draft)
     words = [word for word in words if word.text]
-    for expected in missing:
-        if expected.slot in draft.left_out:
-            _insert(words, expected, sentence)
+    for expected in left_out:
+        _insert(words, expected, sentence)
+    draft.left_out = [expected.slot for expected in left_out]
     _settle_weights(words, draft.shown.expected)
-    _settle_gaps(words, sentence)
+    _settle_gaps(words)
     _restore_capitals(words, sentence)
     return words
 
@@ -180,7 +187,9 @@ def _fill(words: list[TargetWord], run: range, expected: Expected, sentence: Sen
     word = words[run[0]]
     if expected.slot.role == "term":
         starts_sentence = not run[0] and sentence.masked[0].isupper() and expected.forms[0].islower()
-        word.text = with_initial_capital(expected.forms[0], sentence.languages[1]) if starts_sentence else expected.forms[0]
+        word.text = (
+            with_initial_capital(expected.forms[0], sentence.languages[1]) if starts_sentence else expected.forms[0]
+        )
     else:
         word.text, word.copied = expected.slot.span.of(sentence.passage.text), expected.slot.span
 
@@ -203,6 +212,8 @@ def _replace_aligned(words: list[TargetWord], expected: Expected, sentence: Sent
         last += 1
     while belongs(first - 1):
         first -= 1
+    if not words[first].text[0].isalnum():  # A comma had no space before it.
+        words[first].gap = sentence.words[expected.word].gap
     _fill(words, range(first, last + 1), expected, sentence)
     return True
 
@@ -217,7 +228,7 @@ def _drop_repeats(words: list[TargetWord], draft: Draft) -> None:
     for word in words:
         if word.text[:1].isdecimal() and not word.slot and word.weights[numbers].sum() > 0.5:
             word.text = ""
-    for word, following in zip(words, words[1:], strict=False):
+    for word, following in pairwise(words):
         if not word.text and not word.slot and is_spaced_letter(following.text[:1]):
             following.gap = following.gap or word.gap
 
@@ -225,14 +236,14 @@ def _drop_repeats(words: list[TargetWord], draft: Draft) -> None:
 def _insert(words: list[TargetWord], expected: Expected, sentence: Sentence) -> None:
     weights = np.array([word.weights for word in words]).reshape(len(words), len(sentence.words))
     scores = best_cut(weights, expected.word)
-    for cut, (word, following) in enumerate(zip(words, words[1:], strict=False), 1):
+    for cut, (word, following) in enumerate(pairwise(words), 1):
         if (word.slot and word.slot is following.slot) or (not following.gap and is_spaced_letter(following.text[0])):
             scores[cut] = -np.inf
     if words and words[-1].text in FINAL_PUNCTUATION and expected.word < len(sentence.words) - 1:
         scores[-1] = -np.inf
     cut = int(scores.argmax())
     neighbours = "".join(word.text for word in words[max(0, cut - 1) : cut + 1])
-    gap = "" if _UNSPACED.search(neighbours) else " "
+    gap = "" if is_unspaced(neighbours) else " "
     if cut < len(words) and words[cut].text not in CLOSING:
         words[cut].gap = gap
     words.insert(cut, TargetWord(gap, "", np.zeros(len(sentence.words))))
@@ -250,46 +261,40 @@ def _settle_weights(words: list[TargetWord], slots: list[Expected]) -> None:
             word.weights[columns[word.slot]] = 1
 
 
-def _settle_gaps(words: list[TargetWord], sentence: Sentence) -> None:
-    """No word may run into protected text, and so change it: "%1" and "0", or an address and the next word."""
-    for index, (word, following) in enumerate(zip(words, words[1:], strict=False), 1):
-        if following.gap or not (word.slot or following.slot) or word.slot is following.slot:
-            continue
-        roles = {each.slot.role for each in (word, following) if each.slot}
-        left, right = word.text[-1], following.text[0]
-        is_ending = word.slot and word.slot.role == "number" and not following.slot and LETTER.match(right)  # "5th"
-        if word.slot and following.slot:
-            following.gap = "" if "character" in roles else " "
-        elif is_spaced_letter(right if word.slot else left):
-            following.gap = "" if is_ending or roles == {"character"} or (not word.slot and _is_glued(following, sentence)) else " "
-    _part_fused(words)
+def _settle_gaps(words: list[TargetWord]) -> None:
+    """No word may run into protected text, and so change it: "%1" into "%10", or an address into a longer one."""
+    for word, following in pairwise(words):
+        if not following.gap and _must_part(word, following):
+            following.gap = " "
+    starts = [index for index, word in enumerate(words) if word.gap or not index]
+    for start, end in pairwise([*starts, len(words)]):
+        _part_if_fused(words[start:end])
     if words:
         words[0].gap = ""
 
 
-def _is_glued(word: TargetWord, sentence: Sentence) -> bool:
-    """Whether the source has it right after a letter too, as the {s} of "file{s}"."""
-    return bool(word.copied and word.text[0] in "{%" and is_spaced_letter(sentence.passage.text[: word.copied.start][-1:]))
+def _must_part(word: TargetWord, following: TargetWord) -> bool:
+    if word.slot and following.slot:
+        return word.slot != following.slot and word.slot.span.end != following.slot.span.start
+    if word.slot:  # A number may have an ending, as in "5th".
+        return word.slot.role not in ("number", "character") and is_spaced_letter(following.text[0])
+    return bool(following.slot and following.slot.role != "character" and is_spaced_letter(word.text[-1]))
 
 
-def _part_fused(words: list[TargetWord]) -> None:
-    """Punctuation can fuse them too, as in "7" "," "5". So each run without spaces must still read as its parts."""
-    first = 0
-    for end in range(1, len(words) + 1):
-        if end < len(words) and not words[end].gap:
-            continue
-        run, first = words[first:end], end
-        held = [index for index, word in enumerate(run) if word.slot and word.slot.role != "term"]
-        if not held or len(run) == 1:
-            continue
-        joined = "".join(word.text for word in run)
-        together = Counter(span.of(joined) for span, _ in find_protected(joined))
-        apart = Counter(span.of(run[index].text) for index in held for span, _ in find_protected(run[index].text))
-        if apart - together:
-            for index in held:
-                run[index].gap = run[index].gap or (" " if index else "")
-                if index + 1 < len(run) and not (index + 2 == len(run) and run[-1].text in CLOSING):
-                    run[index + 1].gap = " "
+def _part_if_fused(run: list[TargetWord]) -> None:
+    """Punctuation can fuse them too, as in "7" "," "5". So words without spaces must still read as their parts."""
+    held = [word for word in run if word.slot and word.slot.role != "term"]
+    if not held or len(run) == 1:
+        return
+    apart = Counter(text for word in held for text in _protected_texts(word.text))
+    if apart - Counter(_protected_texts("".join(word.text for word in run))):
+        for word, following in pairwise(run):
+            if following.slot or (word.slot and not (following is run[-1] and following.text in CLOSING)):
+                following.gap = " "
+
+
+def _protected_texts(text: str) -> list[str]:
+    return [span.of(text) for span, _ in find_protected(text)]
 
 
 def _restore_capitals(words: list[TargetWord], sentence: Sentence) -> None:

@@ -15,7 +15,7 @@ from ..text.tokenizer import Tokenizer, normalize
 from ..text.words import LETTER, WORD, Span, Words, is_spaced_letter, piece_spans
 from .stand_ins import StandIns
 
-CLOSING = ".,;:!?)"
+CLOSING = frozenset(".,;:!?)")
 
 
 class SourceWord(NamedTuple):
@@ -73,7 +73,9 @@ class Sentence:
         for span, gap, slot in self.words:
             form = unicodedata.normalize("NFC", span.of(self.passage.masked))
             if slot and slot.role != "term":
-                form = character_of(span.of(self.passage.text)) if slot.role == "character" else span.of(self.passage.text)
+                form = (
+                    character_of(span.of(self.passage.text)) if slot.role == "character" else span.of(self.passage.text)
+                )
             elif self.casing is not Casing.PLAIN and LETTER.match(form):
                 is_suffix = has_begun and not gap and forms[-1] in "'’" and len(form) < 3  # As in "IT'S".
                 form = form.lower() if is_suffix else WORD.sub(self._usual_form, form)
@@ -105,7 +107,9 @@ class Sentence:
                     supplies[is_number] = self._supply(stand_ins().numbers if is_number else stand_ins().words, attempt)
                 expected.append(Expected(index, slot, (next(supplies[is_number]),), is_stand_in=True))
             elif slot:
-                expected.append(Expected(index, slot, tuple(term.wording for term in slot.terms) or (self.forms[index],)))
+                expected.append(
+                    Expected(index, slot, tuple(term.wording for term in slot.terms) or (self.forms[index],))
+                )
         return Shown(self, expected)
 
     def _supply(self, stand_ins: tuple[str, ...], attempt: int) -> Iterator[str]:

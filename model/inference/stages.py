@@ -30,8 +30,10 @@ class Job:
         self.spellings: dict[Mark, str] = {}
         self.given: Content = (request.content,) if isinstance(request.content, str) else request.content
         content = self.given
-        if isinstance(request.content, str):
+        if isinstance(request.content, str) and request.content.strip(" "):
             content, self.spellings = parse_tags(request.content)
+        elif isinstance(request.content, str):  # A line of spaces comes back empty.
+            content = self.given = ()
         own = translator.glossaries.get(translator.languages)
         glossaries = [each for each in (request.glossary, own) if each and request.protect]
         self.passage = take_apart(content, translator.languages[0], glossaries, request.protect, request.split)
@@ -107,7 +109,9 @@ def _may_do_better(search: Search) -> bool:
 def _draft(translator: "TextTranslator", searches: list[Search], config: SearchConfig, batch_tokens: int) -> None:
     sources = [each.job.translator.tag + each.ids for each in searches]
     keys = [(each.job.number, each.index) for each in searches]
-    for search, hypotheses in zip(searches, translator.checked_search(sources, keys, config, batch_tokens), strict=True):
+    for search, hypotheses in zip(
+        searches, translator.checked_search(sources, keys, config, batch_tokens), strict=True
+    ):
         search.drafts = [
             Draft(search.shown, translator.tokenizer.decode(ids), score, capped) for score, ids, capped in hypotheses
         ]

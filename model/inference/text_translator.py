@@ -155,7 +155,9 @@ class TextTranslator(ABC):
         if isinstance(lines, str):
             raise UserError("translate takes a list of lines. Put the one sentence in a list.")
         config = SearchConfig(beam, length_penalty, no_repeat_ngram=no_repeat_ngram)
-        return list(self.towards(source, to).stream(lines, config, batch_tokens, split, glossary=glossary, protect=protect))
+        return list(
+            self.towards(source, to).stream(lines, config, batch_tokens, split, glossary=glossary, protect=protect)
+        )
 
     def stream(
         self,

@@ -30,7 +30,8 @@ _IN_URL = rf"(?:[/=#][{UNSPACED}]++|[^\s<>\"“”«»()\[\]\u3000-\u303f\uff00-
 _URL_REST = rf"(?:{_IN_URL}|\({_IN_URL}{{0,200}}+\))*(?<![.,;:!?'’…*])"
 _ADDRESSES = (
     rf"{_EDGE}(?:[A-Za-z][A-Za-z0-9+]{{1,15}}+://|mailto:|www\.(?=\w)){_URL_REST}",
-    rf"(?<![.+-]|{WORD_CHARACTER})(?:{WORD_CHARACTER}|[_.+\-]){{1,64}}+@[A-Za-z0-9\p{{Latin}}\-]++(?:\.[A-Za-z0-9\-]++)++",
+    rf"(?<![.+-]|{WORD_CHARACTER})(?:{WORD_CHARACTER}|[_.+\-]){{1,64}}+"
+    r"@[0-9\p{Latin}\-]++(?:\.[A-Za-z0-9\-]++)++",
     rf"{_EDGE}[@#][A-Za-z_][A-Za-z0-9_]++(?!\w)",  # @someone, #topic
 )
 _SUFFIXES = (
@@ -71,9 +72,7 @@ _PATTERNS: dict[Kind, str] = {
     "number": NUMBER.pattern,
 }
 _PROTECTED = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()), regex.V1)
-_IN_CHOICE = regex.compile(
-    rf"(?P<choice>\}}\s*+{_CASE}|\}}\s*+\}})|(?P<placeholder>#)|{_PROTECTED.pattern}", regex.V1
-)
+_IN_CHOICE = regex.compile(rf"(?P<choice>\}}\s*+{_CASE}|\}}\s*+\}})|(?P<placeholder>#)|{_PROTECTED.pattern}", regex.V1)
 _TELLTALE = regex.compile(r"[<{%$&\\@#`/_\d\p{Extended_Pictographic}\p{Regional_Indicator}]|[.:]\w|--|\(\)")
 
 

@@ -1,5 +1,7 @@
 """Full stops that end no sentence, where sentencex takes them to: after ordinals, initials and some abbreviations."""
 
+from itertools import pairwise
+
 import regex
 
 # Languages that write "5." for "5th".
@@ -31,7 +33,7 @@ _LOOKED_BACK = 60  # Characters.
 def mend(sentences: list[str], language: str) -> list[str]:
     """Joins each piece to the one before, unless a sentence ends there. `language` is a base code."""
     groups = [[sentence] for sentence in sentences[:1]]
-    for before, after in zip(sentences, sentences[1:], strict=False):
+    for before, after in pairwise(sentences):
         if _goes_on(before[-_LOOKED_BACK:], after.lstrip(), language):
             groups[-1].append(after)
         else:
@@ -53,6 +55,8 @@ def _goes_on(before: str, after: str, language: str) -> bool:
 def _is_ordinal(previous: str, after: str, language: str) -> bool:
     if not previous or after[:1].islower():
         return True
-    return language == "de" and bool(
-        _BEFORE_GERMAN_ORDINAL.fullmatch(previous) or previous in {"und", "oder", "bis", "ab", "seit"}
-    ) and not _STARTS_GERMAN_SENTENCE.match(after)
+    return (
+        language == "de"
+        and bool(_BEFORE_GERMAN_ORDINAL.fullmatch(previous) or previous in {"und", "oder", "bis", "ab", "seit"})
+        and not _STARTS_GERMAN_SENTENCE.match(after)
+    )

@@ -13,6 +13,7 @@ SPACED_WORD = regex.compile(r"[^\s\x1c-\x1f]+")  # As `str.split` has them.
 LETTER = regex.compile(r"\p{L}")
 RESPELLED = 12  # The most characters that a tokenizer's normalization is taken to change in a row.
 _WORD_CHARACTER = regex.compile(WORD_CHARACTER, regex.V1)
+_UNSPACED = regex.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uffef]")
 _BYTE = regex.compile(r"<0x([0-9A-F]{2})>")
 
 
@@ -37,6 +38,11 @@ class Words(NamedTuple):
 def is_spaced_letter(character: str) -> bool:
     """A letter or a digit that would join the one beside it into a word."""
     return bool(_WORD_CHARACTER.match(character))
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether it has a character of a script without spaces, or the wide punctuation of one."""
+    return bool(_UNSPACED.search(text))
 
 
 def word_spans(text: str, word: regex.Pattern = WORD) -> list[Span]:

@@ -174,9 +174,9 @@ def test_the_attention_page_has_every_head_and_needs_nothing_else(models):
 def test_robustness_scores_each_change_of_the_sources_with_case_ignored(models, tmp_path):
     (tmp_path / "en").write_text("".join(f"{line}\n" for line in SOURCES))
     (tmp_path / "de").write_text("".join(f"{line}\n" for line in TARGETS))
-    files = ["--source", "en", "--reference", "de", "--beam", "1", "--robustness"]
+    files = ["--source", "en", "--reference", "de", "--beam", "1", "--robustness", "--no-protect"]
     found = json.loads(raymt("evaluate", models / "default", *files, "--json", cwd=tmp_path).stdout)["robustness"]
-    loud = Translator.load(models / "default").translate([line.upper() for line in SOURCES], beam=1)
+    loud = Translator.load(models / "default").translate([line.upper() for line in SOURCES], beam=1, protect=False)
     assert found["capitals"] == pytest.approx(sacrebleu.corpus_bleu(loud, [TARGETS], lowercase=True).score)
     assert list(found) == ["clean", "capitals", "title_case", "typos", "no_final_punctuation"]
     assert found["capitals"] < found["typos"] < found["clean"]

@@ -61,7 +61,7 @@ def test_low_precision_scores_as_fp32_does(folder, precision):
 def test_nothing_is_cut_or_lost_silently(folder):
     notices = []
     lines = ["", "the dog " * 60, "dog", "{name} sees %1$s, 5% of <b>it</b>"]
-    found = list(Translator.load(folder).stream(lines, SearchConfig(beam=1), notify=notices.append))
+    found = list(Translator.load(folder).stream(lines, SearchConfig(beam=1), notify=notices.append, protect=False))
     assert len(found) == 4
     assert "Line 2: a sentence of over 40 tokens was translated in parts." in notices
     assert "Line 3: the translation was cut 50 tokens past the source's length." in notices
