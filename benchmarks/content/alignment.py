@@ -63,9 +63,8 @@ def main() -> None:
     forward, reverse = eflomal_peer.align(arguments.eflomal, arguments.run, test + tuning, arguments.work)
     both = list(zip(forward, reverse, strict=True))
     translator = load_engine([str(arguments.run / "model")], arguments.engine, "fp32")
-    ours = [
-        {(link.source, link.target) for link in links} for links in translator.align(*zip(*test, *tuning, strict=True))
-    ]
+    sources, targets = zip(*test, *tuning, strict=True)
+    ours = [{(link.source, link.target) for link in links} for links in translator.align(sources, targets)]
     systems = {
         "eflomal, English to German": forward,
         "eflomal, German to English": reverse,

@@ -78,7 +78,7 @@ def _with_spelling(evidence: Weights, source: Words, target: Words) -> Weights:
             columns.setdefault(gram, len(columns))
 
     def grams_of(words: list[str]) -> tuple[Weights, Weights]:
-        has = np.zeros((len(words), len(columns)), np.float32)
+        has = np.zeros((len(words), len(columns)))
         for row, word in enumerate(words):
             has[row, [columns[gram] for gram in _trigrams(word) if gram in columns]] = 1
         return has, np.array([len(_trigrams(word)) for word in words])

@@ -43,7 +43,7 @@ def align_lines(
 def _words(line: str, tokenizer: Tokenizer, language: str) -> tuple[Words, list[int]]:
     """The line as the model knows text, its words and punctuation marks, and the spaced word that each belongs to."""
     casing = casing_of(line, language)
-    text, spans, numbers = "", [], []
+    text, spans, numbers = "", list[Span](), list[int]()
     for number, chunk in enumerate(line.split()):
         chunk = normalize(without_invisible(chunk))
         if casing in (Casing.CAPITALS, Casing.TITLE):
@@ -51,5 +51,7 @@ def _words(line: str, tokenizer: Tokenizer, language: str) -> tuple[Words, list[
             chunk = chunk if number else with_initial_capital(chunk, language)
         text += " " if text and chunk and chunk not in CLINGING and text[-1] not in "([" else ""
         own = [Span(len(text) + word.start(), len(text) + word.end()) for word in PART.finditer(chunk)]
-        text, spans, numbers = text + chunk, spans + own, numbers + [number] * len(own)
+        text += chunk
+        spans += own
+        numbers += [number] * len(own)
     return Words(text, spans), numbers

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..text.content import Close, Open
 from ..text.passage import Boundary
@@ -108,7 +109,9 @@ def _place_children(parent: Node, weights: Weights, source: Sequence[SourceWord]
         child.target = range(earliest, earliest)
 
 
-def _best_span(node: Node, parent: Node, free: Weights, weights: Weights, target: list[TargetWord]) -> range | None:
+def _best_span(
+    node: Node, parent: Node, free: NDArray[np.bool_], weights: Weights, target: list[TargetWord]
+) -> range | None:
     low, high = parent.target.start, parent.target.stop
     if not free.any():
         return None

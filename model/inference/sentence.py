@@ -69,7 +69,7 @@ class Sentence:
     @cached_property
     def forms(self) -> list[str]:
         """Each word in plain casing."""
-        forms, has_begun = [], False
+        forms, has_begun = list[str](), False
         for span, gap, slot in self.words:
             form = unicodedata.normalize("NFC", span.of(self.passage.masked))
             if slot and slot.role != "term":

@@ -83,7 +83,7 @@ def _prepare(translator: "TextTranslator", jobs: Sequence[Job]) -> list[Search]:
 def _encoded(translator: "TextTranslator", sentences: list[tuple[Job, Sentence]], attempt: int = 0) -> list[Search]:
     shown = [sentence.show(job.translator.stand_ins, attempt) for job, sentence in sentences]
     encoded = translator.tokenizer.source.encode([each.text for each in shown])
-    return [Search(job, *each) for (job, _), *each in zip(sentences, shown, encoded, strict=True)]
+    return [Search(job, each, ids) for (job, _), each, ids in zip(sentences, shown, encoded, strict=True)]
 
 
 def _search(translator: "TextTranslator", searches: list[Search], config: SearchConfig, batch_tokens: int) -> None:

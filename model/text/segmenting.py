@@ -64,7 +64,7 @@ def split_sentences(line: str, language: str, mended: bool = True) -> list[str]:
 
 def sentence_spans(line: str, language: str) -> list[Span]:
     """Where the sentences of `split_sentences` are, without the spaces around them."""
-    spans, done = [], 0
+    spans, done = list[Span](), 0
     for sentence in filter(None, map(str.strip, split_sentences(line, language))):
         start = line.find(sentence, done)
         if start < 0:  # The splitter has changed its spaces.
