@@ -3,15 +3,17 @@
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
+from typing import TYPE_CHECKING, TextIO
 
 from pipeline.addresses import without_secrets
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
 
 log = logging.getLogger("raymt")
 
@@ -19,15 +21,28 @@ LINE_SECONDS = 15
 
 
 @cache
-def console() -> Console:
-    """On a copy of stderr, which stays put while Ray's output is sent to its log. Users' text is never markup."""
-    stream = os.fdopen(os.dup(2), "w", encoding="utf-8", errors="backslashreplace", buffering=1)
-    return Console(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True)
+def _stderr() -> TextIO:
+    """A copy, which stays put while Ray's output is sent to its log."""
+    return os.fdopen(os.dup(2), "w", encoding="utf-8", errors="backslashreplace", buffering=1)
+
+
+@cache
+def console() -> "Console":
+    """Users' text is never markup. Rich is imported only now, since `translate` often has nothing to say."""
+    from rich.console import Console
+
+    return Console(file=_stderr(), markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def _print(level: int, text: str) -> None:
+    warning = level >= logging.WARNING
+    console().print(f"Warning: {text}" if warning else text, style="yellow" if warning else None)
 
 
 class _Handler(logging.Handler):
-    def __init__(self) -> None:
+    def __init__(self, show: Callable[[int, str], None]) -> None:
         super().__init__()
+        self.show = show
         self.last_warnings: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -37,12 +52,13 @@ class _Handler(logging.Handler):
         if warning:
             self.last_warnings = [*self.last_warnings[-50:], text]
         with suppress(OSError):  # A closed terminal or a full disk must not end a run.
-            console().print(f"Warning: {text}" if warning else text, style="yellow" if warning else None)
+            self.show(record.levelno, text)
 
 
-def show_messages() -> None:
-    console()
-    log.handlers, log.propagate = [_Handler()], False
+def show_messages(show: Callable[[int, str], None] = _print) -> None:
+    """`show` gets each message's level and text."""
+    _stderr()
+    log.handlers, log.propagate = [_Handler(show)], False
     log.setLevel(logging.INFO)
 
 
@@ -51,7 +67,7 @@ def duration(seconds: float) -> str:
 
 
 class Bar:
-    def __init__(self, progress: Progress) -> None:
+    def __init__(self, progress: "Progress") -> None:
         self._progress, self._task = progress, progress.add_task("", detail="", visible=False)
         self._label, self._printed = "", 0.0
 
@@ -68,6 +84,8 @@ class Bar:
 
 @contextmanager
 def progress_bar() -> Iterator[Bar]:
+    from rich.progress import BarColumn, Progress, TextColumn
+
     columns = TextColumn("{task.description}", markup=False), BarColumn(20), TextColumn("{task.fields[detail]}")
     options = {"redirect_stdout": False, "redirect_stderr": False, "refresh_per_second": 2, "transient": True}
     progress = Progress(*columns, console=console(), **options)  # type: ignore[arg-type]

@@ -36,7 +36,7 @@ MOVED = {
     "jobs.text_io": "jobs.translating.text_io",
     "jobs.tokenized_bleu": "jobs.metrics.tokenized_bleu",
     "jobs.workflow": "jobs.runs.workflow",
-    "jobs.training.rendezvous": "jobs.runtime.ray_internals",
+    "jobs.training.rendezvous": "jobs.runtime.ray_internals.training",
     "model.attention_maps": "model.inference.attention_maps",
     "model.beam": "model.inference.beam",
     "model.cached_layer": "model.inference.cached_layer",
@@ -65,7 +65,7 @@ MOVED = {
 # By today's module: a name that it once had, or that one of its classes had, and what stands for that now.
 RENAMED = {
     "jobs.stages.train": {"hold_to_checkpoints": "jobs.stages.train:check_resume_config"},
-    "jobs.training.launch": {"PrivateTrainer": "jobs.runtime.ray_internals:PrivateTrainer"},
+    "jobs.training.launch": {"PrivateTrainer": "jobs.runtime.ray_internals.training:PrivateTrainer"},
     "model.cpu.all_reduce": {
         "Exchange": "model.cpu.all_reduce:CpuAllReduce",
         "PATIENCE_SECONDS": "model.cpu.all_reduce:TIMEOUT_SECONDS",

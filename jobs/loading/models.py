@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,22 +13,22 @@ from typing import TYPE_CHECKING, Literal
 from model.description import read_description
 from model.errors import UserError
 from model.inference.text_translator import TextTranslator
-from pipeline.storage import Folder
+from pipeline.addresses import without_secrets
 
 from ..export.ctranslate2_engine import DESCRIPTION, CTranslate2Translator
-from ..tracking.store import without_secrets
 from .marian import is_foreign
 from .model_names import HUB, REGISTRY
 
 if TYPE_CHECKING:
     from model import Translator
+    from pipeline.storage import Folder
 
 Engine = Literal["torch", "ctranslate2"]
 MODEL_FILES = (".json", ".safetensors", ".model", ".spm", ".bin")
 
 
 @contextmanager
-def local_copy(stored: Folder) -> Iterator[Path]:
+def local_copy(stored: "Folder") -> Iterator[Path]:
     if stored.is_local:
         yield Path(stored.uri)
         return
@@ -36,9 +37,10 @@ def local_copy(stored: Folder) -> Iterator[Path]:
     stored = replace(stored, patient=True)
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "model"
+        path.mkdir()
         for name in stored.names():
             if name.endswith(MODEL_FILES):
-                Folder.at(path).write(name, stored.read(name))
+                (path / name).write_bytes(stored.read(name))
         yield path
 
 
@@ -55,8 +57,12 @@ def open_model(location: str) -> Iterator[Path]:
             from .marian.hub import download_marian
 
             path = download_marian(location.removeprefix(HUB))
-        else:
+        elif "://" in location:
+            from pipeline.storage import Folder  # It imports Arrow, which a local model can do without.
+
             path = stack.enter_context(local_copy(Folder.at(location)))
+        else:
+            path = Path(os.path.abspath(os.path.expanduser(location)))
         if is_foreign(path):
             from .marian.importing import import_marian
 

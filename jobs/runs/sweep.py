@@ -8,11 +8,12 @@ from model.errors import UserError
 from pipeline.storage import Folder
 
 from ..recipes.variations import load_sweep
+from ..runtime.ray_session import preloading
 from ..stages import Stage
 from ..stages.prepare import check_inputs
 from ..translating.text_io import write_lines
 from .run import VARIATIONS, Run, Sibling, default_out
-from .workflow import run_stage
+from .workflow import preloads_for, run_stage
 
 log = logging.getLogger("raymt")
 
@@ -26,7 +27,7 @@ def run_sweep(name: str, overrides: Sequence[str], out: str | None, overwrite: b
         check_inputs(recipe)
     folder = Folder.at(out) if out else default_out(base)
     reports, failures = {}, []
-    with Run(base, folder, overwrite, will_train=True, sweep=True) as parent:
+    with preloading(preloads_for(STAGES)), Run(base, folder, overwrite, will_train=True, sweep=True) as parent:
         for number, (title, recipe) in enumerate(variations.items(), 1):
             log.info(f"Variation {number} of {len(variations)}: {title}")
             try:

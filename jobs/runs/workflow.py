@@ -10,13 +10,31 @@ from pipeline.storage import Folder
 
 from ..metrics.scoring import describe
 from ..recipes.schema import Recipe
-from ..runtime.ray_session import in_ray_job, is_private, usable_cores
+from ..runtime.gpus import may_have_gpus
+from ..runtime.ray_session import in_ray_job, is_private, preloading, usable_cores
 from ..stages import Stage
 from ..stages.prepare import check_inputs, has_whole_data
 from ..tracking.store import database, require_registry, tracking_uri, without_secrets
 from ..translating.text_io import write_lines
 from .records import Report, SetScores
 from .run import Run, default_out
+
+FOR_PREPARING = ("pipeline.prepare", "pipeline.preparation.ray_data")
+FOR_CPU_TRAINING = (
+    "torch",
+    "jobs.runtime.ray_internals.training",
+    "jobs.training.worker",
+    "torch._dynamo",  # DDP imports it.
+    "jobs.training.worker:build_kernels",
+)
+
+
+def preloads_for(stages: Sequence[Stage]) -> list[str]:
+    """What Ray's workers will need. PyTorch is not imported before a fork where that might touch a GPU."""
+    preloads = [*FOR_PREPARING] if Stage.PREPARE in stages else []
+    if Stage.TRAIN in stages:
+        preloads += ["ray.train"] if may_have_gpus() else FOR_CPU_TRAINING
+    return preloads
 
 
 def run_stage(stage: Stage, run: Run) -> None:
@@ -27,7 +45,7 @@ def run_stage(stage: Stage, run: Run) -> None:
     Stage(stage).load()(run)
 
 
-def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwrite: bool) -> None:
+def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwrite: bool) -> Report:
     folder = Folder.at(out) if out else default_out(recipe)
     if stages[0] == Stage.TRAIN and (overwrite or not (folder / "data").exists(MANIFEST)):
         stages = [Stage.PREPARE, *stages]
@@ -35,7 +53,7 @@ def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwri
         check_inputs(recipe)
     if Stage.REGISTER in stages:
         require_registry()
-    with Run(recipe, folder, overwrite, will_train=Stage.TRAIN in stages) as run:
+    with preloading(preloads_for(stages)), Run(recipe, folder, overwrite, will_train=Stage.TRAIN in stages) as run:
         if stages[0] == Stage.TRAIN and not has_whole_data(run):
             stages = [Stage.PREPARE, *stages]
         for stage in stages:
@@ -46,6 +64,7 @@ def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwri
             report_data(run)
     if Stage.REGISTER in stages:
         write_lines(_summary(run), None)
+    return run.report
 
 
 def _use_all_cores() -> None:

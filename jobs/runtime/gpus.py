@@ -7,6 +7,7 @@ import shutil
 import sys
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -28,6 +29,13 @@ def runs_on(capability: tuple[int, int], built_for: Sequence[str]) -> bool:
             if built <= capability and (match[1] == "compute" or built[0] == capability[0]):
                 return True
     return not any(name.startswith(("sm_", "compute_")) for name in built_for)  # ROCm names its cards otherwise.
+
+
+def may_have_gpus() -> bool:
+    """Without importing PyTorch. On Linux, a card is reached through a device file: NVIDIA's, AMD's or WSL's."""
+    patterns = ("nvidia*", "nvhost*", "nvgpu*", "kfd", "dxg")
+    has_device = any(any(Path("/dev").glob(pattern)) for pattern in patterns)
+    return sys.platform != "linux" or has_device or bool(shutil.which("nvidia-smi"))
 
 
 def usable_gpus() -> Gpus:

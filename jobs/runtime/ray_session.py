@@ -7,16 +7,17 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, chdir, contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
-from unittest.mock import patch
 
 import psutil
 
 from model.errors import UserError
 
-from .gpus import usable_gpus
+from .gpus import Gpus, may_have_gpus, usable_gpus
 from .interruption import on_signals
 
 log = logging.getLogger("raymt")
@@ -38,6 +39,8 @@ UNWATCHED = {  # A private Ray has no dashboard and gets no preemption notices, 
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",  # Look for new log files twice a second, not ten times.
 }
+
+_preloaded: ContextVar[Sequence[str]] = ContextVar("preloaded", default=())
 
 
 def in_ray_job() -> bool:
@@ -64,6 +67,16 @@ def threads_in_environment() -> int | None:
 
 
 @contextmanager
+def preloading(names: Sequence[str]) -> Iterator[None]:
+    """A private Ray that starts meanwhile imports each module, or calls each `module:function`, for all its workers."""
+    token = _preloaded.set(names)
+    try:
+        yield
+    finally:
+        _preloaded.reset(token)
+
+
+@contextmanager
 def ray_session(log_file: Path, cpus: int) -> Iterator[None]:
     """Everything that Ray prints meanwhile goes to `log_file`. `cpus` is the size of a private Ray."""
     os.environ.update(QUIET)
@@ -80,13 +93,15 @@ def ray_session(log_file: Path, cpus: int) -> Iterator[None]:
 def _joined_ray() -> Iterator[None]:
     import ray
 
+    from .ray_internals.processes import job_with_path
+
     address = os.environ.get("RAY_ADDRESS", "auto")
     if address.startswith(("http", "ray:")):
         raise UserError(f"RAY_ADDRESS={address} is for remote clients. Start the run with `ray job submit` instead.")
     try:
         # Ray puts the current folder on its workers' path, where a user's model.py would shadow our package.
         with on_signals(), chdir(PROJECT):
-            ray.init(address=address)
+            ray.init(address=address, job_config=job_with_path(PROJECT))
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         reason = " ".join(str(error).split())[:200]
         raise UserError(
@@ -98,28 +113,36 @@ def _joined_ray() -> Iterator[None]:
         ray.shutdown()
 
 
+@cache
+def _token() -> str:
+    """One for the life of the process, since Ray never reads it again."""
+    return secrets.token_hex(32)
+
+
 @contextmanager
 def _private_ray(cpus: int) -> Iterator[None]:
-    os.environ.update(LOOPBACK | UNWATCHED, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    from unittest.mock import patch
+
+    from .ray_internals.processes import private_processes, shut_down_at_once, start_fork_server
+
+    os.environ.update(LOOPBACK | UNWATCHED, RAY_AUTH_TOKEN=_token())
     os.environ.setdefault("RAY_worker_niceness", "0")  # Ray's 15 would put training behind every other process.
-    import ray
-
-    from .ray_internals import processes_in_own_sessions
-
-    cards = usable_gpus()
+    cards = usable_gpus() if may_have_gpus() else Gpus([], [])
     for reason in cards.left_out:
         log.warning(reason)
     scratch = Path(tempfile.mkdtemp(prefix="raymt-", dir="/tmp"))  # Short, since Ray's sockets live in it.
     others = set(psutil.Process().children(recursive=True))
+    fork_server = None
     try:
         with ExitStack() as starting:
             starting.enter_context(on_signals())
             starting.enter_context(chdir(PROJECT))
             starting.enter_context(patch.dict(os.environ, {**_private_home(scratch), **cards.environment}))
-            if sys.platform == "linux":
-                # A signal to our process group must leave Ray alive for the last checkpoint. The kernel still
-                # ends Ray's processes when we die.
-                starting.enter_context(processes_in_own_sessions())
+            if sys.platform == "linux":  # Elsewhere, the system's libraries do not survive a fork.
+                fork_server = start_fork_server(scratch, PROJECT, _preloaded.get())
+            import ray
+
+            starting.enter_context(private_processes())
             ray.init(
                 address="local",
                 num_cpus=cpus,
@@ -132,10 +155,12 @@ def _private_ray(cpus: int) -> Iterator[None]:
             yield
     finally:
         started = set(psutil.Process().children(recursive=True)) - others
-        ray.shutdown()
+        shut_down_at_once()
         for process in started:
             with suppress(psutil.Error):
                 process.kill()
+        if fork_server:
+            fork_server.communicate()
         shutil.rmtree(scratch, ignore_errors=True)
 
 

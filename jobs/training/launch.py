@@ -21,7 +21,7 @@ from ..console import duration
 from ..runtime.capacity import Request
 from ..runtime.interruption import Interrupted, on_signals
 from ..runtime.nodes import live_nodes
-from ..runtime.ray_internals import (
+from ..runtime.ray_internals.training import (
     FileRendezvous,
     PrivateTrainer,
     controller_hooks,

@@ -1,26 +1,17 @@
-"""Every use of a part of Ray that is not its public interface. pyproject.toml pins the version that these suit."""
+"""Ray Train: hooks into its controller, its placement groups, and a leaner trainer for a private Ray."""
 
 import uuid
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import ray
 import torch.distributed as dist
-from ray._private import services
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.torch.config import _TorchBackend
 from ray.train.v2._internal.execution.callback import ControllerCallback, WorkerGroupCallback
 from ray.util.placement_group import PlacementGroup
-
-
-def processes_in_own_sessions() -> AbstractContextManager[object]:
-    """For those that Ray starts meanwhile."""
-    return patch.object(services, "ConsolePopen", partial(services.ConsolePopen, start_new_session=True))
 
 
 def placement_groups() -> set[str]:
