@@ -55,6 +55,7 @@ file_mounts:
   ~/.raymt/source/jobs: jobs
   ~/.raymt/source/model: model
   ~/.raymt/source/pipeline: pipeline
+  ~/.raymt/source/raymt.py: raymt.py
   ~/.raymt/source/pyproject.toml: pyproject.toml
   ~/.raymt/source/constraints.txt: constraints.txt
   ~/.raymt/source/README.md: README.md

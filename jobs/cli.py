@@ -13,7 +13,9 @@ from model.errors import UserError, describe_error
 
 from .commands import inspecting, serving, training, using
 from .console import log, show_messages
+from .runtime.collector import collecting_rarely
 from .runtime.interruption import on_signals
+from .version import VERSION
 
 app = typer.Typer(
     help="Train Transformer translation models with Ray and MLflow.",
@@ -27,13 +29,22 @@ for command in (*training.COMMANDS, *inspecting.COMMANDS, *using.COMMANDS, *serv
     app.command()(command)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"raymt {VERSION}")
+        raise typer.Exit
+
+
 @app.callback()
 def _options(
     debug: Annotated[
         bool, typer.Option("--debug", help="After an error, show its traceback. It can stand anywhere.")
     ] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
 ) -> None:
-    """`main` has taken this option out already. It is declared for --help."""
+    """`main` has taken --debug out already. It is declared for --help."""
 
 
 def _explain(error: Exception) -> str:
@@ -53,7 +64,7 @@ def main() -> None:
     if debug := "--debug" in options:
         arguments.remove("--debug")
     try:
-        with on_signals():
+        with collecting_rarely(), on_signals():
             app(arguments, prog_name="raymt")
     except BrokenPipeError:  # As with `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

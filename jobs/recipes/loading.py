@@ -3,7 +3,8 @@
 import difflib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,9 @@ from ..loading.model_names import anchored_model
 from . import schema
 from .documents import Key, parse_value, read_document
 from .schema import FORMAT_VERSION, Recipe
+
+RecipeSource = str | os.PathLike[str] | Mapping[str, Any]  # A built-in name, a file, or what a file would hold.
+Overrides = Sequence[str] | Mapping[str, Any]  # Each as KEY=VALUE, or the values by their dotted keys.
 
 BUILT_IN = Path(__file__).parent
 SYNTHETIC = "synthetic:"
@@ -51,6 +55,16 @@ class Draft:
         document.setdefault("name", name_from(path.stem))
         return cls(document, places)
 
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Draft":
+        """Its paths are relative to the current folder. Without a name, it has that of the recipe that it extends."""
+        own = deepcopy(dict(given))
+        name = name_from(Path(str(own.get("extends") or "")).stem)
+        places: dict[Key, str] = dict.fromkeys([(), *((key,) for key in own)], "The recipe")
+        document, places = _extend(own, places, Path.cwd(), seen=())
+        document.setdefault("name", name)
+        return cls(document, places)
+
     def set(self, dotted: str, value: Any, place: str, folder: Path) -> None:
         """Paths in `value` are relative to `folder`."""
         key = _assign(self.document, dotted.split("."), value, place)
@@ -60,9 +74,15 @@ class Draft:
         self.places = {key[:depth]: place for depth in range(1, len(key) + 1)} | kept
         _anchor_paths(self.document, folder)
 
-    def override(self, overrides: Sequence[str]) -> "Draft":
+    def override(self, overrides: Overrides) -> "Draft":
+        if isinstance(overrides, Mapping):
+            for dotted, value in _by_dotted_key(overrides).items():
+                self.set(dotted, deepcopy(value), f"The override {dotted}", Path.cwd())
+            return self
+        if not isinstance(overrides, Sequence) or isinstance(overrides, str):
+            raise UserError('The overrides should be a dict. Write, for example, {"train.steps": 200}.')
         for override in overrides:
-            dotted, equals, text = override.partition("=")
+            dotted, equals, text = str(override).partition("=")
             if not equals or not dotted:
                 raise UserError(f"{override!r} is not KEY=VALUE. Write, for example, train.steps=200.")
             self.set(dotted, parse_value(text), override, Path.cwd())
@@ -78,9 +98,26 @@ class Draft:
             raise UserError(_explain(errors[0], self.places)) from None
 
 
-def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
+def _by_dotted_key(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """As with `extends`, a section's keys that are not given stay as they are."""
+    dotted = {}
+    for key, value in overrides.items():
+        if key in SECTIONS and isinstance(value, Mapping):
+            dotted |= {f"{key}.{name}": each for name, each in value.items()}
+        else:
+            dotted[key] = value
+    return dotted
+
+
+def load_recipe(name: RecipeSource, overrides: Overrides = ()) -> Recipe:
     """Paths come back absolute: a file's are relative to that file, an override's to the current folder."""
-    return Draft.read(find(name, Path.cwd())).override(overrides).checked()
+    if isinstance(name, Mapping):
+        draft = Draft.of(name)
+    elif isinstance(name, str | os.PathLike):
+        draft = Draft.read(find(os.fspath(name), Path.cwd()))
+    else:
+        raise UserError(f"A recipe is a built-in name, a path or a dict, not a {type(name).__name__}.")
+    return draft.override(overrides).checked()
 
 
 def name_from(text: str) -> str:
@@ -104,8 +141,13 @@ def find(name: str, folder: Path, built_in: Path = BUILT_IN, kind: str = "recipe
 def _inherit(path: Path, seen: tuple[Path, ...]) -> tuple[dict[str, Any], dict[Key, str]]:
     if path in seen:
         raise UserError(f"{path} extends itself, through {seen[-1]}. Remove one `extends`.")
-    document, places = read_document(path)
-    check_format({"format_version": FORMAT_VERSION, **document}, FORMAT_VERSION, path)
+    return _extend(*read_document(path), path.parent, (*seen, path))
+
+
+def _extend(
+    document: dict[str, Any], places: dict[Key, str], folder: Path, seen: tuple[Path, ...]
+) -> tuple[dict[str, Any], dict[Key, str]]:
+    check_format({"format_version": FORMAT_VERSION, **document}, FORMAT_VERSION, places[()])
     if (
         (listed := document.get("directions"))
         and isinstance(listed, list)
@@ -114,10 +156,10 @@ def _inherit(path: Path, seen: tuple[Path, ...]) -> tuple[dict[str, Any], dict[K
         raise UserError(f"{places['languages',]}: `directions` takes the place of `languages`. Remove one of them.")
     if (parent := document.pop("extends", None)) is not None:
         try:
-            parent_path = find(str(parent), path.parent)
+            parent_path = find(str(parent), folder)
         except UserError as error:
             raise UserError(f"{places['extends',]}: {error}") from None
-        inherited, inherited_places = _inherit(parent_path, (*seen, path))
+        inherited, inherited_places = _inherit(parent_path, seen)
         inherited.pop("name", None)  # Or two recipes would share one folder and one registered model.
         if "languages" in document:
             inherited.pop("directions", None)
@@ -128,7 +170,7 @@ def _inherit(path: Path, seen: tuple[Path, ...]) -> tuple[dict[str, Any], dict[K
                     value["downloads"] = below["downloads"] | value["downloads"]
                 document[key] = below | value
         document, places = inherited | document, inherited_places | places
-    _anchor_paths(document, path.parent)
+    _anchor_paths(document, folder)
     return document, places
 
 

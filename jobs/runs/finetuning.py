@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from model.errors import UserError
@@ -15,7 +14,7 @@ from pipeline.storage import Folder
 from ..loading.model_names import anchored_model
 from ..loading.models import lineage, load_translator, open_model, weights_digest
 from ..recipes.defaults import inherited_model
-from ..recipes.loading import Draft, name_from
+from ..recipes.loading import Draft, Overrides, name_from
 from ..recipes.schema import Recipe
 from ..tracking.store import without_secrets
 from .ownership import STATE, stored_key
@@ -31,7 +30,7 @@ def finetuning_recipe(
     corpus: str,
     target: str | None,
     languages: tuple[str, str] | None,
-    overrides: Sequence[str],
+    overrides: Overrides,
     out: str | None = None,
     towards: tuple[str | None, str | None] = (None, None),
 ) -> Recipe:

@@ -34,7 +34,7 @@ assert model.MINE and not {"ray", "jobs", "pipeline"} & set(sys.modules)
 def install_wheel(folder):
     for name in ("model", "pipeline", "jobs"):
         shutil.copytree(ROOT / name, folder / "source" / name)
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
+    for name in ("raymt.py", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder / "source")
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation"], cwd=folder / "source", check=True)
     [wheel] = (folder / "source" / "dist").iterdir()

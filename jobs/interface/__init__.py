@@ -1,0 +1,1 @@
+"""What `import raymt` needs in order to live in somebody else's process."""

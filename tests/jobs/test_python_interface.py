@@ -1,0 +1,189 @@
+"""`import raymt`. test_notebook.py has whole runs."""
+
+import json
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+from typing import get_type_hints
+
+import numpy as np
+import pytest
+import torch
+from commands import ROOT, TOY_MODEL, environment
+from commands import raymt as command
+from small_corpora import grammar_pairs, prepared, write_corpus
+from toy_training import toy_plan
+
+import raymt
+from jobs.interface import driver
+from jobs.recipes.loading import load_recipe
+from jobs.runtime.ray_session import LOOPBACK, QUIET
+from jobs.training.checkpoints import Checkpoints
+from model.errors import UserError
+from model.folder import folder_files
+from model.transformer import Transformer
+from pipeline.storage import Folder
+
+PAIRS = grammar_pairs(103)
+SOURCES, TARGETS = map(list, zip(*PAIRS[100:], strict=True))
+BESIDE = """
+import json, os, sys
+before = dict(os.environ)
+import model, raymt, pipeline
+assert not {"torch", "ray", "mlflow"} & set(sys.modules)
+try:
+    raymt.load("nowhere")
+except raymt.UserError as error:
+    print(error)
+print(json.dumps(raymt.evaluate(sys.argv[1], "test.en", "test.de")))
+import jobs
+assert model.MINE and pipeline.MINE and jobs.MINE and dict(os.environ) == before
+"""
+INSIDE_RAY = """
+import _thread, logging, sys, ray, model, raymt
+
+class Interrupter(logging.Handler):
+    def emit(self, record):
+        if record.getMessage().startswith("Training 1/"):
+            _thread.interrupt_main()
+
+ray.init(
+    address="local", num_cpus=1, include_dashboard=False, object_store_memory=10**8, runtime_env={"working_dir": "."}
+)
+kept = ray.put("still here")
+logging.getLogger("raymt").addHandler(Interrupter())
+logging.getLogger("raymt").setLevel(logging.INFO)
+endless = {"train.steps": 10**6, "data.test_pairs": 5, "data.valid_pairs": 5}
+try:
+    raymt.finetune(sys.argv[1], "train.en", sys.argv[2], endless, target="train.de")
+except KeyboardInterrupt:
+    assert ray.get(kept) == "still here" and ray.get(ray.remote(lambda: __import__("model").MINE).remote())
+    assert len(ray._private.state.jobs()) == 2
+    print("interrupted")
+"""
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """Untrained."""
+    root = tmp_path_factory.mktemp("model")
+    data = prepared(root, PAIRS[:100], vocab_size=400)
+    config = toy_plan(root / "run", data).model
+    torch.manual_seed(0)
+    files = folder_files(config, Transformer(config).state_dict(), data.tokenizer(), {"languages": ["en", "de"]})
+    for name, content in files.items():
+        Folder.at(root / "model").write(name, content)
+    return root / "model"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_corpus(tmp_path, "train", PAIRS[:100])
+    write_corpus(tmp_path, "test", PAIRS[100:])
+    return tmp_path
+
+
+def users_modules(folder):
+    for name in ("model", "pipeline", "jobs"):
+        (folder / f"{name}.py").write_text("MINE = True\n")
+
+
+def test_the_version_is_the_projects(tmp_path):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert raymt.__version__ == version
+    assert command("--version", cwd=tmp_path).stdout == f"raymt {version}\n"
+
+
+def test_the_functions_are_typed_and_raise_the_projects_error():
+    assert get_type_hints(raymt.run)["return"] is get_type_hints(raymt.finetune)["return"] is raymt.Report
+    assert raymt.UserError is UserError
+
+
+def test_dicts_give_the_recipe_that_a_file_and_the_command_line_give(folder):
+    given = {"extends": "demo", "data": {"train": ["train.tsv"]}}
+    Path("demo.yaml").write_text(json.dumps(given))
+    expected = load_recipe("demo.yaml", ["train.steps=7", "data.valid=valid.tsv"])
+    assert load_recipe(given, {"train.steps": 7, "data.valid": "valid.tsv"}) == expected
+    assert load_recipe(Path("demo.yaml"), {"train": {"steps": 7}, "data": {"valid": "valid.tsv"}}) == expected
+    assert given == {"extends": "demo", "data": {"train": ["train.tsv"]}}
+
+
+@pytest.mark.parametrize(
+    ("recipe", "overrides", "message"),
+    [
+        ({"extends": "demo", "trian": {}}, {}, "The recipe: unknown key `trian`. Did you mean `train`?"),
+        ({"extends": "dmeo"}, {}, "Did you mean demo?"),
+        ({}, {}, "The recipe: `languages` needs"),
+        ("demo", {"train.steps": "many"}, "The override train.steps: `train.steps` should be"),
+        ("demo", "train.steps=2", "should be a dict"),
+        (None, {}, "not a NoneType"),
+    ],
+)
+def test_a_mistake_in_a_dict_is_named(recipe, overrides, message):
+    with pytest.raises(UserError) as refusal:
+        load_recipe(recipe, overrides)
+    assert message in str(refusal.value)
+
+
+def test_a_runs_refusal_is_raised_in_the_caller_and_nothing_is_written(folder, capfd):
+    before = set(folder.iterdir())
+    with pytest.raises(UserError, match=r"`train.steps` should be .*, not -3"):
+        raymt.run({"extends": "demo", "data": {"train": Path("a.tsv")}}, overrides={"train.steps": np.int64(-3)})
+    with pytest.raises(UserError, match="is a object"):
+        raymt.run("demo", overrides={"train.steps": object()})
+    assert set(folder.iterdir()) == before and capfd.readouterr() == ("", "")
+
+
+def test_the_drivers_functions_return_the_stored_report(project):
+    report = driver.run("toy.yaml", TOY_MODEL, "first", overwrite=False)
+    assert report == json.loads(Path("first/report.json").read_bytes()) and report["aliases"] == ["champion"]
+
+
+def test_evaluate_gives_the_commands_result_even_beside_the_users_own_modules(model, folder):
+    printed = command("evaluate", model, "--source", "test.en", "--reference", "test.de", "--json", cwd=folder).stdout
+    assert raymt.evaluate(raymt.load(model), SOURCES, TARGETS) == json.loads(printed)
+    users_modules(folder)
+    lines = subprocess.check_output([sys.executable, "-c", BESIDE, model], env=environment(), text=True).splitlines()
+    assert "is not a model folder" in lines[0] and json.loads(lines[1]) == json.loads(printed)
+
+
+def test_compare_takes_models_files_and_lists_and_several_references(model, folder):
+    translations = raymt.load(model).translate(SOURCES)
+    from_model = raymt.compare(model, "test.de", source="test.en", reference=Path("test.de"))
+    from_lists = raymt.compare(translations, tuple(TARGETS), reference=TARGETS, language="de")
+    assert (from_model["a"], from_lists["a"]) == (str(model), "A")
+    assert from_model["bleu"] == from_lists["bleu"] and from_lists["bleu"]["b"]["score"] == pytest.approx(100)
+    for references in (["test.de", "test.en"], [TARGETS, SOURCES]):
+        both = raymt.compare(SOURCES, TARGETS, reference=references, language="de")["bleu"]
+        assert "nrefs:2" in both["signature"] and both["a"]["score"] == pytest.approx(100)
+
+
+@pytest.mark.parametrize(
+    ("source", "reference", "message"),
+    [
+        (SOURCES[:2], TARGETS, "source has 2 lines and the reference has 3"),
+        (["A dog.", float("nan")], TARGETS[:2], "source, line 2: nan is not text"),
+        ([], [], "has no lines"),
+        (SOURCES, 3, "not a int"),
+        ("missing.en", TARGETS, "missing.en"),
+    ],
+)
+def test_a_faulty_test_set_is_refused(model, source, reference, message):
+    with pytest.raises(UserError, match=message):
+        raymt.evaluate(model, source, reference)
+
+
+@pytest.mark.slow
+def test_a_run_joins_the_users_ray_saves_when_interrupted_and_leaves_it_running(model, folder, tmp_path_factory):
+    users_modules(folder)
+    home, out = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("out")
+    (home / "ray_bootstrap_config.yaml").write_text("cluster_name: mine\n")  # No metadata look-ups.
+    variables = environment(**QUIET, **LOOPBACK, HOME=str(home), RAY_worker_niceness="0")
+    del variables["RAY_AUTH_MODE"]  # Ray makes the token, as for a user.
+    result = subprocess.run(
+        [sys.executable, "-c", INSIDE_RAY, model, out], env=variables, capture_output=True, text=True, timeout=900
+    )
+    assert result.returncode == 0 and "interrupted" in result.stdout, result.stderr
+    assert Checkpoints(Folder.at(out)).steps()
