@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from pipeline.documents.splicing import Lines
 
+MAX_CUE_LINES = 50
+
 _TIME = r"(?:(\d{1,4}):)?([0-5]?\d):([0-5]?\d)[,.](\d{1,3})"
 _TIMING = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}(\s.*)?")
 _WEBVTT_BLOCK = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)")
@@ -48,6 +50,8 @@ def cues(lines: Lines, is_webvtt: bool, refusal: Callable[[int, str], Exception]
             elif not found or _BROKEN_TIMING.match(text) or (is_webvtt and "-->" in text) or (is_number and not index):
                 faulty = block[1][0] if index == 0 and block[1:] and ":" not in text else offset
                 raise refusal(faulty, f"a cue's times should come here, such as {example}. Mend that line")
+            elif len(found[-1].lines) == MAX_CUE_LINES:
+                raise refusal(offset, f"a cue has more than {MAX_CUE_LINES} lines. Check the times above that line")
             else:
                 found[-1].lines.append((offset, text))
     return found

@@ -75,7 +75,7 @@ def parse(text: str, refusal: Callable[[int, str], Exception]) -> Node:
 class _Tokenizer(HTMLParser):
     """Each token has a kind (start, end or leaf), a name and an offset, and ends where the next begins."""
 
-    CDATA_CONTENT_ELEMENTS = (*RAW, "title")  # type: ignore[misc, assignment]
+    CDATA_CONTENT_ELEMENTS = (*RAW, "title")  # type: ignore[misc]
 
     def __init__(self, text: str) -> None:
         super().__init__()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pipeline.documents.splicing import Lines
 
 _LINE = re.compile(
-    r'\s*(?P<keyword>msgctxt|msgid_plural|msgid|msgstr(?:\[\d{1,2}])?)?\s*"(?P<text>(?:[^"\\]|\\.)*+)"\s*'
+    r'\s*+(?P<keyword>msgctxt|msgid_plural|msgid|msgstr(?:\[\d{1,2}])?)?\s*"(?P<text>(?:[^"\\]|\\.)*+)"\s*'
 )
 _VALID_ESCAPES = re.compile(r"""(?:[^\\]|\\[ntrabfv"\\0-7]|\\x[0-9a-fA-F])*+""")
 _CURE = "Mend it; `msgfmt --check` says how"

@@ -1,5 +1,7 @@
 """Glossaries from TSV, CSV, xlsx and TBX files."""
 
+import unicodedata
+
 from model.errors import UserError
 from model.text.glossary import Glossary, Term
 from pipeline.documents.stored_text import one_file, read_text
@@ -23,10 +25,8 @@ def read_glossary(location: str, languages: tuple[str, str]) -> Glossary:
 
 
 def _terms(concept: Concept) -> list[Term]:
+    sources = [unicodedata.normalize("NFC", source) for source in concept.sources]
     if concept.targets is None:
-        return [Term(source, None) for source in concept.sources]
-    return [
-        Term(source, None if concept.targets == [source] else target)
-        for source in concept.sources
-        for target in concept.targets
-    ]
+        return [Term(source, None) for source in sources]
+    targets = [unicodedata.normalize("NFC", target) for target in concept.targets]
+    return [Term(source, None if targets == [source] else target) for source in sources for target in targets]

@@ -24,6 +24,7 @@ _TERM_LABEL = re.compile(r"[ _-]+terms?$|^terms?[ _-]+")
 _YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0")
 _KEPT_IF = {"do not translate": _YES, "dnt": _YES, "untranslatable": _YES, "translate": _NO, "translatable": _NO}
 _STATUS_NAMES = ("status", "approved", "usage")
+_REMARKS = (*_STATUS_NAMES, *_KEPT_IF, "comment", "comments", "note", "notes", "definition", "description")
 
 
 class _Layout(NamedTuple):
@@ -34,7 +35,7 @@ class _Layout(NamedTuple):
 
 
 def read_delimited(text: str, file: File, languages: tuple[str, str]) -> Iterator[Concept]:
-    lines = ["" if re.fullmatch(r'"?sep=."?|#(\s.*)?', line) else line for line in LINE_END.split(text)]
+    lines = ["" if re.fullmatch(r'"?sep=."?|#(\s.*)?|```\w*', line) else line for line in LINE_END.split(text)]
     tables = [list(records(lines, separator, quoted=True)) for separator in "\t;,"]
     named = [rows for rows in tables if _named_layout(rows, languages)]
     split = [sum(len(row.cells) > 1 for row in rows) for rows in tables]
@@ -102,7 +103,9 @@ def _named_layout(rows: list[Record], languages: tuple[str, str]) -> _Layout | N
 def _unnamed_layout(rows: list[Record], place: str, languages: tuple[str, str]) -> _Layout:
     """The first two columns that hold words."""
     names = _names(rows[0].cells) if rows else []
-    if columns.names_languages([name for name in names if is_known(name)], languages):
+    stated = [name for name in names if is_known(name)]
+    has_one_side = bool(stated or "source" in names) and any(name in _REMARKS for name in names)
+    if has_one_side or columns.names_languages(stated, languages):
         raise UserError(
             f"{place}, line {rows[0].line}: the columns are {', '.join(filter(None, rows[0].cells))}. The model"
             f" needs one for {languages[0]} and one for {languages[1]}. Name them so, or give another glossary."

@@ -75,6 +75,7 @@ def test_webvtt_keeps_its_blocks_settings_and_voices():
         (SubRipDocument, subrip("a", "b").replace("01,000", "0x,000"), "line 6: a cue's times"),
         (SubRipDocument, subrip("a") + "2\n00:00:0", "line 6: a cue's times"),
         (SubRipDocument, "A dog runs.\n", "line 1: a cue's times"),
+        (SubRipDocument, subrip("a\n" * 51), "line 53: a cue has more than 50 lines"),
         (WebVttDocument, subrip("a"), "line 1: WebVTT begins with the line WEBVTT"),
         (WebVttDocument, "WEBVTT\nLanguage: fr\n", "line 2: the document is in fr, but"),
     ],

@@ -48,6 +48,10 @@ def test_a_list_is_of_terms_to_leave_untranslated(read):
     ]
 
 
+def test_accents_are_composed(read):
+    assert read("a.tsv", "door\tTu\u0308r") == [("door", "Tür")]
+
+
 def test_synonyms_and_their_statuses(read):
     text = "en,de,status\ndog|hound,Köter|Tier|Hund,deprecated|admitted|preferred\ncat,Mieze,forbidden\n"
     assert read("a.csv", text) == [(source, target) for source in ("dog", "hound") for target in ("Hund", "Tier")]
@@ -90,6 +94,7 @@ def test_tbx_of_either_version(read, names):
     ("name", "text", "message"),
     [
         ("a.csv", "English,French\ndog,chien\n", "line 1: the columns are English, French. The model needs"),
+        ("a.csv", "English,Notes\ndog,an animal\n", "line 1: the columns are English, Notes"),
         ("a.csv", "en,de\n", "has no terms from en into de"),
         ("a.tsv", "", "has no terms"),
         ("a.tsv", "a\tb\n" + "c" * 1001, "line 2: longer than 1,000 characters"),

@@ -1,0 +1,97 @@
+"""Independent judges of a translated document: lxml, polib, msgfmt, pofilter and pysubs2."""
+
+import re
+import shutil
+import subprocess
+from collections import Counter
+
+import lxml.html
+import polib
+import pysubs2
+import pytest
+from lxml import etree
+from translate.filters import checks
+from translate.storage import po
+
+STATES = {"state", "state-qualifier", "subState", "conf", "origin", "origin-system"}
+
+
+def judge_html(source, result):
+    def structure(path):
+        page = lxml.html.fromstring(path.read_bytes())
+        blocks = [each for each in page.iter() if each.tag in ("p", "h2", "li", "td", "div", "head")]
+        kept = [sorted(each.text for each in block.xpath(".//code | .//script | .//*[@translate]")) for block in blocks]
+        return [Counter(_signature(each, {"alt", "title"}) for each in block.iter()) for block in blocks], kept
+
+    assert structure(result) == structure(source)
+    assert lxml.html.fromstring(result.read_bytes()).get("lang") == "de"
+
+
+def judge_xliff(source, result):
+    before, after = etree.parse(source), etree.parse(result)
+    for old, new in zip(*(tree.iter("{*}trans-unit", "{*}segment") for tree in (before, after)), strict=True):
+        if etree.tostring(old) == etree.tostring(new):
+            continue
+        original = new.find("{*}seg-source" if new.find("{*}seg-source") is not None else "{*}source")
+        target, old_target = new.find("{*}target"), old.find("{*}target")
+        assert _codes(target) == _codes(original)
+        assert _words(old_target) in ([], _words(original)), "a translation was overwritten"
+        assert _words(target) and _placeholders(target) == _placeholders(original)
+        assert re.search(rb'mt-suggestion|machine-translated|origin="mt"', etree.tostring(new))
+    for tree in before, after:
+        etree.strip_elements(tree, "{*}target", with_tail=False)
+    assert [(_signature(each, STATES), each.text) for each in after.iter()] == [
+        (_signature(each, STATES), each.text) for each in before.iter()
+    ]
+
+
+def judge_po(source, result):
+    before, after = polib.pofile(str(source)), polib.pofile(str(result))
+    assert after.metadata == before.metadata
+    for old, new in zip(before, after, strict=True):
+        if old.msgstr or any(old.msgstr_plural.values()):
+            assert str(new) == str(old)
+            continue
+        assert (new.msgid, new.msgctxt, new.occurrences) == (old.msgid, old.msgctxt, old.occurrences)
+        assert new.flags == ["fuzzy", *old.flags] and all(new.msgstr_plural.values() or [new.msgstr])
+    if not shutil.which("msgfmt"):
+        pytest.skip("needs gettext's msgfmt")
+    run = subprocess.run(["msgfmt", "--check", "--use-fuzzy", "-o", "-", result], capture_output=True)
+    assert run.returncode == 0, run.stderr.decode()
+
+
+def pofilter_faults(path):
+    """Of the variables, tags and newlines in the fuzzy entries."""
+    config = checks.CheckerConfig(varmatches=[("%(", ")"), ("{", "}"), ("${", "}")])
+    tests = ["variables", "printf", "pythonbraceformat", "xmltags", "newlines"]
+    checker = checks.StandardChecker(config, limitfilters=tests)
+    units = [unit for unit in po.pofile.parsefile(str(path)).units if unit.isfuzzy()]
+    return [(unit.source, unit.target, faults) for unit in units if (faults := checker.run_filters(unit))]
+
+
+def judge_subtitles(source, result):
+    before, after = (pysubs2.load(str(path), keep_html_tags=True) for path in (source, result))
+    assert [(cue.start, cue.end) for cue in after] == [(cue.start, cue.end) for cue in before]
+    assert [bool(cue.text) for cue in after] == [bool(cue.text) for cue in before]
+    tags = [[re.findall(r"</?[a-z][^<>]*>", cue.text) for cue in cues] for cues in (before, after)]
+    assert {tag for cue in tags[1] for tag in cue} == {tag for cue in tags[0] for tag in cue}
+    assert all(cue.count("<i>") == cue.count("</i>") for cue in tags[1])
+
+
+JUDGES = {"html": judge_html, "xliff": judge_xliff, "po": judge_po, "srt": judge_subtitles, "vtt": judge_subtitles}
+
+
+def _signature(element, ignored=()):
+    return element.tag, tuple(sorted((name, value) for name, value in element.items() if name not in ignored))
+
+
+def _codes(element):
+    return Counter(map(_signature, element.iterdescendants()))
+
+
+def _words(element):
+    return [] if element is None else "".join(element.itertext()).split()
+
+
+def _placeholders(element):
+    return Counter(re.findall(r"{\w+}", "".join(element.itertext())))

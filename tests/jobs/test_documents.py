@@ -1,0 +1,166 @@
+"""Documents from file to file: their structure survives any model, and they are stored as they were."""
+
+import gzip
+import io
+import random
+
+import pytest
+import torch
+from document_judges import JUDGES, pofilter_faults
+from small_corpora import grammar_pairs
+
+from benchmarks.sample_documents import sample_document
+from jobs.translating.documents import DOCUMENTS, format_of, translate_document
+from model import Translator
+from model.config import ModelConfig
+from model.errors import UserError
+from model.folder import folder_files
+from model.inference.requests import Result
+from model.inference.search import SearchConfig
+from model.text.tokenizer import Tokenizer
+from model.transformer import Transformer
+from pipeline.documents import stored_text
+from pipeline.settings import PrepareConfig
+from pipeline.vocabulary import train_vocabulary
+
+EN_DE = ("en", "de")
+SYNTAX = [*"<&\"'\\%{}", "<b>", "</p>", "&amp;", "%s", "-->", "]]>", "<!--", "{\\i1}", "\0", "\n\n"]
+PUBLIC_DOCUMENTS = {
+    "localization/po/django-allauth.de.po": EN_DE,
+    "localization/po/sphinx.de.po": EN_DE,
+    "localization/subtitles/hf-course-01.en.srt": EN_DE,
+    "localization/subtitles/ableplayer-wwa.en.vtt": EN_DE,
+    "localization/cat/trados-photoprinter.en-de.sdlxliff": EN_DE,
+    "localization/cat/trados-quickplace.en-de.sdlxliff": EN_DE,
+    "localization/xliff2/angular.de-en.xlf2": ("de", "en"),
+    "localization/xliff2/oasis-everything-core.xlf": ("en", "fr"),
+    "formats/xliff/symfony-validators.de.xlf": EN_DE,
+    "formats/xliff/sap-191.en-zh.xlf": ("en", "zh"),
+}
+
+
+def rewriting(rewrite):
+    """A translator that keeps the marks where they are."""
+    return lambda requests: [
+        Result(tuple(rewrite(item) if isinstance(item, str) else item for item in request.content))
+        for request in requests
+    ]
+
+
+@pytest.fixture(scope="module")
+def random_weights(tmp_path_factory):
+    """Its vocabulary has the formats' own signs."""
+    lines = [source for source, _ in grammar_pairs(20)] + [" ".join(SYNTAX[:-2])] * 5
+    tokenizer = Tokenizer(train_vocabulary(lines, len(lines), PrepareConfig(EN_DE, vocab_size=400))[0])
+    torch.manual_seed(0)
+    shape = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 16, "d_ff": 16, "heads": 2, "tied_embeddings": "none"}
+    network = Transformer(ModelConfig(vocab_size=tokenizer.vocab_size, **shape))
+    folder = tmp_path_factory.mktemp("model")
+    for name, content in folder_files(network.config, network.state_dict(), tokenizer, {"languages": EN_DE}).items():
+        (folder / name).write_bytes(content)
+    translator = Translator.load(folder)
+    return lambda requests: translator.translate_requests(requests, SearchConfig(beam=1))
+
+
+def translate_and_judge(source, folder, translate, languages=EN_DE):
+    format, result = format_of(str(source), None), folder / f"result{source.suffix}"
+    translate_document(str(source), str(result), format, translate, languages)
+    JUDGES[format](source, result)
+    assert format != "po" or pofilter_faults(result) == []
+    return result.read_bytes()
+
+
+def sample(format, units, seed, folder):
+    path = folder / f"sample.{format}"
+    path.write_text(sample_document(format, units, seed), "utf-8")
+    return path
+
+
+@pytest.mark.parametrize("format", DOCUMENTS)
+def test_structure_survives_a_model_of_random_weights(format, random_weights, tmp_path):
+    source = sample(format, 20, 0, tmp_path)
+    assert translate_and_judge(source, tmp_path, random_weights) != source.read_bytes()
+
+
+@pytest.mark.parametrize("format", DOCUMENTS)
+def test_structure_survives_a_model_that_writes_the_formats_syntax(format, tmp_path):
+    rng = random.Random(1)
+    translate = rewriting(lambda text: f"ü {' '.join(rng.choices(SYNTAX, k=3))} x{text}")
+    for seed in range(5):
+        source, result = sample(format, 40, seed, tmp_path), tmp_path / f"result.{format}"
+        translate_document(str(source), str(result), format, translate, EN_DE)
+        JUDGES[format](source, result)
+
+
+@pytest.mark.parametrize(("name", "languages"), PUBLIC_DOCUMENTS.items(), ids=PUBLIC_DOCUMENTS)
+def test_public_documents_stay_valid(name, languages, shared_data, tmp_path):
+    source = shared_data / name
+    result = translate_and_judge(source, tmp_path, rewriting(lambda text: text.replace("e", "ë")), languages)
+    is_translated = any(done in name for done in ("allauth", "angular", "symfony", "sap"))
+    assert (result == source.read_bytes()) == is_translated
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "languages"), PUBLIC_DOCUMENTS.items(), ids=PUBLIC_DOCUMENTS)
+def test_public_documents_survive_a_model_of_random_weights(name, languages, shared_data, random_weights, tmp_path):
+    translate_and_judge(shared_data / name, tmp_path, random_weights, languages)
+
+
+CUE = "1\r\n00:00:01,000 --> 00:00:02,000\r\n{}\r\n"
+CATALOGUE = 'msgid ""\nmsgstr "Language: de\\n"\n"Content-Type: text/plain; charset={}\\n"\n\n#, fuzzy\nmsgid "a"\nmsgstr "{}"\n'
+
+
+@pytest.mark.parametrize(
+    ("format", "before", "after"),
+    [
+        *[("srt", CUE.format("café").encode(each), CUE.format("ü€ł").encode(each)) for each in ("utf-8-sig", "utf-16")],
+        ("srt", CUE.format("café crème").encode("cp1252"), CUE.format("ü€ł").encode()),
+        ("html", b"<p>a", "<p>ü€ł".encode()),
+        ("html", b"<body>a", b"<body>&#252;&#8364;&#322;"),
+        ("html", b"<meta charset=UTF-8>a", "<meta charset=UTF-8>ü€ł".encode()),
+        ("html", b"<meta charset=latin1>a", b"<meta charset=latin1>\xfc&#8364;&#322;"),
+        ("html", b"<meta charset=cp1251><!--\xe4-->\xe4\xe0", b"<meta charset=cp1251><!--\xe4-->&#252;\x88&#322;"),
+        ("po", CATALOGUE.format("ISO-8859-1", "").encode(), CATALOGUE.format("UTF-8", "ü€ł").encode()),
+    ],
+)
+def test_a_document_keeps_its_encoding_where_it_can(format, before, after, tmp_path):
+    path = tmp_path / "document"
+    path.write_bytes(before)
+    translate_document(str(path), str(path), format, rewriting(lambda text: "ü€ł"), EN_DE)
+    assert path.read_bytes() == after
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"<p>a\n<a href='", "line 2: a tag, quote or comment is never closed"),
+        ("é\né\n".encode() + b"\xc3", "line 3: not valid text in utf-8"),
+        (b"<p>" + b"a " * 600, "larger than 1,000 bytes"),
+    ],
+)
+def test_a_refusal_writes_nothing(content, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(stored_text, "MAX_BYTES", 1000)
+    (tmp_path / "in").write_bytes(content)
+    (tmp_path / "out").write_text("earlier")
+    with pytest.raises(UserError, match=message):
+        translate_document(str(tmp_path / "in"), str(tmp_path / "out"), "html", rewriting(str.upper), EN_DE)
+    assert (tmp_path / "out").read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_standard_streams_and_notices(monkeypatch, capfd, caplog):
+    def translate(requests):
+        assert [request.content for request in requests] == [("a dog",)]
+        return [Result(("ein Hund",), notices=("a term was not used",))]
+
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"<p>a dog\n<p>\na dog"))))
+    translate_document(None, None, "html", translate, EN_DE)
+    assert capfd.readouterr().out == "<p>ein Hund\n<p>\nein Hund"
+    assert caplog.messages == [f"Standard input, line {line}: a term was not used." for line in (1, 3)]
+
+
+def test_the_format_follows_the_name():
+    names = ["a.HTM", "a.sdlxliff", "a.pot", "a.srt.gz", "https://host/a.vtt?b=c", "a.zip::b.po", "a.en", None]
+    assert [format_of(name, None) for name in names] == ["html", "xliff", "po", "srt", "vtt", "po", "text", "text"]
+    assert format_of("a.html", "text") == "text"
+    with pytest.raises(UserError, match="Choose from text, html, xliff, po, srt, vtt"):
+        format_of(None, "docx")
