@@ -3,7 +3,7 @@
     python -m benchmarks.documents runs/NAME/model      # an English-German model
     python -m benchmarks.documents --units 2000         # reading and writing alone
 
-The long document is ten times the units, not ten copies, which would be translated once. Loading the model is not timed.
+The long document has ten times the units. Ten copies would be translated once. Loading the model is not timed.
 """
 
 import argparse
@@ -69,9 +69,8 @@ def main() -> None:
     logging.getLogger("raymt").setLevel(logging.ERROR)
     translate: Translate = Translator.load(arguments.model).translate_requests if arguments.model else capitals
     units, worst = arguments.units, 0.0
-    print(
-        f"| Format | {units:,} units: CPU s | wall s | {units * GROWTH:,} units: CPU s | wall s | CPU ratio | wall ratio |"
-    )
+    columns = [f"{count:,} units, {clock} s" for count in (units, units * GROWTH) for clock in ("CPU", "wall")]
+    print(f"| Format | {' | '.join(columns)} | CPU ratio | wall ratio |")
     print("| --- " * 7 + "|")
     with tempfile.TemporaryDirectory() as folder:
         for format in arguments.formats:

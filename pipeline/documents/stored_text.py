@@ -18,8 +18,8 @@ MAX_BYTES = 1 << 27
 _HEAD = 1 << 16
 _BOM = "\ufeff"
 _DECLARATION = re.compile(  # Of XML, HTML and gettext.
-    r"""(?:\A\s*<\?xml[^<>]*encoding\s*=\s*["']|<meta\s[^<>]*charset\s*=\s*["']?|"Content-Type: text/plain; charset=)"""
-    r"([\w.-]+)",
+    r"""(?:\A\s*<\?xml[^<>]*encoding\s*=\s*["']|<meta\s[^<>]*charset\s*=\s*["']?"""
+    r"""|(?:\n"|\\n)Content-Type: text/plain; charset=)([\w.-]+)""",
     re.IGNORECASE,
 )
 _PAGE = re.compile(r"(?!\s*<\?xml).*?<(!doctype html|html|head|body)[\s>]", re.IGNORECASE | re.DOTALL)

@@ -107,7 +107,13 @@ def test_public_documents_survive_a_model_of_random_weights(name, languages, sha
 
 
 CUE = "1\r\n00:00:01,000 --> 00:00:02,000\r\n{}\r\n"
-CATALOGUE = 'msgid ""\nmsgstr "Language: de\\n"\n"Content-Type: text/plain; charset={}\\n"\n\n#, fuzzy\nmsgid "a"\nmsgstr "{}"\n'
+CATALOGUE = """msgid ""
+msgstr "Language: de\\nContent-Type: text/plain; charset={}\\n"
+
+#, fuzzy
+msgid "a"
+msgstr "{}"
+"""
 
 
 @pytest.mark.parametrize(
