@@ -8,11 +8,14 @@ from itertools import groupby
 from typing import Generic, TypeVar
 
 from model.text.content import Atom, Close, Content, Mark, Open
+from model.text.inline_tags import stands_for_a_word
 
 Spelling = TypeVar("Spelling")  # A mark's text in the document, or where to find it.
 
 # A tag inside a string, as in a gettext message or a subtitle.
 TAG = re.compile(r"<(?P<closing>/?)(?P<name>[A-Za-z][\w:-]*+)(?:[\s./][^<>]*+)?>")
+CODE_OR_TAG = re.compile(rf"<(?P<code>code|kbd|samp|tt|var)(?:\s[^<>]*+)?>[^<]*+</(?P=code)>|{TAG.pattern}")
+_WEBVTT_TAGS = ("c", "lang", "rt", "ruby", "v")
 
 
 @dataclass(frozen=True)
@@ -74,10 +77,10 @@ class PassageBuilder(Generic[Spelling]):
         self._breaks.add(len(self._items))
         self.atom(spelling, is_word=False)
 
-    def start(self, spelling: Spelling, name: str) -> None:
+    def start(self, spelling: Spelling, name: str, is_word_alone: bool = False) -> None:
         self._open.append((name, len(self._items)))
         self._open_names[name] += 1
-        self.atom(spelling, is_word=False)
+        self.atom(spelling, is_word_alone)
 
     def end(self, spelling: Spelling, name: str) -> None:
         while self._open_names[name]:
@@ -92,16 +95,16 @@ class PassageBuilder(Generic[Spelling]):
         self.keep_in_order()
 
     def tag(self, spelling: Spelling, tag: re.Match[str]) -> None:
-        """A code that stands for a match of `TAG`."""
-        name = tag["name"].lower()
+        """A code that stands for a match of `TAG` or `CODE_OR_TAG`."""
+        name = (tag["name"] or "").lower()
         if name == "br":
             self.line_break(spelling)
         elif tag["closing"]:
             self.end(spelling, name)
-        elif tag[0].endswith("/>") or name == "img":
+        elif not name or tag[0].endswith("/>"):
             self.atom(spelling)
         else:
-            self.start(spelling, name)
+            self.start(spelling, name, name not in _WEBVTT_TAGS and stands_for_a_word(tag[0]))
 
     def keep_in_order(self) -> None:
         """The last code must keep its order among those so marked."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polib
 
 from model.text.content import Content
-from pipeline.documents.passages import TAG, Passage, PassageBuilder, text_of
+from pipeline.documents.passages import CODE_OR_TAG, Passage, PassageBuilder, text_of
 
 
 class _Syntax(NamedTuple):
@@ -20,7 +20,7 @@ _PRINTF = _Syntax(
     r"(?:<PRI\w+>|(?:hh|ll|[hlLqjzt])?[A-Za-z@])|%\{\w+\}|%<\w+>[-+.\d]*[a-z]",
     {"%": "%%"},
 )
-_BRACES = _Syntax(r"\{(?:[^{}]|\{[^{}]*+\})*+\}", {"{": "{{", "}": "}}"})
+_BRACES = _Syntax(r"\$?\{(?:[^{}]|\{[^{}]*+\})*+\}", {"{": "{{", "}": "}}"})
 _JAVA = _Syntax(_BRACES.directive, {"'": "''", "{": "'{'", "}": "'}'"})
 _PRINTF_LANGUAGES = ("c", "objc", "python", "php", "perl", "awk", "javascript", "java-printf", "ruby", "lua", "go")
 _SYNTAXES = {
@@ -39,8 +39,9 @@ class Message:
         plain_of = {written: plain for plain, written in self._literals.items()}
         literal = "|".join([r'\\[ntr"\\]', *map(re.escape, plain_of)])
         directive = "|".join([_BYTES, *(each.directive for each in syntaxes)])
+        directive = f"<(?:{directive})>|{directive}"  # As in "<%s>", which a model would not keep together.
         builder, position = PassageBuilder[str](), 0
-        for found in re.finditer(f"(?P<literal>{literal})|{TAG.pattern}|{directive}", escaped):
+        for found in re.finditer(f"(?P<literal>{literal})|{CODE_OR_TAG.pattern}|{directive}", escaped):
             builder.text(escaped[position : found.start()])
             position = found.end()
             if found["literal"]:

@@ -4,7 +4,7 @@ import re
 from xml.sax.saxutils import escape
 
 from model.text.content import Content
-from pipeline.documents.passages import TAG, Passage, PassageBuilder, text_of
+from pipeline.documents.passages import CODE_OR_TAG, TAG, Passage, PassageBuilder, text_of
 from pipeline.documents.xml_tree import Node
 from pipeline.formats.inline import is_break, is_deleted, original_reference
 
@@ -48,7 +48,7 @@ class InlineReader:
         if not self._keeps_spaces:
             text = _WRAPPED_LINE.sub(" ", text)
         position = 0
-        for tag in TAG.finditer(text):
+        for tag in CODE_OR_TAG.finditer(text):
             self._builder.text(text[position : tag.start()])
             self._builder.tag(escape(tag[0]), tag)
             position = tag.end()

@@ -36,7 +36,7 @@ def judge_xliff(source, result):
         target, old_target = new.find("{*}target"), old.find("{*}target")
         assert _codes(target) == _codes(original)
         assert _words(old_target) in ([], _words(original)), "a translation was overwritten"
-        assert _words(target) and _placeholders(target) == _placeholders(original)
+        assert _words(target) and _protected("".join(target.itertext())) >= _protected("".join(original.itertext()))
         assert re.search(rb'mt-suggestion|machine-translated|origin="mt"', etree.tostring(new))
     for tree in before, after:
         etree.strip_elements(tree, "{*}target", with_tail=False)
@@ -54,6 +54,7 @@ def judge_po(source, result):
             continue
         assert (new.msgid, new.msgctxt, new.occurrences) == (old.msgid, old.msgctxt, old.occurrences)
         assert new.flags == ["fuzzy", *old.flags] and all(new.msgstr_plural.values() or [new.msgstr])
+        assert _protected(new.msgstr or new.msgstr_plural[0]) >= _protected(new.msgid)
     if not shutil.which("msgfmt"):
         pytest.skip("needs gettext's msgfmt")
     run = subprocess.run(["msgfmt", "--check", "--use-fuzzy", "-o", "-", result], capture_output=True)
@@ -93,5 +94,6 @@ def _words(element):
     return [] if element is None else "".join(element.itertext()).split()
 
 
-def _placeholders(element):
-    return Counter(re.findall(r"{\w+}", "".join(element.itertext())))
+def _protected(text):
+    """Placeholders, tags, numbers and newlines. A model's own text may look like more of them."""
+    return Counter(re.findall(r"{\w+}|%(?:\(\w+\))?[sdr]|</?b>|42|\n$", text))

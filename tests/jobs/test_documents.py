@@ -66,7 +66,6 @@ def translate_and_judge(source, folder, translate, languages=EN_DE):
     format, result = format_of(str(source), None), folder / f"result{source.suffix}"
     translate_document(str(source), str(result), format, translate, languages)
     JUDGES[format](source, result)
-    assert format != "po" or pofilter_faults(result) == []
     return result.read_bytes()
 
 
@@ -98,6 +97,8 @@ def test_public_documents_stay_valid(name, languages, shared_data, tmp_path):
     result = translate_and_judge(source, tmp_path, rewriting(lambda text: text.replace("e", "ë")), languages)
     is_translated = any(done in name for done in ("allauth", "angular", "symfony", "sap"))
     assert (result == source.read_bytes()) == is_translated
+    if source.suffix == ".po":  # Not with random weights: pofilter takes the text "%%a" for a directive.
+        assert pofilter_faults(tmp_path / "result.po") == []
 
 
 @pytest.mark.slow

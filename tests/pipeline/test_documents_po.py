@@ -76,6 +76,8 @@ def test_a_missing_header_is_added():
         ("c-format", "%1$s of %2$d", backwards, "%2$d of %1$s"),
         ("python-format", "%(a)s is 5%% of %(b).2f", backwards, "%(b).2f of 5%% is %(a)s"),
         ("python-brace-format", "{a!r} of {{b}} {0:{c}}", backwards, "{0:{c}} {{b}} of {a!r}"),
+        ("python-brace-format", "a ${b} <{c}>", saying(" x "), "x ${b} x <{c}>"),
+        ("no-c-format", "a <code>b c</code> <name> d", backwards, "d <name> <code>b c</code> a"),
         ("c-format", "%s a", saying(' 5%d "\\'), '%s 5%%d "\\'),
         ("python-brace-format", "{a} b", saying(" {c}"), "{a} {{c}}"),
         ("java-format", "{0} b", saying(" l'{"), "{0} l'''{'"),
