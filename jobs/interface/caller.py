@@ -86,7 +86,7 @@ def _callers_ray() -> dict[str, str]:
 
 def _relay(replies: Iterable[bytes]) -> dict[str, Any]:
     """Shows the messages, and returns the last reply."""
-    outcome = {}
+    outcome: dict[str, Any] = {}
     for line in replies:
         match reply := json.loads(line) if line.endswith(b"\n") else {}:
             case {"level": level, "message": text} if log.hasHandlers():

@@ -100,7 +100,7 @@ class Draft:
 
 def _by_dotted_key(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """As with `extends`, a section's keys that are not given stay as they are."""
-    dotted = {}
+    dotted: dict[str, Any] = {}
     for key, value in overrides.items():
         if key in SECTIONS and isinstance(value, Mapping):
             dotted |= {f"{key}.{name}": each for name, each in value.items()}
