@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..text.words import Words, piece_spans
+from ..text.words import Words, has_letters, piece_spans
 
 if TYPE_CHECKING:
     from .text_translator import TextTranslator
@@ -24,9 +24,9 @@ ALIKE, SHARED_LETTERS = 0.3, 1.0  # Evidence from spelling alone, and the log of
 UNLIKE_KINDS = 2.0  # The log of the factor against a link between a word and a punctuation mark.
 LONG_WORD = 0.7  # A source word's evidence is divided by its tokens to this power,
 POPULAR_WORD = 0.3  # and by all that it has to this one.
-JUMP, STAY = 1.5, 0.7  # A jump of d words too many has the weight (1 + d) ** -JUMP. Staying at a word has STAY of that.
+JUMP, STAY = 1.2, 0.5  # A jump of d words too many has the weight (1 + d) ** -JUMP. Staying at a word has STAY of that.
 UNALIGNED = 0.2  # The weight of no word at all, where an average word has 1.
-LINKED = 0.45
+LINKED = 0.4
 
 
 class WordPair(NamedTuple):
@@ -85,7 +85,7 @@ def _with_spelling(evidence: Weights, source: Words, target: Words) -> Weights:
 
     (in_source, source_grams), (in_target, target_grams) = grams_of(sources), grams_of(targets)
     alike = 2 * in_target @ in_source.T / np.add.outer(target_grams, source_grams)  # Dice's coefficient.
-    unlike = np.not_equal.outer(*([any(map(str.isalnum, word)) for word in side] for side in (targets, sources)))
+    unlike = np.not_equal.outer(*(list(map(has_letters, side)) for side in (targets, sources)))
     return (evidence + ALIKE * alike**2) * np.exp(SHARED_LETTERS * alike - UNLIKE_KINDS * unlike)
 
 

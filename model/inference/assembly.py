@@ -10,7 +10,7 @@ from ..text.content import Close, Content, Mark, Open, text_of
 from ..text.invisible import without_invisible
 from ..text.passage import Boundary, Passage
 from ..text.segmenting import sentence_gap
-from ..text.words import SPACED_WORD, Span, is_spaced_letter
+from ..text.words import SPACED_WORD, Span, has_letters, is_spaced_letter
 from .alignment import linked_words
 from .projection import Item, project
 from .requests import Link
@@ -116,7 +116,7 @@ def _sentence(draft: Draft, boundaries: Sequence[Boundary], links: bool) -> Iter
         yield Piece(in_capitals(draft.text, sentence.languages[1]) if is_loud else draft.text)
         return
     words = restore(draft)
-    linked = iter(linked_words([word.weights for word in words]) if links else [[]] * len(words))
+    linked = iter(_origins(words, sentence) if links else [[]] * len(words))
     waiting: list[Item] = []
     is_first = True
     for item in project(sentence.words, boundaries, sentence.points, words):
@@ -124,10 +124,18 @@ def _sentence(draft: Draft, boundaries: Sequence[Boundary], links: bool) -> Iter
             waiting.append(item)
             continue
         yield from _gap(sentence.passage, waiting, item.gap, not is_first, True)
-        origins = [sentence.words[index].span for index in next(linked)]
+        origins = next(linked)
         yield from _copied(sentence.passage, item.copied) if item.copied else [Piece(item.text, origins)]
         waiting, is_first = [], False
     yield from _gap(sentence.passage, waiting, "", not is_first, False)
+
+
+def _origins(words: list[TargetWord], sentence: Sentence) -> Iterator[list[Span]]:
+    """A punctuation mark that clings to a word is not linked, as it would speak for that word."""
+    sources = sentence.words
+    for word, linked in zip(words, linked_words([word.weights for word in words]), strict=True):
+        own = [sources[index] for index in linked] if word.gap or has_letters(word.text) else []
+        yield [span for span, gap, _ in own if gap or has_letters(span.of(sentence.passage.masked))]
 
 
 def _gap(passage: Passage, items: list[Item], gap: str, after_word: bool, before_word: bool) -> list[Piece]:

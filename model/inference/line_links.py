@@ -9,7 +9,7 @@ from .. import limits
 from ..text.casing import Casing, casing_of, usual_form, with_initial_capital
 from ..text.invisible import without_invisible
 from ..text.tokenizer import Tokenizer, normalize
-from ..text.words import WORD, WORD_CHARACTER, Span, Words
+from ..text.words import WORD, WORD_CHARACTER, Span, Words, has_letters
 from .alignment import WordPair, linked_words, word_weights
 from .requests import Link
 
@@ -33,25 +33,27 @@ def align_lines(
     for (_, rows), (_, columns), weights in zip(
         written, read, word_weights(translator, pairs, batch_tokens), strict=True
     ):
-        links = {
-            Link(columns[source], rows[target]) for target, own in enumerate(linked_words(weights)) for source in own
-        }
-        found.append(tuple(sorted(links)))
+        linked = ((columns[source], row) for row, own in zip(rows, linked_words(weights), strict=True) for source in own)
+        found.append(tuple(sorted({Link(i, j) for i, j in linked if i is not None and j is not None})))
     return found
 
 
-def _words(line: str, tokenizer: Tokenizer, language: str) -> tuple[Words, list[int]]:
-    """The line as the model knows text, its words and punctuation marks, and the spaced word that each belongs to."""
+def _words(line: str, tokenizer: Tokenizer, language: str) -> tuple[Words, list[int | None]]:
+    """The line as the model knows text, its words and punctuation marks, and the spaced word that each speaks for.
+
+    A full stop speaks for none: two words are not linked merely because each ends its sentence.
+    """
     casing = casing_of(line, language)
-    text, spans, numbers = "", list[Span](), list[int]()
+    text, spans, numbers = "", list[Span](), list[int | None]()
     for number, chunk in enumerate(line.split()):
         chunk = normalize(without_invisible(chunk))
         if casing in (Casing.CAPITALS, Casing.TITLE):
             chunk = WORD.sub(lambda word: usual_form(word[0], casing, tokenizer, language), chunk)
             chunk = chunk if number else with_initial_capital(chunk, language)
         text += " " if text and chunk and chunk not in CLINGING and text[-1] not in "([" else ""
-        own = [Span(len(text) + word.start(), len(text) + word.end()) for word in PART.finditer(chunk)]
+        parts = list(PART.finditer(chunk))
+        has_word = has_letters(chunk)
+        spans += [Span(len(text) + part.start(), len(text) + part.end()) for part in parts]
+        numbers += [None if has_word and not has_letters(part[0]) else number for part in parts]
         text += chunk
-        spans += own
-        numbers += [number] * len(own)
     return Words(text, spans), numbers

@@ -101,7 +101,8 @@ def _ending_like(text: str, sentence: Sentence) -> str:
     stem = source.rstrip(":.… ")
     if len(source.split()) > LABEL_WORDS or not stem[-1:].isalnum() or len(WORD.findall(stem)) > 2 * LABEL_WORDS:
         return text
-    return text[:-1] + source[len(stem) :].strip() if text.endswith((".", "。")) and text[-2:-1].isalnum() else text
+    written = text.rstrip(":.…。 ")
+    return written + source[len(stem) :].strip() if text.endswith((".", "。")) and written[-1:].isalnum() else text
 
 
 def _occurrences(expected: Expected, target: Words) -> Iterator[range]:

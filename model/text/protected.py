@@ -11,7 +11,7 @@ Kind = Literal["tag", "choice", "placeholder", "address", "code", "escape", "emo
 LONGEST_WORD = 80  # Characters.
 
 # Every repetition is bounded or possessive, and starts only at a word's edge, so a search is linear in the text.
-_EDGE = r"(?<![A-Za-z0-9_])"
+_EDGE = r"(?<![\p{Latin}0-9_])"
 _ATTRIBUTE = r"""\s++[\w:.@-]++(?:\s*+=\s*+(?:"[^"<]{0,2000}+"|'[^'<]{0,2000}+'|[^\s"'<>]++))?"""
 TAG = rf"</?(?:[A-Za-z][\w:.-]*+|\d{{1,3}})(?:{_ATTRIBUTE}){{0,50}}+\s*+/?>|<!--[^<>]{{0,2000}}?-->"
 _PRINTF_TYPE = r"(?:hh|ll|[hlzjtL])?[sdiufFeEgGxXoprcS]"
@@ -38,13 +38,14 @@ _SUFFIXES = (
     "com|org|net|edu|gov|io|txt|pdf|html?|xml|json|ya?ml|toml|csv|tsv|py|js|css|md|rst|png|jpe?g|gif|svg|zip|exe"
     "|docx?|xlsx?|ini|cfg|conf|log|sh"
 )
+_W = r"\p{Latin}0-9_\-"  # Not \w, since Chinese has no space before a file's name.
 _CODE = (
     r"``[^`]{1,500}+``|(?::[a-z:]{1,30}:)?`[^`]{1,500}+`",
-    rf"(?<![\w.\-/])(?:[A-Za-z0-9_\-/]++\.){{1,8}}(?:{_SUFFIXES})(?![A-Za-z0-9])(?:/{_URL_REST})?",  # a.txt, example.org
-    r"(?<![\w/<])(?:~|\.\.?)?(?:/[\w\-]++(?:\.[\w\-]++)*+){2,}+/?",  # /usr/bin
-    r"(?<!\w)[A-Z]:(?:\\[\w\-]++(?:\.[\w\-]++)*+)++\\?",  # C:\Users
-    r"(?<![\w\-])--[a-z][a-z0-9\-]++",  # --option
-    r"(?<![A-Za-z0-9_.])[A-Za-z_][A-Za-z0-9_]*+(?:\.[A-Za-z_]\w*+)*+\(\)",  # call()
+    rf"(?<![{_W}./])(?:[{_W}/]++\.){{1,8}}(?:{_SUFFIXES})(?![{_W}])(?:/{_URL_REST})?",  # a.txt, example.org
+    rf"(?<![{_W}/<\p{{Cyrillic}}\p{{Greek}}])(?:~|\.\.?)?(?:/[{_W}]++(?:\.[{_W}]++)*+){{2,}}+/?",  # /usr/bin
+    rf"{_EDGE}[A-Z]:(?:\\[{_W}]++(?:\.[{_W}]++)*+)++\\?",  # C:\Users
+    rf"(?<![{_W}.,!?])--[a-z][a-z0-9\-]++",  # --option
+    rf"(?<![{_W}.])[A-Za-z_][A-Za-z0-9_]*+(?:\.[A-Za-z_]\w*+)*+\(\)",  # call()
     rf"{_EDGE}_*+[A-Za-z][A-Za-z0-9]*+(?:_++[A-Za-z0-9]++)++_*+|{_EDGE}__[a-z]++__",  # snake_case
     rf"(?<!{WORD_CHARACTER}){WORD_CHARACTER}{{{LONGEST_WORD + 1},}}+",  # A hash, or Base64.
 )

@@ -40,6 +40,11 @@ def is_spaced_letter(character: str) -> bool:
     return bool(_WORD_CHARACTER.match(character))
 
 
+def has_letters(text: str) -> bool:
+    """Or digits."""
+    return any(map(str.isalnum, text))
+
+
 def is_unspaced(text: str) -> bool:
     """Whether it has a character of a script without spaces, or the wide punctuation of one."""
     return bool(_UNSPACED.search(text))
