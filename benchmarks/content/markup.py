@@ -37,7 +37,9 @@ class Forced(Translator):
 def sets(data: Path) -> Iterator[tuple[str, list[str], list[str]]]:
     folder = data / "localization" / "markup"
     yield "Amazon", *read_aligned(str(folder / "amazon/dev-glossary.en"), str(folder / "amazon/dev-glossary.de"))
-    english, german = (json.loads((folder / f"salesforce/ende_{side}_dev.json").read_bytes())["text"] for side in ("en", "de"))
+    english, german = (
+        json.loads((folder / f"salesforce/ende_{side}_dev.json").read_bytes())["text"] for side in ("en", "de")
+    )
     yield "Salesforce", list(english.values()), [german[key] for key in english]
 
 
@@ -74,7 +76,9 @@ def main() -> None:
             exact += (found & wanted).total()
             total += found.total()
             sentences += found == wanted
-        print(f"{name}: {exact / total:.1%} of {total} elements exact; all of them in {sentences / len(pairs):.1%} of {len(pairs)} lines")
+        print(
+            f"{name}: {exact / total:.1%} of {total} elements exact; all of them in {sentences / len(pairs):.1%} of {len(pairs)} lines"
+        )
 
 
 if __name__ == "__main__":

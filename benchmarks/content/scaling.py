@@ -1,6 +1,6 @@
 """Whether ten times the text takes ten times as long, in one line, for each kind of content.
 
-    python -m benchmarks.content.scaling runs/multi30k/model [--units 100]
+python -m benchmarks.content.scaling runs/multi30k/model [--units 100]
 """
 
 import argparse
@@ -21,7 +21,7 @@ UNITS = {
     "placeholders": "A {name} sees 42 dogs at https://example.org/a 🙂. ",
     "terms": "A man and a dog play with a ball. ",
     "cells": "1. A RED HAT\t%s: a dog\n",
-    "only syntax": "{ < % ` 1, a.b/ \"( ",
+    "only syntax": '{ < % ` 1, a.b/ "( ',
 }
 GLOSSARY = Glossary([Term("dog", "Köter"), Term("ball", None)])
 
@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--units", type=int, default=100, help="In the shorter line.")
     arguments = parser.parse_args()
     translator = Translator.load(arguments.model, "fp32")
-    translator.stand_ins()
+    translator.translate(["A {name} sees %d dogs."])  # Stand-ins are sought once.
 
     def seconds(line: str, glossary: Glossary | None) -> float:
         start = time.process_time()

@@ -40,7 +40,9 @@ def main() -> None:
     systems = {
         "bare": [Request(source, protect=False) for source in sources],
         "without the glossary": [Request(source) for source in sources],
-        "with the glossary": [Request(source, glossary=Glossary(own)) for source, own in zip(sources, terms, strict=True)],
+        "with the glossary": [
+            Request(source, glossary=Glossary(own)) for source, own in zip(sources, terms, strict=True)
+        ],
     }
     for name, requests in systems.items():
         found = [result.text for result in translator.translate_requests(requests)]

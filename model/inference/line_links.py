@@ -33,7 +33,9 @@ def align_lines(
     for (_, rows), (_, columns), weights in zip(
         written, read, word_weights(translator, pairs, batch_tokens), strict=True
     ):
-        linked = ((columns[source], row) for row, own in zip(rows, linked_words(weights), strict=True) for source in own)
+        linked = (
+            (columns[source], row) for row, own in zip(rows, linked_words(weights), strict=True) for source in own
+        )
         found.append(tuple(sorted({Link(i, j) for i, j in linked if i is not None and j is not None})))
     return found
 

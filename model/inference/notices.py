@@ -48,4 +48,13 @@ class UnusedTerm:
         return f'"{self.term.wording}" was not used for "{self.term.source}", as it would change protected text'
 
 
-Notice = TranslatedInParts | CutShort | LostPlaceholders | LeftOut | UnusedTerm
+@dataclass(frozen=True)
+class InflectedTerm:
+    term: Term
+    written: str
+
+    def __str__(self) -> str:
+        return f'"{self.term.wording}" was not used for "{self.written}", as the glossary has only "{self.term.source}"'
+
+
+Notice = TranslatedInParts | CutShort | LostPlaceholders | LeftOut | UnusedTerm | InflectedTerm

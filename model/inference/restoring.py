@@ -22,7 +22,7 @@ from .sentence import CLOSING, Expected, Sentence, Shown
 
 LABEL_WORDS = 5  # A text this short, such as a button's, gets no full stop that its source lacks.
 LONGEST_ENDING, SHORTEST_IN_COMPOUND = 2, 4  # Letters, of a term that the model inflected or built into a word.
-SAME_WORD, ANY_WORD = 0.75, 0.2  # The weights from which a neighbour belongs to a slot too, and a word at all.
+SAME_WORD, ANY_WORD = 0.55, 0.3  # The weights from which a neighbour belongs to a slot too, and a word at all.
 
 _TARGET_WORD = regex.compile(rf"{NUMBER.pattern}|[{WORD_CHARACTER}--\d]+|{WORD.pattern}", regex.V1)
 _SYNTAX = regex.compile(r"[<>{}`\\%]")
@@ -204,7 +204,8 @@ def _replace_aligned(words: list[TargetWord], expected: Expected, sentence: Sent
     def belongs(index: int) -> bool:
         if not 0 <= index < len(words) or words[index].slot:
             return False
-        return words[index].weights[expected.word] > SAME_WORD and words[index].text not in CLOSING
+        is_other_punctuation = words[index].text in CLOSING and words[index].text not in sentence.forms[expected.word]
+        return words[index].weights[expected.word] > SAME_WORD and not is_other_punctuation
 
     first = last = max(range(len(words)), key=weight, default=-1)
     if first < 0 or weight(first) < ANY_WORD:
@@ -238,7 +239,9 @@ def _insert(words: list[TargetWord], expected: Expected, sentence: Sentence) -> 
     weights = np.array([word.weights for word in words]).reshape(len(words), len(sentence.words))
     scores = best_cut(weights, expected.word)
     for cut, (word, following) in enumerate(pairwise(words), 1):
-        if (word.slot and word.slot is following.slot) or (not following.gap and is_spaced_letter(following.text[0])):
+        if (word.slot and word.slot is following.slot) or not (
+            following.gap or following.text in CLOSING or is_unspaced(following.text)
+        ):
             scores[cut] = -np.inf
     if words and words[-1].text in FINAL_PUNCTUATION and expected.word < len(sentence.words) - 1:
         scores[-1] = -np.inf

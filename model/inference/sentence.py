@@ -13,7 +13,7 @@ from ..text.passage import Passage, Slot, character_of
 from ..text.segmenting import cut_to_length
 from ..text.tokenizer import Tokenizer, normalize
 from ..text.words import LETTER, WORD, Span, Words, is_spaced_letter, piece_spans
-from .stand_ins import StandIns
+from .stand_ins import Kind
 
 CLOSING = frozenset(".,;:!?)")
 
@@ -97,25 +97,25 @@ class Sentence:
         pairs = enumerate(zip(written, self.forms, strict=True))
         return [index for index, (word, form) in pairs if len(word) > 1 and word.isupper() and not form.isupper()]
 
-    def show(self, stand_ins: Callable[[], StandIns], attempt: int = 0) -> "Shown":
-        """Each attempt has other stand-ins. After the first, numbers and names get some too."""
-        expected, supplies = [], dict[bool, Iterator[str]]()
+    def show(self, stand_ins: Callable[[Kind], tuple[str, ...]], again: bool = False) -> "Shown":
+        """Shown `again`, it has other stand-ins, and numbers and names get some too."""
+        expected, supplies = [], dict[Kind, Iterator[str]]()
         for index, (_, _, slot) in enumerate(self.words if self.slots else ()):
-            if slot and (slot.needs_stand_in or (attempt and slot.role in ("number", "name"))):
-                is_number = slot.role in ("count", "number")
-                if is_number not in supplies:
-                    supplies[is_number] = self._supply(stand_ins().numbers if is_number else stand_ins().words, attempt)
-                expected.append(Expected(index, slot, (next(supplies[is_number]),), is_stand_in=True))
+            if slot and (slot.needs_stand_in or (again and slot.role in ("number", "name"))):
+                kind: Kind = "numbers" if slot.role in ("count", "number") else "words"
+                if kind not in supplies:
+                    supplies[kind] = self._supply(stand_ins(kind), again)
+                expected.append(Expected(index, slot, (next(supplies[kind]),), is_stand_in=True))
             elif slot:
                 expected.append(
                     Expected(index, slot, tuple(term.wording for term in slot.terms) or (self.forms[index],))
                 )
         return Shown(self, expected)
 
-    def _supply(self, stand_ins: tuple[str, ...], attempt: int) -> Iterator[str]:
+    def _supply(self, stand_ins: tuple[str, ...], again: bool) -> Iterator[str]:
         own = {form.lower() for form in self.forms}
         unused = [each for each in stand_ins if each.lower() not in own] or list(stand_ins)
-        first = attempt * len(self.slots) % len(unused)
+        first = len(self.slots) % len(unused) if again else 0
         return cycle(unused[first:] + unused[:first])
 
     def parts(self, shown: "Shown", max_length: int) -> list["Sentence"]:
@@ -162,3 +162,13 @@ class Shown:
             length += len(parts[-1])
             spans.append(Span(length - len(form), length))
         return Words("".join(parts), spans)
+
+    @cached_property
+    def aligned_words(self) -> tuple[Words, list[int]]:
+        """With each term's words apart, as each has a translation of its own; and where each of `words` starts."""
+        (text, spans), parts, starts = self.words, list[Span](), []
+        for word, span in zip(self.sentence.words, spans, strict=True):
+            starts.append(len(parts))
+            is_term = word.slot and word.slot.terms
+            parts += [Span(*part.span()) for part in WORD.finditer(text, *span)] if is_term else [span]
+        return Words(text, parts), starts

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from ..text.content import Content, Mark
+import numpy as np
+
+from ..text.content import Content, Mark, text_of
 from ..text.inline_tags import parse_tags
 from ..text.passage import ATOM, take_apart
 from .alignment import WordPair, word_weights
 from .assembly import assemble, content_of, links_of, own_boundaries
 from .combinations import best_combinations
-from .notices import CutShort, LeftOut, Notice, TranslatedInParts, UnusedTerm
+from .notices import CutShort, InflectedTerm, LeftOut, Notice, TranslatedInParts, UnusedTerm
 from .requests import Request, Result
 from .restoring import Draft
 from .search import SearchConfig
@@ -18,8 +20,6 @@ from .sentence import Sentence, Shown
 
 if TYPE_CHECKING:
     from .text_translator import TextTranslator
-
-ATTEMPTS = 3  # Searches for a sentence whose protected text the model keeps losing.
 
 
 class Job:
@@ -80,30 +80,35 @@ def _prepare(translator: "TextTranslator", jobs: Sequence[Job]) -> list[Search]:
     return [search for job in jobs for search in job.searches]
 
 
-def _encoded(translator: "TextTranslator", sentences: list[tuple[Job, Sentence]], attempt: int = 0) -> list[Search]:
-    shown = [sentence.show(job.translator.stand_ins, attempt) for job, sentence in sentences]
+def _encoded(translator: "TextTranslator", sentences: list[tuple[Job, Sentence]], again: bool = False) -> list[Search]:
+    shown = [sentence.show(job.translator.stand_ins, again) for job, sentence in sentences]
     encoded = translator.tokenizer.source.encode([each.text for each in shown])
     return [Search(job, each, ids) for (job, _), each, ids in zip(sentences, shown, encoded, strict=True)]
 
 
 def _search(translator: "TextTranslator", searches: list[Search], config: SearchConfig, batch_tokens: int) -> None:
-    """Where slots must be filled, the whole beam is looked through, and other stand-ins are tried."""
-    _draft(translator, [each for each in searches if not each.shown.expected], config, batch_tokens)
-    pending = [each for each in searches if each.shown.expected]
+    """For a term or a stand-in, the whole beam is looked through. Lost protected text earns one more search."""
     whole_beam = config if config.sampling else replace(config, n_best=config.beam)
-    _draft(translator, pending, whole_beam, batch_tokens)
-    for attempt in range(1, 1 if config.sampling else ATTEMPTS):
-        pending = [each for each in pending if _may_do_better(each)]
-        again = _encoded(translator, [(each.job, each.shown.sentence) for each in pending], attempt)
-        _draft(translator, again, whole_beam, batch_tokens)
-        for search, other in zip(pending, again, strict=True):
-            search.drafts = min(search.drafts, other.drafts, key=lambda drafts: len(drafts[0].missing))
+    _draft(translator, [each for each in searches if not _is_demanding(each)], config, batch_tokens)
+    _draft(translator, [each for each in searches if _is_demanding(each)], whole_beam, batch_tokens)
+    failed = [each for each in searches if _has_lost_text(each) and not config.sampling]
+    again = _encoded(translator, [(each.job, each.shown.sentence) for each in failed], again=True)
+    _draft(translator, again, whole_beam, batch_tokens)
+    for search, other in zip(failed, again, strict=True):
+        search.drafts = min(search.drafts, other.drafts, key=lambda drafts: len(drafts[0].missing))
     for search in searches:
         del search.drafts[config.n_best :]
 
 
-def _may_do_better(search: Search) -> bool:
-    return any(each.slot.role not in ("term", "character") for each in search.drafts[0].missing)
+def _is_demanding(search: Search) -> bool:
+    """A number is not: most models copy it, and much clean text has one."""
+    return any(each.is_stand_in or each.slot.terms for each in search.shown.expected)
+
+
+def _has_lost_text(search: Search) -> bool:
+    """A lost digit was spelled out, as "four", which leaves the sentence sound."""
+    missing = search.drafts[0].missing if search.shown.expected else []
+    return any(each.is_stand_in or (each.slot.role in ("number", "name") and each.forms[0][1:]) for each in missing)
 
 
 def _draft(translator: "TextTranslator", searches: list[Search], config: SearchConfig, batch_tokens: int) -> None:
@@ -128,9 +133,9 @@ def _align(translator: "TextTranslator", searches: list[Search], batch_tokens: i
         for draft in search.drafts:
             if is_wanted or draft.needs_alignment:
                 drafts.append(draft)
-                pairs.append(WordPair(draft.shown.words, draft.words, search.job.translator.tag))
+                pairs.append(WordPair(draft.shown.aligned_words[0], draft.words, search.job.translator.tag))
     for draft, weights in zip(drafts, word_weights(translator, pairs, batch_tokens), strict=True):
-        draft.weights = weights
+        draft.weights = np.add.reduceat(weights, draft.shown.aligned_words[1], axis=1).clip(max=1)
 
 
 def _result(job: Job, config: SearchConfig) -> Result:
@@ -147,7 +152,8 @@ def _assembled(job: Job, drafts: list[Draft], score: float) -> Result:
     is_copy = not drafts and not any(slot.terms for slot in passage.slots) and not passage.language_code
     content = tuple(filter(None, job.given)) if is_copy else content_of(pieces, job.spellings)
     links = links_of(pieces, passage, job.request.text, job.spellings) if wants_links else ()
-    return Result(content, score, links, tuple(dict.fromkeys([*job.notices, *_notices(job, drafts)])))
+    notices = [*job.notices, *_notices(job, drafts), *_inflected_terms(job, content)]
+    return Result(content, score, links, tuple(dict.fromkeys(notices)))
 
 
 def _notices(job: Job, drafts: list[Draft]) -> Iterator[Notice]:
@@ -157,3 +163,11 @@ def _notices(job: Job, drafts: list[Draft]) -> Iterator[Notice]:
         for slot in draft.left_out:
             text = f'"{slot.terms[0].wording}"' if slot.terms else slot.span.of(job.passage.text)
             yield LeftOut("an element" if ATOM in text else text)
+
+
+def _inflected_terms(job: Job, content: Content) -> Iterator[Notice]:
+    """A term's own form would be wrong for "dogs", so it is not put in. The model may have used it all the same."""
+    translation = text_of(content).lower() if job.passage.inflected else ""
+    for written, terms in job.passage.inflected.items():
+        if not any(term.wording.lower() in translation for term in terms):
+            yield InflectedTerm(terms[0], written)

@@ -4,7 +4,7 @@ No model is trained for this. Each is asked, once for each direction, which word
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal
 
 import regex
 
@@ -17,19 +17,21 @@ NUMBERS = tuple(str(number) for number in (*range(11, 31), 40, 50, 100, 3, 4, 5,
 _CAPITALIZED = regex.compile(r"▁\p{Lu}\p{Ll}{2,}")
 
 
-class StandIns(NamedTuple):
-    """The most reliable first."""
-
-    words: tuple[str, ...]
-    numbers: tuple[str, ...]
-
-
 # For each text, the model's translation and its score.
 Translate = Callable[[list[str]], list[tuple[str, float]]]
+Kind = Literal["words", "numbers"]
 
 
-def find_stand_ins(tokenizer: Tokenizer, translate: Translate) -> StandIns:
-    return StandIns(_best_copied(_names(tokenizer), translate), _best_copied(list(NUMBERS), translate))
+def find_stand_ins(kind: Kind, tokenizer: Tokenizer, translate: Translate) -> tuple[str, ...]:
+    """The most reliable first."""
+    candidates = _names(tokenizer) if kind == "words" else list(NUMBERS)
+    found = dict(zip(candidates, translate(candidates), strict=True))
+
+    def failings(candidate: str) -> tuple[bool, float]:
+        text, score = found[candidate]
+        return WORD.findall(text).count(candidate) != 1, -score
+
+    return tuple(sorted(candidates, key=failings)[:MOST_KEPT])
 
 
 def _names(tokenizer: Tokenizer) -> list[str]:
@@ -38,13 +40,3 @@ def _names(tokenizer: Tokenizer) -> list[str]:
     known = set(source)
     names = [p[1:] for p in source if _CAPITALIZED.fullmatch(p) and p in target and p.lower() not in known]
     return list(dict.fromkeys([*USUAL_NAMES, *names[:MOST_TRIED]]))
-
-
-def _best_copied(candidates: list[str], translate: Translate) -> tuple[str, ...]:
-    found = dict(zip(candidates, translate(candidates), strict=True))
-
-    def failings(candidate: str) -> tuple[bool, float]:
-        text, score = found[candidate]
-        return WORD.findall(text).count(candidate) != 1, -score
-
-    return tuple(sorted(candidates, key=failings)[:MOST_KEPT])

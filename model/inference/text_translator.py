@@ -20,7 +20,7 @@ from .line_links import align_lines
 from .requests import Link, Request, Result
 from .search import BATCH_TOKENS, Hypothesis, SearchConfig
 from .stages import Job, translate_jobs
-from .stand_ins import StandIns, find_stand_ins
+from .stand_ins import Kind, find_stand_ins
 
 log = logging.getLogger("raymt")
 
@@ -46,7 +46,7 @@ class TextTranslator(ABC):
         self.directions = languages if isinstance(languages, Directions) else Directions.one(languages)
         self.batch_tokens = BATCH_TOKENS  # Where a call names none.
         self.glossaries: dict[Direction, Glossary] = {}  # The model's own.
-        self._stand_ins: dict[str, StandIns] = {}  # By target language. `towards` shares them.
+        self._stand_ins: dict[tuple[str, Kind], tuple[str, ...]] = {}  # By target language. `towards` shares them.
 
     @cached_property
     def languages(self) -> Direction:
@@ -93,16 +93,17 @@ class TextTranslator(ABC):
         """
         return [relative(np.zeros((len(target), len(source)))) for source, target in pairs]
 
-    def stand_ins(self) -> StandIns:
+    def stand_ins(self, kind: Kind) -> tuple[str, ...]:
         """What this model copies into the target language. It is asked the first time that any are needed."""
 
         def translate(texts: list[str]) -> list[tuple[str, float]]:
             found = self.checked_search(self.encode_sources(texts), [()] * len(texts), GREEDY, self.batch_tokens)
             return [(self.tokenizer.decode(best.ids), best.score) for best, *_ in found]
 
-        if self.languages[1] not in self._stand_ins:
-            self._stand_ins[self.languages[1]] = find_stand_ins(self.tokenizer, translate)
-        return self._stand_ins[self.languages[1]]
+        key = self.languages[1], kind
+        if key not in self._stand_ins:
+            self._stand_ins[key] = find_stand_ins(kind, self.tokenizer, translate)
+        return self._stand_ins[key]
 
     def translate_requests(
         self,

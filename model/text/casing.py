@@ -10,7 +10,6 @@ from .tokenizer import Tokenizer
 CAPITAL_NOUNS = {"de", "lb", "gsw", "nds"}
 DOTLESS_I = {"tr", "az"}
 SHORTEST_SHOUT = 4  # Letters. A shorter word in capitals, among others that are not, is taken for an acronym.
-NAME_MARGIN = 2  # A word is a name or an acronym if it takes this many tokens fewer when written as one.
 
 _LONG_SMALL_WORD = regex.compile(r"(?:^|\s)\p{Ll}\p{L}{4}")
 _INITIAL = regex.compile(r"(?:^|\s)\p{P}*+([\p{Lu}\p{Ll}])")
@@ -57,7 +56,7 @@ def usual_form(word: str, casing: Casing, tokenizer: Tokenizer, language: str) -
         return word
     if _code(language) in CAPITAL_NOUNS:  # Of two forms with as many tokens, the commoner has the lower ids.
         return small if (len(as_small), sum(as_small)) < (len(as_name), sum(as_name)) else forms[1]
-    return forms[1] if len(as_name) + NAME_MARGIN <= len(as_small) else small
+    return forms[1] if len(as_name) < len(as_small) else small
 
 
 def in_capitals(text: str, language: str) -> str:

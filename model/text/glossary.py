@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,15 @@ from .words import WORD, Span, word_spans
 
 GLOSSARY = "glossary.json"
 FORMAT_VERSION = 1
+# The commonest endings of nouns, each with what it replaces. They serve only to report a term that went unused.
+ENDINGS = {
+    "en": {"s": "", "es": "", "ies": "y"},
+    "de": dict.fromkeys(("e", "en", "n", "s", "es", "er", "ern"), ""),
+    "fr": {"s": "", "x": "", "aux": "al"},
+    "nl": {"s": "", "en": ""},
+    **{language: {"s": "", "es": ""} for language in ("es", "pt")},
+}
+SHORTEST_STEM = 3
 
 
 @dataclass(frozen=True)
@@ -38,10 +47,12 @@ class Glossary:
         self.terms = tuple(terms)
         self._by_words: dict[tuple[str, ...], list[Term]] = {}
         self._longest: dict[str, int] = {}  # For a first word, the most words of any term that starts with it.
+        self._lengths: dict[str, set[int]] = {}  # For a last word, the lengths of the terms that end with it.
         for term in self.terms:
             if words := tuple(map(_folded, WORD.findall(term.source))):
                 self._by_words.setdefault(words, []).append(term)
                 self._longest[words[0]] = max(len(words), self._longest.get(words[0], 0))
+                self._lengths.setdefault(words[-1], set()).add(len(words))
 
     def __len__(self) -> int:
         return len(self.terms)
@@ -68,6 +79,19 @@ class Glossary:
                 found.append(Occurrence(Span(spans[at].start, spans[end - 1].end), terms))
             at = max(end, at + 1)
         return found
+
+    def find_inflected(self, text: str, language: str) -> Iterator[Occurrence]:
+        """Terms whose last word has an ending in the text, as "dog" has in "dogs". `language` is a base code."""
+        spans = word_spans(text)
+        written = [span.of(text) for span in spans]
+        words = list(map(_folded, written))
+        for last, word in enumerate(words):
+            for ending, replaced in ENDINGS.get(language, {}).items():
+                stem = word.removesuffix(ending) + replaced if word.endswith(ending) else ""
+                for length in self._lengths.get(stem, ()) if len(stem) >= SHORTEST_STEM else ():
+                    first = max(0, last + 1 - length)
+                    if terms := self._fitting((*words[first:last], stem), written[first : last + 1]):
+                        yield Occurrence(Span(spans[first].start, spans[last].end), terms)
 
     def _fitting(self, words: tuple[str, ...], written: list[str]) -> tuple[Term, ...]:
         """Those spelled exactly so, if there are any: "Turkey" may have another entry than "turkey"."""

@@ -16,7 +16,7 @@ from .glossary import Glossary, Occurrence, Term
 from .inline_tags import partners, stands_for_a_word
 from .invisible import without_invisible
 from .protected import Protected, find_protected
-from .segmenting import LANGUAGE_CODE, sentence_spans
+from .segmenting import LANGUAGE_CODE, base_language, sentence_spans
 from .words import LETTER, Span
 
 ATOM = "\ufffc"  # Holds an atom's place in the text.
@@ -68,6 +68,7 @@ class Passage:
     sentences: list[Span] = field(default_factory=list)
     language_code: str = ""  # A leading >>deu<<, which each sentence repeats.
     unusable: list[Term] = field(default_factory=list)  # Terms that would have changed protected text.
+    inflected: dict[str, tuple[Term, ...]] = field(default_factory=dict)  # By the form that they have in the text.
 
     def slots_in(self, span: Span) -> list[Slot]:
         first, last = (bisect_left(self.slots, offset, key=lambda slot: slot.span.start) for offset in span)
@@ -101,6 +102,10 @@ def take_apart(
         protected = _hold_terms(passage, glossaries, protected)
     _hold_protected(passage, protected)
     passage.masked = _masked(passage)
+    for glossary in glossaries:
+        for span, terms in glossary.find_inflected(passage.masked, base_language(language)):
+            if not _is_inside_slot(passage, span.end - 1):
+                passage.inflected.setdefault(span.of(passage.masked), terms)
     passage.sentences = [span for span in _sentences(passage, language, protect, split) if passage.has_words(span)]
     return passage
 

@@ -1,6 +1,8 @@
 """Exports, comparison and the commands that take a model, on toy models of both architectures."""
 
 import json
+import re
+import shutil
 import subprocess
 from dataclasses import replace
 
@@ -13,10 +15,12 @@ from torch.testing import assert_close
 from toy_training import final_weights, toy_plan, train_alone
 
 from benchmarks.peer_decoders import ctranslate2_decoder, transformers_decoder
+from jobs.commands import using
 from jobs.export.to_ctranslate2 import export_ctranslate2
 from jobs.export.to_transformers import export_transformers
 from jobs.loading.models import load_engine
 from jobs.metrics.comparison import compare
+from jobs.metrics.preservation import KINDS, preservation
 from jobs.metrics.robustness import robustness
 from jobs.metrics.scoring import score
 from jobs.translating.attention_page import attention_page
@@ -24,6 +28,7 @@ from model import Translator
 from model.batch import make_batch
 from model.errors import UserError
 from model.folder import folder_files
+from model.text.glossary import GLOSSARY, Glossary, Term, glossary_file
 from model.transformer import Transformer
 from pipeline.shards import Texts
 
@@ -133,6 +138,72 @@ def test_ray_gives_the_same_lines_in_order(models):
     options = ["translate", "default", "--ensemble", "paper", "--sample", "--top-k", "3", "--precision", "fp32"]
     alone, spread = (raymt(*options, *more, cwd=models, stdin=text).stdout for more in ([], ["--ray"]))
     assert spread == alone and len(alone.splitlines()) == 1200
+
+
+def test_a_glossary_and_a_document_on_ray_as_without(models, tmp_path):
+    (tmp_path / "terms.tsv").write_text("dog\tWauwau\n")
+    (tmp_path / "in.html").write_text("<p>The <b>dog</b> sees 42 cats.</p><p>{name} sees a cow.</p>")
+    options = ["translate", models / "default", "-i", "in.html", "--glossary", "terms.tsv"]
+    alone, spread = (raymt(*options, *more, cwd=tmp_path).stdout for more in ([], ["--ray"]))
+    assert spread == alone and all(text in alone for text in ("<b>Wauwau</b>", "42", "{name}"))
+
+
+@pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
+@pytest.mark.parametrize("name", ["paper", "default", "untied"])
+def test_each_engine_puts_a_tag_around_its_words_translation(models, name, engine):
+    translator = load_engine([str(models / name)], engine, "fp32")
+    lines = [source for source, _ in PAIRS if " dog " in source]
+    found = translator.translate([line.replace(" dog ", " <b>dog</b> ", 1) for line in lines], beam=1)
+    assert [re.sub("</?b>", "", text) for text in found] == translator.translate(lines, beam=1)
+    judged = [text for text in found if re.search(r"Hund\b", text)]
+    assert len(judged) >= 10 and sum("<b>Hund</b>" in text for text in judged) >= 0.9 * len(judged)
+
+
+@pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
+def test_a_model_folder_carries_a_glossary(models, engine, tmp_path):
+    folder = shutil.copytree(models / "default", tmp_path / "model")
+    if engine == "ctranslate2":
+        export_ctranslate2(models / "default", folder := tmp_path / "export")
+    (folder / GLOSSARY).write_bytes(glossary_file({("en", "de"): Glossary([Term("dog", "Wauwau")])}))
+    translator, lines = load_engine([str(folder)], engine, "fp32"), ["The dog sees a cat."]
+    assert "Wauwau" in translator.translate(lines)[0]
+    assert "Wauwau" not in translator.translate(lines, protect=False)[0]
+
+
+def test_align_prints_a_line_of_links_for_each_pair(models, tmp_path):
+    pairs = write_corpus(tmp_path, "pairs", [("The dog sees a cat.", "Der Hund sieht eine Katze."), ("", "Nichts")])
+    using.align(str(models / "default"), pairs.source, pairs.target, str(tmp_path / "links"))
+    assert (tmp_path / "links").read_text() == "0-0 1-1 2-2 3-3 4-4\n\n"
+
+
+def test_evaluate_counts_what_is_kept(models, tmp_path, capfd):
+    (tmp_path / "terms.tsv").write_text("dog\tWauwau\n")
+    pairs = write_corpus(
+        tmp_path, "pairs", [("The <b>dog</b> sees {name} and 42 cats.", "Der Wauwau sieht 42 Katzen.")]
+    )
+    arguments, glossary = (str(models / "default"), pairs.source, [pairs.target]), str(tmp_path / "terms.tsv")
+    using.evaluate(*arguments, glossary=glossary)
+    assert "Kept: 100.0% of placeholders, 100.0% of tags, 100.0% of numbers, 100.0% of terms" in capfd.readouterr().out
+    using.evaluate(*arguments, as_json=True, glossary=glossary, protect=False)
+    assert json.loads(capfd.readouterr().out)["preservation"] == dict.fromkeys(KINDS, 0)
+
+
+def test_preservation_counts_each_occurrence_and_only_kinds_that_occur():
+    sources, translations = ["%s and %s, 1,000.5 and 7", "No more."], ["%s und 1.000,5 und 77", "<b>"]
+    assert preservation(sources, translations) == {"placeholders": 0.5, "numbers": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"glossary": "a.tsv", "protect": False}, "uses no glossary"),
+        ({"input_file": "a.po", "n_best": 2}, "--n-best is for plain text"),
+        ({"format": "html", "protect": False}, "--no-protect is for plain text"),
+    ],
+)
+def test_options_that_do_not_go_together(options, message):
+    with pytest.raises(UserError, match=message):
+        using.translate("nowhere", **options)
 
 
 def test_score_prefers_the_right_target(models, tmp_path):

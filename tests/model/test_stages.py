@@ -31,7 +31,10 @@ def test_a_line_with_nothing_to_translate_is_copied(line):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        *((f"{marker} A dog runs.", f"{marker} Ein Hund rennt.") for marker in ("1.", "a)", "-", "(iv)", "## •", "- [x]")),
+        *(
+            (f"{marker} A dog runs.", f"{marker} Ein Hund rennt.")
+            for marker in ("1.", "a)", "-", "(iv)", "## •", "- [x]")
+        ),
         ("    A dog runs.\tA cat runs.\r\n\n  a dog ", "    Ein Hund rennt.\tEin Kater rennt.\r\n\n  ein Hund "),
         ("A dog sees\n  the cat.", "Ein Hund sieht\n  der Kater."),
         ("A d\u00adog\u200b runs.\u200e A\u00a0cat\u200d runs.", "Ein Hund rennt. Ein Kater rennt."),
@@ -100,7 +103,7 @@ def test_a_long_sentence_is_cut_with_its_marks_and_placeholders():
         ("A red hat runs.", [("hat", "Kappe"), ("red hat", "Rotkäppchen")], "Ein Rotkäppchen rennt."),
         ("Red Hat sees a red hat.", [("Red Hat", None)], "Red Hat sieht ein Hut rot."),
         ("<b>Dog</b>\t{dog}", [("dog", "Köter")], "<b>Köter</b>\t{dog}"),
-        ("A cat sees Dr. No. A dog runs.", [("Dr. No", "Doktor Nein")], "Ein Kater sieht Doktor Nein. Ein Hund rennt."),
+        ("A cat sees Tom. Paris and runs.", [("Tom. Paris", "Tom Pariser")], "Ein Kater sieht Tom Pariser und rennt."),
     ],
 )
 def test_terms_are_used(line, terms, expected):
@@ -113,6 +116,13 @@ def test_a_term_that_has_no_place_or_cannot_be_used_is_reported():
     assert result.text == "Ein sehr weiß Kater sieht 7 Hunde."
     assert [type(notice) for notice in result.notices] == [UnusedTerm, LeftOut]
     assert str(result.notices[0]) == '"Rudel" was not used for "7 dogs", as it would change protected text'
+
+
+def test_an_inflected_term_is_reported_unless_the_model_used_it():
+    [notice] = translated("Tom sees dogs.", glossary=Glossary([Term("dog", "Köter")])).notices
+    assert str(notice) == '"Köter" was not used for "dogs", as the glossary has only "dog"'
+    for terms in ([Term("dog", "Hund")], [Term("dog", "Köter"), Term("dogs", "Tölen")]):
+        assert translated("Tom sees dogs.", glossary=Glossary(terms)).notices == ()
 
 
 def test_requests_of_several_directions_each_get_their_glossary_and_their_spaces():

@@ -73,7 +73,11 @@ def test_a_glossary_file_is_read_back_and_damage_is_named(tmp_path):
     glossaries = {("en", "de"): Glossary([Term("dog", "Köter"), Term("Acme", None)]), ("de", "en"): Glossary([])}
     (tmp_path / GLOSSARY).write_bytes(written := glossary_file(glossaries))
     assert read_glossary_file(tmp_path) == glossaries
-    for damaged, message in ((written[:50], "is damaged"), (written.replace(b"null", b"7"), "is damaged"), (b"[]", "no format_version")):
+    for damaged, message in (
+        (written[:50], "is damaged"),
+        (written.replace(b"null", b"7"), "is damaged"),
+        (b"[]", "no format_version"),
+    ):
         (tmp_path / GLOSSARY).write_bytes(damaged)
         with pytest.raises(UserError, match=message):
             read_glossary_file(tmp_path)
