@@ -9,6 +9,7 @@ import argparse
 import re
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import cycle
 from pathlib import Path
 from random import Random
@@ -49,9 +50,13 @@ class Captions:
             for result in self.translator.translate_requests([Request(line, protect=protect) for line in lines])
         ]
 
+    @cached_property
+    def translations(self) -> list[str]:
+        return self.translate(self.sources)
+
     def clean(self) -> None:
-        for protect in (True, False):
-            print(f"clean, {_name(protect)}: BLEU {_bleu(self.translate(self.sources, protect), self.references):.2f}")
+        for protect, found in ((True, self.translations), (False, self.translate(self.sources, protect=False))):
+            print(f"clean, {_name(protect)}: BLEU {_bleu(found, self.references):.2f}")
 
     def speed(self) -> None:
         seconds: dict[bool, list[float]] = {True: [], False: []}
@@ -63,7 +68,7 @@ class Captions:
         print(f"speed: {staged:.2f} s, bare {bare:.2f} s, {staged / bare - 1:+.1%} (the best of {2 * ROUNDS} each)")
 
     def casing(self) -> None:
-        clean = _bleu(self.translate(self.sources), self.references, lowercase=True)
+        clean = _bleu(self.translations, self.references, lowercase=True)
         for name, change in (("capitals", noise.capitals), ("title case", noise.title_case)):
             for protect in (True, False):
                 bleu = _bleu(self.translate(list(map(change, self.sources)), protect), self.references, lowercase=True)
@@ -117,7 +122,7 @@ class Captions:
             for source, nouns in zip(self.sources, self.nouns, strict=True)
         ]
         with_glossary = [result.text for result in self.translator.translate_requests(requests)]
-        for name, found in (("without", self.translate(self.sources)), ("with", with_glossary)):
+        for name, found in (("without", self.translations), ("with", with_glossary)):
             uses = [(noun, text) for nouns, text in zip(self.nouns, found, strict=True) for noun in nouns]
             used = sum(noun.german.lower() in text.lower() for noun, text in uses) / len(uses)
             alone = sum(_has_word(noun, text) for noun, text in uses) / len(uses)
