@@ -66,6 +66,7 @@ MOVED = {
 RENAMED = {
     "jobs.stages.train": {"hold_to_checkpoints": "jobs.stages.train:check_resume_config"},
     "jobs.training.launch": {"PrivateTrainer": "jobs.runtime.ray_internals.training:PrivateTrainer"},
+    "jobs.training.loop": {"SAMPLES": "jobs.training.validation:SAMPLES"},
     "model.cpu.all_reduce": {
         "Exchange": "model.cpu.all_reduce:CpuAllReduce",
         "PATIENCE_SECONDS": "model.cpu.all_reduce:TIMEOUT_SECONDS",
