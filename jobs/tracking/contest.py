@@ -1,4 +1,4 @@
-"""Whether a new version becomes @champion, when others may be registered at the same moment.
+"""Whether a new version becomes @champion, when others may be registered or promoted at the same moment.
 
 The registry has no lock. So a version notes its claim, takes the alias, and then looks for other claims that were not
 settled when it began. Of two that overlap, the later to take the alias sees the other, and leaves it with the better.
@@ -8,26 +8,47 @@ from collections.abc import Callable
 
 from mlflow.entities.model_registry import ModelVersion
 
-from . import registry
+from . import history, registry
+from .registry import CLAIM_TAG
 
-CLAIM_TAG = "raymt.claims"
 
+def contest(
+    version: ModelVersion,
+    bleu: float,
+    bleu_of: Callable[[str], float],
+    may_replace: Callable[[str | None], bool] = lambda _: True,
+    leave_evidence: Callable[[str | None, bool], None] = lambda *_: None,
+) -> None:
+    """`bleu_of` scores another version as this one was scored. Of equals, the earlier version wins.
 
-def contest(version: ModelVersion, bleu: float, bleu_of: Callable[[str], float]) -> None:
-    """`bleu_of` scores another version as this one was scored. Of equals, the earlier version wins."""
+    Beside a higher score, it needs the consent of `may_replace`, which is given the champion. `leave_evidence` is
+    given the rival that decided the matter, and whether this version won. Only then does it count as judged.
+    """
     name, own, client = version.name, str(version.version), registry.open_client()
     settled = {str(each.version) for each in registry.versions_of(name) if registry.is_judged(each)}
     champion = registry.champion_of(name)
-    if champion and champion != own and bleu <= bleu_of(champion):
-        registry.give_alias(version, "challenger")
-        return
-    client.set_model_version_tag(name, own, CLAIM_TAG, "champion")
-    client.set_registered_model_alias(name, "champion", own)
-    claims = {str(each.version) for each in registry.versions_of(name) if CLAIM_TAG in each.tags}
-    scores = {rival: bleu_of(rival) for rival in claims - settled - {own}} | {own: bleu}
-    best = max(scores, key=lambda number: (scores[number], -int(number)))
-    if best == own:
+    while True:
+        wins = champion == own or ((not champion or bleu > bleu_of(champion)) and may_replace(champion))
+        judged_against, champion = champion, registry.champion_of(name)
+        if champion == judged_against:  # Scoring takes time, in which the alias may move.
+            break
+    rival = history.predecessor(name, own) if champion == own else champion  # It was interrupted, or promoted.
+    if wins:
+        history.record_outside_move(name, champion)
+        client.set_model_version_tag(name, own, CLAIM_TAG, "champion")
+        client.set_registered_model_alias(name, "champion", own)
+        claims = {str(each.version) for each in registry.versions_of(name) if CLAIM_TAG in each.tags}
+        scores = {other: bleu_of(other) for other in claims - settled - {own}} | {own: bleu}
+        best, *others = sorted(scores, key=lambda number: (-scores[number], int(number)))
+        wins = best == own
+        if wins:
+            rival = rival or next(iter(others), None)
+            history.record(name, own, history.CONTEST)
+        else:
+            rival = best
+            client.set_registered_model_alias(name, "champion", best)
+    leave_evidence(rival, wins)
+    if wins:
         client.set_model_version_tag(name, own, registry.JUDGED_TAG, "champion")
     else:
-        client.set_registered_model_alias(name, "champion", best)
         registry.give_alias(version, "challenger")

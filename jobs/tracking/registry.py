@@ -1,15 +1,13 @@
 """Versions and aliases in MLflow's model registry."""
 
-import json
 import logging
-import os
-import subprocess
-import sys
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import mlflow
 from mlflow import MlflowClient
@@ -18,21 +16,18 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
-from model import Translator
 from model.description import read_directions
 from model.errors import UserError
 from model.inference.search import SearchConfig
 
+from . import fresh_process
+from .fresh_process import LOAD_AND_PREDICT as LOAD_AND_PREDICT
 from .packaging import copy_package, requirements
-from .store import database, mlflow_errors, ready_store, tracking_uri
+from .store import database, mlflow_errors, ready_store
 
-JUDGED_TAG = "raymt.judged"
+JUDGED_TAG, CLAIM_TAG, BLEU_TAG = "raymt.judged", "raymt.claims", "raymt.valid_bleu"
+SETTINGS = "raymt.settings"  # In the logged model's metadata.
 PROBE = ["A man sees two dogs.", ""]
-LOAD_AND_PREDICT = """
-import json, sys, mlflow
-sys.excepthook = lambda kind, error, _: print(f"{kind.__name__}:", *str(error)[:500].split(), file=sys.stderr)
-print(json.dumps(mlflow.pyfunc.load_model(sys.argv[1]).predict(*json.loads(sys.argv[2]))))
-"""
 
 
 def open_client() -> MlflowClient:
@@ -51,8 +46,36 @@ def _quietly() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
+def _named(name: str) -> str:
+    """A search's filter. A recipe's name has no quote, but a model that another tool registered may."""
+    return f'name = "{name}"' if "'" in name else f"name = '{name}'"
+
+
 def versions_of(name: str) -> list[ModelVersion]:
-    return open_client().search_model_versions(f"name = '{name}'")  # The schema allows no quote in a name.
+    search = partial(open_client().search_model_versions, _named(name))
+    return _all_pages(search)
+
+
+def model_names() -> list[str]:
+    return sorted(model.name for model in _all_pages(open_client().search_registered_models))
+
+
+def _all_pages(search: Callable[..., Any]) -> list[Any]:
+    found = list(page := search())
+    while page.token:
+        found += (page := search(page_token=page.token))
+    return found
+
+
+def require_versions(name: str) -> list[ModelVersion]:
+    """For a name that the user typed."""
+    names = model_names()
+    if name not in names:
+        known = f"It has {', '.join(names[:20])}." if names else "It is empty."
+        raise UserError(f"The registry has no model {name}. {known}")
+    if not (versions := versions_of(name)):
+        raise UserError(f"The registered model {name} has no version. `raymt run` makes one.")
+    return versions
 
 
 def find_version(name: str, tags: Mapping[str, str]) -> ModelVersion | None:
@@ -65,14 +88,22 @@ def _first_direction(folder: Path) -> dict[str, str]:
 
 
 def log_version(
-    name: str, folder: Path, run_id: str, examples: list[str], tags: Mapping[str, str], card: str
+    name: str,
+    folder: Path,
+    run_id: str,
+    examples: list[str],
+    tags: Mapping[str, str],
+    card: str,
+    settings: Mapping[str, str] | None = None,
 ) -> ModelVersion:
+    """It keeps its own `settings`, since its run may be continued with others."""
     client, text = open_client(), Schema([ColSpec("string")])
     params = [
         ParamSpec("beam", "long", SearchConfig.beam),
         ParamSpec("length_penalty", "double", SearchConfig.length_penalty),
         ParamSpec("source", "string", ""),
         ParamSpec("target", "string", ""),
+        ParamSpec("protect", "boolean", True),
     ]
     mlflow.set_experiment(experiment_id=client.get_run(run_id).info.experiment_id)
     with tempfile.TemporaryDirectory() as scratch, _quietly(), mlflow.start_run(run_id):
@@ -86,11 +117,12 @@ def log_version(
             signature=ModelSignature(text, text, ParamSchema(params)),
             input_example=(examples, _first_direction(folder)),
             pip_requirements=requirements(),
+            metadata={SETTINGS: dict(settings)} if settings else None,
         )
     try:
         client.create_registered_model(name)
     except MlflowException:  # Asking first would leave a moment in which another run could make it.
-        if not client.search_registered_models(f"name = '{name}'"):
+        if not client.search_registered_models(_named(name)):
             raise
     return client.create_model_version(
         name, logged.model_uri, run_id, dict(tags), description=card, model_id=logged.model_id
@@ -100,23 +132,43 @@ def log_version(
 def check_in_fresh_process(version: ModelVersion, folder: Path) -> None:
     """MLflow will register a model that cannot be loaded, so try it as a user would before it gets an alias."""
     uri = f"models:/{version.name}/{version.version}"
-    environment = os.environ | {"MLFLOW_TRACKING_URI": tracking_uri()}
-    with tempfile.TemporaryDirectory() as elsewhere:
-        command = [sys.executable, "-c", LOAD_AND_PREDICT, uri, json.dumps([PROBE, _first_direction(folder)])]
-        result = subprocess.run(command, cwd=elsewhere, env=environment, capture_output=True, text=True)
-    if result.returncode:
-        reason = (result.stderr.strip().splitlines() or ["no message"])[-1]
-        raise UserError(f"{uri} does not load in a fresh process ({reason}), so it has no alias. Run again to retry.")
-    translator = Translator.load(folder).towards(*read_directions(folder).trained[0])
-    expected = (line.best[0].text for line in translator.translate_block(PROBE, SearchConfig()))
-    if json.loads(result.stdout.splitlines()[-1]) != list(expected):
+    direction = _first_direction(folder)
+    from model import Translator
+
+    translator = Translator.load(folder).towards(direction["source"], direction["target"])
+    expected = list(translator.stream(PROBE, SearchConfig(), notify=lambda _: None))
+    try:
+        found = fresh_process.predict(uri, PROBE, direction)
+    except fresh_process.LoadFailed as error:
+        raise UserError(
+            f"{uri} does not load in a fresh process ({error}), so it has no alias. Run again to retry."
+        ) from None
+    if found != expected:
         raise UserError(f"{uri} translates differently from {folder}, so it has no alias. Delete it and run again.")
 
 
 def champion_of(name: str) -> str | None:
-    models = open_client().search_registered_models(f"name = '{name}'")
+    models = open_client().search_registered_models(_named(name))
     version = open_client().get_registered_model(name).aliases.get("champion") if models else None
     return None if version is None else str(version)
+
+
+def settings_of(name: str, number: str) -> dict[str, str] | None:
+    """None of a version that the first release made."""
+    with _quietly():
+        return (mlflow.models.get_model_info(f"models:/{name}/{number}").metadata or {}).get(SETTINGS)
+
+
+def run_settings_of(name: str, number: str) -> dict[str, str]:
+    """What its run began with; nothing if that has been deleted."""
+    client = open_client()
+    run_id = client.get_model_version(name, number).run_id
+    try:
+        return client.get_run(run_id).data.params if run_id else {}
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return {}
 
 
 def is_judged(version: ModelVersion) -> bool:
@@ -134,7 +186,7 @@ def aliases_of(version: ModelVersion) -> list[str]:
 
 
 @contextmanager
-def _looking_up(uri: str) -> Iterator[MlflowClient]:
+def looking_up(uri: str) -> Iterator[MlflowClient]:
     cure = "Check the name, and run this where mlflow.db is or set MLFLOW_TRACKING_URI."
     if (path := database()) and not path.exists():  # MLflow would create an empty one.
         raise UserError(f"Cannot find {uri}: there is no {path}. {cure}")
@@ -145,13 +197,13 @@ def _looking_up(uri: str) -> Iterator[MlflowClient]:
 def version_uri(uri: str) -> str:
     """models:/NAME/3 for models:/NAME@champion."""
     name, _, alias = uri.removeprefix("models:/").partition("@")
-    with _looking_up(uri) as client:
+    with looking_up(uri) as client:
         return f"models:/{name}/{client.get_model_version_by_alias(name, alias).version}" if alias else uri
 
 
 def download(uri: str, into: Path) -> Path:
     """The model folder inside a registered model."""
-    with _looking_up(uri):
+    with looking_up(uri):
         root = Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(into)))
         if not (root / "artifacts" / "model").is_dir():
             raise MlflowException(f"{uri} is not a model that raymt registered")

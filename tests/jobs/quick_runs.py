@@ -1,6 +1,7 @@
 """Whole runs in a second or two: the real stages and MLflow, with the plain mapper and loop, which need no Ray."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 from commands import TOY_MODEL
@@ -12,7 +13,7 @@ from jobs.runs.run import Run
 from jobs.runs.workflow import run_stages
 from jobs.stages import prepare as prepare_stage
 from jobs.stages import train as train_stage
-from jobs.tracking import registry
+from jobs.tracking import fresh_process, registry
 from jobs.training.checkpoints import Checkpoints
 from jobs.training.loop import train
 from pipeline.preparation.engine import Engine, map_in_process
@@ -48,6 +49,7 @@ class Project:
         monkeypatch.setattr(prepare_stage, "RayEngine", lambda _: Engine(map_in_process))
         monkeypatch.setattr(train_stage, "_launch", self._train)
         monkeypatch.setattr(registry, "check_in_fresh_process", lambda *_: None)
+        monkeypatch.setattr(fresh_process, "warming_up", nullcontext)
 
     def _train(self, run, plan):
         progress = train(plan, run.data, Watcher(self.stop_at))

@@ -1,0 +1,40 @@
+"""What a registered version says of itself."""
+
+from ..metrics.scoring import Scores
+from ..recipes.schema import Section
+from ..runs.run import Run
+from ..tracking.markdown import code
+
+KEY_SETTINGS = ("tokens_per_update", "optimizer", "schedule", "learning_rate", "seed")
+NAMED_CORPORA = 10
+
+
+def model_card(run: Run) -> list[str]:
+    """Lines of Markdown."""
+    report, manifest, recipe = run.report, run.data.manifest, run.resolved
+    sets = {"validation": report["valid"], **report["test"]}
+    directions = [" into ".join(map(code, direction)) for direction in run.directions.trained]
+    corpora = [f"{code(name, 60)} ({counts['kept']:,})" for name, counts in manifest.corpora.items()]
+    if len(corpora) > NAMED_CORPORA:
+        corpora[NAMED_CORPORA:] = [f"and {len(corpora) - NAMED_CORPORA:,} more"]
+    return [
+        f"Translates {', '.join(directions)}{run.score_label}.\n",
+        *(line for name, scores in sets.items() for line in _scored(name, scores)),
+        f"- **Search**: {_settings(recipe.search)}",
+        f"- **Model**: {_settings(recipe.model)}, {manifest.vocab_size:,} pieces",
+        f"- **Training**: {_settings(recipe.train, *KEY_SETTINGS)}. The run's recipe.yaml has the rest.",
+        f"- **Cost**: {report.get('steps', 0):,} updates and {report.get('target_tokens', 0):,} target tokens,"
+        f" in {report.get('training_seconds', 0):,.0f} s on {report.get('workers', 0)} × {report.get('hardware')}",
+        *(f"- **{code(key)}**: {code(value)}" for key, value in run.state.get("lineage", {}).items()),
+        f"- **Data**: {manifest.kept:,} pairs of {manifest.read:,} read, from {', '.join(corpora)}",
+    ]
+
+
+def _settings(section: Section, *keys: str) -> str:
+    return ", ".join(code(f"{key}={value}") for key, value in section if value is not None and key in (keys or [key]))
+
+
+def _scored(name: str, scores: Scores) -> list[str]:
+    overall = f"- **{code(name)}**: BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}, {code(scores['signature'])}"
+    each = scores.get("directions", {}).items()
+    return [overall, *(f"  - {code(its)}: BLEU {s['bleu']:.2f}, chrF {s['chrf']:.2f}" for its, s in each)]
