@@ -1,0 +1,1 @@
+"""`raymt serve`: LibreTranslate's API, in front of a model's replicas on Ray Serve."""

@@ -1,0 +1,122 @@
+"""One thread runs the model, on batches of sentences from all the requests that wait.
+
+The request that has been served least goes first, so a small one waits for one batch, however large the others are.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from model.inference.relay import Work
+
+Result = TypeVar("Result")
+
+GATHER_SECONDS = 0.01
+USUAL_SENTENCE = 64  # Tokens. A batch is as slow as its longest sentence, so longer ones join only their like.
+
+
+@dataclass
+class Ticket:
+    """Stands for one request in the queue."""
+
+    served: int = 0  # Tokens.
+    abandoned: bool = False
+
+
+@dataclass(eq=False)
+class _Job:
+    work: Work
+    ticket: Ticket
+    waiting: list[int]  # Indices of sentences, the shortest last.
+    results: dict[int, Any] = field(default_factory=dict)
+    done: Future[None] = field(default_factory=Future)
+
+
+class Batcher:
+    def __init__(self, batch_tokens: int) -> None:
+        self.batch_tokens = batch_tokens
+        self.batch_sizes: deque[int] = deque(maxlen=10_000)  # For whoever wants to take them out.
+        self._jobs: list[_Job] = []
+        self._lock = threading.Lock()
+        self._running = False
+        self._shared = False  # The last batch served several requests.
+        self._thread = ThreadPoolExecutor(1, "model")
+
+    def between_batches(self, function: Callable[[], Result]) -> Future[Result]:
+        """For any other use of the device: a GPU must be left alone while a graph is captured."""
+        return self._thread.submit(function)
+
+    def run(self, ticket: Ticket, work: Work) -> list[Any]:
+        """Blocks until each sentence has its result. Raises CancelledError once the ticket is abandoned."""
+        if not work.sentences:
+            return []
+        indices = range(len(work.sentences))
+        job = _Job(work, ticket, sorted(indices, key=lambda index: -work.tokens[index]))
+        with self._lock:
+            self._jobs.append(job)
+            if not self._running:
+                self._running = True
+                self._thread.submit(self._step)
+        job.done.result()
+        return [job.results[index] for index in indices]
+
+    def _step(self) -> None:
+        self._gather()
+        with self._lock:
+            for job in self._jobs:
+                if job.ticket.abandoned and not job.done.done():
+                    job.done.set_exception(CancelledError())
+            self._jobs = [job for job in self._jobs if not job.done.done()]
+            self._running = bool(self._jobs)
+            if not self._running:
+                return
+            batch = self._next_batch()
+        self._run_batch(batch)
+        self._thread.submit(self._step)
+
+    def _gather(self) -> None:
+        """Clients that were answered together come back together. A lone client is not kept waiting."""
+        seen = -1
+        while self._shared and seen != len(self._jobs) and self._waiting_tokens() < self.batch_tokens:
+            seen = len(self._jobs)
+            time.sleep(GATHER_SECONDS)
+        self._shared = False
+
+    def _waiting_tokens(self) -> int:
+        with self._lock:
+            return sum(job.work.tokens[index] for job in self._jobs for index in job.waiting[-self.batch_tokens :])
+
+    def _next_batch(self) -> list[tuple[_Job, int]]:
+        jobs = sorted(self._jobs, key=lambda job: (job.ticket.served, len(job.waiting)))
+        first = jobs[0]
+        longest = max(USUAL_SENTENCE, 2 * first.work.tokens[first.waiting[-1]])
+        batch, room = list[tuple[_Job, int]](), self.batch_tokens
+        for job in jobs:
+            while job.waiting and job.work.kind == first.work.kind:
+                tokens = job.work.tokens[job.waiting[-1]]
+                if batch and tokens > min(room, longest):
+                    break
+                batch.append((job, job.waiting.pop()))
+                job.ticket.served += tokens
+                room -= tokens
+        return batch
+
+    def _run_batch(self, batch: list[tuple[_Job, int]]) -> None:
+        jobs = list(dict.fromkeys(job for job, _ in batch))
+        try:
+            results = jobs[0].work.run([job.work.sentences[index] for job, index in batch])
+        except Exception as error:
+            for job in jobs:
+                job.done.set_exception(error)
+            return
+        self.batch_sizes.append(len(batch))
+        self._shared = len(jobs) > 1
+        for (job, index), result in zip(batch, results, strict=True):
+            job.results[index] = result
+        for job in jobs:
+            if not job.waiting:
+                job.done.set_result(None)

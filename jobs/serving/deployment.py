@@ -1,0 +1,88 @@
+"""The replicas, as an application of Ray Serve. Serve places them, routes to them, and restarts those that die."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+from ray import serve
+
+from model.errors import UserError, last_line
+
+from ..runtime.ray_session import is_private
+from .orders import Delivery, Order
+from .replica import Replica, StoredModel
+from .settings import Decoder
+from .sizing import Size, choose_size
+
+log = logging.getLogger("raymt")
+
+ATTEMPTS = 3  # Of an order whose replica dies.
+
+
+def size_here(wanted: int | None) -> Size:
+    free = ray.available_resources()
+    return choose_size(wanted, int(free.get("GPU", 0)), int(free.get("CPU", 0)), is_private())
+
+
+class Replicas:
+    def __init__(self, name: str, size: Size, handle: Any) -> None:
+        self.name, self.size = name, size
+        self._handle, self._translate = handle, handle.translate
+
+    def load(self, model: StoredModel) -> None:
+        """On every replica."""
+        for error in self._handle.broadcast("load", model).results():
+            if error:
+                raise error
+
+    async def translate(self, model: StoredModel, order: Order) -> Delivery:
+        """Cancelling this drops the replica's work too."""
+        for attempts_left in reversed(range(ATTEMPTS)):
+            try:
+                outcome = await self._translate.remote(model, order)
+                break
+            except ray.exceptions.RayActorError:
+                if not attempts_left:
+                    raise
+        if isinstance(outcome, UserError):
+            raise outcome
+        return outcome
+
+    def running(self) -> int:
+        application = serve.status().applications.get(self.name)
+        deployments = application.deployments.values() if application else []
+        return sum(count for each in deployments for state, count in each.replica_states.items() if state == "RUNNING")
+
+
+@contextmanager
+def deployed(name: str, wanted: int | None, decoder: Decoder, most_orders: int) -> Iterator[Replicas]:
+    """Without Serve's own HTTP proxy, whose address is one for a whole cluster, and might not be ours to choose."""
+    logging_config = {"enable_access_log": False}
+    serve.start(proxy_location="Disabled", logging_config=logging_config)
+    serve.delete(name)  # What a server at this address left when it was killed.
+    try:
+        size = size_here(wanted)
+        log.info(f"Starting {size}.")
+        most_orders *= size.replicas  # The front keeps count, so Serve need never hold one back.
+        deployment = serve.deployment(
+            Replica,
+            num_replicas=size.replicas,
+            max_ongoing_requests=most_orders,
+            ray_actor_options={"num_gpus": int(size.gpu), "num_cpus": size.cpus_each},
+            graceful_shutdown_wait_loop_s=0.1,
+            logging_config=logging_config,
+        )
+        try:
+            application = deployment.bind(decoder, most_orders, max(1, size.cpus_each))
+            handle = serve.run(application, name=name, route_prefix=None)
+        except RuntimeError as error:
+            raise UserError(f"The replicas did not start ({last_line(error)}). See Ray's log.") from error
+        yield Replicas(name, size, handle)
+    finally:
+        if not is_private():  # A private Ray ends with us.
+            serve.delete(name)
+            status = serve.status()
+            if not status.applications and not status.proxies:  # Or the next user's proxy could not start.
+                serve.shutdown()

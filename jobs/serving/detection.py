@@ -1,0 +1,41 @@
+"""Which of a model's languages a text is in."""
+
+from collections.abc import Sequence
+from copy import copy
+from functools import cache
+from typing import Any
+
+from model.text.language import Language
+from pipeline.languages import _identifier
+
+from .orders import Detection
+
+SAMPLE = 2000  # Characters, from the start.
+
+
+def detect(text: str, languages: Sequence[str]) -> list[Detection]:
+    """The likeliest first. A language that the identifier lacks gets the share that the known ones leave."""
+    shares = dict(_narrowed(tuple(languages)).rank(text[:SAMPLE]))
+    found = {language: shares.get(_labels().get(Language.of(language).code)) for language in languages}
+    left = max(0.0, 1 - sum(share or 0 for share in found.values()))
+    detections = [
+        Detection(language, round(100 * (left if share is None else share), 1)) for language, share in found.items()
+    ]
+    return sorted(detections, key=lambda each: -each.confidence)
+
+
+@cache
+def _labels() -> dict[str, str]:
+    """The identifier's name for each language code."""
+    return {Language.of(label).code: label for label in _identifier().labels}
+
+
+@cache
+def _narrowed(languages: tuple[str, ...]) -> Any:
+    """It chooses among these alone where it knows them all, which makes it right on much shorter texts."""
+    codes = {Language.of(language).code for language in languages}
+    if not codes <= _labels().keys():
+        return _identifier()
+    narrowed = copy(_identifier())
+    narrowed.set_languages([_labels()[code] for code in codes])
+    return narrowed

@@ -1,0 +1,100 @@
+"""A process that translates. Each order names its model, so a replica that was restarted needs no telling."""
+
+import asyncio
+import tempfile
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ray
+
+from model.errors import UserError
+from model.inference.relay import relayed
+from model.inference.text_translator import TextTranslator
+
+from ..loading.models import load_engine
+from ..runtime.ray_internals.serving import listen_on_the_nodes_address
+from .batching import Batcher, Ticket
+from .detection import detect
+from .orders import Delivery, Order
+from .settings import SMALL_REQUEST, Decoder
+from .translating import translate_order
+
+CPU_BATCH_TOKENS = 512  # About 30 sentences. Larger batches gain little on a CPU, and keep a small request waiting.
+KEPT_MODELS = 2  # The one before serves its last requests, and makes a rollback immediate.
+LARGE_ORDERS = 4  # At once. The text's stages hold Python's lock, which the model's thread needs too.
+
+
+class StoredModel(NamedTuple):
+    """A model folder in Ray's object store, so that the nodes need share no disk."""
+
+    files: Any  # A reference to each file's name and bytes.
+
+
+class Replica:
+    """A UserError is returned, not raised, so that it reaches the user without Ray's wrapping."""
+
+    def __init__(self, decoder: Decoder, most_orders: int, threads: int) -> None:
+        listen_on_the_nodes_address()
+        self._decoder, self._threads = decoder, threads
+        self._batcher = Batcher(decoder.batch_tokens or CPU_BATCH_TOKENS)
+        self._models: dict[StoredModel, Future[TextTranslator]] = {}
+        self._order_threads = ThreadPoolExecutor(most_orders, "order")
+        self._large_orders = asyncio.Semaphore(LARGE_ORDERS)
+
+    async def load(self, model: StoredModel) -> UserError | None:
+        try:
+            await self._translator(model)
+        except UserError as error:
+            return error
+        return None
+
+    async def translate(self, model: StoredModel, order: Order) -> Delivery | UserError:
+        ticket = Ticket()
+        try:
+            translator = relayed(await self._translator(model), partial(self._batcher.run, ticket))
+            async with self._large_orders if order.characters > SMALL_REQUEST else nullcontext():
+                work = asyncio.wrap_future(
+                    self._order_threads.submit(translate_order, translator, order, self._decoder)
+                )
+                try:
+                    texts = await asyncio.shield(work)
+                except asyncio.CancelledError:  # The client has gone. Its place is free once its thread has stopped.
+                    ticket.abandoned = True
+                    await asyncio.gather(work, return_exceptions=True)
+                    raise
+        except UserError as error:
+            return error
+        sizes = self._batcher.batch_sizes
+        return Delivery(texts, [sizes.popleft() for _ in range(len(sizes))])
+
+    async def _translator(self, model: StoredModel) -> TextTranslator:
+        loading = self._models.pop(model, None) or self._batcher.between_batches(partial(self._load, model))
+        self._models[model] = loading  # Now the last.
+        try:
+            translator = await asyncio.shield(asyncio.wrap_future(loading))
+        except Exception:
+            self._models.pop(model, None)
+            raise
+        for stale in list(self._models)[:-KEPT_MODELS]:
+            del self._models[stale]
+        return translator
+
+    def _load(self, model: StoredModel) -> TextTranslator:
+        """It also translates and detects once, which finds a model that cannot, and spares the first client a wait."""
+        decoder = self._decoder
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in ray.get(model.files).items():
+                (Path(folder) / name).write_bytes(content)
+            try:
+                translator = load_engine([folder], decoder.engine, decoder.precision, self._threads)
+            except UserError as error:
+                raise UserError(str(error).replace(folder, "its folder")) from None
+        source, target = translator.directions.trained[0]
+        translate_order(translator, Order(("One, two.",), source, target), decoder)
+        detect("One, two.", [source, target])
+        if ray.get_gpu_ids() and not decoder.batch_tokens:
+            self._batcher.batch_tokens = translator.batch_tokens
+        return translator

@@ -1,0 +1,68 @@
+"""Putting a server together, and running it until Ctrl-C or SIGTERM."""
+
+import importlib
+import logging
+import re
+import socket
+import tempfile
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from model.errors import UserError
+from model.text.directions import Directions
+from model.text.glossary import Glossary
+from pipeline.glossaries import read_glossary
+
+from ..runtime.ray_session import ray_session, usable_cores
+from .listening import bind, url_of
+from .settings import Decoder, Limits, Listener
+from .sources import read_model, resolve
+
+log = logging.getLogger("raymt")
+
+DRAIN_SECONDS = 30  # For the requests under way, once the server is told to stop.
+
+
+def serve_model(
+    location: str, listener: Listener, decoder: Decoder, limits: Limits, replicas: int | None, glossary: str | None
+) -> None:
+    with ExitStack() as stack:
+        bound = stack.enter_context(bind(listener))
+        _require("prometheus_client", "starlette", "uvicorn")
+        model = read_model(resolve(location))
+        if glossary:
+            decoder = replace(decoder, glossary=_read_glossary(glossary, model.directions))
+        log_file = Path(tempfile.mkdtemp(prefix="raymt-log-")) / "ray.log"
+        log.info(f"Starting Ray. Its own output goes to {log_file}")
+        stack.enter_context(ray_session(log_file, max(usable_cores(), replicas or 1)))
+        _require("ray.serve")  # Only now: Ray reads the session's settings when it is imported.
+        import uvicorn
+
+        from .deployment import deployed
+        from .following import Follower
+        from .front import Front
+
+        name = re.sub(r"[^\w.]+", "-", f"raymt-{socket.gethostname()}-{url_of(bound).removeprefix('http://')}")
+        follower = Follower(location, model, stack.enter_context(deployed(name, replicas, decoder, limits.requests)))
+        del model  # The object store has the files.
+        stack.enter_context(follower.watching())
+        application = Front(follower, limits, listener.api_key).application()
+        config = uvicorn.Config(application, access_log=False, timeout_graceful_shutdown=DRAIN_SECONDS)
+        bound.listen(config.backlog)
+        log.info(f"Serving {follower.served.name} ({follower.served.directions}) on {url_of(bound)}. Ctrl-C stops it.")
+        uvicorn.Server(config).run([bound])
+
+
+def _read_glossary(file: str, directions: Directions) -> Glossary:
+    if directions.trained[1:]:
+        raise UserError(f"--glossary is for one direction, and the model translates from {directions}. Leave it out.")
+    return read_glossary(file, directions.trained[0])
+
+
+def _require(*modules: str) -> None:
+    try:
+        for module in modules:
+            importlib.import_module(module)
+    except ImportError as error:
+        raise UserError("Serving needs Ray Serve. In raymt's folder, run: pip install '.[serve]'") from error

@@ -1,0 +1,27 @@
+"""How many replicas to start, and what each one holds."""
+
+from typing import NamedTuple
+
+from model.errors import UserError
+from model.inference.search import MOST_STREAMS
+
+
+class Size(NamedTuple):
+    replicas: int
+    gpu: bool
+    cpus_each: int
+
+    def __str__(self) -> str:
+        return f"{self.replicas} {'GPU' if self.gpu else 'CPU'} replica{'s' * (self.replicas > 1)}"
+
+
+def choose_size(wanted: int | None, gpus: int, cpus: int, alone: bool) -> Size:
+    """Given what is free. Alone, the replicas share all the cores; on a cluster, each takes one."""
+    if gpus:
+        if wanted and wanted > gpus:
+            raise UserError(f"--replicas {wanted} needs a GPU for each, and {gpus} are free. Ask for fewer.")
+        return Size(wanted or gpus, True, 0)
+    replicas = wanted or max(1, min(cpus, MOST_STREAMS))
+    if replicas > cpus:
+        raise UserError(f"{replicas} replica{'s' * (replicas > 1)} would need a CPU each, and {cpus} are free.")
+    return Size(replicas, False, cpus // replicas if alone else 1)

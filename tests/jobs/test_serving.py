@@ -1,0 +1,294 @@
+"""`raymt serve` and `mlflow models serve` as their clients see them, on a toy model of two directions."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import urllib.error
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import mlflow
+import psutil
+import pytest
+import requests
+from commands import RAYMT, environment, raymt
+from libretranslatepy import LibreTranslateAPI
+from mlflow.exceptions import MlflowException
+from prometheus_client.parser import text_string_to_metric_families
+from small_corpora import grammar_pairs, prepared
+from toy_training import final_weights, toy_plan, train_alone
+
+from benchmarks.http_load import NAME, RaymtApi, register_copies, under_load
+from benchmarks.services import RayCluster, free_port, kill_tree, serving, start, wait_until
+from jobs.tracking import promotion, registry
+from model import Translator
+from model.folder import folder_files
+
+PAIRS = grammar_pairs(540)
+ENGLISH, GERMAN = map(list, zip(*PAIRS[500:], strict=True))
+KEY, ALIAS = "s3cr3t-ü", f"models:/{NAME}@champion"
+EN_DE = {"source": "en", "target": "de", "api_key": KEY}
+LARGEST = "a\n" * 50_000  # Many minutes of work.
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """Version 1 is the champion, version 2 translates worse, and version 3 is damaged."""
+    root = tmp_path_factory.mktemp("served")
+    data = prepared(root, [*PAIRS[:500], *(pair[::-1] for pair in PAIRS[:500])], vocab_size=1200)
+    plan = toy_plan(root / "run", data, steps=200, every=200, lanes=1, tokens=600)
+    train_alone(plan, data)
+    description = {"languages": ["en", "de"], "directions": [["en", "de"], ["de", "en"]]}
+    weights = final_weights(plan)
+    worse = weights | {key: 0.3 * value for key, value in weights.items() if key.startswith("encoder.0.self_attention")}
+    for name, tensors in (("good", weights), ("worse", worse)):
+        (root / name).mkdir()
+        for file, content in folder_files(plan.model, tensors, data.tokenizer(), description).items():
+            (root / name / file).write_bytes(content)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{root}/mlflow.db")
+        register_copies([root / "good", root / "worse", root / "good"], root)
+        [damaged] = (root / "artifacts").rglob(
+            f"{registry.open_client().get_model_version(NAME, '3').source[8:]}/**/*.safetensors"
+        )
+        damaged.write_bytes(damaged.read_bytes()[:-4096] + bytes(4096))
+        yield SimpleNamespace(root=root, good=Translator.load(root / "good"), worse=Translator.load(root / "worse"))
+
+
+@contextmanager
+def raymt_serve(model, folder, *options, **variables):
+    port, log = free_port(), folder / "serve.log"
+    process = start([*RAYMT, "serve", str(model), "--port", str(port), *options], log, environment(**variables))
+    try:
+        wait_until(lambda: process.poll() is not None or "Ctrl-C stops it" in log.read_text(), pause=0.2)
+        assert process.poll() is None, log.read_text()
+        yield SimpleNamespace(url=f"http://127.0.0.1:{port}", port=port, process=process, log=log)
+    finally:
+        kill_tree(process)
+
+
+@pytest.fixture(scope="module")
+def server(store):
+    with raymt_serve(ALIAS, store.root, "--replicas", "1", "--max-requests", "16", RAYMT_API_KEY=KEY) as running:
+        running.post = lambda **body: requests.post(f"{running.url}/translate", json=EN_DE | body, timeout=120)
+        yield running
+
+
+def metric(server, name, **labels):
+    text = requests.get(f"{server.url}/metrics", params={"api_key": KEY}, timeout=60).text
+    samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
+    return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())
+
+
+def test_the_libretranslate_client_works(server, store):
+    client = LibreTranslateAPI(server.url, KEY)
+    expected = store.good.translate(ENGLISH, to="de")
+    assert len(set(expected)) > 20  # A model that says one thing would prove nothing.
+    assert [client.translate(line, "en", "de") for line in ENGLISH[:3]] == expected[:3]
+    assert client.translate(GERMAN[0], "auto", "en") == store.good.translate(GERMAN[:1], to="en")[0]
+    assert client.languages() == [
+        {"code": "en", "name": "English", "targets": ["de"]},
+        {"code": "de", "name": "German", "targets": ["en"]},
+    ]
+    assert [client.detect(" ".join(lines[:3]))[0]["language"] for lines in (ENGLISH, GERMAN)] == ["en", "de"]
+
+
+def test_the_api_key_is_wanted(server):
+    for key in (None, "wrong", KEY[:-1]):
+        with pytest.raises(urllib.error.HTTPError, match="403"):
+            LibreTranslateAPI(server.url, key).translate("A dog.", "en", "de")
+    assert requests.post(f"{server.url}/detect", data={"q": "A dog."}).status_code == 403
+    assert requests.get(f"{server.url}/metrics").status_code == 403
+    assert requests.get(f"{server.url}/health").json() == {"status": "ok"}
+    assert KEY not in server.log.read_text()
+
+
+def test_lists_lines_forms_and_alternatives(server, store):
+    first, second = store.good.translate(ENGLISH[:2], to="de")
+    assert server.post(q=[f"{ENGLISH[0]}\n\n{ENGLISH[1]}", ""]).json() == {
+        "translatedText": [f"{first}\n\n{second}", ""]
+    }
+    fields = {name: (None, value) for name, value in (EN_DE | {"q": ENGLISH[0], "source": "en-GB"}).items()}
+    assert requests.post(f"{server.url}/translate", files=fields).json() == {"translatedText": first}
+    answer = server.post(q=ENGLISH[0], alternatives=2).json()
+    assert len({answer["translatedText"], *answer["alternatives"]}) == 3
+
+
+def test_auto_finds_each_texts_language(server):
+    german = "Heute ist das Wetter sehr schön, und wir gehen mit den Kindern in den Wald."
+    answer = server.post(q=[ENGLISH[0], german], source="auto").json()
+    assert [each["language"] for each in answer["detectedLanguage"]] == ["en", "de"]
+    assert answer["translatedText"][1] == german and answer["notices"] == [[], ["the text is in de already"]]
+
+
+def test_html_keeps_its_markup(server, store):
+    page = f'<p class="a">{ENGLISH[0]}</p><script>let a = "dog" < 1;</script><p><b>{ENGLISH[1]}</b></p>'
+    first, second = store.good.translate(ENGLISH[:2], to="de")
+    expected = page.replace(ENGLISH[0], first).replace(ENGLISH[1], second)
+    assert server.post(q=page, format="html").json()["translatedText"] == expected
+
+
+def test_notices_come_with_the_answer(server, store):
+    [notice, *_] = server.post(q="dog " * (store.good.max_length + 1)).json()["notices"]
+    assert "translated in parts" in notice
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "message"),
+    [
+        ({}, 400, "no q"),
+        ({"q": [["a", "b"]]}, 400, "list of strings"),
+        ({"q": 5}, 400, "must be a string"),
+        ({"q": "\ud83d"}, 400, "surrogate"),
+        ({"q": "a", "target": "fr"}, 400, "from en to de, de to en"),
+        ({"q": "a", "target": "en"}, 400, "does not translate from en to en"),
+        ({"q": "a", "source": "auto", "target": None}, 400, "no target"),
+        ({"q": "a", "source": ["en"]}, 400, "one short string"),
+        ({"q": "a", "format": "pdf"}, 400, "text or html"),
+        ({"q": "a", "alternatives": -1}, 400, "0 or more"),
+        ({"q": "a" * 100_001}, 413, "100,000 characters"),
+        ({"q": [""] * 1001}, 413, "1,000 texts"),
+        ({"q": "a" * 20_000_000}, 413, "100,000 characters"),
+        (b'{"q": "a', 400, "neither valid JSON"),
+        (b'{"q": ' + b"[" * 100_000, 400, "neither valid JSON"),
+        (b"q=%E4", 400, "UTF-8"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_request_is_told_why(server, body, status, message):
+    answer = requests.post(f"{server.url}/translate", body) if isinstance(body, bytes) else server.post(**body)
+    assert answer.status_code == status and message in answer.json()["error"]
+
+
+def test_requests_are_batched_and_the_alias_is_followed_without_failing_one(server, store):
+    expected = {
+        f"models:/{NAME}/{number}": dict(zip(ENGLISH, model.translate(ENGLISH, to="de"), strict=True))
+        for number, model in ((1, store.good), (2, store.worse))
+    }
+    assert len({tuple(each.values()) for each in expected.values()}) == 2
+    before = [metric(server, f"raymt_batch_sentences_{part}") for part in ("sum", "count")]
+    with under_load(RaymtApi(server.port, EN_DE), ENGLISH, 8) as answers:
+
+        def wait_for(number):
+            wait_until(lambda: {each.model for each in answers[-16:]} == {f"models:/{NAME}/{number}"})
+
+        wait_for(1)
+        promotion.promote(NAME, 2)
+        wait_for(2)
+        promotion.promote(NAME, 3)
+        wait_until(lambda: "is damaged" in server.log.read_text())
+        assert metric(server, "raymt_following") == 0 and answers[-1].model.endswith("/2")
+        for _ in range(2):
+            promotion.rollback(NAME)
+        wait_for(1)
+    assert all(each.status == 200 and each.translation == expected[each.model][each.text] for each in answers)
+    sentences, batches = (metric(server, f"raymt_batch_sentences_{part}") for part in ("sum", "count"))
+    assert sentences - before[0] > batches - before[1]
+    assert metric(server, "raymt_model_info", model=f"models:/{NAME}/1") == metric(server, "raymt_following") == 1
+
+
+def test_a_full_queue_answers_429_and_the_work_of_clients_that_left_is_dropped(server):
+    body = json.dumps(EN_DE | {"q": LARGEST}).encode()
+    head = f"POST /translate HTTP/1.1\r\nHost: here\r\nContent-Length: {len(body)}\r\n\r\n".encode()
+    with ExitStack() as connections:
+        for _ in range(2):
+            connections.enter_context(socket.create_connection(("127.0.0.1", server.port))).sendall(head + body)
+        wait_until(lambda: metric(server, "raymt_queued_requests") == 2)
+        refused = server.post(q=LARGEST)
+        assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
+        assert server.post(q=ENGLISH[0]).ok and metric(server, "raymt_queued_requests") == 2
+    wait_until(lambda: metric(server, "raymt_requests_total", status="499") == 2)
+
+    def sentences_run_with_one_request():
+        before = metric(server, "raymt_batch_sentences_sum")
+        assert server.post(q=ENGLISH[0]).ok
+        return metric(server, "raymt_batch_sentences_sum") - before
+
+    assert any(sentences_run_with_one_request() == 1 for _ in range(20))
+
+
+@pytest.mark.slow
+def test_a_request_outlives_its_replica(server, store):
+    [replica] = (each for each in server.process.children(True) if "ServeReplica" in "".join(each.cmdline()))
+    with under_load(RaymtApi(server.port, EN_DE), ENGLISH, 4) as answers:
+        wait_until(lambda: len(answers) > 8)
+        replica.kill()
+        heard = len(answers)
+        wait_until(lambda: len(answers) > heard + 16)
+    assert {each.status for each in answers} == {200}
+
+
+def test_it_stays_on_loopback_and_answers_what_it_took_before_it_stops(server):
+    """The last test of this server."""
+    processes = [server.process, *server.process.children(recursive=True)]
+    listening = {each.laddr.ip for p in processes for each in p.net_connections() if each.status == "LISTEN"}
+    assert listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    with ThreadPoolExecutor() as pool:
+        pending = pool.submit(server.post, q=ENGLISH * 10)
+        wait_until(lambda: pending.done() or metric(server, "raymt_queued_requests"))
+        server.process.terminate()
+        assert len(pending.result().json()["translatedText"]) == 400
+    assert server.process.wait(120) == 143 and "Traceback" not in server.log.read_text()
+    wait_until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in processes), 60)
+
+
+@pytest.mark.slow
+def test_on_a_cluster_it_takes_the_gpu_and_gives_it_back(store, tmp_path):
+    """The GPU is only a name that Ray hands out."""
+    free_gpus = "import ray; ray.init(); print(ray.available_resources().get('GPU', 0))"
+    with RayCluster(tmp_path / "cluster", gpus=1) as cluster:
+        with raymt_serve(store.root / "good", tmp_path, **cluster.environment) as server:
+            assert "Starting 1 GPU replica." in server.log.read_text()
+            translation = LibreTranslateAPI(server.url).translate(ENGLISH[0], "en", "de")
+            assert [translation] == store.good.translate(ENGLISH[:1], to="de")
+            server.process.terminate()
+            assert server.process.wait(120) == 143
+        printed = subprocess.check_output([sys.executable, "-c", free_gpus], env=environment(**cluster.environment))
+        assert printed.split()[-1] == b"1.0"
+
+
+def test_a_missing_extra_gives_the_install_command(store, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['prometheus_client'] = None")
+    path = f"{tmp_path}{os.pathsep}{environment()['PYTHONPATH']}"
+    result = raymt("serve", store.root / "good", "--port", "0", cwd=tmp_path, status=1, PYTHONPATH=path)
+    assert "pip install '.[serve]'" in result.stderr
+
+
+def test_mlflows_server_refuses_what_it_would_drop_and_keeps_newlines(store):
+    port = free_port()
+    command = [sys.executable, "-m", "mlflow", "models", "serve", "-m", f"models:/{NAME}/1", "--env-manager", "local"]
+    variables = environment(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+    def post(inputs, **params):
+        body = {"inputs": inputs, "params": {"target": "de", **params}}
+        return requests.post(f"http://127.0.0.1:{port}/invocations", json=body, timeout=120)
+
+    with serving([*command, "-p", str(port)], f"http://127.0.0.1:{port}/ping", store.root / "mlflow.log", variables):
+        first, second = store.good.translate(ENGLISH[:2], to="de")
+        assert post(["\n".join(ENGLISH[:2])]).json() == {"predictions": [f"{first}\n{second}"]}
+        assert post([[ENGLISH[0]]], protect=False).json() == {"predictions": [first]}
+        for answer, message in ((post([["a", "b"]]), "list of lists"), (post(["a"], beem=2), "Unknown params: beem")):
+            assert answer.status_code == 400 and message in answer.text
+
+
+def test_under_mlflows_server_a_request_stops_at_its_deadline_and_few_large_ones_are_admitted(store, monkeypatch):
+    model = mlflow.pyfunc.load_model(f"models:/{NAME}/1")
+    predict, served = partial(model.predict, params={"target": "de"}), model.unwrap_python_model()
+    monkeypatch.setenv("_MLFLOW_IS_IN_SERVING_ENVIRONMENT", "true")
+    monkeypatch.setenv("MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT", "600")
+    with ThreadPoolExecutor(4) as pool:
+        with served.turns.taking(served.translator, True, 1, 60):  # A large request is under way.
+            waiting = [pool.submit(predict, ENGLISH * 3) for _ in range(4)]
+            refused = next(as_completed(waiting))
+            assert refused.exception().get_http_status_code() == 429
+            assert predict(ENGLISH[:1]) == store.good.translate(ENGLISH[:1], to="de")
+        assert [len(each.result()) for each in waiting if each is not refused] == [120] * 3
+    monkeypatch.setenv("MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT", "0")
+    with pytest.raises(MlflowException, match="Send less") as late:
+        predict(ENGLISH)
+    assert late.value.get_http_status_code() == 400

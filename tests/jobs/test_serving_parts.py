@@ -1,0 +1,116 @@
+"""The parts of a server that need neither Ray nor a model."""
+
+import random
+import socket
+import threading
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+
+import pytest
+
+from benchmarks.services import wait_until
+from jobs.serving.batching import Batcher, Ticket
+from jobs.serving.detection import detect
+from jobs.serving.libretranslate import read_order, write_languages
+from jobs.serving.listening import bind
+from jobs.serving.settings import Listener
+from jobs.serving.sizing import choose_size
+from model.errors import UserError
+from model.inference.relay import Work
+from model.text.directions import Directions
+
+
+class Queue:
+    """A batcher that is held up until every request has arrived. Its sentences are pairs of a request and a length."""
+
+    def __init__(self):
+        self.batcher, self.batches, self.tickets = Batcher(256), [], []
+        self.after_batch = lambda: None
+
+    def run(self, sentences):
+        self.batches.append(sentences)
+        self.after_batch()
+        if ("bad", 16) in sentences:
+            raise ValueError
+        return [("done", *each) for each in sentences]
+
+    def serve(self, requests, kind=lambda _: 0):
+        go = threading.Event()
+        self.batcher.between_batches(go.wait)
+        self.tickets = [Ticket() for _ in requests]
+        with ThreadPoolExecutor(len(requests)) as pool:
+            works = [
+                Work(kind(name), [(name, n) for n in tokens], tokens, self.run) for name, tokens in requests.items()
+            ]
+            futures = [pool.submit(self.batcher.run, *each) for each in zip(self.tickets, works, strict=True)]
+            wait_until(lambda: len(self.batcher._jobs) == len(requests), pause=0.001)
+            go.set()
+        return dict(zip(requests, futures, strict=True))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_request_gets_its_own_results_from_bounded_batches_of_one_kind(seed):
+    rng, queue = random.Random(seed), Queue()
+    requests = {name: [rng.randint(16, 300) for _ in range(rng.randint(1, 12))] for name in range(8)}
+    for name, future in queue.serve(requests, kind=lambda name: name % 2).items():
+        assert future.result() == [("done", name, tokens) for tokens in requests[name]]
+    assert all(len({name % 2 for name, _ in batch}) == 1 for batch in queue.batches)
+    assert all(len(batch) == 1 or sum(tokens for _, tokens in batch) <= 256 for batch in queue.batches)
+
+
+def test_small_requests_share_the_first_batch_and_long_sentences_stay_out_of_it():
+    queue = Queue()
+    queue.serve({"large": [200] * 50, "a": [16], "b": [20]})
+    assert sorted(queue.batches[0]) == [("a", 16), ("b", 20)]
+
+
+def test_an_abandoned_request_gets_no_further_batch():
+    queue = Queue()
+    queue.after_batch = lambda: setattr(queue.tickets[0], "abandoned", True)
+    with pytest.raises(CancelledError):
+        queue.serve({"gone": [200] * 50})["gone"].result()
+    assert len(queue.batches) == 1
+
+
+def test_a_failed_batch_fails_only_its_requests():
+    futures = Queue().serve({"bad": [16], "later": [200] * 3})
+    assert isinstance(futures["bad"].exception(), ValueError) and len(futures["later"].result()) == 3
+
+
+def test_replicas_suit_what_is_free():
+    assert choose_size(None, gpus=8, cpus=96, alone=False) == (8, True, 0)
+    assert choose_size(None, gpus=0, cpus=16, alone=True) == (4, False, 4)
+    assert choose_size(3, gpus=0, cpus=16, alone=False) == (3, False, 1)
+    for wanted, gpus, cpus in ((3, 2, 8), (3, 0, 2), (None, 0, 0)):
+        with pytest.raises(UserError, match="are free"):
+            choose_size(wanted, gpus, cpus, alone=False)
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "0"])
+def test_beyond_loopback_it_wants_a_key(host):
+    """`bind` never listens, whatever becomes of this check."""
+    for key in (None, ""):
+        with pytest.raises(UserError, match="RAYMT_API_KEY"):
+            bind(Listener(host, 0, key))
+
+
+def test_loopback_needs_no_key_and_a_port_in_use_is_named():
+    with bind(Listener("127.0.0.2", 0)) as bound:
+        assert bound.getsockname()[0] == "127.0.0.2"
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match="is in use"):
+        bind(Listener("localhost", taken.getsockname()[1]))
+
+
+def test_clients_get_and_may_send_the_usual_codes():
+    directions = Directions((("eng", "zho_Hant"), ("src", "zho_Hant")))
+    assert write_languages(directions) == [
+        {"code": "en", "name": "English", "targets": ["zh-Hant"]},
+        {"code": "src", "name": "src", "targets": ["zh-Hant"]},
+        {"code": "zh-Hant", "name": "Chinese (Traditional)", "targets": []},
+    ]
+    order = read_order({"q": "a", "source": "en", "target": "zh-Hant"}, directions, 10)
+    assert (order.source, order.target) == ("eng", "zho_Hant")
+
+
+def test_a_language_that_the_identifier_lacks_gets_what_the_others_leave():
+    assert detect("The weather is fine, and we are going to the woods.", ["src", "eng"])[0].language == "eng"
+    assert detect("Сегодня хорошая погода, и мы идём в лес.", ["eng", "src"])[0].language == "src"
