@@ -10,17 +10,17 @@ import argparse
 
 import torch
 
+from jobs.planning.projection import BETWEEN_NODES, GPUS_A_NODE, INSIDE_A_NODE, all_reduce_seconds
 from model.config import PRESETS
 from model.transformer import Transformer
 
 TOKENS, UPDATES = 25_000, {"base": 100_000, "big": 300_000}
-GPUS_A_NODE = 8
 
 
 def update_seconds(preset: str, rate: float, gpus: int, floor: float, inside: float, between: float) -> float:
     with torch.device("meta"):
-        gradient_bytes = 4 * sum(parameter.numel() for parameter in Transformer(PRESETS[preset]).parameters())
-    all_reduce = 2 * (gpus - 1) / gpus * gradient_bytes / (inside if gpus <= GPUS_A_NODE else between)
+        parameters = sum(parameter.numel() for parameter in Transformer(PRESETS[preset]).parameters())
+    all_reduce = all_reduce_seconds(parameters, gpus, inside if gpus <= GPUS_A_NODE else between)
     alone = TOKENS / rate
     return max(alone / gpus, min(floor, alone)) + all_reduce
 
@@ -30,8 +30,8 @@ def main() -> None:
     for preset in UPDATES:
         parser.add_argument(f"--{preset}", type=float, required=True, help="tokens/s on one GPU, from benchmarks.step")
     parser.add_argument("--floor", type=float, nargs=2, default=[0.02, 0.075], help="seconds: a hope and a fear")
-    parser.add_argument("--inside", type=float, default=200e9, help="all-reduce bytes/s inside a node")
-    parser.add_argument("--between", type=float, default=40e9, help="and between nodes")
+    parser.add_argument("--inside", type=float, default=INSIDE_A_NODE, help="all-reduce bytes/s inside a node")
+    parser.add_argument("--between", type=float, default=BETWEEN_NODES, help="and between nodes")
     args = parser.parse_args()
     print("| Preset | 1 GPU | 8 GPUs | 64 GPUs |\n| --- | --- | --- | --- |")
     for preset, updates in UPDATES.items():

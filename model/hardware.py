@@ -1,5 +1,6 @@
 """What suits this processor or GPU: the precision, the size of a micro-batch, and process-wide settings."""
 
+import time
 from collections.abc import Iterable
 from typing import get_args
 
@@ -12,6 +13,7 @@ from .inference.search import BATCH_TOKENS
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 CPU_MICRO_BATCH_TOKENS = 4096
+PEAK_SIZES, PEAK_SECONDS = (128, 256, 512, 1024, 2048, 4096), 0.003
 
 
 def best_device() -> torch.device:
@@ -51,7 +53,7 @@ def micro_batch_tokens(config: ModelConfig, device: torch.device, dtype: torch.d
     if device.type != "cuda":
         return CPU_MICRO_BATCH_TOKENS
     half_the_card = torch.cuda.get_device_properties(device).total_memory // 2
-    return max(1024, half_the_card // (_activations(config, recompute) * dtype.itemsize))
+    return max(1024, half_the_card // activation_bytes(config, dtype.itemsize, recompute))
 
 
 def decoding_batch_tokens(device: torch.device) -> int:
@@ -68,10 +70,33 @@ def cpu_worker_bytes(config: ModelConfig, batch_tokens: int) -> int:
     return 2**29 + 4 * (5 * weights + min(batch_tokens, CPU_MICRO_BATCH_TOKENS) * _activations(config))
 
 
+def activation_bytes(config: ModelConfig, itemsize: int, recompute: bool = False) -> int:
+    """For each token of a micro-batch."""
+    return itemsize * _activations(config, recompute)
+
+
 def _activations(config: ModelConfig, recompute: bool = False) -> int:
     """Values that each token keeps for the backward pass, rounded up."""
     layers, each = config.encoder_layers + config.decoder_layers, 24 * config.d_model + 2 * config.d_ff
     return 2 * (layers * config.d_model + each) if recompute else layers * each
+
+
+def peak_flops(device: torch.device, dtype: torch.dtype) -> float:
+    """A second, in the best of a few matrix products, which are as large as a fraction of a second allows."""
+    generator, best = torch.Generator(device).manual_seed(0), 0.0  # Training's own random numbers stay as they are.
+    for size in PEAK_SIZES:
+        matrix = torch.randn(size, size, generator=generator, device=device, dtype=dtype)
+        seconds = min(_product_seconds(matrix) for _ in range(3))
+        best = max(best, 2 * size**3 / seconds)
+        if seconds > PEAK_SECONDS:
+            break
+    return best
+
+
+def _product_seconds(matrix: torch.Tensor) -> float:
+    began = time.perf_counter()
+    (matrix @ matrix)[0, 0].item()  # Reading a value waits for a GPU.
+    return time.perf_counter() - began
 
 
 def tune_process() -> None:

@@ -17,6 +17,7 @@ class Scores(TypedDict):
     chrf_signature: str
     paper_bleu: NotRequired[float]
     lowercased_bleu: NotRequired[float]
+    preservation: NotRequired[dict[str, float]]  # The shares kept, of the kinds that the sources have.
     directions: NotRequired[dict[str, "Scores"]]  # Of each, where the rest are means.
 
 
@@ -48,14 +49,18 @@ def score(
 
 
 def mean_scores(each: Mapping[str, Scores]) -> Scores:
-    """Of the named directions, which count alike."""
+    """Of the named directions, which count alike. One that lacks a figure is left out of its mean."""
 
     def mean(values: list[Any]) -> Any:
+        if isinstance(values[0], dict):
+            return means(values)
         return fmean(values) if isinstance(values[0], float) else " ".join(dict.fromkeys(values))
 
-    parts: list[Any] = list(each.values())
-    means = {key: mean([part[key] for part in parts]) for key in parts[0]}
-    return cast(Scores, means | {"directions": dict(each)})
+    def means(parts: list[Any]) -> dict[str, Any]:
+        keys = dict.fromkeys(key for part in parts for key in part)
+        return {key: mean([part[key] for part in parts if key in part]) for key in keys}
+
+    return cast(Scores, means(list(each.values())) | {"directions": dict(each)})
 
 
 def describe(scores: Scores, label: str = "") -> str:

@@ -15,16 +15,55 @@ from dataclasses import replace
 from model.errors import UserError
 from pipeline.conditional import ConditionalFile
 from pipeline.retrying import notify_outage
-from pipeline.storage import Folder, Outage, StorageError
+from pipeline.storage import Folder, Outage, StorageError, open_filesystem
 
 log = logging.getLogger("raymt")
 
 LOCK = ".lock"
 RENEW_SECONDS, EXPIRY_SECONDS, SETTLE_SECONDS = 3.0, 20.0, 1.0
+GLANCE_SECONDS = 0.2  # For which a run waits for the lock, since `is_held` takes it for an instant.
+LARGEST_SKEW_SECONDS = 15 * 60  # S3 refuses a client whose clock is further off.
 
 
 def exclusive(out: Folder) -> AbstractContextManager["Lease | None"]:
     return _flock(out) if out.is_local else Lease(out)
+
+
+def is_held(out: Folder) -> bool:
+    """Whether a run is alive in `out`. A lease is watched until it is renewed or has expired."""
+    if not is_a_lock(out):
+        return False
+    if not out.is_local:
+        return _is_renewed(out)
+    with open(f"{out.uri}/{LOCK}", "rb") as file:
+        return not _try_flock(file.fileno(), fcntl.LOCK_SH)
+
+
+def _is_renewed(out: Folder) -> bool:
+    filesystem, path = open_filesystem((out / LOCK).uri)
+    written = filesystem.get_file_info(path).mtime
+    if written and time.time() - written.timestamp() > LARGEST_SKEW_SECONDS + EXPIRY_SECONDS:
+        return False
+    file = ConditionalFile(out, LOCK)
+    return _renewal(file, file.read()) is not None
+
+
+def _renewal(lease: ConditionalFile, found: str) -> str | None:
+    """What the holder next writes in place of `found`; None if the lease is given up, or expires."""
+    expires = time.monotonic() + EXPIRY_SECONDS
+    while time.monotonic() < expires and (now := lease.read()):
+        if now != found:
+            return now
+        time.sleep(RENEW_SECONDS / 3)
+    return None
+
+
+def _try_flock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _in_use(out: Folder, holder: str) -> UserError:
@@ -52,10 +91,11 @@ def _flock(out: Folder) -> Iterator[None]:
     except OSError as error:
         raise UserError(f"Cannot write in {out}: {error.strerror}. Choose another --out.") from error
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise _in_use(out, os.read(descriptor, 200).decode(errors="replace").strip()) from None
+        deadline = time.monotonic() + GLANCE_SECONDS
+        while not _try_flock(descriptor, fcntl.LOCK_EX):
+            if time.monotonic() > deadline:
+                raise _in_use(out, os.read(descriptor, 200).decode(errors="replace").strip())
+            time.sleep(GLANCE_SECONDS / 20)
         with suppress(OSError, StorageError):  # The name is only a courtesy, and the disk may be full.
             if is_a_lock(out):
                 os.write(descriptor, _me().ljust(200).encode())
@@ -78,11 +118,8 @@ class Lease:
             raise UserError(f"{self.out} holds a `{LOCK}` that no run made. Move it, or choose another --out.")
         if found:
             log.info(f"{self.out} is leased. Waiting up to {EXPIRY_SECONDS:.0f} s to see whether its holder is alive.")
-            expires = time.monotonic() + EXPIRY_SECONDS
-            while time.monotonic() < expires and (now := self._file.read()):
-                if now != found:
-                    raise _in_use(self.out, now.partition("\n")[0])
-                time.sleep(RENEW_SECONDS / 3)
+            if renewed := _renewal(self._file, found):
+                raise _in_use(self.out, renewed.partition("\n")[0])
         self._write()
         time.sleep(SETTLE_SECONDS)  # Where writes cannot be conditional, the last of two to write keeps the lease.
         if self.token not in (now := self._file.read()):

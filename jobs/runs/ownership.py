@@ -15,7 +15,7 @@ from model.errors import UserError, check_format
 from pipeline.storage import Folder, Outage, StorageError, recording_writes
 
 FORMAT_VERSION = 1
-LEDGER, STATE = ".files.json", "run.json"
+LEDGER, STATE, ACTIVITY = ".files.json", "run.json", ".activity.json"
 VARIATIONS = "variations"
 
 _TOKENIZERS = r"(source_)?tokenizer\.model"
@@ -32,7 +32,7 @@ NAMES = {
     "init": _MODEL,
     "translations": r"[^/]+\.txt",
     ".ray-train": r"[0-9a-f]{32}/.+",  # Left by the first release.
-    **dict.fromkeys([STATE, "report.json", "recipe.yaml", "attention.html", "table.md", "ray.log"]),
+    **dict.fromkeys([STATE, ACTIVITY, "report.json", "recipe.yaml", "attention.html", "table.md", "ray.log"]),
 }
 _PARTIAL = re.compile(r"(?P<folder>.*/)?\.(?P<name>[^/]+)\.(\d+-)?[0-9a-f]{8}\.partial")
 
@@ -50,12 +50,12 @@ def holds_a_run(out: Folder) -> bool:
 
 def stored_key(out: Folder) -> str | None:
     """The identity in the folder's run.json, if raymt wrote that."""
-    state = _json_object(out, STATE)
+    state = json_object(out, STATE)
     key = state.get("key") if "format_version" in state else None
     return key if isinstance(key, str) and re.fullmatch("[0-9a-f]{32}", key) else None
 
 
-def _json_object(out: Folder, name: str) -> dict[str, object]:
+def json_object(out: Folder, name: str) -> dict[str, object]:
     """Empty if the file is missing, or is anything else."""
     try:
         document = json.loads(out.read(name)) if out.exists(name) else None
@@ -67,7 +67,7 @@ def _json_object(out: Folder, name: str) -> dict[str, object]:
 
 
 def _stored_ledger(out: Folder) -> dict[str, object] | None:
-    ledger = _json_object(out, LEDGER)
+    ledger = json_object(out, LEDGER)
     if "made_by_raymt" not in ledger:
         return None
     check_format(ledger, FORMAT_VERSION, out / LEDGER)

@@ -1,8 +1,10 @@
-"""What run.json and report.json hold."""
+"""What run.json, report.json and .activity.json hold."""
 
-from typing import Any, Required, TypedDict
+from typing import Any, Literal, Required, TypedDict
 
 from ..metrics.scoring import Scores
+
+RunState = Literal["running", "stopped", "failed", "finished"]
 
 
 class State(TypedDict, total=False):
@@ -57,3 +59,24 @@ class Report(TrainingFacts, total=False):
     run_id: str
     model_version: int
     aliases: list[str]
+
+
+class Pace(TypedDict, total=False):
+    """Of training, at the latest step that the driver has heard of."""
+
+    step: int
+    steps: int
+    train_loss: float
+    valid_bleu: float
+    tokens_per_second: float
+    seconds_left: float
+
+
+class Activity(TypedDict, total=False):
+    """Of the command at work, or of the last if it ended early. One that was killed stays "running"."""
+
+    format_version: Required[int]
+    state: Required[RunState]
+    stage: str
+    pace: Pace
+    error: str

@@ -7,7 +7,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from model.config import ModelConfig
 from model.errors import NewerFormat, UserError, check_format
 from model.text.directions import Direction, Directions, direction_name
 from pipeline.held_out import SPLIT_TEST
-from pipeline.shards import PreparedData
+from pipeline.shards import Manifest, PreparedData
 from pipeline.sources.locations import is_pattern, split_member
 from pipeline.storage import Folder, Outage, StorageError
 
@@ -26,6 +26,7 @@ from ..recipes.loading import SYNTHETIC
 from ..recipes.schema import Augment, Recipe
 from ..runtime.capacity import request_for
 from ..runtime.ray_session import ray_session, usable_cores
+from .activity import ActivityFile
 from .directions import model_directions
 from .lock import LOCK, exclusive, is_a_lock
 from .ownership import LEDGER, STATE, VARIATIONS, Ownership, holds_a_run, stored_key
@@ -40,6 +41,7 @@ log = logging.getLogger("raymt")
 FORMAT_VERSION = 1
 REPORT, RECIPE, ATTENTION = "report.json", "recipe.yaml", "attention.html"
 INITIAL = "init"
+ADDRESSES = {"train", "valid", "test", "back_translation", "distillation", "downloads", "tokenizer"}  # Under `data`.
 RESULTS = (INITIAL, VARIATIONS, "model", "checkpoints", "metrics", "translations", "data", REPORT, RECIPE, ATTENTION)
 
 
@@ -49,6 +51,12 @@ def runs_folder() -> Folder:
 
 def default_out(recipe: Recipe) -> Folder:
     return runs_folder() / recipe.name
+
+
+def corpus_size(manifest: Manifest) -> CorpusSize:
+    """A pair counts once for each direction that it serves."""
+    examples = sum(manifest.examples.values())
+    return CorpusSize(examples, manifest.target_tokens * examples // manifest.kept)
 
 
 class Sibling(NamedTuple):
@@ -94,6 +102,8 @@ class Run:
             self._settle_identity()
             if self.sweep:
                 self.remember(sweep=True)
+            self.activity = stack.enter_context(closing(ActivityFile(self.out)))
+            stack.push(self._record_end)
             self._held = stack.pop_all()
         return self
 
@@ -106,6 +116,14 @@ class Run:
                 )
         finally:
             self._held.__exit__(kind, *details)
+
+    def _record_end(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        """A command that found nothing to do, or was refused, leaves the record of the last that worked."""
+        never_worked = error is not None and "data" not in self.state
+        if self.activity.has_begun or self.sweep or never_worked:
+            with suppress(UserError):  # The folder is another run's now.
+                self.check_lease()
+                self.activity.end(error)
 
     def _translation_names(self) -> list[str]:
         tests = [*self.recipe.data.test, SPLIT_TEST]
@@ -198,6 +216,7 @@ class Run:
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
         self.check_lease()
+        self.activity.begin(stage)
         start = time.monotonic()
         yield
         self.add_to_report(seconds=self.report["seconds"] | {stage: round(time.monotonic() - start, 1)})
@@ -224,8 +243,7 @@ class Run:
     @property
     def data_settings(self) -> dict[str, Any]:
         """Without the corpora's addresses, which may change while their text does not, and may hold credentials."""
-        addresses = {"train", "valid", "test", "back_translation", "distillation", "downloads", "tokenizer"}
-        settings = {f"data.{key}": value for key, value in self.recipe.data.model_dump(exclude=addresses).items()}
+        settings = {f"data.{key}": value for key, value in self.recipe.data.model_dump(exclude=ADDRESSES).items()}
         start = "a model" if self.recipe.init_from else None
         languages = ", ".join("-".join(direction) for direction in self.recipe.all_directions)
         return {"languages": languages, "init_from": start} | settings
@@ -241,8 +259,7 @@ class Run:
         if recipe.train.augment is None and "training" in self.state:  # It goes on as it began, whatever the default.
             augment = Augment(**self.state["training"].get("train.augment", {}))
             recipe = recipe.model_copy(update={"train": recipe.train.model_copy(update={"augment": augment})})
-        examples = sum(manifest.examples.values())
-        return resolve(recipe, CorpusSize(examples, manifest.target_tokens * examples // manifest.kept), self.initial)
+        return resolve(recipe, corpus_size(manifest), self.initial)
 
     @cached_property
     def directions(self) -> Directions:
@@ -260,9 +277,21 @@ class Run:
         from ..tracking.tracker import Tracker
 
         tags = {"raymt.out": str(self.out), **({"raymt.data": "synthetic"} if self.score_label else {})}
-        if self.sibling:
-            tags |= {"mlflow.runName": self.sibling.name}
+        tags |= {"mlflow.runName": self.sibling.name if self.sibling else self._title()}
         return Tracker(self.recipe.name, self.state["key"], tags, self.sibling.parent.tracker if self.sibling else None)
+
+    def _title(self) -> str:
+        """Such as `multi30k en-de tiny`, and then the folder's name if that says more."""
+        recipe, directions = self.recipe, self.recipe.all_directions
+        languages = f"{len(directions)} directions" if directions[2:] else " ".join(map(direction_name, directions))
+        if self.sweep:
+            kind = "sweep"
+        elif recipe.init_from:
+            kind = "fine-tuned"
+        else:
+            kind = (self.resolved if "data" in self.state else recipe).model.preset or "new"
+        folder = os.path.basename(self.out.resolved())
+        return f"{recipe.name} {languages} {kind}" + (f" ({folder[:100]})" if folder != recipe.name else "")
 
     @cached_property
     def ray_log(self) -> Path:

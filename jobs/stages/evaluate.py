@@ -15,11 +15,13 @@ from model.errors import UserError
 from model.inference.search import SearchConfig
 from model.inference.translator import Translator
 from model.text.directions import Direction, direction_name
+from model.text.glossary import Glossary
 from model.text.tokenizer import normalize
 from pipeline.shards import Texts
 
 from ..loading.models import local_copy, weights_digest
 from ..metrics.bleu_tokenizers import DEFAULT_TOKENIZER, bleu_tokenizer
+from ..metrics.preservation import preservation
 from ..metrics.robustness import Robustness, robustness
 from ..metrics.scoring import Scores, mean_scores, score
 from ..metrics.tokenized_bleu import KINDS
@@ -34,6 +36,7 @@ log = logging.getLogger("raymt")
 
 EXAMPLES, DRAWN_TOKENS = 3, 24
 NOISY_SENTENCES = 1000  # Each is translated four more times.
+TABLE_ROWS = 5000  # A browser loads the whole table of each run that it compares.
 
 Sets = Mapping[Direction, Texts]
 
@@ -51,20 +54,30 @@ def model_folder(run: Run) -> Iterator[Path]:
         yield path
 
 
+def _directed(translator: Translator, direction: Direction) -> Translator:
+    return translator.towards(*direction) if translator.directions.trained[1:] else translator
+
+
+def _own_glossary(translator: Translator, direction: Direction) -> Glossary | None:
+    return translator.glossaries.get(_directed(translator, direction).languages)
+
+
 def _translate(
-    lines: list[str], search: SearchConfig, direction: Direction, translator: Translator
+    lines: list[str], search: SearchConfig, direction: Direction, glossary: Glossary | None, translator: Translator
 ) -> tuple[list[str], list[str]]:
     """The translations, and the notices."""
     notices: list[str] = []
-    directed = translator.towards(*direction) if translator.directions.trained[1:] else translator
-    return list(directed.stream(lines, search, notify=notices.append)), notices
+    return list(
+        _directed(translator, direction).stream(lines, search, notify=notices.append, glossary=glossary)
+    ), notices
 
 
 def _translated(
     translator: Translator, run: Run, direction: Direction, lines: list[str]
 ) -> tuple[list[str], list[str]]:
     search = SearchConfig(run.recipe.search.beam, run.recipe.search.length_penalty)
-    return run.scoring_device.run(partial(_translate, lines, search, direction), translator)
+    work = partial(_translate, lines, search, direction, _own_glossary(translator, direction))
+    return run.scoring_device.run(work, translator)
 
 
 def evaluate(
@@ -75,7 +88,10 @@ def evaluate(
     if cuts:
         log.warning(f"{name}: {cuts[0]}" + f" {len(cuts) - 1:,} more such notices." * (len(cuts) > 1))
     extra = [kind for kind in KINDS if getattr(run.recipe.scores, kind)]
-    return score(translations, texts.references, direction[1], extra, texts.further_references), translations
+    scores = score(translations, texts.references, direction[1], extra, texts.further_references)
+    if kept := preservation(texts.sources, translations, _own_glossary(translator, direction)):
+        scores["preservation"] = kept
+    return scores, translations
 
 
 def evaluate_directions(translator: Translator, sets: Sets, run: Run, name: str) -> Evaluated:
@@ -113,6 +129,16 @@ def evaluate_stage(run: Run) -> None:
     run.tracker.log_results(_metrics(run.report), step)
     for name in files:
         run.tracker.log_text(name, run.out.read(name).decode())
+    _log_tables(run)
+
+
+def _log_tables(run: Run) -> None:
+    """The UI groups rows by the first column, and compares the second."""
+    for name in run.data.manifest.tests:
+        for direction, texts in run.data.test_sets(name).items():
+            lines = run.out.read(_translation_file(run, name, direction)).decode().split("\n")
+            columns = {"source": texts.sources, "translation": lines[:TABLE_ROWS], "reference": texts.references}
+            run.tracker.log_table(f"tables/{run.set_name(name, direction)}.json", columns)
 
 
 def _metrics(report: Report) -> dict[str, float]:
@@ -121,6 +147,7 @@ def _metrics(report: Report) -> dict[str, float]:
     if before := report.get("before"):
         sets |= {"before/valid": before["valid"]} | {f"before/test/{n}": each for n, each in before["test"].items()}
     sets |= {f"{name}/{its}": each for name in sets for its, each in sets[name].get("directions", {}).items()}
+    sets |= {f"{name}/preservation": sets[name].get("preservation", {}) for name in sets}
     return {f"{name}/{key}": value for name in sets for key, value in sets[name].items() if isinstance(value, float)}
 
 

@@ -23,14 +23,16 @@ from ..recipes.corpora import named_entries
 from ..recipes.defaults import model_config
 from ..recipes.schema import Augment, Model
 from ..runs.directions import tags_of
-from ..runs.records import TrainingFacts
+from ..runs.records import Pace, TrainingFacts
 from ..runs.run import INITIAL, RECIPE, Run
 from ..runtime.capacity import Node, request_for
 from ..runtime.ray_session import is_private, threads_in_environment, usable_cores
 from ..tracking.data_report import data_report
+from ..tracking.datasets import datasets_of
 from ..training.checkpoints import Checkpoints
 from ..training.display import Display
 from ..training.plan import CheckpointConfig, Plan, Progress, Record, Samples, Started
+from . import Stage
 
 log = logging.getLogger("raymt")
 
@@ -133,6 +135,7 @@ def check_resume_config(run: Run, checkpoints: Checkpoints) -> None:
 
 def report_data(run: Run) -> None:
     run.tracker.describe(run.state.get("lineage", {}))
+    run.tracker.log_datasets(datasets_of(run.recipe, run.data))
     metrics, files = data_report(run.data, plan_of(run).lanes)
     run.tracker.log_results(metrics, step=0)
     for name, text in files.items():
@@ -151,7 +154,10 @@ def train_stage(run: Run) -> None:
     run.out.write(
         RECIPE, yaml.safe_dump(_without_secrets(run.resolved.model_dump(mode="json")), sort_keys=False).encode()
     )
-    run.tracker.describe(flattened(run) | {"data.fingerprint": run.data.manifest.fingerprint})
+    run.activity.train(step=progress.step, steps=plan.optimizer.steps)
+    run.activity.begin(Stage.TRAIN)
+    initial = run.state.get("lineage", {}).get("lineage.init_from.model")
+    run.tracker.describe(flattened(run) | {"data.fingerprint": run.data.manifest.fingerprint, "init_from": initial})
     run.tracker.log(checkpoints.records())
     report_data(run)
 
@@ -163,6 +169,7 @@ def train_stage(run: Run) -> None:
             resumed_from, progress = progress.step, _launch(run, plan)
         if (setting := progress.ended_by(plan)) != "train.steps":
             log.info(f"Stopped at step {progress.step:,}, as {setting} asks.")
+    run.activity.train(step=progress.step)
     run.add_to_report(**training_facts(progress, plan.model), resumed_from=resumed_from)
 
 
@@ -187,7 +194,7 @@ def _without_secrets(value: Any) -> Any:
     return public(value) if isinstance(value, str) else value
 
 
-def _require_memory(plan: Plan, nodes: list[Node]) -> None:
+def require_memory(plan: Plan, nodes: list[Node]) -> None:
     """A CPU worker that outgrows its machine is killed without a word, and would be at every restart."""
     needed = BYTES_A_WEIGHT * plan.model.matrix_weights
     if needed > 2 * max(node.memory for node in nodes):  # Ray counts only what was free when it started.
@@ -195,6 +202,14 @@ def _require_memory(plan: Plan, nodes: list[Node]) -> None:
             f"Training this model takes at least {needed / 1e9:,.0f} GB, more than any machine here has."
             " Choose a smaller one."
         )
+
+
+def _pace(record: Record, seconds_left: float | None) -> Pace:
+    pace = Pace(step=record.step) if seconds_left is None else Pace(step=record.step, seconds_left=seconds_left)
+    for name in ("train_loss", "valid_bleu", "tokens_per_second"):
+        if name in record.metrics:
+            pace[name] = record.metrics[name]
+    return pace
 
 
 def _launch(run: Run, plan: Plan) -> Progress:
@@ -207,7 +222,7 @@ def _launch(run: Run, plan: Plan) -> Progress:
     nodes = possible_nodes()
     request = request_for(train.workers, train.device, plan.lanes.lanes, nodes, not is_private(), each, train.threads)
     if not request.gpu:
-        _require_memory(plan, nodes)
+        require_memory(plan, nodes)
     share = min(request.cpus_each, usable_cores() // request.most) if is_private() else request.cpus_each
     threads = train.threads or max(1, min(share, threads_in_environment() or share))
     log.info(f"Starting {request}.")
@@ -218,6 +233,7 @@ def _launch(run: Run, plan: Plan) -> Progress:
             display.show(event)
             if isinstance(event, Record):
                 run.tracker.log([event])
+                run.activity.train(**_pace(event, display.seconds_left))
             elif isinstance(event, Started) and event.step:  # A worker that died may not have sent its last points.
                 run.tracker.log(Checkpoints(run.out).records())
             elif isinstance(event, Samples):

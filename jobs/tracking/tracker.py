@@ -1,22 +1,25 @@
 """The run's one writer to MLflow: a thread that keeps trying, so an outage neither stalls nor ends training."""
 
+import json
 import logging
 import os
 import subprocess
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Dataset as MlflowDataset
+from mlflow.entities import DatasetInput, InputTag, Metric, Param, RunTag
 
 from model.errors import UserError
 from pipeline import retrying
 
 from ..training.plan import Record
+from .datasets import Dataset
 from .sqlite_store import ARTIFACTS, KEY_TAG
 from .store import database, describe_failure, ready_store
 
@@ -25,6 +28,8 @@ log = logging.getLogger("raymt")
 SEND_SECONDS, RETRY_SECONDS = 2.0, 3.0
 PATIENCE_SECONDS = 60.0  # How long the end of a run waits for a silent MLflow, unless it must register there.
 BATCH = 1000
+LONGEST_NAME, LONGEST_VALUE = 500, 5000  # MLflow refuses more.
+TABLES_TAG = "mlflow.loggedArtifacts"  # The UI compares the files that it lists.
 
 
 def commit() -> str | None:
@@ -37,6 +42,15 @@ def commit() -> str | None:
                 ["git", "rev-parse", "HEAD"], cwd=root, text=True, stderr=subprocess.DEVNULL
             ).strip()
     return None
+
+
+def _as_input(dataset: Dataset) -> DatasetInput:
+    location = dataset.location[:LONGEST_VALUE]
+    kind = "http" if location.startswith(("http://", "https://")) else "s3" if location.startswith("s3://") else "local"
+    source = json.dumps({"url" if kind == "http" else "uri": location})
+    profile = json.dumps({"num_rows": dataset.pairs})
+    described = MlflowDataset(dataset.name[:LONGEST_NAME], dataset.digest, kind, source, profile=profile)
+    return DatasetInput(described, [InputTag("mlflow.data.context", dataset.context)])
 
 
 class Tracker:
@@ -83,12 +97,38 @@ class Tracker:
 
         self._jobs.append(send)
 
+    def log_table(self, name: str, columns: Mapping[str, Sequence[str]]) -> None:
+        """In place of an earlier one, to which MLflow's own `log_table` would add the rows."""
+        table = {"columns": list(columns), "data": list(zip(*columns.values(), strict=False))}
+        self.log_text(name, json.dumps(table, ensure_ascii=False))
+
+        def announce(client: MlflowClient, run_id: str) -> None:
+            listed = json.loads(client.get_run(run_id).data.tags.get(TABLES_TAG, "[]"))
+            tables = json.dumps([*listed, entry := {"path": name, "type": "table"}])
+            if entry not in listed and len(tables) <= LONGEST_VALUE:
+                client.set_tag(run_id, TABLES_TAG, tables)
+
+        self._jobs.append(announce)
+
+    def log_datasets(self, datasets: Iterable[Dataset]) -> None:
+        """MLflow passes over one that the run has already. A refusal holds up nothing else."""
+        inputs = list(map(_as_input, datasets))
+
+        def send(client: MlflowClient, run_id: str) -> None:
+            try:
+                client.log_inputs(run_id, inputs)
+            except Exception as error:
+                client.get_run(run_id)  # Raises if it is the server that is down.
+                log.warning(f"{describe_failure(error)} It refuses the datasets; the metrics go on.")
+
+        self._jobs.append(send)
+
     def describe(self, settings: Mapping[str, object]) -> None:
         """MLflow never changes a parameter, so one that has changed since the run began becomes a tag, now.KEY."""
 
         def send(client: MlflowClient, run_id: str) -> None:
             data = client.get_run(run_id).data
-            values = {key: str(value)[:5000] for key, value in settings.items() if value is not None}
+            values = {key: str(value)[:LONGEST_VALUE] for key, value in settings.items() if value is not None}
             params = [Param(key, value) for key, value in values.items() if key not in data.params]
             changed = [
                 key for key in values if data.params.get(key, values[key]) != values[key] or f"now.{key}" in data.tags

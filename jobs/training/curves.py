@@ -31,9 +31,17 @@ class Step(NamedTuple):
     rate: float
 
 
+class Cost(NamedTuple):
+    flops_per_token: int
+    peak_flops: float  # A second, of all workers together.
+
+
 class Curves:
-    def __init__(self, team: Team, supervisor: Supervisor, progress: Progress, dtype: torch.dtype) -> None:
+    def __init__(
+        self, team: Team, supervisor: Supervisor, progress: Progress, dtype: torch.dtype, cost: Cost | None = None
+    ) -> None:
         self.team, self.supervisor, self.progress, self.dtype = team, supervisor, progress, dtype
+        self.cost = cost
         self.pending: list[Step] = []
         self._unsaved: list[Record] = []
         self.restart_clock()
@@ -58,7 +66,7 @@ class Curves:
             if step.number % DETAIL_EVERY == 0:
                 metrics |= {"learning_rate": step.rate, "gradient_norm": norm}
                 if self._tokens:
-                    metrics["tokens_per_second"] = self._tokens / (time.monotonic() - self._since)
+                    metrics |= self._throughput(self._tokens / (time.monotonic() - self._since))
                     self.restart_clock()
             self.add(step.number, metrics)
 
@@ -70,6 +78,13 @@ class Curves:
     def take_unsaved(self) -> list[Record]:
         records, self._unsaved = self._unsaved, []
         return records
+
+    def _throughput(self, tokens_per_second: float) -> dict[str, float]:
+        metrics = {"tokens_per_second": tokens_per_second}
+        if self.cost:
+            flops = tokens_per_second * self.cost.flops_per_token
+            metrics |= {"tflops": flops / 1e12, "share_of_peak": flops / self.cost.peak_flops}
+        return metrics
 
     def _skipped(self, step: int) -> None:
         self.progress.skipped += 1

@@ -16,6 +16,7 @@ class Display:
         self.bar, self.plan, self.label = bar, plan, label
         self.first: Record | None = None
         self.speed, self.began = "", time.monotonic()
+        self.seconds_left: float | None = None
 
     def show(self, event: object) -> None:
         if isinstance(event, Started):
@@ -35,13 +36,15 @@ class Display:
             self.first = self.first or event
             if "tokens_per_second" in event.metrics:
                 self.speed = f"  {event.metrics['tokens_per_second']:,.0f} tokens/s"
-            detail = f"loss {event.metrics['train_loss']:.2f}{self.speed}{self._time_left(self.first, event)}"
+            self.seconds_left = self._seconds_left(self.first, event)
+            left = "" if self.seconds_left is None else f"  {duration(self.seconds_left)} left"
+            detail = f"loss {event.metrics['train_loss']:.2f}{self.speed}{left}"
             self.bar.update("Training", event.step, self.plan.optimizer.steps, detail)
 
-    def _time_left(self, first: Record, now: Record) -> str:
+    def _seconds_left(self, first: Record, now: Record) -> float | None:
         if now.step <= first.step:
-            return ""
+            return None
         left = (now.time - first.time) / (now.step - first.step) * (self.plan.optimizer.steps - now.step)
         if self.plan.minutes:
             left = min(left, max(0, 60 * self.plan.minutes - (time.monotonic() - self.began)))
-        return f"  {duration(left)} left"
+        return left

@@ -13,11 +13,12 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from model.cost import flops_per_token
 from model.cpu.kernels import build_errors, library
 from model.cuda.candidates import EAGER, batcher_for, free_memory
 from model.description import WEIGHTS
 from model.errors import UserError
-from model.hardware import choose_dtype, common_dtype, decoding_dtype
+from model.hardware import choose_dtype, common_dtype, decoding_dtype, peak_flops
 from model.inference.translator import Translator
 from model.learning.update import UpdateConfig
 from model.text.directions import Directions
@@ -26,10 +27,11 @@ from pipeline.lanes import LaneReader
 from pipeline.shards import PreparedData
 
 from .checkpoints import Checkpoint, Checkpoints
-from .curves import DETAIL_EVERY, Curves, Step, diverged
+from .curves import DETAIL_EVERY, Cost, Curves, Step, diverged
 from .feed import Feed
 from .plan import Notice, Plan, Progress, Record, Samples, Saved, Started, Supervisor, Validation
 from .step_choice import StepChoice
+from .system_metrics import SystemMetrics
 from .team import Team
 from .validation import curve_points, mean_of, sample_rows, validate_directions
 
@@ -74,6 +76,7 @@ class Loop:
             recompute=plan.recompute,
             bf16_all_reduce=plan.bf16_all_reduce,
         )
+        cost = Cost(flops_per_token(plan.model), *self.team.sum([peak_flops(device, dtype)]))
         self.choice = StepChoice(plan, data, update, device, self.team, supervisor)
         self.choice.choose()
 
@@ -83,7 +86,8 @@ class Loop:
             self.model.zero_init()
         self.updater = self.choice.build(self.model)
         self.progress = self._restore()
-        self.progress.workers, self.progress.nodes = self.team.size, len(set(self.team.gather(node)))
+        nodes = self.team.gather(node)
+        self.progress.workers, self.progress.nodes = self.team.size, len(set(nodes))
         self.progress.hardware = self._hardware()
         if said := build_errors.get(dtype):
             self._notify(f"Training without C kernels, which is slower. The compiler said: {said}")
@@ -92,7 +96,8 @@ class Loop:
         self.translator = Translator(self.model, data.tokenizer(), directions, decoding_dtype(plan.precision, device))
         if not self.choice.candidate.static:  # A capture that fails can leave CUDA unable to draw dropout masks.
             self.translator.searcher = None
-        self.curves = Curves(self.team, supervisor, self.progress, dtype)
+        self.curves = Curves(self.team, supervisor, self.progress, dtype, cost)
+        self.system = SystemMetrics(self.team, nodes, device.type == "cuda", self.progress.seconds)
         self.flush_every = DETAIL_EVERY if device.type == "cuda" else 1
         self.window_readers = ThreadPoolExecutor(thread_name_prefix="window")
         reader = LaneReader(
@@ -120,6 +125,8 @@ class Loop:
             save = scheduled or vote.stop or vote.save or (vote.poll and self.supervisor.preempted())
             if save or progress.step % self.flush_every == 0:
                 self.curves.flush()
+            if self.system.is_due(progress.seconds) or progress.step == plan.optimizer.steps:
+                self.curves.add(progress.step, self.system.gather(progress.seconds))
             if scheduled:
                 self._validate()
             if save:

@@ -15,6 +15,7 @@ FOLDERS = ["", "data/", "data/train/", "data/work/", "model/", "init/", "metrics
 FOLDERS += ["checkpoints/step-00000002/", "checkpoints/step-00000008/", "variations/a/", ".ray-train/"]
 RUNS_NAMES = [
     *("run.json", "report.json", "recipe.yaml", "attention.html", "table.md", "ray.log", ".lock", ".probe", LEDGER),
+    ".activity.json",
     *("data", "model", "init", "checkpoints", "metrics", "translations", "variations", ".ray-train"),
     *("data/manifest.json", "data/tokenizer.model", "data/train/00000.parquet", "data/work/raw-0"),
     *("model/config.json", "model/model.safetensors", "model/tokenizer.model", "init/config.json"),
