@@ -26,7 +26,10 @@ from pipeline.shards import Texts
 
 ALL = (*UNREGISTERED, "register")
 HOSTILE = "<img src=x onerror=alert(1)> `|"
-LEARNING = "train.steps=120", "train.checkpoint_every=120", "data.vocab_size=1000", "train.learning_rate=0.01"
+LEARNING = (
+    *("train.steps=120", "train.checkpoint_every=120", "train.tokens_per_update=500", "train.warmup=5"),
+    *("train.learning_rate=0.01", "model.dropout=0", "data.vocab_size=1000"),
+)
 
 
 def reigns(name="toy"):
