@@ -91,7 +91,8 @@ class Batcher:
             return sum(job.work.tokens[index] for job in self._jobs for index in job.waiting[-self.batch_tokens :])
 
     def _next_batch(self) -> list[tuple[_Job, int]]:
-        jobs = sorted(self._jobs, key=lambda job: (job.ticket.served, len(job.waiting)))
+        """Service counts in whole batches, so a small request's second pass still goes before a new large one."""
+        jobs = sorted(self._jobs, key=lambda job: (job.ticket.served // self.batch_tokens, len(job.waiting)))
         first = jobs[0]
         longest = max(USUAL_SENTENCE, 2 * first.work.tokens[first.waiting[-1]])
         batch, room = list[tuple[_Job, int]](), self.batch_tokens

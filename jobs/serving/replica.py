@@ -1,6 +1,7 @@
 """A process that translates. Each order names its model, so a replica that was restarted needs no telling."""
 
 import asyncio
+import sys
 import tempfile
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
@@ -25,6 +26,7 @@ from .translating import translate_order
 CPU_BATCH_TOKENS = 512  # About 30 sentences. Larger batches gain little on a CPU, and keep a small request waiting.
 KEPT_MODELS = 2  # The one before serves its last requests, and makes a rollback immediate.
 LARGE_ORDERS = 4  # At once. The text's stages hold Python's lock, which the model's thread needs too.
+SWITCH_SECONDS = 0.0001  # That thread may wait this long for the lock after each tensor operation. Python's is 0.005.
 
 
 class StoredModel(NamedTuple):
@@ -38,6 +40,7 @@ class Replica:
 
     def __init__(self, decoder: Decoder, most_orders: int, threads: int) -> None:
         listen_on_the_nodes_address()
+        sys.setswitchinterval(SWITCH_SECONDS)
         self._decoder, self._threads = decoder, threads
         self._batcher = Batcher(decoder.batch_tokens or CPU_BATCH_TOKENS)
         self._models: dict[StoredModel, Future[TextTranslator]] = {}

@@ -33,10 +33,10 @@ class Queue:
             raise ValueError
         return [("done", *each) for each in sentences]
 
-    def serve(self, requests, kind=lambda _: 0):
+    def serve(self, requests, kind=lambda _: 0, served=None):
         go = threading.Event()
         self.batcher.between_batches(go.wait)
-        self.tickets = [Ticket() for _ in requests]
+        self.tickets = [Ticket((served or {}).get(name, 0)) for name in requests]
         with ThreadPoolExecutor(len(requests)) as pool:
             works = [
                 Work(kind(name), [(name, n) for n in tokens], tokens, self.run) for name, tokens in requests.items()
@@ -114,3 +114,9 @@ def test_clients_get_and_may_send_the_usual_codes():
 def test_a_language_that_the_identifier_lacks_gets_what_the_others_leave():
     assert detect("The weather is fine, and we are going to the woods.", ["src", "eng"])[0].language == "eng"
     assert detect("Сегодня хорошая погода, и мы идём в лес.", ["eng", "src"])[0].language == "src"
+
+
+def test_a_small_requests_second_pass_goes_before_a_new_large_request():
+    queue = Queue()
+    queue.serve({"large": [200] * 5, "small": [16]}, served={"small": 16})
+    assert queue.batches[0] == [("small", 16)]
