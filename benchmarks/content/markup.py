@@ -77,7 +77,8 @@ def main() -> None:
             total += found.total()
             sentences += found == wanted
         print(
-            f"{name}: {exact / total:.1%} of {total} elements exact; all of them in {sentences / len(pairs):.1%} of {len(pairs)} lines"
+            f"{name}: {exact / total:.1%} of {total} elements exact;"
+            f" all of them in {sentences / len(pairs):.1%} of {len(pairs)} lines"
         )
 
 

@@ -70,6 +70,19 @@ class Draft:
                 missing.append(expected)
         return missing
 
+    @cached_property
+    def repeats_a_number(self) -> bool:
+        """More often than the source has it. A stand-in's repeats do not count, as they can safely be dropped."""
+        given = Counter(each.forms for each in self.shown.expected)
+        pairs = zip(self.shown.expected, self.found, strict=True)
+        numbers = ((each, runs) for each, runs in pairs if each.slot.role == "number" and not each.is_stand_in)
+        return any(len(runs) > given[each.forms] for each, runs in numbers)
+
+    @property
+    def faults(self) -> int:
+        """What is missing can be put back, so a repeat is worse."""
+        return len(self.missing) + (2 if self.repeats_a_number else 0)
+
     @property
     def needs_alignment(self) -> bool:
         """Not where each slot has one place of its own, and no other number has appeared."""

@@ -87,15 +87,15 @@ def _encoded(translator: "TextTranslator", sentences: list[tuple[Job, Sentence]]
 
 
 def _search(translator: "TextTranslator", searches: list[Search], config: SearchConfig, batch_tokens: int) -> None:
-    """For a term or a stand-in, the whole beam is looked through. Lost protected text earns one more search."""
+    """For a term or a stand-in, the whole beam is looked through. Damaged protected text earns one more search."""
     whole_beam = config if config.sampling else replace(config, n_best=config.beam)
     _draft(translator, [each for each in searches if not _is_demanding(each)], config, batch_tokens)
     _draft(translator, [each for each in searches if _is_demanding(each)], whole_beam, batch_tokens)
-    failed = [each for each in searches if _has_lost_text(each) and not config.sampling]
+    failed = [each for each in searches if _has_damage(each) and not config.sampling]
     again = _encoded(translator, [(each.job, each.shown.sentence) for each in failed], again=True)
     _draft(translator, again, whole_beam, batch_tokens)
     for search, other in zip(failed, again, strict=True):
-        search.drafts = min(search.drafts, other.drafts, key=lambda drafts: len(drafts[0].missing))
+        search.drafts = min(search.drafts, other.drafts, key=lambda drafts: drafts[0].faults)
     for search in searches:
         del search.drafts[config.n_best :]
 
@@ -105,10 +105,13 @@ def _is_demanding(search: Search) -> bool:
     return any(each.is_stand_in or each.slot.terms for each in search.shown.expected)
 
 
-def _has_lost_text(search: Search) -> bool:
+def _has_damage(search: Search) -> bool:
     """A lost digit was spelled out, as "four", which leaves the sentence sound."""
-    missing = search.drafts[0].missing if search.shown.expected else []
-    return any(each.is_stand_in or (each.slot.role in ("number", "name") and each.forms[0][1:]) for each in missing)
+    if not search.shown.expected:
+        return False
+    best = search.drafts[0]
+    lost = (each.is_stand_in or (each.slot.role in ("number", "name") and each.forms[0][1:]) for each in best.missing)
+    return best.repeats_a_number or any(lost)
 
 
 def _draft(translator: "TextTranslator", searches: list[Search], config: SearchConfig, batch_tokens: int) -> None:
@@ -121,7 +124,7 @@ def _draft(translator: "TextTranslator", searches: list[Search], config: SearchC
             Draft(search.shown, translator.tokenizer.decode(ids), score, capped) for score, ids, capped in hypotheses
         ]
         if search.shown.expected and not config.sampling:
-            search.drafts.sort(key=lambda draft: len(draft.missing))
+            search.drafts.sort(key=lambda draft: draft.faults)
 
 
 def _align(translator: "TextTranslator", searches: list[Search], batch_tokens: int) -> None:

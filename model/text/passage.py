@@ -27,7 +27,8 @@ _SEGMENT = regex.compile(r"[^\s][^\n\t]*")
 _WRAPPED = regex.compile(r"(?<=[\p{L},]) *+\r?\n[ \t]*+(?=\p{Ll}[^).])")  # A line break inside a sentence.
 _LIST_MARKER = regex.compile(
     r"(?:(?:[-*+•‣◦▪▸►·–—→✓]|[>#]++|\[[ xX\d]\]|\d{1,3}(?:\.\d{1,3})*+\.|\d{1,3}(?:\.\d{1,3}){2,}+"
-    r"|\(?(?:\d{1,3}|[A-Za-z]|[ivx]{2,4})\)|(?:[a-h]|[ivx]{1,4})\.(?= +\p{Lu}))(?:\s++|$)|[•‣◦▪]|\(\d{1,3}\)(?=\p{Lu}))*+"
+    r"|\(?(?:\d{1,3}|[A-Za-z]|[ivx]{2,4})\)|(?:[a-h]|[ivx]{1,4})\.(?= +\p{Lu}))(?:\s++|$)"
+    r"|[•‣◦▪]|\(\d{1,3}\)(?=\p{Lu}))*+"
 )
 _LABELLED = regex.compile(rf"(?:{MASK}++:\s++)?(?P<label>.*?)(?:(?<=:)\s++{MASK}++)?", regex.DOTALL)
 _BETWEEN_JOINED = regex.compile(r"[ /:_.|=+×@-]?")

@@ -10,10 +10,11 @@ from model.text.words import WORD, piece_spans
 from pipeline.settings import PrepareConfig
 from pipeline.vocabulary import train_vocabulary
 
-# Model-written. It swaps "red hat" round, spells out a 7, and drops "very".
+# Model-written. It swaps "red hat" round, spells out a 7, repeats an 8, and drops "very".
 WORDS = {"the": "der", "a": "ein", "dog": "Hund", "cat": "Kater", "sees": "sieht", "runs": "rennt", "red": "rot"}
 WORDS |= {"hat": "Hut", "and": "und", "white": "weiß", "name": "Name", "7": "sieben", "very": "", "Tom": "Tom"}
 WORDS |= {"Anna": "Anna", "Paris": "Paris", "dogs": "Hunde", "EU": "EU", "&": "und"}
+WORDS |= {"8": "8 und 8"}
 UNKNOWN = "Dings"
 _LINES = [" ".join([*WORDS, *WORDS.values(), UNKNOWN, "The A Der Ein ."])] * 20
 TOKENIZER = Tokenizer(train_vocabulary(_LINES, len(_LINES), PrepareConfig(("en", "de"), vocab_size=500))[0])

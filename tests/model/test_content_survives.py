@@ -6,10 +6,11 @@ from itertools import count
 from random import Random
 
 import pytest
+import torch
 from small_corpora import grammar_pairs
 from toy_models import talkative_model
 
-from model import Translator
+from model import Translator, cpu
 from model.inference.requests import Request
 from model.inference.search import Sampling, SearchConfig
 from model.text.content import Atom, Close, Open
@@ -146,3 +147,15 @@ def test_elements_may_nest_deeper_than_python_calls(tokenizer):
     content = ("the ", *map(Open, range(1500)), "dog", *map(Close, reversed(range(1500))), " sees a cat")
     [result] = random_translator(tokenizer, 0).translate_requests([Request(content)], SEARCHES[0])
     assert [part for part in result.content if not isinstance(part, str)] == [*content[1:1501], *content[1502:-1]]
+
+
+def test_a_model_in_training_aligns_as_the_plain_one_does_also_in_bf16(tokenizer):
+    """Validation translates with the CPU's fast layers."""
+    plain, fast = random_translator(tokenizer, 0), random_translator(tokenizer, 0)
+    cpu.apply(fast.model)
+    pairs = [tuple(tokenizer.encode(pair)) for pair in grammar_pairs(3)]
+    for dtype, tolerance in ((torch.float32, 1e-4), (torch.bfloat16, 0.2)):
+        fast.dtype = dtype
+        for found, pair in zip(fast.evidence(pairs, 2048), pairs, strict=True):
+            [expected] = plain.evidence([pair], 2048)
+            assert abs(found - expected).sum() < tolerance * expected.sum()

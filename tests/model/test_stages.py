@@ -45,6 +45,7 @@ def test_a_line_with_nothing_to_translate_is_copied(line):
         ("%s sees %(n)d dogs and {a}/{b}.", "%s sieht %(n)d Hunde und {a}/{b}."),
         ("Tom sees {name}, and https://example.org/a.", "Tom sieht {name}, und https://example.org/a."),
         ("A cat sees 7 dogs and 2031 dogs.", "Ein Kater sieht 7 Hunde und 2031 Hunde."),
+        ("A cat sees 8 dogs.", "Ein Kater sieht 8 Hunde."),
         ("A cat &amp; a dog 🙂 and a hat®.", "Ein Kater &amp; ein Hund 🙂 und ein Hut®."),
         ("{n, plural, one {# dog} other {# dogs}}", "{n, plural, one {# Hund} other {# Hunde}}"),
         ("A <b>red</b> <i>hat</i> runs.", "Ein <i>Hut</i> <b>rot</b> rennt."),
