@@ -1,6 +1,7 @@
 """Export to CTranslate2. The folder reads and writes SentencePiece pieces, and adds the end token itself."""
 
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from model.description import read_directions
 from model.errors import UserError
 from model.folder import load_folder
 from model.layers import Residual
+from model.text.glossary import GLOSSARY
 
 from . import POSITIONS, new_folder, require, uneven_heads
 from .ctranslate2_engine import DESCRIPTION, FORMAT_VERSION
@@ -83,6 +85,8 @@ def export_ctranslate2(folder: Path, out: Path, int8: bool = False) -> None:
         spec.save(str(partial))
         for name, content in tokenizer.files.items():
             (partial / name).write_bytes(content)
+        if (folder / GLOSSARY).is_file():
+            shutil.copy(folder / GLOSSARY, partial)
         description = {"format_version": FORMAT_VERSION, "max_length": config.max_length}
         description |= read_directions(folder).description()
         (partial / DESCRIPTION).write_text(json.dumps(description))

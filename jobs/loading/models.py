@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Literal
 from model.description import read_description
 from model.errors import UserError
 from model.inference.text_translator import TextTranslator
+from model.text.glossary import GLOSSARY
 from pipeline.addresses import without_secrets
 
 from ..export.ctranslate2_engine import DESCRIPTION, CTranslate2Translator
@@ -73,6 +74,11 @@ def open_model(location: str) -> Iterator[Path]:
 def weights_digest(path: Path) -> str:
     with (path / "model.safetensors").open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def glossary_digest(path: Path) -> str | None:
+    """With the weights', it tells one version of a model from another."""
+    return hashlib.sha256((path / GLOSSARY).read_bytes()).hexdigest() if (path / GLOSSARY).is_file() else None
 
 
 def lineage(role: str, location: str, path: Path) -> dict[str, str]:

@@ -199,8 +199,7 @@ def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
     """Make the relative paths absolute. Whatever has the wrong shape is left for the schema to refuse."""
     if isinstance(start := document.get("init_from"), str):
         document["init_from"] = anchored_model(start, folder)
-    if not isinstance(data := document.get("data"), dict):
-        return
+    data = document["data"] if isinstance(document.get("data"), dict) else {}
     downloads = data["downloads"] if isinstance(data.get("downloads"), dict) else {}
 
     def anchored(value: Any, named_sets: bool = False) -> Any:
@@ -213,6 +212,8 @@ def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
             return value
         return value if value.partition("::")[0] in downloads else os.path.join(folder, os.path.expanduser(value))
 
+    if "glossary" in document:
+        document["glossary"] = anchored(document["glossary"])
     for key in {"train", "valid", "test", "tokenizer"} & set(data):
         data[key] = anchored(data[key], named_sets=key == "test")
     for entries in (data.get("back_translation"), data.get("distillation")):
@@ -253,6 +254,8 @@ def _explain(error: ErrorDetails, places: dict[Key, str]) -> str:
 
 
 def _suggest(key: Key) -> str:
+    if key[0] == "glossary":
+        return f"The keys here are {', '.join(schema.GlossaryEntry.model_fields)}."
     section: type[schema.Section] = SECTIONS[str(key[0])] if len(key) > 1 else Recipe
     if len(key) > 2:
         section = ENTRIES.get(key[1], schema.CorpusEntry)

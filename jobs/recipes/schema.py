@@ -30,6 +30,14 @@ def _no_flag(value: Any) -> Any:
     return value
 
 
+def _path_alone(value: Any) -> Any:
+    return {"path": value} if isinstance(value, str) else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
 Count = Annotated[int, BeforeValidator(_no_flag), Field(ge=1)]
 Beam = Annotated[Count, Field(le=limits.BEAM)]
 Natural = Annotated[int, Field(ge=0, lt=2**32)]
@@ -62,10 +70,7 @@ class CorpusEntry(Section):
     weight: Weight = 1.0
     languages: Direction | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _path_alone(cls, value: Any) -> Any:
-        return {"path": value} if isinstance(value, str) else value
+    _from_path = model_validator(mode="before")(_path_alone)
 
 
 # A validation or test set: one corpus, or one for each pair of languages. Messages leave out a name in brackets.
@@ -124,7 +129,7 @@ class Data(Section):
     @field_validator("train", "back_translation", "distillation", mode="before")
     @classmethod
     def _one_corpus(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str | dict) else value
+        return _as_list(value)
 
     @field_validator("test", mode="before")
     @classmethod
@@ -184,7 +189,7 @@ class Train(Section):
     weight_decay: NonNegative | None = None
     clip_norm: NonNegative = 0.0
     label_smoothing: Fraction = 0.1
-    augment: Augment | None = None
+    augment: Augment = Augment()
     temperature: Annotated[float, Field(ge=1, le=100)] = 2.0
     patience: Count | None = None
     minutes: Positive | None = None
@@ -231,6 +236,13 @@ class ExtraScores(Section):
     lowercased: bool = False
 
 
+class GlossaryEntry(Section):
+    path: str
+    languages: Direction | None = None
+
+    _from_path = model_validator(mode="before")(_path_alone)
+
+
 class Register(Section):
     promote: Literal["better", "significant", "never"] = "better"
 
@@ -241,6 +253,7 @@ class Recipe(Section):
     languages: Direction  # With `directions`, the first of them.
     directions: Annotated[list[Direction], Field(min_length=1, max_length=MOST_DIRECTIONS)] | None = None
     init_from: str | None = None
+    glossary: Annotated[list[GlossaryEntry], BeforeValidator(_as_list)] = []
     data: Data
     model: Model = Model()
     train: Train = Train()

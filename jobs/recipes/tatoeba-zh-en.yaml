@@ -11,7 +11,6 @@ data:
     tatoeba/cmn.txt.gz: {url: "https://www.manythings.org/anki/cmn-eng.zip"}
 model: {preset: tiny, dropout: 0.15}
 train:
-  augment: {}
   steps: 600
   tokens_per_update: 4096
   lanes: 4

@@ -39,7 +39,6 @@ data:
       md5: a8cd784e006feb32ac6f3d9ec7eb389a
 model: {preset: base}
 train:
-  augment: {}
   steps: 100000
   tokens_per_update: 25000
   lanes: 8

@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from pipeline.shards import MANIFEST
 from pipeline.storage import Folder
@@ -14,6 +15,7 @@ from ..runtime.gpus import may_have_gpus
 from ..runtime.ray_session import in_ray_job, is_private, preloading, usable_cores
 from ..stages import Stage
 from ..stages.prepare import check_inputs, has_whole_data
+from ..tracking import fresh_process
 from ..tracking.store import database, require_registry, tracking_uri, without_secrets
 from ..translating.text_io import write_lines
 from .records import Report, SetScores
@@ -56,8 +58,11 @@ def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwri
     with preloading(preloads_for(stages)), Run(recipe, folder, overwrite, will_train=Stage.TRAIN in stages) as run:
         if stages[0] == Stage.TRAIN and not has_whole_data(run):
             stages = [Stage.PREPARE, *stages]
-        for stage in stages:
-            run_stage(stage, run)
+        with ExitStack() as overlapping:
+            for stage in stages:
+                if stage == Stage.AVERAGE and Stage.REGISTER in stages:
+                    overlapping.enter_context(fresh_process.warming_up())
+                run_stage(stage, run)
         if stages[-1] == Stage.PREPARE:
             from ..stages.train import report_data
 

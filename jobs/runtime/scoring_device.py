@@ -26,7 +26,9 @@ WAIT_SECONDS = 120  # For a GPU that another job holds.
 def _on_this_device(work: Callable[[Translator], T], translator: Translator) -> T:
     device = best_device()
     model, dtype = translator.model.to(device), decoding_dtype("auto", device)
-    return work(Translator(model, translator.tokenizer, translator.directions, dtype))
+    moved = Translator(model, translator.tokenizer, translator.directions, dtype)
+    moved.glossaries = translator.glossaries
+    return work(moved)
 
 
 class ScoringDevice:

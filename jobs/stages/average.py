@@ -14,6 +14,7 @@ from model.inference.translator import Translator
 from pipeline.storage import Outage
 
 from ..loading.models import local_copy
+from ..runs.glossary import store_glossary
 from ..runs.run import Run
 from ..training.averaging import Average, growing_averages
 from ..training.checkpoints import Checkpoints
@@ -52,6 +53,7 @@ def average_stage(run: Run) -> None:
     out = run.out / "model"
     if (made_from := _origin(run)) and {**made_from, "run": origin["run"]} == origin:  # A copied run has a new key.
         log.info(f"The model in {out} is up to date.")
+        store_glossary(run.recipe, run.directions, out)
         if "averaged_steps" not in run.report:
             run.add_to_report(averaged_steps=out.read_json(CONFIG)["averaged_steps"])
         return
@@ -81,6 +83,7 @@ def average_stage(run: Run) -> None:
             raise UserError(f"Every scheduled checkpoint in {run.out} is damaged. Raise train.steps to write another.")
         notes = {**run.directions.description(), "averaged_steps": chosen.steps, "origin": origin}
         out.delete(CONFIG)
+        store_glossary(run.recipe, run.directions, out)
         for name, content in folder.folder_files(plan.model, chosen.weights, tokenizer, notes).items():
             out.write(name, content)
     run.add_to_report(averaged_steps=chosen.steps)

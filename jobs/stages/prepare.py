@@ -30,6 +30,7 @@ from ..recipes.defaults import model_config
 from ..recipes.loading import SYNTHETIC
 from ..recipes.schema import CorpusEntry, GeneratedEntry, Model, Recipe
 from ..runs.finetuning import initial_tokenizer
+from ..runs.glossary import read_terms
 from ..runs.run import Run
 from ..runtime.preparing import RayEngine
 from ..translating.generated_corpora import Generation
@@ -89,6 +90,7 @@ def check_inputs(recipe: Recipe) -> None:
         if os.path.isabs(generated.model) and not os.path.isdir(generated.model):
             raise UserError(f"{generated.model} is not a model folder. A run leaves one in runs/NAME/model.")
     _own_tokenizer(recipe)
+    read_terms(recipe)
     if recipe.all_directions[1:] and not data.shared_vocab:
         raise UserError("Several directions share one vocabulary. Remove data.shared_vocab=false.")
     if recipe.model.tied_embeddings == "all" and not data.shared_vocab:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from model.folder import load_folder
 
-from ..loading.models import weights_digest
+from ..loading.models import glossary_digest, weights_digest
 from ..runs.run import RECIPE, Run
 from ..tracking import fresh_process, registry
 from ..tracking.contest import contest
@@ -34,10 +34,12 @@ def _register(run: Run, path: Path, run_id: str) -> tuple[int, list[str]]:
     """The version and its aliases. Repeated, it goes on with the version that it made."""
     name, report = run.recipe.name, run.report
     identity = {"raymt.weights": weights_digest(path), "raymt.run_id": run_id}
+    identity["raymt.glossary"] = glossary_digest(path) or ""
     version = registry.find_version(name, identity)
     if version is None or not registry.is_judged(version):
         load_folder(path)  # Damage is named before anything is registered.
-        tags = identity | {"raymt.data_fingerprint": run.data.manifest.fingerprint}
+        tags = {key: value for key, value in identity.items() if value}
+        tags |= {"raymt.data_fingerprint": run.data.manifest.fingerprint}
         tags |= {registry.BLEU_TAG: f"{report['valid']['bleu']:.2f}"}
         tags |= {"raymt.commit": sha} if (sha := commit()) else {}
         tags |= {f"raymt.{key}": value for key, value in run.state.get("lineage", {}).items()}

@@ -79,7 +79,9 @@ def require_versions(name: str) -> list[ModelVersion]:
 
 
 def find_version(name: str, tags: Mapping[str, str]) -> ModelVersion | None:
-    return next((version for version in versions_of(name) if tags.items() <= version.tags.items()), None)
+    """An empty value asks for a version without that tag."""
+    matching = (each for each in versions_of(name) if all(each.tags.get(key, "") == tags[key] for key in tags))
+    return next(matching, None)
 
 
 def _first_direction(folder: Path) -> dict[str, str]:

@@ -43,7 +43,7 @@ def validate(translator: Translator, texts: Texts, team: Team) -> Validated:
         total, tokens = team.sum(summed_loss(translator, mine))
         if not np.isfinite(total):
             return Validated(total, 0.0, [])
-        lines = translator.translate_block(mine.sources, SearchConfig(beam=1), split=False)
+        lines = translator.translate_block(mine.sources, SearchConfig(beam=1), split=False, protect=False)
         shares = team.gather([line.best[0].text for line in lines])
     finally:
         translator.model.train(was_training)

@@ -141,7 +141,7 @@ class Generation:
         longest = LONGEST_TOKEN * self.inputs.config.max_length  # Cleaning would drop longer lines anyway.
 
         def translate(translator: TextTranslator, lines: list[str], first: int) -> list[TranslatedLine]:
-            return translator.towards(*towards).translate_block(lines, search, first=first)
+            return translator.towards(*towards).translate_block(lines, search, first=first, protect=False)
 
         lines = ("" if row.problem or len(row.source) > longest else row.source for row in rows)
         progress(label := f"Translating for {self.name}", done, None)

@@ -4,16 +4,15 @@ import codecs
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
-from pathlib import Path
-from typing import BinaryIO
 
 from model.errors import UserError
 from model.inference.text_translator import WINDOW_CHARACTERS, WINDOW_LINES, blocks_of
-from pipeline.atomic import appearing, clear_partials
 from pipeline.formats.lines import MAX_LINE_BYTES, decode_line, problem_of
 from pipeline.held_out import further_of
 from pipeline.reading import read_lines
 from pipeline.shards import Texts
+
+from .output import opened_output
 
 READ_BYTES = 2**18
 
@@ -84,24 +83,7 @@ def as_utf8(argument: str) -> str:
 
 def write_lines(lines: Iterable[str], path: str | None) -> None:
     """A file appears only when it is complete."""
-    if path is None or path == "-":
-        with open(os.dup(1), "wb") as stdout:  # A copy, which stays put while Ray's output goes to its log.
-            _write(lines, stdout)
-        return
-    target = Path(os.path.realpath(path))
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
-            with open(path, "wb") as file:
-                _write(lines, file)
-            return
-        clear_partials(target)
-        with appearing(target) as unfinished, unfinished.open("wb") as file:
-            _write(lines, file)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}. Check the folder and the free space.") from error
-
-
-def _write(lines: Iterable[str], stream: BinaryIO) -> None:
-    for line in lines:
-        stream.write(line.encode(errors="replace") + b"\n")
-        stream.flush()
+    with opened_output(path) as stream:
+        for line in lines:
+            stream.write(line.encode(errors="replace") + b"\n")
+            stream.flush()

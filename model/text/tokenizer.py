@@ -10,6 +10,7 @@ import sentencepiece
 from ..errors import UserError
 
 TOKENIZER, SOURCE_TOKENIZER = "tokenizer.model", "source_tokenizer.model"
+FEW_LINES = 16  # For a list, SentencePiece starts a thread, which takes longer than encoding these.
 
 # Control characters, line separators and the mark that SentencePiece uses for a space.
 _BLANKS = re.compile("[\x00-\x20\x7f-\x9f\u2028\u2029\u2581\ufeff]+")
@@ -79,7 +80,9 @@ class Tokenizer:
         return self.encode_normalized([normalize(line) for line in lines])
 
     def encode_normalized(self, lines: list[str]) -> list[list[int]]:
-        return self._pieces.encode(lines, num_threads=1) if lines else []
+        if len(lines) < FEW_LINES:
+            return [self._pieces.encode(line) for line in lines]
+        return self._pieces.encode(lines, num_threads=1)
 
     def decode(self, ids: Sequence[int]) -> str:
         """One line, even if the model spelled a line break in bytes."""

@@ -191,13 +191,24 @@ def test_a_wrong_recipe_is_refused_before_anything_starts(project, override, mes
         check_inputs(load_recipe("many.yaml", [override]))
 
 
-def test_a_run_goes_on_with_the_augmentation_that_it_began_with(project):
-    project.run("train.augment={}", stages=["train"], out="old")
+def test_a_run_without_a_record_of_augmentation_goes_on_without(project):
+    project.run(stages=["train"], out="old")
     state = stored("old/run.json")
     del state["training"]["train.augment"], state["training"]["train.temperature"]  # As the first release left it.
     (project.folder / "old/run.json").write_text(json.dumps(state))
+    with pytest.raises(UserError, match=r"trained with train\.augment="):
+        project.run("train.steps=8", "train.augment.subword_dropout=0.1", stages=["train"], out="old")
     project.run("train.steps=8", stages=["train"], out="old")
-    project.run(stages=["prepare"], out="new")
-    for out, is_augmented in (("old", False), ("new", True)):
-        with Run(load_recipe("toy.yaml"), Folder.at(out)) as run:
-            assert bool(plan_of(run).lanes.augmentation) == is_augmented
+    assert stored("old/report.json")["resumed_from"] == 6
+
+
+def test_a_glossary_joins_the_model_and_its_registered_version_without_training(project):
+    (project.folder / "terms.tsv").write_text("dog\tWauwau\n")
+    with pytest.raises(UserError, match=r"Give the glossary .*terms\.tsv the `languages`"):
+        check_inputs(load_recipe("many.yaml", ["glossary=terms.tsv"]))
+    recipe = load_recipe("many.yaml", ["glossary={path: terms.tsv, languages: [en, de]}"])
+    assert run_stages([*UNREGISTERED, "register"], recipe, "many", False)["model_version"] == 2
+    for translator in (load_translator("models:/many/2"), load_engine(["many/model"], "ctranslate2", "fp32")):
+        assert ["Wauwau" in translator.translate(["The dog."], to=each)[0] for each in ("de", "fr")] == [True, False]
+    assert run_stages([*UNREGISTERED, "register"], load_recipe("many.yaml"), "many", False)["model_version"] == 1
+    assert not (project.folder / "many/model/glossary.json").exists()
