@@ -19,6 +19,11 @@ def suitable_size(pairs: int) -> int:
     return next((size for limit, size in ((5_000, 2000), (100_000, 6000), (1_000_000, 8000)) if pairs < limit), 32_000)
 
 
+def usual_size(pairs: int, config: PrepareConfig) -> int:
+    """It grows with the number of languages."""
+    return min(LARGEST_USUAL, suitable_size(pairs) * max(2, len(config.all_languages)) // 2)
+
+
 def tags_of(config: PrepareConfig) -> list[str]:
     targets = Directions(config.all_directions).targets
     return list(map(tag_of, targets)) if targets[1:] else []
@@ -33,8 +38,7 @@ def train_vocabulary(sentences: list[str], pairs: int, config: PrepareConfig) ->
     alphabet = Counter(" ")
     for start in range(0, len(sentences), 10_000):
         alphabet.update("".join(sentences[start : start + 10_000]))
-    usual = min(LARGEST_USUAL, suitable_size(pairs) * max(2, len(config.all_languages)) // 2)
-    size = config.vocab_size or max(usual, min(32_000, RESERVED_PIECES + 2 * len(alphabet)))
+    size = config.vocab_size or max(usual_size(pairs, config), min(32_000, RESERVED_PIECES + 2 * len(alphabet)))
 
     reserved = RESERVED_PIECES + len(tags_of(config))
     if len(alphabet) > size - reserved:

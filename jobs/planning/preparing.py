@@ -16,7 +16,7 @@ from pipeline.corpus import Corpus
 from pipeline.prepare import Inputs, map_in_process, prepare
 from pipeline.shards import Manifest, PreparedData, write_table
 from pipeline.storage import Folder
-from pipeline.vocabulary import LARGEST_USUAL, suitable_size
+from pipeline.vocabulary import usual_size
 
 from .sampling import Sample, sample_corpora
 
@@ -52,8 +52,7 @@ def prepare_sample(inputs: Inputs, scratch: Folder, out: Folder) -> Corpora:
     pairs, sampled = sum(each.pairs for each in samples.values()), sum(len(each.rows) for each in samples.values())
     config = inputs.config
     if is_partial:
-        usual = min(LARGEST_USUAL, suitable_size(pairs) * max(2, len(config.all_languages)) // 2)
-        config = replace(config, vocab_size=config.vocab_size or usual)
+        config = replace(config, vocab_size=config.vocab_size or usual_size(pairs, config))
     with _hiding("cannot fill data.vocab_size" if is_partial else None):
         data, seconds = _timed(replace(inputs, train=stand_ins or inputs.train, config=config), out)
 

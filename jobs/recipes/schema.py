@@ -234,6 +234,7 @@ class Search(Section):
 class ExtraScores(Section):
     paper: bool = False
     lowercased: bool = False
+    noisy_sentences: Count = 1000
 
 
 class GlossaryEntry(Section):

@@ -28,7 +28,7 @@ NAMES = {
     "data": rf"([0-9a-f]{{16}}/)?({_DATA})",
     "checkpoints": r"step-\d{8,}/(checkpoint\.json|(model|optimizer)\.safetensors)",
     "metrics": r"step-\d{8,}\.json",
-    "model": _MODEL,
+    "model": rf"{_MODEL}|glossary\.json",
     "init": _MODEL,
     "translations": r"[^/]+\.txt",
     ".ray-train": r"[0-9a-f]{32}/.+",  # Left by the first release.

@@ -23,7 +23,7 @@ from pipeline.storage import Folder, Outage, StorageError
 
 from ..recipes.defaults import CorpusSize, resolve
 from ..recipes.loading import SYNTHETIC
-from ..recipes.schema import Augment, Recipe
+from ..recipes.schema import Recipe
 from ..runtime.capacity import request_for
 from ..runtime.ray_session import ray_session, usable_cores
 from .activity import ActivityFile
@@ -255,11 +255,7 @@ class Run:
 
     @cached_property
     def resolved(self) -> Recipe:
-        recipe, manifest = self.recipe, self.data.manifest
-        if recipe.train.augment is None and "training" in self.state:  # It goes on as it began, whatever the default.
-            augment = Augment(**self.state["training"].get("train.augment", {}))
-            recipe = recipe.model_copy(update={"train": recipe.train.model_copy(update={"augment": augment})})
-        return resolve(recipe, corpus_size(manifest), self.initial)
+        return resolve(self.recipe, corpus_size(self.data.manifest), self.initial)
 
     @cached_property
     def directions(self) -> Directions:

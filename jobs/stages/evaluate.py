@@ -19,7 +19,7 @@ from model.text.glossary import Glossary
 from model.text.tokenizer import normalize
 from pipeline.shards import Texts
 
-from ..loading.models import local_copy, weights_digest
+from ..loading.models import glossary_digest, local_copy, weights_digest
 from ..metrics.bleu_tokenizers import DEFAULT_TOKENIZER, bleu_tokenizer
 from ..metrics.preservation import preservation
 from ..metrics.robustness import Robustness, robustness
@@ -35,7 +35,6 @@ from .train import plan_of, training_facts
 log = logging.getLogger("raymt")
 
 EXAMPLES, DRAWN_TOKENS = 3, 24
-NOISY_SENTENCES = 1000  # Each is translated four more times.
 TABLE_ROWS = 5000  # A browser loads the whole table of each run that it compares.
 
 Sets = Mapping[Direction, Texts]
@@ -63,21 +62,19 @@ def _own_glossary(translator: Translator, direction: Direction) -> Glossary | No
 
 
 def _translate(
-    lines: list[str], search: SearchConfig, direction: Direction, glossary: Glossary | None, translator: Translator
+    lines: list[str], search: SearchConfig, direction: Direction, translator: Translator
 ) -> tuple[list[str], list[str]]:
-    """The translations, and the notices."""
+    """The translations, each on one line even if its source has several; and the notices."""
     notices: list[str] = []
-    return list(
-        _directed(translator, direction).stream(lines, search, notify=notices.append, glossary=glossary)
-    ), notices
+    translations = _directed(translator, direction).stream(lines, search, notify=notices.append)
+    return [" ".join(text.splitlines()) for text in translations], notices
 
 
 def _translated(
     translator: Translator, run: Run, direction: Direction, lines: list[str]
 ) -> tuple[list[str], list[str]]:
     search = SearchConfig(run.recipe.search.beam, run.recipe.search.length_penalty)
-    work = partial(_translate, lines, search, direction, _own_glossary(translator, direction))
-    return run.scoring_device.run(work, translator)
+    return run.scoring_device.run(partial(_translate, lines, search, direction), translator)
 
 
 def evaluate(
@@ -112,7 +109,10 @@ def facts_at(run: Run, step: int) -> TrainingFacts:
 
 def evaluate_stage(run: Run) -> None:
     with model_folder(run) as path:
-        scored = {"weights": weights_digest(path), **run.recipe.search.model_dump(), **run.recipe.scores.model_dump()}
+        scored = {"weights": weights_digest(path), **run.recipe.search.model_dump()}
+        scored |= run.recipe.scores.model_dump(include=set(KINDS)) | run.recipe.scores.model_dump(exclude_defaults=True)
+        if glossary := glossary_digest(path):
+            scored["glossary"] = glossary
         tokenizer = ", ".join(dict.fromkeys(bleu_tokenizer(target) for _, target in run.recipe.all_directions))
         if tokenizer != DEFAULT_TOKENIZER:
             scored["bleu_tokenizer"] = tokenizer  # Scores by another tokenizer could not be held against a champion's.
@@ -205,7 +205,7 @@ def _score_initial(run: Run, sets: Sequence[tuple[str, Sets]]) -> None:
 
 def _robustness(run: Run, translator: Translator, sets: Sets, clean: Evaluated) -> Robustness:
     """The mean over the directions, on the first sentences of each."""
-    count = -(-NOISY_SENTENCES // len(sets))
+    count = -(-run.recipe.scores.noisy_sentences // len(sets))
 
     def table(direction: Direction, texts: Texts) -> Robustness:
         def translate(lines: list[str]) -> list[str]:

@@ -212,3 +212,10 @@ def test_a_glossary_joins_the_model_and_its_registered_version_without_training(
         assert ["Wauwau" in translator.translate(["The dog."], to=each)[0] for each in ("de", "fr")] == [True, False]
     assert run_stages([*UNREGISTERED, "register"], load_recipe("many.yaml"), "many", False)["model_version"] == 1
     assert not (project.folder / "many/model/glossary.json").exists()
+
+
+def test_a_test_sentence_of_several_lines_takes_one_line_of_the_translations(project):
+    rows = [{"en": "A dog.\nA cat.", "de": "Ein Hund.\nEine Katze."}, {"en": "A cow.", "de": "Eine Kuh."}]
+    (project.folder / "lines.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    project.run("data.test={lines: lines.jsonl}", out="lines")
+    assert (project.folder / "lines/translations/lines.txt").read_text().count("\n") == 2
