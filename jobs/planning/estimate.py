@@ -129,7 +129,7 @@ class _Estimate:
         validating = self._tokens(sets[0]) * (each.loss_seconds + each.greedy_seconds)  # As are all, on one worker.
         noisy = sets[1] if sets[1:] else sets[0]
         searched = sum(map(self._tokens, sets)) * (2 if recipe.init_from else 1)
-        searched += NOISY_PASSES * self._tokens(noisy, math.ceil(self.recipe.scores.noisy_sentences / len(noisy)))
+        searched += NOISY_PASSES * self._tokens(noisy, math.ceil(recipe.scores.noisy_sentences / len(noisy)))
         evaluating = searched * each.beam_seconds + self._tokens(sets[0]) * each.loss_seconds
         averages = min(recipe.average.last, self.validations) - 1 if recipe.average.choose else 0
         # The driver scores alone: on one GPU, or on all its cores.

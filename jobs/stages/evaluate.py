@@ -110,7 +110,8 @@ def facts_at(run: Run, step: int) -> TrainingFacts:
 def evaluate_stage(run: Run) -> None:
     with model_folder(run) as path:
         scored = {"weights": weights_digest(path), **run.recipe.search.model_dump()}
-        scored |= run.recipe.scores.model_dump(include=set(KINDS)) | run.recipe.scores.model_dump(exclude_defaults=True)
+        scored |= {kind: getattr(run.recipe.scores, kind) for kind in KINDS}
+        scored |= run.recipe.scores.model_dump(exclude_defaults=True)  # A later setting counts only where it is used.
         if glossary := glossary_digest(path):
             scored["glossary"] = glossary
         tokenizer = ", ".join(dict.fromkeys(bleu_tokenizer(target) for _, target in run.recipe.all_directions))
