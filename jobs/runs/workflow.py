@@ -41,10 +41,15 @@ def preloads_for(stages: Sequence[Stage]) -> list[str]:
 
 def run_stage(stage: Stage, run: Run) -> None:
     if stage in (Stage.AVERAGE, Stage.EVALUATE):
-        if is_private():  # It would only take the cores.
-            run.stop_ray()
+        _leave_private_ray(run)
         _use_all_cores()
     Stage(stage).load()(run)
+
+
+def _leave_private_ray(run: Run) -> None:
+    """After training, it would only take the cores."""
+    if is_private():
+        run.stop_ray()
 
 
 def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwrite: bool) -> Report:
@@ -61,6 +66,7 @@ def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwri
         with ExitStack() as overlapping:
             for stage in stages:
                 if stage == Stage.AVERAGE and Stage.REGISTER in stages:
+                    _leave_private_ray(run)  # First, since that ends every process that was started beside it.
                     overlapping.enter_context(fresh_process.warming_up())
                 run_stage(stage, run)
         if stages[-1] == Stage.PREPARE:
