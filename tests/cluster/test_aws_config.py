@@ -118,6 +118,7 @@ def account(network):
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 def test_ray_up_starts_one_on_demand_head_without_a_gpu_that_serves_mlflow(account):
     (head,) = account.instances_at_rest
     (launch,) = account.launches("user")
@@ -132,6 +133,7 @@ def test_ray_up_starts_one_on_demand_head_without_a_gpu_that_serves_mlflow(accou
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 def test_the_autoscaler_answers_a_job_with_eight_spot_gpus(account):
     assert "4 to 8 GPU workers" in account.machine.run("cat /tmp/ray/session_latest/logs/job-driver-*").stdout
     launches = account.launches("head")
@@ -144,6 +146,7 @@ def test_the_autoscaler_answers_a_job_with_eight_spot_gpus(account):
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 def test_every_machine_gets_the_pinned_image_and_no_open_port_but_ssh(account):
     launches = account.launches("user") + account.launches("head")
     (image,) = {launch["ImageId"] for launch in launches}
@@ -158,6 +161,7 @@ def test_every_machine_gets_the_pinned_image_and_no_open_port_but_ssh(account):
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 def test_the_head_may_do_what_its_autoscaler_did_and_a_worker_may_only_reach_the_runs(account):
     used = {f"ec2:{request['Action']}" for request in account.requests("head")}
     assert "ec2:RunInstances" in used
@@ -169,6 +173,7 @@ def test_the_head_may_do_what_its_autoscaler_did_and_a_worker_may_only_reach_the
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 def test_ray_down_terminates_every_machine(account):
     assert account.instances()
     account.machine.run("cd ~/raymt && ray down ~/cluster.yaml --yes")

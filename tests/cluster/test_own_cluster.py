@@ -11,7 +11,7 @@ from machines import PROJECT, wait_for
 from metadata_stand_in import notice_for
 from own_cluster import STORAGE, OwnCluster
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
 STEPS = 60
 TWO_NODES = f"python -m jobs run demo train.steps={STEPS} train.workers=2"

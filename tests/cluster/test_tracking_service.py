@@ -32,6 +32,7 @@ def tracking(tmp_path):
         tracking(pid.parent.name, "stop")
 
 
+@pytest.mark.slow
 def test_the_service_outlives_its_server_and_saves_when_it_is_stopped(tracking, tmp_path, port):
     storage, models = tmp_path / "storage", f"http://127.0.0.1:{port}/api/2.0/mlflow/registered-models"
     started = tracking("head", "start", storage, f"--port={port}")

@@ -63,6 +63,7 @@ def test_a_killed_worker_ctrl_c_and_sigkill_change_nothing(tmp_path, monkeypatch
 
         driver = start()
         next_checkpoint(driver)
+        wait_until(lambda: "Training on" in log.read_text())  # A checkpoint can come sooner than the workers' news.
         assert f"resuming from step {saved}" in log.read_text()
         ends_with_its_processes(driver, driver.kill)
     finally:

@@ -47,6 +47,7 @@ def out(s3):
 
 
 @pytest.mark.parametrize("fault", ["503", "refused"])
+@pytest.mark.slow
 def test_an_outage_in_each_stage_is_waited_out(project, s3, out, monkeypatch, caplog, fault):
     """Each lasts until the policy has had to pause twice."""
     project.run()

@@ -91,6 +91,7 @@ def run_against(tmp_path):
         ("wmt14-en-fr-big", 300, 20),
     ],
 )
+@pytest.mark.slow
 def test_each_recipe_runs_end_to_end(run_against, tmp_path, recipe, pairs, averaged):
     report, manifest = run_against(recipe, toy_archives(), SMALL)
     assert (manifest["read"], manifest["kept"], manifest["valid_pairs"]) == (pairs, pairs, 2)
