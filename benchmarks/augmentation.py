@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
+from jobs.recipes.defaults import AUGMENT
 from pipeline.augmentation import Augmentation
 from pipeline.lanes import LaneConfig, LaneReader
 from pipeline.shards import PreparedData
@@ -16,7 +17,6 @@ from pipeline.storage import Folder
 
 TOKENS, LANES = 25_000, 8
 UPDATE_SECONDS, LAUNCHES = 0.04, 20  # The stand-in for a GPU's update sleeps, in this many parts.
-NOISY = Augmentation(typos=0.7, no_final_punctuation=0.05, rare_strings=0.02, subword_dropout=0.03)
 UPDATES, ROUNDS = 300, 3
 
 
@@ -38,7 +38,7 @@ def measure(data: PreparedData, augmentation: Augmentation) -> tuple[float, floa
 def main(folder: str) -> None:
     if (data := PreparedData.open(Folder.at(folder))) is None:
         sys.exit(f"{folder} holds no prepared data. Give a run's data folder.")
-    settings = {"plain": Augmentation(), "noisy": NOISY}
+    settings = {"plain": Augmentation(), "default": Augmentation(**dict(AUGMENT))}
     rounds = [{name: measure(data, each) for name, each in settings.items()} for _ in range(ROUNDS)]
     for name in settings:
         wall, cpu = (median(each[name][column] for each in rounds) for column in (0, 1))

@@ -18,6 +18,7 @@ from .preparation.encoding import encode
 from .shards import IDS
 
 SPACE = "\u2581"
+EAST_ASIAN = 0x2E80  # From here on, a character is a syllable or a word, and losing one is no small slip.
 SWAP, OMIT, DOUBLE, REPLACE = range(4)
 KINDS = [SWAP, SWAP, OMIT, DOUBLE, REPLACE]  # Each entry is equally likely.
 
@@ -37,7 +38,7 @@ def _code_points(text: str) -> Tokens:
 
 def _places(characters: Tokens) -> NDArray[np.bool_]:
     """Where two unlike letters begin. Digits and marks are never changed."""
-    is_letter = np.strings.isalpha(characters.view("U1"))
+    is_letter = np.strings.isalpha(characters.view("U1")) & (characters < EAST_ASIAN)
     return np.append(is_letter[:-1] & is_letter[1:] & (characters[:-1] != characters[1:]), False)
 
 

@@ -7,13 +7,14 @@ from model.config import PRESETS, ModelConfig
 from model.errors import UserError
 from model.learning.schedule import paper_peak_rate
 
-from .schema import Model, Recipe
+from .schema import Augment, Model, Recipe
 
 LARGE_CORPUS = 1_000_000  # Pairs. From here on, the defaults are the paper's base model.
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 12, 300, 100_000
 TUNING_EPOCHS, TUNING_FEWEST_STEPS, TUNING_WARMUP = 5, 50, 20
 TUNING_RATE = {"pre": 0.5, "post": 0.15}  # Of the rate for training from scratch.
 SMALLEST_LANE, MOST_LANES = 1024, 8
+AUGMENT = Augment(typos=0.5, no_final_punctuation=0.05)
 
 
 @dataclass(frozen=True)
@@ -83,4 +84,5 @@ def resolve(recipe: Recipe, size: CorpusSize, initial: ModelConfig | None = None
     warmup = default("warmup", 200 if config.norm == "pre" else 4000)
     default("learning_rate", fast_rate if linear and config.norm == "pre" else paper_peak_rate(config.d_model, warmup))
     default("weight_decay", 0.1 if muon else 0.0)
+    default("augment", Augment() if initial else AUGMENT)
     return recipe.model_copy(update={"model": model, "train": recipe.train.model_copy(update=train)})

@@ -18,6 +18,7 @@ from pipeline.addresses import without_secrets
 from ..loading.model_names import anchored_model
 from . import schema
 from .documents import Key, parse_value, read_document
+from .editions import superseded_values
 from .schema import FORMAT_VERSION, Recipe
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any]  # A built-in name, a file, or what a file would hold.
@@ -60,7 +61,8 @@ class Draft:
         """Its paths are relative to the current folder. Without a name, it has that of the recipe that it extends."""
         own = deepcopy(dict(given))
         name = name_from(Path(str(own.get("extends") or "")).stem)
-        places: dict[Key, str] = dict.fromkeys([(), *((key,) for key in own)], "The recipe")
+        inner = [(section, key) for section in SECTIONS if isinstance(own.get(section), dict) for key in own[section]]
+        places: dict[Key, str] = dict.fromkeys([(), *((key,) for key in own), *inner], "The recipe")
         document, places = _extend(own, places, Path.cwd(), seen=())
         document.setdefault("name", name)
         return cls(document, places)
@@ -90,12 +92,14 @@ class Draft:
 
     def checked(self) -> Recipe:
         try:
-            return Recipe.model_validate(self.document)
+            recipe = Recipe.model_validate(self.document)
         except ValidationError as error:
             errors = sorted(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
             if self.document.get("directions") is not None:  # `languages` then only repeats their first.
                 errors.sort(key=lambda details: details["loc"][:1] == ("languages",))
             raise UserError(_explain(errors[0], self.places)) from None
+        recipe._superseded = superseded_values(self.places, BUILT_IN)
+        return recipe
 
 
 def _by_dotted_key(overrides: Mapping[str, Any]) -> dict[str, Any]:

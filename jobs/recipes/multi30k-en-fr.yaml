@@ -18,4 +18,4 @@ data:
       url: https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/test_2016_flickr.fr.gz
       sha256: 6d326e188d259fb1d04ac19eae3af956559b3a0b93d7635e56c90987c40c8b90
 model: {dropout: 0.1}
-train: {steps: 400, warmup: 50, checkpoint_every: 200}
+train: {steps: 400, warmup: 50, checkpoint_every: 200, augment: {}}

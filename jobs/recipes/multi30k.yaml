@@ -27,9 +27,9 @@ data:
     multi30k/test_2016_flickr.de.gz:
       url: https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/test_2016_flickr.de.gz
       sha256: 9204244e408ccb38d2a55cfcd344df15005fc42a07a6e55ca6c52b6ababb8cc8
-model: {preset: tiny, dropout: 0.15}
+model: {preset: tiny, dropout: 0.1}
 train:
-  steps: 1200
+  steps: 1300
   tokens_per_update: 4096
   lanes: 4
   optimizer: muon
@@ -37,4 +37,4 @@ train:
   learning_rate: 0.015
   warmup: 100
   weight_decay: 0.2
-  checkpoint_every: 150
+  checkpoint_every: 260

@@ -8,6 +8,7 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    PrivateAttr,
     field_validator,
     model_validator,
 )
@@ -189,7 +190,7 @@ class Train(Section):
     weight_decay: NonNegative | None = None
     clip_norm: NonNegative = 0.0
     label_smoothing: Fraction = 0.1
-    augment: Augment = Augment()
+    augment: Augment | None = None
     temperature: Annotated[float, Field(ge=1, le=100)] = 2.0
     patience: Count | None = None
     minutes: Positive | None = None
@@ -262,6 +263,8 @@ class Recipe(Section):
     search: Search = Search()
     scores: ExtraScores = ExtraScores()
     registering: Register = Field(Register(), alias="register")  # Pydantic's classes have a `register` already.
+
+    _superseded: dict[tuple[str, str], Any] = PrivateAttr({})  # For editions.py.
 
     @model_validator(mode="before")
     @classmethod

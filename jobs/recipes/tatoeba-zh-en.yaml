@@ -18,3 +18,4 @@ train:
   warmup: 60
   weight_decay: 0.2
   checkpoint_every: 200
+  augment: {}

@@ -46,6 +46,7 @@ train:
   schedule: inverse_sqrt
   warmup: 4000
   label_smoothing: 0.1
+  augment: {}
   checkpoint_every: 1500  # The paper's 10 minutes.
 average: {last: 5, choose: false}
 search: {beam: 4, length_penalty: 0.6}

@@ -12,6 +12,7 @@ class State(TypedDict, total=False):
 
     format_version: Required[int]
     key: Required[str]  # Finds its MLflow run.
+    edition: int  # Of the defaults and the built-in recipes. Absent in the first.
     out: str  # Where it was last opened, which tells a copy from the original.
     sweep: bool
     data: str  # The fingerprint.

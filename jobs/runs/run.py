@@ -22,6 +22,7 @@ from pipeline.sources.locations import is_pattern, split_member
 from pipeline.storage import Folder, Outage, StorageError
 
 from ..recipes.defaults import CorpusSize, resolve
+from ..recipes.editions import EDITION, FIRST_EDITION, in_edition
 from ..recipes.loading import SYNTHETIC
 from ..recipes.schema import Recipe
 from ..runtime.capacity import request_for
@@ -97,8 +98,10 @@ class Run:
             if self.overwrite:
                 self._discard()
             if not self.out.exists(STATE):
-                self.out.write_json(STATE, {"format_version": FORMAT_VERSION, "key": uuid.uuid4().hex})
+                edition = self.sibling.parent.edition if self.sibling else EDITION
+                self.out.write_json(STATE, State(format_version=FORMAT_VERSION, key=uuid.uuid4().hex, edition=edition))
             self.state: State = self._read(STATE)
+            self.recipe = in_edition(self.recipe, self.edition)
             self._settle_identity()
             if self.sweep:
                 self.remember(sweep=True)
@@ -124,6 +127,10 @@ class Run:
             with suppress(UserError):  # The folder is another run's now.
                 self.check_lease()
                 self.activity.end(error)
+
+    @property
+    def edition(self) -> int:
+        return self.state.get("edition", FIRST_EDITION)
 
     def _translation_names(self) -> list[str]:
         tests = [*self.recipe.data.test, SPLIT_TEST]

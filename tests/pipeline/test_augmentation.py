@@ -117,3 +117,12 @@ def test_a_typo_is_one_slip_between_letters_encoded_as_if_it_had_been_typed(data
     assert tokenizer.encode(lines) == typed.to_pylist() and lines[:5] == untouchable
     slips = Counter(map(slip, clean[5:], lines[5:]))
     assert set(slips) == {"swap", "omit", "double", "replace", "none"} and slips["none"] < 15 < 90 < slips["swap"]
+
+
+def test_typos_spare_characters_that_are_syllables_or_words(tmp_path):
+    sources = ["我要回家了", "ねこがすきです", "고양이를 좋아해요", "кошка спит"]
+    pairs = [(f"{source} {number}", f"Sentence {number}") for number in range(50) for source in sources]
+    tokenizer = prepared(tmp_path, [*grammar_pairs(300), *pairs]).tokenizer()
+    typed = with_typos(pa.array(tokenizer.encode(sources), IDS), tokenizer, np.random.default_rng(1))
+    *spared, russian = tokenizer.decode_many(typed.to_pylist())
+    assert spared == sources[:3] and russian != sources[3]

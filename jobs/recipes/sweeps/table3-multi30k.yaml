@@ -3,7 +3,7 @@ extends: multi30k
 name: table3-multi30k
 data: {test: {}, vocab_size: 2000}
 model: {encoder_layers: 2, decoder_layers: 2, d_model: 64, d_ff: 256, heads: 4, dropout: 0.1, positions: sinusoidal}
-train: {steps: 250, tokens_per_update: 2048, lanes: 2, learning_rate: 0.02, warmup: 30, checkpoint_every: 250}
+train: {steps: 250, tokens_per_update: 2048, lanes: 2, learning_rate: 0.02, warmup: 30, checkpoint_every: 250, augment: {}}
 average: {last: 1, choose: false}
 variations:
   base: {}

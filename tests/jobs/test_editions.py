@@ -1,0 +1,86 @@
+"""A run keeps the defaults and the built-in recipes that it began under."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from commands import ROOT
+from quick_runs import contents, stored
+
+from jobs.recipes.defaults import AUGMENT, CorpusSize, resolve
+from jobs.recipes.editions import EDITION, FIRST_EDITION, in_edition
+from jobs.recipes.loading import built_in_names, load_recipe
+from jobs.recipes.schema import Augment
+from jobs.recipes.variations import SWEEPS, load_sweep
+from jobs.runs.run import Run, Sibling
+from model.errors import UserError
+from pipeline.storage import Folder
+
+RELEASE = "07ca2e7"
+SIZE = CorpusSize(29_000, 400_000)
+
+
+def settings(recipe):
+    return resolve(in_edition(recipe, FIRST_EDITION), SIZE).model_dump(exclude={"scores": {"noisy_sentences"}})
+
+
+def make_first_edition(out):
+    state = stored(f"{out}/run.json")
+    del state["edition"]
+    Path(out, "run.json").write_text(json.dumps(state))
+
+
+def test_the_first_edition_of_each_built_in_recipe_is_the_releases(tmp_path):
+    archive = subprocess.run(["git", "archive", RELEASE, "jobs/recipes"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip(f"needs the commit {RELEASE}")
+    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
+    released = tmp_path / "jobs" / "recipes"
+    for path in released.rglob("*.yaml"):  # Or `extends` would find today's.
+        document = yaml.safe_load(path.read_bytes())
+        parent = {"extends": str(released / f"{document['extends']}.yaml")} if "extends" in document else {}
+        path.write_text(yaml.safe_dump(document | parent, sort_keys=False))
+
+    assert len(built_in_names(released)) == 9
+    for name in built_in_names(released):
+        assert settings(load_recipe(name)) == settings(load_recipe(released / f"{name}.yaml")), name
+    for name in built_in_names(SWEEPS):
+        today, then = load_sweep(name), load_sweep(str(released / "sweeps" / f"{name}.yaml"))
+        assert list(map(settings, today.variations.values())) == list(map(settings, then.variations.values()))
+
+
+def test_what_a_user_sets_is_the_same_in_every_edition(tmp_path):
+    own = {"extends": "multi30k", "name": "mine", "model": {"dropout": 0.1}, "train": {"augment": {"typos": 0.3}}}
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(own))
+    for source in (own, tmp_path / "mine.yaml"):
+        recipe = in_edition(load_recipe(source, ["train.steps=1300"]), FIRST_EDITION)
+        assert (recipe.model.dropout, recipe.train.steps, recipe.train.augment) == (0.1, 1300, Augment(typos=0.3))
+        assert in_edition(load_recipe(source), FIRST_EDITION).train.steps == 1200
+
+
+def test_a_wrong_value_in_a_dict_is_not_blamed_on_the_recipe_that_it_extends():
+    with pytest.raises(UserError, match=r"^The recipe: `model\.dropout`"):
+        load_recipe({"extends": "multi30k", "model": {"dropout": 7}})
+
+
+def test_a_new_run_is_augmented_and_an_old_one_only_once_it_is_overwritten(project):
+    project.run("train.augment={}", stages=["train"])
+    make_first_edition("out")
+    before = contents("out/checkpoints")
+    project.run(stages=["train"])
+    assert contents("out/checkpoints") == before
+    assert yaml.safe_load(Path("out/recipe.yaml").read_bytes())["train"]["augment"] == Augment().model_dump()
+
+    project.run(stages=["train"], overwrite=True)
+    state = stored("out/run.json")
+    assert (state["edition"], state["training"]["train.augment"]) == (EDITION, AUGMENT.model_dump())
+
+
+def test_a_variation_added_to_an_old_sweep_is_comparable_with_the_others(project):
+    recipe, out = load_recipe("toy.yaml"), Folder.at("out")
+    with Run(recipe, out, sweep=True):
+        make_first_edition("out")
+    with Run(recipe, out, sweep=True) as sweep, Run(recipe, out / "variations/b", sibling=Sibling("b", sweep)) as added:
+        assert added.recipe.train.augment == Augment()
