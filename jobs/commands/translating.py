@@ -60,15 +60,13 @@ def translate(
     """Translate text, one line out for each line in; or an HTML, XLIFF, PO or subtitle file."""
     from model.inference.requests import Request, Result
     from model.inference.text_translator import TextTranslator, numbered_blocks
-    from pipeline.glossaries import read_glossary
 
     from ..loading.models import load_engine
-    from ..translating.documents import format_of, translate_document
     from ..translating.text_io import input_blocks, write_lines
 
     sampling = Sampling(seed, temperature, top_k) if sample else None
     search = SearchConfig(max(beam, n_best or 1), length_penalty, n_best or 1, no_repeat_ngram, sampling)
-    models, format = [model, *(ensemble or [])], format_of(input_file, format)
+    models, format = [model, *(ensemble or [])], _format_of(input_file, format)
     if glossary and not protect:
         raise UserError("--no-protect gives the bare model, which uses no glossary. Leave out one of the two.")
     if format != "text" and (n_best or not protect):
@@ -80,7 +78,11 @@ def translate(
     def loaded() -> TextTranslator:
         return load_engine(models, engine, precision).towards(from_language, to)
 
-    terms = read_glossary(glossary, loaded().languages) if glossary else None
+    terms = None
+    if glossary:
+        from pipeline.glossaries import read_glossary
+
+        terms = read_glossary(glossary, loaded().languages)
 
     def translate_block(translator: TextTranslator, requests: list[Request], first: int) -> list[Result]:
         requests = [replace(request, glossary=terms, protect=protect, split=split) for request in requests]
@@ -106,7 +108,18 @@ def translate(
     if format == "text":
         write_lines(rendered(results(list(map(Request, block)) for block in input_blocks(input_file))), output)
     else:
+        from ..translating.documents import translate_document
+
         translate_document(input_file, output, format, lambda requests: list(results([requests])), loaded().languages)
+
+
+def _format_of(input_file: str | None, requested: str | None) -> str:
+    """Someone who types a line does not wait for the readers of files and documents to be imported."""
+    if input_file is None and requested is None:
+        return "text"
+    from ..translating.documents import format_of
+
+    return format_of(input_file, requested)
 
 
 def align(

@@ -4,21 +4,28 @@ import codecs
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
+from typing import TYPE_CHECKING
 
 from model.errors import UserError
 from model.inference.text_translator import WINDOW_CHARACTERS, WINDOW_LINES, blocks_of
 from pipeline.formats.lines import MAX_LINE_BYTES, decode_line, problem_of
-from pipeline.held_out import further_of
-from pipeline.reading import read_lines
-from pipeline.shards import Texts
 
 from .output import opened_output
+
+if TYPE_CHECKING:
+    from pipeline.shards import Texts
 
 READ_BYTES = 2**18
 
 
+def _read_lines(path: str) -> Iterator[str]:
+    from pipeline.reading import read_lines  # It imports Arrow, which standard input can do without.
+
+    return read_lines(path)
+
+
 def input_blocks(path: str | None) -> Iterator[list[str]]:
-    return _standard_input() if path is None or path == "-" else blocks_of(read_lines(path))
+    return _standard_input() if path is None or path == "-" else blocks_of(_read_lines(path))
 
 
 def _standard_input() -> Iterator[list[str]]:
@@ -38,7 +45,7 @@ def _standard_input() -> Iterator[list[str]]:
 
 def aligned_blocks(first: str, second: str) -> Iterator[tuple[list[str], list[str]]]:
     counts, lefts, rights, characters = [0, 0], list[str](), list[str](), 0
-    for left, right in zip_longest(read_lines(first), read_lines(second)):
+    for left, right in zip_longest(_read_lines(first), _read_lines(second)):
         counts = [counts[0] + (left is not None), counts[1] + (right is not None)]
         if counts[0] == counts[1]:
             lefts.append(left)
@@ -58,12 +65,15 @@ def read_aligned(first: str, second: str) -> tuple[list[str], list[str]]:
     return [line for block, _ in blocks for line in block], [line for _, block in blocks for line in block]
 
 
-def read_references(source: str, paths: Sequence[str]) -> Texts:
+def read_references(source: str, paths: Sequence[str]) -> "Texts":
     """A test set with all its references: one in each file, or several in an SGML one. Each file is read once."""
+    from pipeline.held_out import further_of
+    from pipeline.shards import Texts
+
     sources, references = read_aligned(source, paths[0])
     further = further_of(references)
     for path in paths[1:]:
-        lines = list(read_lines(path))
+        lines = list(_read_lines(path))
         if len(lines) != len(sources):
             raise _unequal(source, path, len(sources), len(lines))
         further += [list(lines), *further_of(lines)]

@@ -6,9 +6,12 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 from model.errors import UserError
-from pipeline.sources.files import File
+
+if TYPE_CHECKING:  # It imports Arrow, which a line of standard input need not wait for.
+    from pipeline.sources.files import File
 
 log = logging.getLogger("raymt")
 
@@ -38,7 +41,7 @@ def check_encoding(encoding: str, where: object) -> None:
         raise UserError(f"{where}: unknown encoding {encoding}. Give one such as `encoding: cp1251`.") from None
 
 
-def utf8_blocks(file: File, encoding: str | None) -> Iterator[bytes]:
+def utf8_blocks(file: "File", encoding: str | None) -> Iterator[bytes]:
     """A byte-order mark decides, then `encoding`, then the content."""
     with file.open() as stream:
         encoding, start = _settled(stream.read(BLOCK_BYTES), encoding)
@@ -57,13 +60,13 @@ def utf8_blocks(file: File, encoding: str | None) -> Iterator[bytes]:
             yield from _transcode(chain(sample, blocks), encoding)
 
 
-def encoding_of(file: File, encoding: str | None) -> str:
+def encoding_of(file: "File", encoding: str | None) -> str:
     """The codec that `utf8_blocks` uses, as far as the first 2 MiB tell. ASCII, and UTF-8 with a mark, are "utf-8"."""
     encoding, start = _settled(file.head(BLOCK_BYTES * (1 + _SAMPLE_BLOCKS)), encoding)
     return encoding or _of_sample(start, start, file)
 
 
-def preview(file: File) -> str:
+def preview(file: "File") -> str:
     """The start of a file, decoded well enough to recognise its format."""
     encoding, start = _settled(file.head(1 << 14), None)
     return start.decode(encoding or "utf-8", "replace").lstrip()
@@ -91,7 +94,7 @@ def _settled(start: bytes, encoding: str | None) -> tuple[str | None, bytes]:
     return {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(name, name or None), start
 
 
-def _of_sample(sample: bytes, start: bytes, file: File) -> str:
+def _of_sample(sample: bytes, start: bytes, file: "File") -> str:
     """Only Windows-1252 is taken on a guess: a wrong guess at another script would garble every line."""
     if len(sample) > _SAMPLE_BLOCKS * BLOCK_BYTES:  # It may end in the middle of a character.
         sample = sample.rstrip(bytes(range(128, 256)))
@@ -117,7 +120,7 @@ def _of_sample(sample: bytes, start: bytes, file: File) -> str:
     )
 
 
-def _declared(start: bytes, file: File) -> str | None:
+def _declared(start: bytes, file: "File") -> str | None:
     """A file's own word. Editors leave it unchanged when they convert, so it counts only for non-UTF-8 bytes."""
     match = _DECLARATION.search(start)
     encoding = match[1].decode().lower() if match else ""

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from model.errors import UserError
 from pipeline.formats.decoding import utf8_blocks
-from pipeline.sources.files import File
+
+if TYPE_CHECKING:  # It imports Arrow, which a line of standard input need not wait for.
+    from pipeline.sources.files import File
 
 MAX_LINE_BYTES = 1 << 20
 EXCERPT = 200
@@ -29,12 +32,12 @@ def problem_of(*texts: str) -> str | None:
     return next((text.problem for text in texts if isinstance(text, Damaged)), None)
 
 
-def text_lines(file: File, encoding: str | None) -> Iterator[str]:
+def text_lines(file: "File", encoding: str | None) -> Iterator[str]:
     """One item for each line. One that cannot be used keeps its place, as a `Damaged`."""
     return chain.from_iterable(_batches(file, encoding))
 
 
-def _batches(file: File, encoding: str | None) -> Iterator[list[str]]:
+def _batches(file: "File", encoding: str | None) -> Iterator[list[str]]:
     """Blocks are smaller than the limit, so only a line that spans blocks can pass it."""
     unfinished, has_feeds = b"", False
     for block in utf8_blocks(file, encoding):
@@ -53,7 +56,7 @@ def _batches(file: File, encoding: str | None) -> Iterator[list[str]]:
         yield [decode_line(unfinished)]
 
 
-def check_line_ends(file: File, only_line: bytes) -> None:
+def check_line_ends(file: "File", only_line: bytes) -> None:
     if only_line.count(b"\r") > 1:
         raise UserError(f"{file} ends its lines with carriage returns alone. Save it with LF or CRLF line ends.")
 

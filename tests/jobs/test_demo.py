@@ -140,6 +140,7 @@ def test_light_commands_import_neither_ray_nor_mlflow(demo, arguments):
     imports = raymt(*arguments, cwd=demo.folder, PYTHONPROFILEIMPORTTIME="1").stderr.splitlines()
     packages = {line.rpartition("|")[2].strip().partition(".")[0] for line in imports}
     assert "typer" in packages and not {"ray", "mlflow"} & packages
+    assert "pyarrow" not in packages
 
 
 def test_the_registered_model_stands_alone(demo, translations, tmp_path):
