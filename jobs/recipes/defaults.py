@@ -14,7 +14,7 @@ EPOCHS, FEWEST_STEPS, MOST_STEPS = 12, 300, 100_000
 TUNING_EPOCHS, TUNING_FEWEST_STEPS, TUNING_WARMUP = 5, 50, 20
 TUNING_RATE = {"pre": 0.5, "post": 0.15}  # Of the rate for training from scratch.
 SMALLEST_LANE, MOST_LANES = 1024, 8
-AUGMENT = Augment(typos=0.5, no_final_punctuation=0.05)
+AUGMENT = Augment(typos=0.75, no_final_punctuation=0.05, subword_dropout=0.04)
 
 
 @dataclass(frozen=True)

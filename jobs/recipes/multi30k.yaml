@@ -29,7 +29,7 @@ data:
       sha256: 9204244e408ccb38d2a55cfcd344df15005fc42a07a6e55ca6c52b6ababb8cc8
 model: {preset: tiny, dropout: 0.1}
 train:
-  steps: 1300
+  steps: 1280
   tokens_per_update: 4096
   lanes: 4
   optimizer: muon
@@ -37,4 +37,4 @@ train:
   learning_rate: 0.015
   warmup: 100
   weight_decay: 0.2
-  checkpoint_every: 260
+  checkpoint_every: 256

@@ -55,8 +55,8 @@ def test_what_a_user_sets_is_the_same_in_every_edition(tmp_path):
     own = {"extends": "multi30k", "name": "mine", "model": {"dropout": 0.1}, "train": {"augment": {"typos": 0.3}}}
     (tmp_path / "mine.yaml").write_text(yaml.safe_dump(own))
     for source in (own, tmp_path / "mine.yaml"):
-        recipe = in_edition(load_recipe(source, ["train.steps=1300"]), FIRST_EDITION)
-        assert (recipe.model.dropout, recipe.train.steps, recipe.train.augment) == (0.1, 1300, Augment(typos=0.3))
+        recipe = in_edition(load_recipe(source, ["train.steps=1280"]), FIRST_EDITION)
+        assert (recipe.model.dropout, recipe.train.steps, recipe.train.augment) == (0.1, 1280, Augment(typos=0.3))
         assert in_edition(load_recipe(source), FIRST_EDITION).train.steps == 1200
 
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import mlflow
 import pytest
-from commands import client_in
+from commands import RAYMT, client_in, environment, raymt
 from quick_runs import UNREGISTERED, Project, stored
 from three_languages import DIRECTIONS, triples, write_tmx, write_tsv
 from torch.testing import assert_close
 from toy_training import Workers, final_weights, train_alone
 
+from benchmarks.services import kill_tree, start, wait_until
 from jobs.commands import using
 from jobs.loading.models import load_engine, load_translator
 from jobs.recipes.loading import load_recipe
@@ -19,6 +20,7 @@ from jobs.runs.run import Run
 from jobs.runs.workflow import run_stages
 from jobs.stages.prepare import check_inputs
 from jobs.stages.train import plan_of
+from jobs.training.checkpoints import Checkpoints
 from model.errors import UserError
 from pipeline.storage import Folder
 
@@ -174,6 +176,21 @@ def test_with_augmentation_it_resumes_exactly_and_follows_one_curve_on_one_and_t
         workers.close()
 
 
+@pytest.mark.slow
+def test_a_command_that_is_killed_ends_with_the_weights_of_one_that_is_not(project):
+    settings = ["many.yaml", "model.dropout=0.1", "train.workers=2", "train.steps=400", "train.checkpoint_every=100"]
+    driver = start([*RAYMT, "train", *settings, "--out", "killed"], project.folder / "killed.log", environment())
+    try:
+        wait_until(lambda: driver.poll() is not None or Checkpoints(Folder.at("killed")).steps())
+    finally:
+        kill_tree(driver)
+    for out in ("killed", "spared"):
+        raymt("train", *settings, "--out", out, cwd=project.folder)
+    assert 0 < stored("killed/report.json")["resumed_from"] < 400
+    killed, spared = (Checkpoints(Folder.at(out)).load(400).weights for out in ("killed", "spared"))
+    assert_close(killed, spared, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [
@@ -192,9 +209,10 @@ def test_a_wrong_recipe_is_refused_before_anything_starts(project, override, mes
 
 
 def test_a_run_without_a_record_of_augmentation_goes_on_without(project):
-    project.run(stages=["train"], out="old")
+    project.run("train.augment={}", stages=["train"], out="old")
     state = stored("old/run.json")
-    del state["training"]["train.augment"], state["training"]["train.temperature"]  # As the first release left it.
+    del state["edition"]  # As the first release left it.
+    del state["training"]["train.augment"], state["training"]["train.temperature"]
     (project.folder / "old/run.json").write_text(json.dumps(state))
     with pytest.raises(UserError, match=r"trained with train\.augment="):
         project.run("train.steps=8", "train.augment.subword_dropout=0.1", stages=["train"], out="old")
