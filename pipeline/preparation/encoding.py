@@ -1,5 +1,7 @@
 """Normalized text to token ids, an Arrow column at a time."""
 
+from functools import lru_cache
+
 import pyarrow as pa
 import pyarrow.compute as pc
 from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
@@ -14,7 +16,12 @@ SPLIT_AT_ONCE = 100_000  # Sentences that share the work on their words.
 
 def encodes_word_by_word(tokenizer: Tokenizer) -> bool:
     """Whether a sentence's pieces are its words' pieces, joined. Unigram's sums could round otherwise."""
-    model = ModelProto.FromString(tokenizer.serialized)
+    return _encodes_word_by_word(tokenizer.serialized)
+
+
+@lru_cache(maxsize=4)  # Lanes ask at every window, and this loop holds the lock that a GPU's launches need.
+def _encodes_word_by_word(serialized: bytes) -> bool:
+    model = ModelProto.FromString(serialized)
     trainer, normalizer = model.trainer_spec, model.normalizer_spec
     return (
         trainer.model_type == trainer.BPE
