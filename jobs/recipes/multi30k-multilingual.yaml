@@ -4,7 +4,7 @@ name: multi30k-multilingual
 directions: [[en, de], [de, en], [en, fr], [fr, en], [en, cs], [cs, en]]
 data:
   train:
-    - {name: multi30k-de, source: multi30k/train.en.gz, target: multi30k/train.de.gz, languages: [en, de]}
+    - {name: multi30k-de, source: multi30k/train.en.gz, target: multi30k/train.de.gz, languages: [en, de], weight: 2}
     - {name: multi30k-fr, source: multi30k/train.en.gz, target: multi30k/train.fr.gz, languages: [en, fr]}
     - {name: multi30k-cs, source: multi30k/train.en.gz, target: multi30k/train.cs.gz, languages: [en, cs]}
   valid:
@@ -28,5 +28,6 @@ data:
       url: https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/test_2016_flickr.cs.gz
       sha256: 200a4a74cc9560f051924abb9803be008d1908d77f747e9141aeb86dfd2797f1
 model: {dropout: 0.05}
-train: {steps: 3000, learning_rate: 0.01, warmup: 100, weight_decay: 0.1, checkpoint_every: 750}
+# Temperature 1 leaves German its whole weight.
+train: {steps: 4800, temperature: 1, learning_rate: 0.01, warmup: 100, weight_decay: 0.1, checkpoint_every: 1200}
 average: {last: 1}
