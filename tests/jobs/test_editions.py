@@ -1,12 +1,10 @@
 """A run keeps the defaults and the built-in recipes that it began under."""
 
-import json
-import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
-from commands import ROOT
+from first_release import make_first_edition, unpack_release
 from quick_runs import contents, stored
 
 from jobs.recipes.defaults import AUGMENT, CorpusSize, resolve
@@ -18,7 +16,6 @@ from jobs.runs.run import Run, Sibling
 from model.errors import UserError
 from pipeline.storage import Folder
 
-RELEASE = "07ca2e7"
 SIZE = CorpusSize(29_000, 400_000)
 
 
@@ -26,18 +23,8 @@ def settings(recipe):
     return resolve(in_edition(recipe, FIRST_EDITION), SIZE).model_dump(exclude={"scores": {"noisy_sentences"}})
 
 
-def make_first_edition(out):
-    state = stored(f"{out}/run.json")
-    del state["edition"]
-    Path(out, "run.json").write_text(json.dumps(state))
-
-
 def test_the_first_edition_of_each_built_in_recipe_is_the_releases(tmp_path):
-    archive = subprocess.run(["git", "archive", RELEASE, "jobs/recipes"], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"needs the commit {RELEASE}")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
-    released = tmp_path / "jobs" / "recipes"
+    released = unpack_release(tmp_path / "release") / "jobs" / "recipes"
     for path in released.rglob("*.yaml"):  # Or `extends` would find today's.
         document = yaml.safe_load(path.read_bytes())
         parent = {"extends": str(released / f"{document['extends']}.yaml")} if "extends" in document else {}

@@ -6,6 +6,7 @@ from dataclasses import replace
 import mlflow
 import pytest
 from commands import RAYMT, client_in, environment, raymt
+from first_release import make_first_edition
 from quick_runs import UNREGISTERED, Project, stored
 from three_languages import DIRECTIONS, triples, write_tmx, write_tsv
 from torch.testing import assert_close
@@ -210,10 +211,7 @@ def test_a_wrong_recipe_is_refused_before_anything_starts(project, override, mes
 
 def test_a_run_without_a_record_of_augmentation_goes_on_without(project):
     project.run("train.augment={}", stages=["train"], out="old")
-    state = stored("old/run.json")
-    del state["edition"]  # As the first release left it.
-    del state["training"]["train.augment"], state["training"]["train.temperature"]
-    (project.folder / "old/run.json").write_text(json.dumps(state))
+    make_first_edition("old")
     with pytest.raises(UserError, match=r"trained with train\.augment="):
         project.run("train.steps=8", "train.augment.subword_dropout=0.1", stages=["train"], out="old")
     project.run("train.steps=8", stages=["train"], out="old")

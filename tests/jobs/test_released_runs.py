@@ -8,7 +8,8 @@ from functools import partial
 
 import pytest
 import safetensors.torch
-from commands import ROOT, TOY_MODEL, environment, raymt
+from commands import TOY_MODEL, environment, raymt
+from first_release import unpack_release
 from quick_runs import stored, write_project
 from small_corpora import inputs_for
 from torch.testing import assert_close
@@ -17,8 +18,6 @@ from jobs.runtime.ray_session import usable_cores
 from jobs.translating.generated_corpora import search_key
 from model.inference.search import Sampling, SearchConfig
 from pipeline.fingerprints import significant
-
-RELEASE = "07ca2e7"
 
 
 def test_the_fingerprints_are_the_releases(tmp_path):
@@ -42,18 +41,9 @@ def test_a_later_setting_counts_only_where_it_is_used():
     assert significant(Settings(new=True), ["old"]) == {"old": 1, "new": True}
 
 
-@pytest.fixture
-def release(tmp_path):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"needs the commit {RELEASE}")
-    (tmp_path / "release").mkdir()
-    subprocess.run(["tar", "-x", "-C", tmp_path / "release"], input=archive.stdout, check=True)
-    return str(tmp_path / "release")
-
-
 @pytest.mark.slow
-def test_released_runs_resume_and_their_models_translate_alike(release, tmp_path):
+def test_released_runs_resume_and_their_models_translate_alike(tmp_path):
+    release = str(unpack_release(tmp_path / "release"))
     write_project(tmp_path)
     here = {"cwd": tmp_path, "RAYMT_CACHE": str(tmp_path / "cache")}
     then, now = partial(raymt, **here, PYTHONPATH=release), partial(raymt, **here)
