@@ -40,11 +40,11 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def _updates(loop: Loop, seconds: float) -> tuple[float, float]:
-    """The mean time of the gradients and of the optimizer, as at the run's end. A GPU's is only right in their sum."""
+    """The mean time of the gradients and of the optimizer. A GPU's is only right in their sum."""
     began, count, in_optimizer, is_over = time.perf_counter(), 0, 0.0, 0.0
     while not is_over:
         count += 1
-        mine = loop.updater.accumulate(loop.feed.next().batches, loop.plan.optimizer.steps)
+        mine = loop.updater.accumulate(loop.feed.next().batches, count)
         votes = [mine.tokens, mine.out_of_memory, count == MOST_UPDATES or time.perf_counter() - began > seconds]
         tokens, out_of_memory, is_over = loop.team.sum(votes)
         if out_of_memory:

@@ -52,12 +52,7 @@ def time_workers(recipe: Recipe, plan: Plan, parameters: int, sentence_tokens: f
         return _projected_gpus(rehearsal, parameters)
     log.info(f"Timing a few updates on {request}.")
     each = _slowest(rehearse(replace(rehearsal, gpus=gpus[: request.most])))
-    return Workers(request.most, 0, _gradient_seconds(plan, each) + each.optimizer_seconds, each)
-
-
-def _gradient_seconds(plan: Plan, timed: Timings) -> float:
-    """The mean over the run. A rehearsal times updates like its last."""
-    return timed.gradient_seconds * plan.r_drop.mean_passes(plan.optimizer.steps) / plan.most_passes
+    return Workers(request.most, 0, each.gradient_seconds + each.optimizer_seconds, each)
 
 
 def _request(recipe: Recipe, plan: Plan, here: Node) -> Request:
@@ -92,11 +87,10 @@ def _on_cpus(wanted: Rehearsal, parameters: int, sentence_tokens: float, cores: 
     log.info(f"Timing a few updates on {Request(count, count, False, threads)}.")
     each = _slowest(rehearse(replace(wanted, plan=replace(plan, lanes=lanes), workers=count, sentences=sentences)))
 
-    seconds = _gradient_seconds(plan, each) * tokens_each / timed_each + each.optimizer_seconds
+    seconds = each.gradient_seconds * tokens_each / timed_each + each.optimizer_seconds
     seconds *= machinery.SLOWDOWN if count * threads >= cores else 1
-    budget = plan.micro_batch_tokens or CPU_MICRO_BATCH_TOKENS // plan.most_passes
-    at_once = min(tokens_each, plan.lanes.batch_tokens, budget)
-    untimed_bytes = max(0.0, at_once - timed_each) * plan.most_passes * activation_bytes(plan.model, 2, plan.recompute)
+    at_once = min(tokens_each, plan.lanes.batch_tokens, plan.micro_batch_tokens or CPU_MICRO_BATCH_TOKENS)
+    untimed_bytes = max(0.0, at_once - timed_each) * activation_bytes(plan.model, 2, plan.recompute)
     each = each._replace(memory_bytes=each.memory_bytes + round(untimed_bytes))
     if is_here:
         return Workers(count, min(cores, count * threads), seconds, each)
@@ -114,8 +108,7 @@ def _projected_gpus(wanted: Rehearsal, parameters: int) -> Workers:
         wanted.plan, model=small, precision="auto", lanes=replace(lanes, lanes=1, tokens_per_update=FEWEST_TOKENS)
     )
     [each] = rehearse(replace(wanted, plan=plan, workers=1, sentences=FEWEST_SENTENCES))
-    tokens_each = lanes.tokens_per_update * plan.most_passes / wanted.workers
-    activations = tokens_each * activation_bytes(model, 2, plan.recompute)
+    activations = lanes.tokens_per_update / wanted.workers * activation_bytes(model, 2, plan.recompute)
     decoding = projection.gpu_decoding_seconds(model)
     each = each._replace(
         hardware=f"{projection.GPU}, bfloat16, eager step",
@@ -124,6 +117,5 @@ def _projected_gpus(wanted: Rehearsal, parameters: int) -> Workers:
         beam_seconds=decoding,
         gpu_bytes=round(TRAINED_BYTES_A_WEIGHT * parameters + min(activations, projection.GPU_BYTES / 2)),
     )
-    mean_tokens = round(lanes.tokens_per_update * plan.r_drop.mean_passes(plan.optimizer.steps))
-    seconds = projection.gpu_update_seconds(model, parameters, mean_tokens, wanted.workers)
+    seconds = projection.gpu_update_seconds(model, parameters, lanes.tokens_per_update, wanted.workers)
     return Workers(wanted.workers, 0, seconds, each, f"from `base` and `big` as measured on one {projection.GPU}")

@@ -190,8 +190,6 @@ class Train(Section):
     weight_decay: NonNegative | None = None
     clip_norm: NonNegative = 0.0
     label_smoothing: Fraction = 0.1
-    r_drop: NonNegative = 0.0
-    r_drop_after: Natural = 0
     augment: Augment | None = None
     temperature: Annotated[float, Field(ge=1, le=100)] = 2.0
     patience: Count | None = None

@@ -103,7 +103,7 @@ def facts_at(run: Run, step: int) -> TrainingFacts:
     checkpoints = Checkpoints(run.out)
     with suppress(Damaged):
         if step in checkpoints.steps():
-            return training_facts(checkpoints.progress(step), plan_of(run))
+            return training_facts(checkpoints.progress(step), plan_of(run).model)
     return TrainingFacts()
 
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import yaml
 
+from model.config import ModelConfig
 from model.cost import flops_per_token
 from model.description import CONFIG
 from model.errors import UserError
 from model.hardware import cpu_worker_bytes
-from model.learning.schedule import OptimizerConfig, RDrop
+from model.learning.schedule import OptimizerConfig
 from pipeline.addresses import public
 from pipeline.augmentation import Augmentation
 from pipeline.direction_sampling import uses_of
@@ -40,7 +41,6 @@ FIXED = [
     *(f"model.{key}" for key in Model.model_fields if key != "preset"),
     *(f"train.{key}" for key in ("tokens_per_update", "lanes", "seed", "optimizer", "schedule", "learning_rate")),
     *(f"train.{key}" for key in ("warmup", "weight_decay", "clip_norm", "label_smoothing", "augment", "temperature")),
-    *(f"train.{key}" for key in ("r_drop", "r_drop_after")),
     "data.weights",
 ]
 BYTES_A_WEIGHT = 12  # With its gradient and one moment, in fp32.
@@ -95,7 +95,6 @@ def plan_of(run: Run) -> Plan:
         step=train.step,
         directions=run.directions,
         try_compiling=train.compile == "auto" and train.steps >= WORTH_COMPILING,
-        r_drop=RDrop(train.r_drop, train.r_drop_after),
     )  # fmt: skip
 
 
@@ -108,8 +107,7 @@ def flattened(run: Run) -> dict[str, Any]:
 def _trained_with(run: Run) -> dict[str, Any]:
     if not (stored := run.state.get("training")):
         return {}
-    stored = {"train.r_drop": 0.0, **stored}  # What a run does not name, it was trained without.
-    stored["train.augment"] = Augment(**stored.get("train.augment", {})).model_dump()
+    stored = stored | {"train.augment": Augment(**stored.get("train.augment", {})).model_dump()}  # Unnamed, none.
     if not run.recipe.all_directions[1:]:  # One direction has all the weight at any temperature.
         stored["train.temperature"] = run.recipe.train.temperature
     return stored
@@ -172,18 +170,17 @@ def train_stage(run: Run) -> None:
         if (setting := progress.ended_by(plan)) != "train.steps":
             log.info(f"Stopped at step {progress.step:,}, as {setting} asks.")
     run.activity.train(step=progress.step)
-    run.add_to_report(**training_facts(progress, plan), resumed_from=resumed_from)
+    run.add_to_report(**training_facts(progress, plan.model), resumed_from=resumed_from)
 
 
-def training_facts(progress: Progress, plan: Plan) -> TrainingFacts:
-    computed_tokens = round(progress.tokens * plan.r_drop.mean_passes(progress.step))
+def training_facts(progress: Progress, model: ModelConfig) -> TrainingFacts:
     return TrainingFacts(
         steps=progress.step,
         workers=progress.workers,
         nodes=progress.nodes,
         hardware=progress.hardware,
         target_tokens=progress.tokens,
-        training_flops=computed_tokens * flops_per_token(plan.model),
+        training_flops=progress.tokens * flops_per_token(model),
         skipped_updates=progress.skipped,
         training_seconds=round(progress.seconds, 1),
     )

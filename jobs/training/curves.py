@@ -29,7 +29,6 @@ class Step(NamedTuple):
     gradient_norm: Tensor
     tokens: int  # Of all workers.
     rate: float
-    passes: int = 1  # Of each token through the model.
 
 
 class Cost(NamedTuple):
@@ -67,7 +66,7 @@ class Curves:
             if step.number % DETAIL_EVERY == 0:
                 metrics |= {"learning_rate": step.rate, "gradient_norm": norm}
                 if self._tokens:
-                    metrics |= self._throughput(self._tokens / (time.monotonic() - self._since), step.passes)
+                    metrics |= self._throughput(self._tokens / (time.monotonic() - self._since))
                     self.restart_clock()
             self.add(step.number, metrics)
 
@@ -80,10 +79,10 @@ class Curves:
         records, self._unsaved = self._unsaved, []
         return records
 
-    def _throughput(self, tokens_per_second: float, passes: int) -> dict[str, float]:
+    def _throughput(self, tokens_per_second: float) -> dict[str, float]:
         metrics = {"tokens_per_second": tokens_per_second}
         if self.cost:
-            flops = tokens_per_second * passes * self.cost.flops_per_token
+            flops = tokens_per_second * self.cost.flops_per_token
             metrics |= {"tflops": flops / 1e12, "share_of_peak": flops / self.cost.peak_flops}
         return metrics
 

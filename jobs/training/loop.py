@@ -75,7 +75,6 @@ class Loop:
             dtype,
             recompute=plan.recompute,
             bf16_all_reduce=plan.bf16_all_reduce,
-            r_drop=plan.r_drop,
         )
         cost = Cost(flops_per_token(plan.model), *self.team.sum([peak_flops(device, dtype)]))
         self.choice = StepChoice(plan, data, update, device, self.team, supervisor)
@@ -154,8 +153,7 @@ class Loop:
             self._shrink()
             share = self.feed.fit(share)
         tokens, rate = int(vote.tokens), self.plan.optimizer.rate(step, self._time_used())
-        norm = self.updater.apply(rate, tokens)
-        self.curves.pending.append(Step(step, mine.loss, norm, tokens, rate, self.plan.r_drop.passes(step)))
+        self.curves.pending.append(Step(step, mine.loss, self.updater.apply(rate, tokens), tokens, rate))
         self.progress.step, self.progress.seconds, self.cursors = step, vote.seconds, share.cursors
         self.progress.tokens += tokens
         return vote

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from model.config import ModelConfig, StepKind
-from model.learning.schedule import OptimizerConfig, RDrop
+from model.learning.schedule import OptimizerConfig
 from model.text.directions import Directions
 from pipeline.lanes import Cursor, LaneConfig
 from pipeline.storage import Folder
@@ -40,12 +40,6 @@ class Plan:
     step: StepKind = "auto"
     try_compiling: bool = False  # On GPUs, compile if that proves faster.
     directions: Directions | None = None  # Where they are not the data's one, untagged.
-    r_drop: RDrop = field(default_factory=RDrop)
-
-    @property
-    def most_passes(self) -> int:
-        """Of a pair through the model, in one update."""
-        return self.r_drop.passes(self.optimizer.steps)
 
 
 class Validation(NamedTuple):

@@ -24,15 +24,11 @@ from .team import Team
 SAMPLED_UPDATES = 256
 
 
-def eager_only_setting(plan: Plan) -> str | None:
-    return "train.recompute" if plan.recompute else "train.r_drop" if plan.r_drop.alpha else None
-
-
 def candidates(plan: Plan, on_gpu: bool, varlen: bool) -> list[Candidate]:
     """On a CPU, `auto` is eager: there are no launches to save, and a timed choice would spoil exact resuming."""
     static = [Candidate(static=True, varlen=True)] if varlen else []
     static.append(Candidate(static=True))
-    if plan.step == "eager" or eager_only_setting(plan) or (plan.step == "auto" and not on_gpu):
+    if plan.step == "eager" or plan.recompute or (plan.step == "auto" and not on_gpu):
         plain = [EAGER]
     else:
         plain = static if plan.step == "static" else [EAGER, *static]
@@ -71,8 +67,7 @@ class StepChoice:
         self.plan, self.data, self.config, self.device = plan, data, config, device
         self.team, self.supervisor = team, supervisor
         self.candidate = EAGER
-        fitting = micro_batch_tokens(plan.model, device, config.dtype, plan.recompute) // plan.most_passes
-        self.budget = plan.micro_batch_tokens or fitting
+        self.budget = plan.micro_batch_tokens or micro_batch_tokens(plan.model, device, config.dtype, plan.recompute)
 
     @cached_property
     def workload(self) -> Workload:
@@ -81,8 +76,8 @@ class StepChoice:
     def choose(self) -> None:
         varlen = all(self.team.gather(has_varlen_kernel(self.plan.model, self.device, self.config.dtype)))
         options = candidates(self.plan, self.device.type == "cuda", varlen)
-        if self.plan.step == "static" and (setting := eager_only_setting(self.plan)):
-            self._notify(f"Training with the eager step: the static one does not do {setting}.")
+        if self.plan.step == "static" and self.plan.recompute:
+            self._notify("Training with the eager step: the static one does not do train.recompute.")
         if options == [EAGER]:
             return
         trial = Trial(self.plan.model, self.config, self.workload, self.budget, self.device)

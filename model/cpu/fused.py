@@ -37,26 +37,12 @@ def add_masked(x: Tensor, y: Tensor, mask: Tensor) -> Tensor:
 
 def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
     """`loss.chunk_loss`, which turns the logits into their gradient in place."""
-    _check_labels(labels, logits.size(1))
+    lowest, highest = labels.aminmax()
+    if labels.dtype != torch.int64 or int(lowest) < 0 or int(highest) >= logits.size(1):
+        raise IndexError(f"Labels must be int64 from 0 to {logits.size(1) - 1}.")
     losses = torch.empty(len(logits), 2, dtype=torch.float32)
     call("cross_entropy", logits.dtype, *logits.shape, logits, labels.contiguous(), float(smoothing), losses)
     return losses.sum(dim=0), logits
-
-
-def paired_cross_entropy(logits: Tensor, labels: Tensor, smoothing: float, alpha: float) -> tuple[Tensor, Tensor]:
-    """`r_drop.paired_chunk_loss`, which turns the logits into their gradient in place."""
-    _check_labels(labels, logits.size(1))
-    pairs = logits.view(-1, 2, logits.size(1))
-    losses = torch.empty(len(pairs), 2, dtype=torch.float32)
-    settings = float(smoothing), float(alpha)
-    call("paired_cross_entropy", logits.dtype, len(pairs), pairs.size(2), pairs, labels.contiguous(), *settings, losses)
-    return losses.sum(dim=0), logits
-
-
-def _check_labels(labels: Tensor, vocab_size: int) -> None:
-    lowest, highest = labels.aminmax()
-    if labels.dtype != torch.int64 or int(lowest) < 0 or int(highest) >= vocab_size:
-        raise IndexError(f"Labels must be int64 from 0 to {vocab_size - 1}.")
 
 
 class _Tokens(ctypes.Structure):

@@ -1,13 +1,11 @@
 """The loss for training on a CPU."""
 
 import math
-from functools import partial
 
 import torch
 from torch import Tensor
 
 from ..learning.loss import Objective
-from ..learning.r_drop import RDropObjective
 from . import fused
 from .flat_attention import row_multiple
 from .kernels import library
@@ -18,8 +16,6 @@ LOG2_E = math.log2(math.e)
 def apply(objective: Objective, dtype: torch.dtype) -> None:
     objective.of_chunk = cpu_chunk_loss
     objective.row_multiple = row_multiple(dtype)
-    if isinstance(objective, RDropObjective) and library(dtype):
-        objective.of_pairs = partial(fused.paired_cross_entropy, alpha=objective.alpha)
 
 
 def cpu_chunk_loss(logits: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:

@@ -48,8 +48,7 @@ class Trial:
     def __init__(
         self, model: ModelConfig, config: UpdateConfig, workload: Workload, budget: int, device: torch.device
     ) -> None:
-        at_once = replace(config.r_drop, after=-1)  # A trial's steps count from 0.
-        self.model, self.config = model, replace(config, alone=True, r_drop=at_once)
+        self.model, self.config = model, replace(config, alone=True)
         self.workload, self.budget, self.device = workload, budget, device
         self._expected: _Results | None = None
 

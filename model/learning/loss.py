@@ -57,11 +57,10 @@ class _ProjectedLoss(torch.autograd.Function):
         learn: bool,
         of_chunk: ChunkLoss,
         row_multiple: int,
-        passes: int,
     ) -> tuple[Tensor, Tensor]:
         kind = states.device.type
         low = weight.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else weight
-        rows = max(SHORTEST_CHUNK, CHUNK_LOGITS[kind] // len(weight)) // passes * passes
+        rows = max(SHORTEST_CHUNK, CHUNK_LOGITS[kind] // len(weight))
         losses = weight.new_zeros(2)
         state_gradient, weight_gradient = torch.empty_like(states), torch.zeros_like(weight)
         for start in range(0, len(states), rows):
@@ -85,7 +84,7 @@ class _ProjectedLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         state_gradient, weight_gradient = ctx.saved_tensors
-        return state_gradient * upstream[0], weight_gradient * upstream[0], *[None] * 7
+        return state_gradient * upstream[0], weight_gradient * upstream[0], None, None, None, None, None, None
 
 
 def projected_loss(
@@ -96,15 +95,13 @@ def projected_loss(
     of_chunk: ChunkLoss | None = None,
     bias: Tensor | None = None,
     row_multiple: int = 1,
-    passes: int = 1,
 ) -> tuple[Tensor, Tensor]:
     """`cross_entropy(states @ weight.T, labels, reduction="sum")` with smoothing, and (no gradient) without.
 
     A `bias` is added to the logits, and is not learned. Each product has a `row_multiple` of rows.
-    With several `passes`, that many neighbouring rows are of one token, and stay in one chunk.
     """
-    learn, of_chunk = torch.is_grad_enabled(), of_chunk or chunk_loss
-    return _ProjectedLoss.apply(states, weight, bias, labels, smoothing, learn, of_chunk, row_multiple, passes)
+    learn = torch.is_grad_enabled()
+    return _ProjectedLoss.apply(states, weight, bias, labels, smoothing, learn, of_chunk or chunk_loss, row_multiple)
 
 
 class Objective(nn.Module):

@@ -1,4 +1,4 @@
-"""The optimizer's settings, and what changes with the step: the learning rate and R-Drop."""
+"""The optimizer's settings, and the learning rate at each step."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -24,20 +24,6 @@ class OptimizerConfig:
         warmup = min(self.warmup, max(1, self.steps // 2))
         left = min((self.steps + 1 - step) / (self.steps + 1 - warmup), 1 - time_used)
         return self.learning_rate * max(0.0, min(step / warmup, left))
-
-
-@dataclass(frozen=True)
-class RDrop:
-    alpha: float = 0.0  # 0 is no R-Drop.
-    after: int = 0  # Updates without it, while the model is still far from overfitting.
-
-    def passes(self, step: int) -> int:
-        """Of each pair through the model."""
-        return 2 if self.alpha and step > self.after else 1
-
-    def mean_passes(self, steps: int) -> float:
-        """Over the updates up to `steps`."""
-        return 2 - self.after / steps if self.passes(steps) == 2 else 1.0
 
 
 def paper_peak_rate(d_model: int, warmup: int) -> float:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -21,8 +21,7 @@ from ..transformer import Transformer
 from . import foreach
 from .loss import Objective
 from .optimizer import AllReduce, Optimizer, Rate, gradients
-from .r_drop import RDropObjective
-from .schedule import OptimizerConfig, RDrop
+from .schedule import OptimizerConfig
 
 FP16_FIRST_SCALE, FP16_GROWTH = 2.0**14, 2 ** (1 / 2000)
 
@@ -38,7 +37,6 @@ class UpdateConfig:
     recompute: bool = False
     bf16_all_reduce: bool = False
     alone: bool = False  # Take no part in the process group, if there is one.
-    r_drop: RDrop = field(default_factory=RDrop)  # Only the eager step does it.
 
     @property
     def distributed(self) -> bool:
@@ -146,9 +144,7 @@ class Updater(BaseUpdater):
             all_reduce = CpuAllReduce() if on_cpu else GroupAllReduce()
         super().__init__(model, config, all_reduce)
         model.recompute = config.recompute
-        smoothing, alpha = config.label_smoothing, config.r_drop.alpha
-        self._r_drop = RDropObjective(model, smoothing, alpha) if alpha else None
-        objective = self._r_drop or Objective(model, smoothing)
+        objective = Objective(model, config.label_smoothing)
         if config.compile:
             objective.compile_blocks()
         elif on_cpu:
@@ -170,8 +166,6 @@ class Updater(BaseUpdater):
         """
         for parameter in self._parameters:
             parameter.grad = None
-        if self._r_drop:
-            self._r_drop.passes = self.config.r_drop.passes(step)
         total = torch.zeros((), device=self.model.device)
         weight = self.scale / self.config.tokens_per_update
         for index, batch in enumerate(batches):

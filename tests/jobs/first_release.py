@@ -9,7 +9,7 @@ from commands import ROOT
 from quick_runs import stored
 
 RELEASE = "07ca2e7"
-LATER_SETTINGS = ("train.augment", "train.temperature", "train.r_drop", "train.r_drop_after")
+LATER_SETTINGS = ("train.augment", "train.temperature")
 
 
 def unpack_release(folder):

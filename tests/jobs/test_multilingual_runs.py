@@ -214,8 +214,6 @@ def test_a_run_without_a_record_of_augmentation_goes_on_without(project):
     make_first_edition("old")
     with pytest.raises(UserError, match=r"trained with train\.augment="):
         project.run("train.steps=8", "train.augment.subword_dropout=0.1", stages=["train"], out="old")
-    with pytest.raises(UserError, match=r"trained with train\.r_drop=0"):
-        project.run("train.steps=8", "train.r_drop=4", stages=["train"], out="old")
     project.run("train.steps=8", stages=["train"], out="old")
     assert stored("old/report.json")["resumed_from"] == 6
 

@@ -131,12 +131,6 @@ def test_time_follows_the_steps_and_the_limit_of_minutes(project, rehearsals):
     assert limited.steps == 100 and limited.stage_seconds["train"] < 80
 
 
-@pytest.mark.parametrize(("after", "share_of_the_last"), [(0, 1), (50, 0.75), (100, 1)])
-def test_updates_before_r_drop_cost_half_of_those_that_are_timed(project, rehearsals, after, share_of_the_last):
-    found = forecast(*TOY_MODEL, "train.steps=100", "train.r_drop=4", f"train.r_drop_after={after}")
-    assert 200 / found.tokens_per_second == pytest.approx(0.5 * share_of_the_last + 0.1, rel=0.01)
-
-
 def test_a_large_update_is_timed_on_a_part_of_its_tokens(project, rehearsals):
     found = forecast("model.preset=base", "train.tokens_per_update=25000", "train.threads=1")
     timed = rehearsals[0].plan.lanes.tokens_per_update

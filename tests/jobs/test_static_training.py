@@ -20,7 +20,6 @@ from model.cuda import step
 from model.cuda.candidates import EAGER, Candidate
 from model.cuda.step import StaticUpdater
 from model.cuda.trial import Outcome, Trial
-from model.learning.schedule import RDrop
 
 static_plan = partial(toy_plan, step="static")
 assert_identical = partial(assert_close, atol=0, rtol=0)
@@ -188,7 +187,6 @@ def test_a_bf16_run_resumed_in_fp16_scales_its_loss(data, tmp_path):
         ({"compile": True}, True, ["compiled eager", "compiled static"]),
         ({"step": "static"}, True, ["static", "static masked"]),
         ({"recompute": True}, True, ["eager"]),
-        ({"r_drop": RDrop(4, after=10)}, True, ["eager"]),
     ],
 )
 def test_the_candidates(data, tmp_path, changes, on_gpu, expected):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from quick_runs import stored
 from small_corpora import grammar_pairs, prepared
 from torch.testing import assert_close
 from toy_training import Watcher, Workers, final_weights, toy_plan, train_alone
@@ -17,7 +16,6 @@ from jobs.training.loop import CPU, Loop, train
 from jobs.training.plan import CheckpointConfig
 from model.errors import UserError
 from model.learning.loss import Objective
-from model.learning.schedule import RDrop
 from model.learning.update import Updater
 from pipeline.augmentation import Augmentation
 
@@ -108,18 +106,6 @@ def test_resuming_is_bit_identical_with_dropout(data, workers, tmp_path, count):
     assert (before.progress.step, min(after.curve())) == (7, 8)
     assert before.curve() | after.curve() == expected.curve()
     assert after.progress.validations == expected.progress.validations
-    assert_identical(final_weights(stopped), final_weights(straight))
-
-
-@pytest.mark.parametrize("count", [1, 2])
-def test_r_drop_begins_after_its_step_and_resumes_exactly(data, workers, tmp_path, count):
-    straight, stopped = (toy_plan(tmp_path / name, data, dropout=0.2, r_drop=RDrop(4, after=5)) for name in "ab")
-    expected = workers.train(count, straight, data).curve()
-    plain = workers.train(count, toy_plan(tmp_path / "plain", data, dropout=0.2), data).curve()
-    assert [step for step in plain if plain[step] == expected[step]] == [1, 2, 3, 4, 5]
-    assert expected[6] > plain[6]
-    for stop_at in (3, 7, None):
-        workers.train(count, stopped, data, stop_at)
     assert_identical(final_weights(stopped), final_weights(straight))
 
 
@@ -245,11 +231,3 @@ def test_gradients_sent_in_bf16_follow_the_same_curve_nearly(data, workers, tmp_
         for low in (False, True)
     )
     assert rounded != exact and rounded == pytest.approx(exact, abs=0.02)
-
-
-def test_the_reports_flops_count_both_of_r_drops_passes(project):
-    project.run(stages=["train"], out="plain")
-    project.run("train.r_drop=4", "train.r_drop_after=3", stages=["train"], out="twice")
-    plain, twice = (stored(f"{out}/report.json") for out in ("plain", "twice"))
-    assert twice["target_tokens"] == plain["target_tokens"]
-    assert twice["training_flops"] == pytest.approx(1.5 * plain["training_flops"], rel=0.001)

@@ -15,7 +15,6 @@ from model.cpu.flat_attention import attend_flat
 from model.cpu.kernels import FLAGS, library
 from model.hardware import autocast
 from model.learning.loss import chunk_loss
-from model.learning.r_drop import paired_chunk_loss
 from model.positions import sinusoids
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc"), reason="needs Linux and gcc")
@@ -100,16 +99,6 @@ def test_the_masked_sum(dtype):
 def test_cross_entropy(dtype, size, scale):
     logits, labels = randoms(dtype, (10, size))[0].detach() * scale, torch.linspace(0, size - 1, 10).long()
     assert_close(fused.cross_entropy(logits.clone(), labels, 0.1), chunk_loss(logits, labels, 0.1))
-
-
-@each_dtype
-@pytest.mark.parametrize("size", [3, 64, 1001])
-@pytest.mark.parametrize("scale", [1, 10])
-def test_paired_cross_entropy(dtype, size, scale):
-    logits = randoms(dtype, (10, size))[0].detach() * scale
-    labels = torch.linspace(0, size - 1, 5).long().repeat_interleave(2)
-    actual = fused.paired_cross_entropy(logits.clone(), labels, 0.1, 5)
-    assert_close(actual, paired_chunk_loss(logits, labels, 0.1, 5), **TOLERANCES[dtype])
 
 
 @pytest.mark.parametrize("label", [-1, 5])
