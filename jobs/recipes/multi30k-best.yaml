@@ -2,7 +2,11 @@
 extends: multi30k
 name: multi30k-best
 model: {dropout: 0.2}
-train: {steps: 2800, learning_rate: 0.01, checkpoint_every: 200, augment: {}}
+train:
+  steps: 4200
+  learning_rate: 0.01
+  checkpoint_every: 200
+  augment: {typos: 0.3, subword_dropout: 0.05}
 average: {last: 4}
-search: {beam: 5}
+search: {beam: 5, length_penalty: 2}
 scores: {lowercased: true}
