@@ -48,6 +48,10 @@ def autocast(device: torch.device, dtype: torch.dtype, cache: bool = True) -> to
     return torch.autocast(device.type, dtype if low else None, enabled=low, cache_enabled=cache)
 
 
+def products_dtype(x: torch.Tensor) -> torch.dtype:
+    return torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
+
+
 def micro_batch_tokens(config: ModelConfig, device: torch.device, dtype: torch.dtype, recompute: bool = False) -> int:
     """How many tokens, padding included, to put through the model at once."""
     if device.type != "cuda":

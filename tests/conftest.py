@@ -11,6 +11,13 @@ for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI", "RAYMT_DATA", "RAYMT_RUNS"):
     os.environ.pop(name, None)
 
 
+def pytest_configure():
+    import torch  # Only now, since it reads the environment.
+
+    if not torch.cuda.is_available():
+        os.environ["TRITON_INTERPRET"] = "1"  # Before any test file makes PyTorch import Triton.
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = ROOT.parent / "shared" / "data"

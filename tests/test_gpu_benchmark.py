@@ -32,3 +32,14 @@ def test_the_parts_for_a_gpu_run_at_toy_sizes():
 
 def test_a_part_that_runs_out_of_time_does_not_stop_the_next():
     assert list(benchmark.run_parts(["shapes", "replay"], small=True, minutes=1e-4)["failures"]) == ["shapes", "replay"]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Triton, which is built for Linux alone")
+@pytest.mark.parametrize("capability", ["86", "90"])
+def test_every_kernel_builds_and_fits_the_shared_memory_of_the_smallest_card(capability, monkeypatch, tmp_path):
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    command = [sys.executable, "-m", "benchmarks.gpu.building", capability]
+    shared = json.loads(subprocess.run(command, cwd=benchmark.ROOT, stdout=subprocess.PIPE, check=True).stdout)
+    assert len(shared) == 10 and max(shared.values()) <= 99 * 1024

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+import torch
+
 from model.hardware import tune_process
 
 from . import decoding, peer_training, rehearsal, training
@@ -24,6 +26,7 @@ def run_tests(_: Sizes) -> Iterator[Figures]:
         "-k",
         "not True and not compiled",
         "tests/model/test_gpu.py",
+        *(["tests/model/test_triton_kernels.py"] if torch.cuda.is_available() else []),
     ]
     done = subprocess.run(command, capture_output=True, text=True)
     lines = done.stdout.splitlines()

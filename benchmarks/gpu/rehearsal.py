@@ -1,6 +1,6 @@
 """What a CPU can show of the static step. It cannot show capturing itself, streams, NCCL or speed.
 
-A card with FlashAttention takes its sentences in one row (`varlen`), and any other in masked rows. Where a figure
+A card that runs the kernels takes its sentences in one row (`varlen`), and any other in masked rows. Where a figure
 depends on that, the worse one stands, and both follow under `NAME_by_layout`.
 """
 
@@ -62,19 +62,17 @@ class _Counter(TorchDispatchMode):
 
 
 def operations(sizes: Sizes) -> Iterator[Figures]:
-    """Of one update in bf16, on tensors without values. On a GPU they are replayed, not launched."""
+    """Of one masked update in bf16, on tensors without values, which no kernel takes. A GPU replays them."""
     config = sizes.models["base"]
     updates = news_updates(16, config, sizes.lane_tokens)
-    counters = {}
-    for name, layout in _layouts(config, updates).items():
-        batches = layout.batches(updates[0])
-        with FakeTensorMode(allow_non_fake_inputs=True):
-            model, update = Transformer(config), update_config(sizes.tokens, torch.bfloat16)
-            updater = StaticUpdater(model, update, layout, capture=lambda program: program)
-            with _Counter() as counters[name]:
-                updater.apply(1e-4, updater.accumulate(batches, 1).tokens)
-    yield _worst("host_reads", max, {name: counter.host_reads for name, counter in counters.items()})
-    yield _worst("operations", max, {name: counter.operations for name, counter in counters.items()})
+    layout = _layouts(config, updates)["masked"]
+    batches = layout.batches(updates[0])
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        model, update = Transformer(config), update_config(sizes.tokens, torch.bfloat16)
+        updater = StaticUpdater(model, update, layout, capture=lambda program: program)
+        with _Counter() as counter:
+            updater.apply(1e-4, updater.accumulate(batches, 1).tokens)
+    yield {"host_reads": counter.host_reads, "operations": counter.operations}
 
 
 def batching(sizes: Sizes) -> Iterator[Figures]:

@@ -9,9 +9,9 @@ from torch.profiler import DeviceType, ProfilerActivity
 
 from model.config import ModelConfig
 from model.cost import flops_per_token
-from model.cuda.candidates import EAGER, Candidate, Update, build_updater, free_memory
+from model.cuda.candidates import EAGER, MASKED, Candidate, Update, build_updater, free_memory
+from model.cuda.kernels import has_kernels
 from model.cuda.trial import Trial
-from model.cuda.varlen import has_varlen_kernel
 from model.hardware import best_device, choose_dtype, micro_batch_tokens
 from model.transformer import Transformer
 
@@ -38,7 +38,7 @@ class Bench:
         self.budget = micro_batch_tokens(config, self.device, self.update.dtype)
         updates = news_updates(FITTED_UPDATES + sizes.updates, config, sizes.lane_tokens, lanes)
         self.workload, self.updates = workload_of(updates[:FITTED_UPDATES], config), updates[FITTED_UPDATES:]
-        self.static = Candidate(static=True, varlen=has_varlen_kernel(config, self.device, self.update.dtype))
+        self.static = Candidate(static=True, varlen=has_kernels(config, self.device, self.update.dtype))
 
     def trainer(self, candidate: Candidate) -> Callable[[list[Update]], None]:
         free_memory(self.device)
@@ -55,9 +55,9 @@ def time_candidates(preset: str, sizes: Sizes) -> Iterator[Figures]:
     trial = Trial(config, share.update, share.workload, share.budget, share.device)
     failure_of = cache(lambda candidate: trial.run(candidate, timed=False).failure)
     peak = matrix_peak(whole.device, whole.update.dtype)
-    candidates = dict.fromkeys([whole.static, EAGER, Candidate(static=True)])
+    candidates = dict.fromkeys([whole.static, EAGER, MASKED])
     if whole.device.type == "cuda":
-        candidates[Candidate(static=True, varlen=whole.static.varlen, compiled=True)] = None
+        candidates[Candidate(static=True, compiled=True)] = None
     for candidate in candidates:
         for bench in (whole, share):
             name = f"{preset}, {bench.tokens} tokens, {candidate}"

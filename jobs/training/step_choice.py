@@ -7,9 +7,9 @@ from functools import cached_property
 import torch
 import torch.distributed as dist
 
-from model.cuda.candidates import EAGER, Candidate, Workload, build_updater, free_memory
+from model.cuda.candidates import EAGER, KERNELS, MASKED, Candidate, Workload, build_updater, free_memory
+from model.cuda.kernels import has_kernels
 from model.cuda.trial import TIMED_UPDATES, Outcome, Trial
-from model.cuda.varlen import has_varlen_kernel
 from model.errors import describe_error
 from model.hardware import micro_batch_tokens
 from model.learning.ragged import RaggedPairs
@@ -26,16 +26,15 @@ SAMPLED_UPDATES = 256
 
 def candidates(plan: Plan, on_gpu: bool, varlen: bool) -> list[Candidate]:
     """On a CPU, `auto` is eager: there are no launches to save, and a timed choice would spoil exact resuming."""
-    static = [Candidate(static=True, varlen=True)] if varlen else []
-    static.append(Candidate(static=True))
+    static = [KERNELS, MASKED] if varlen else [MASKED]
     if plan.step == "eager" or plan.recompute or (plan.step == "auto" and not on_gpu):
         plain = [EAGER]
     else:
         plain = static if plan.step == "static" else [EAGER, *static]
     if plan.compile:
-        return [replace(each, compiled=True) for each in plain if each in (EAGER, static[0])]
+        return [replace(each, compiled=True) for each in plain if each != KERNELS]
     if plan.try_compiling and on_gpu:  # It takes minutes, so only the likeliest is tried.
-        return [*plain, replace(static[0] if static[0] in plain else EAGER, compiled=True)]
+        return [*plain, replace(plain[-1], compiled=True)]
     return plain
 
 
@@ -74,7 +73,7 @@ class StepChoice:
         return sample_workload(self.plan, self.data, self.team)
 
     def choose(self) -> None:
-        varlen = all(self.team.gather(has_varlen_kernel(self.plan.model, self.device, self.config.dtype)))
+        varlen = all(self.team.gather(has_kernels(self.plan.model, self.device, self.config.dtype)))
         options = candidates(self.plan, self.device.type == "cuda", varlen)
         if self.plan.step == "static" and self.plan.recompute:
             self._notify("Training with the eager step: the static one does not do train.recompute.")

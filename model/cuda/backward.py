@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +14,8 @@ from ..transformer import Transformer
 class _Cut(NamedTuple):
     """A place where the autograd graph is severed."""
 
-    output: Tensor
-    input: Tensor  # The same values, as a leaf.
+    outputs: Sequence[Tensor]
+    inputs: Sequence[Tensor]  # The same values, as leaves.
     layer: nn.Module | None  # The one that reads them, if only one does.
 
 
@@ -26,14 +26,17 @@ class CutTransformer(Transformer):
         self.cuts = []
         return self.decode(source, self._cut(self.encode(source), None), target)
 
-    def run_layers(self, layers: nn.ModuleList, x: Tensor, *context: Tensor | None) -> Tensor:
+    def run_layers(self, layers: nn.ModuleList, x: Any, *context: Tensor | None) -> Tensor:
         for layer in layers:
             x = layer(self._cut(x, layer), *context)
         return x
 
-    def _cut(self, x: Tensor, layer: nn.Module | None) -> Tensor:
-        self.cuts.append(_Cut(x, x.detach().requires_grad_(), layer))
-        return self.cuts[-1].input
+    def _cut(self, x: Any, layer: nn.Module | None) -> Any:
+        """x is a tensor, or a named tuple of them."""
+        outputs = x if isinstance(x, tuple) else [x]
+        inputs = [output.detach().requires_grad_() for output in outputs]
+        self.cuts.append(_Cut(outputs, inputs, layer))
+        return type(x)(*inputs) if isinstance(x, tuple) else inputs[0]
 
 
 class Bucket:
@@ -89,7 +92,8 @@ class LayerwiseBackward:
             cut = self.working.cuts.pop()
             if cut.layer:
                 yield self._layers[cut.layer].collect()
-            cut.output.backward(cut.input.grad)
+            gradients: Any = [leaf.grad for leaf in cut.inputs]
+            torch.autograd.backward(cut.outputs, gradients)
         yield self._rest.collect()
 
     def abandon(self) -> None:

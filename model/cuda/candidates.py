@@ -22,7 +22,7 @@ Batcher = Callable[[Update, int], Batches]  # Given the budget.
 @dataclass(frozen=True)
 class Candidate:
     static: bool = False
-    varlen: bool = False
+    varlen: bool = False  # One row of sentences, over the Triton kernels, which leave nothing to compile.
     compiled: bool = False
 
     def __str__(self) -> str:
@@ -30,7 +30,7 @@ class Candidate:
         return f"compiled {kind}" if self.compiled else kind
 
 
-EAGER = Candidate()
+EAGER, MASKED, KERNELS = Candidate(), Candidate(static=True), Candidate(static=True, varlen=True)
 
 
 class Workload(NamedTuple):

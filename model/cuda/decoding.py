@@ -4,15 +4,16 @@ As in `inference.cache`, a sentence's W beams share one cache that is never reor
 ancestors. Here the slots that are not yet written are masked too, and sentences that have ended stay in the batch.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from ..attention import CrossAttention, SelfAttention, attend, attention_mask
 from ..batch import Side
-from ..layers import DecoderLayer
+from ..layers import DecoderLayer, Residual
 from ..transformer import Transformer
 
 SLOT_MULTIPLE = 16  # A mask of another width would be copied in every attention.
@@ -36,21 +37,25 @@ class FixedDecoding:
         self._only_itself = torch.eye(beam, dtype=dtype, device=device).log().expand(sentences, -1, -1)
         self._beams = torch.arange(beam, device=device)
 
-    def step(self, tokens: Tensor, position: Tensor) -> Tensor:
-        """Put tokens [B, W] at position [1], and return the log-probabilities [B, W, V] of the next."""
+    def step(self, tokens: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
+        """Put tokens [B, W] at position [1]. Returns the next logits [B, W, V], and their log-sum-exp [B, W]."""
         slots = position * len(self._beams) + self._beams
         self.ancestors.index_copy_(2, slots, self._only_itself)
-        x, rotation = self.model.embed(tokens, position.view(1, 1))
-        for layer, cache, memory in zip(self.layers, self.cache, self.memory, strict=True):
-            x = layer.around_self(x, partial(self._attend_to_past, layer.self_attention), rotation, slots, *cache)
-            x = layer.around_cross(x, partial(self._attend_to_memory, layer.cross_attention), *memory)
-            x = layer.around_feed_forward(x, layer.feed_forward)
-        logits = nn.functional.linear(self.model.decoder_norm(x), self.output_weight, self.model.output_bias)
-        return logits.log_softmax(dim=2, dtype=torch.float32)
+        states = self._run_layers(*self.model.embed(tokens, position.view(1, 1)), slots)
+        logits = nn.functional.linear(self.model.decoder_norm(states), self.output_weight, self.model.output_bias)
+        return logits, self._log_sum_exp(logits)
 
     def follow(self, parents: Tensor) -> None:
         """Beam w of sentence b now continues beam parents[b, w]."""
         self.ancestors.copy_(self.ancestors.take_along_dim(parents.unsqueeze(2), dim=1))
+
+    def _run_layers(self, x: Any, rotation: Tensor | None, slots: Tensor) -> Any:
+        for layer, cache, memory in zip(self.layers, self.cache, self.memory, strict=True):
+            to_past = partial(self._attend_to_past, layer.self_attention)
+            x = self._around(layer.around_self, x, to_past, rotation, slots, *cache)
+            x = self._around(layer.around_cross, x, partial(self._attend_to_memory, layer.cross_attention), *memory)
+            x = self._around(layer.around_feed_forward, x, layer.feed_forward)
+        return x
 
     def _attend_to_past(
         self, attention: SelfAttention, x: Tensor, rotation: Tensor | None, slots: Tensor, keys: Tensor, values: Tensor
@@ -58,7 +63,21 @@ class FixedDecoding:
         queries, new_keys, new_values = attention.project(x, rotation)
         keys.index_copy_(2, slots, new_keys)
         values.index_copy_(2, slots, new_values)
-        return attention.output(attend(queries, keys, values, self.ancestors.unsqueeze(1)))
+        return attention.output(self._attend(queries, keys, values, self.ancestors.unsqueeze(1), slots[-1:]))
 
     def _attend_to_memory(self, attention: CrossAttention, x: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        return attention.output(attend(attention.project(x), keys, values, self.memory_mask))
+        return attention.output(self._attend(attention.project(x), keys, values, self.memory_mask))
+
+    # `kernels.decoding` replaces the rest.
+
+    def _around(self, connection: Residual, x: Any, sublayer: Callable[..., Tensor], *context: Tensor | None) -> Any:
+        return connection(x, sublayer, *context)
+
+    def _attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, last: Tensor | None = None
+    ) -> Tensor:
+        """The mask hides all slots after the `last` [1]."""
+        return attend(queries, keys, values, mask)
+
+    def _log_sum_exp(self, logits: Tensor) -> Tensor:
+        return logits.float().logsumexp(dim=2)

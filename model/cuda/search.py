@@ -9,31 +9,28 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from ..batch import Side
 from ..inference.beam import top_candidates
 from ..inference.cache import mean_probability
 from ..inference.sampling import draw, uniform_numbers
 from ..inference.search import Hypothesis, Sampling, SearchConfig, SpecialTokens
-from ..transformer import Transformer
 from .decoding import FixedDecoding
 from .graphs import Program
 
 STEPS_BETWEEN_READS = 4
+BLOCK = 128
 
 
 class FixedSearch(ABC):
     """Of one batch. Steps past the end change no result, so `step` may have run any number of times before `finish`."""
 
     def __init__(
-        self, models: Sequence[Transformer], source: Side, caps: list[int], config: SearchConfig, special: SpecialTokens
+        self, members: Sequence[FixedDecoding], caps: list[int], config: SearchConfig, special: SpecialTokens
     ) -> None:
-        device = models[0].device
-        self.config, self.end_id = config, special.end_id
+        device = members[0].model.device
+        self.members, self.config, self.end_id = members, config, special.end_id
         self.positions = max(caps) + 1
-        self.members = [FixedDecoding(model, source, config.width, self.positions) for model in models]
         self.caps = torch.tensor(caps, device=device)
         self.banned = torch.tensor(special.banned, dtype=torch.int64, device=device)
-        self.is_end = torch.arange(models[0].config.vocab_size, device=device) == self.end_id
         self.penalties = torch.tensor(
             [config.penalty(length) for length in range(self.positions + 2)], dtype=torch.float64, device=device
         )
@@ -48,15 +45,21 @@ class FixedSearch(ABC):
         self.found_ids = self.tokens.new_zeros(len(caps), config.n_best, self.positions)
 
     @abstractmethod
-    def _choose(self, log_probs: Tensor) -> None:
-        """From log_probs [B, W, V], set the next `tokens`, record what has ended, and update `searching`."""
+    def _choose(self, logits: Tensor, normalizers: Tensor, at_cap: Tensor) -> None:
+        """Set the next `tokens`, record what has ended, and update `searching`. A sentence `at_cap` [B, 1] must end.
+
+        The log-probabilities are logits [B, W, V] less normalizers [B, W]. Writing them all down takes much of a step.
+        """
 
     def step(self) -> Iterator[Tensor]:
         """A program with nothing to sum."""
         each = [member.step(self.tokens, self.length) for member in self.members]
-        log_probs = mean_probability(each) if each[1:] else each[0]
-        self._forbid(log_probs)
-        self._choose(log_probs)
+        logits, normalizers = each[0]
+        if each[1:]:
+            logits = mean_probability([of_member - normalizer.unsqueeze(2) for of_member, normalizer in each])
+            normalizers = torch.zeros_like(normalizers)
+        self._forbid(logits)
+        self._choose(logits, normalizers, (self.length == self.caps).unsqueeze(1))
         self.searching &= self.length < self.caps
         self.history.index_copy_(2, self.length, self.tokens.unsqueeze(2))
         self.length.add_(1).clamp_(max=self.positions - 1)
@@ -77,18 +80,15 @@ class FixedSearch(ABC):
             for cap, *found in zip(*columns, strict=True)
         ]
 
-    def _forbid(self, log_probs: Tensor) -> None:
-        log_probs.index_fill_(2, self.banned, -torch.inf)
-        at_cap = (self.length == self.caps).view(-1, 1, 1)
-        log_probs.masked_fill_(torch.where(self.is_end, self.length == 0, at_cap), -torch.inf)
+    def _forbid(self, logits: Tensor) -> None:
+        logits.index_fill_(2, self.banned, -torch.inf)
+        logits[..., self.end_id].masked_fill_(self.length == 0, -torch.inf)
         if 0 < (ngram := self.config.no_repeat_ngram) <= self.positions:
             seen = self.history.unfold(2, ngram, 1)
             places = torch.arange(self.positions, device=seen.device)
             latest = self.history.index_select(2, (self.length - ngram + 1 + places[: ngram - 1]).clamp(min=0))
             repeats = (seen[..., :-1] == latest.unsqueeze(2)).all(dim=3) & (places[ngram - 1 :] < self.length)
-            log_probs.scatter_add_(
-                2, seen[..., -1], log_probs.new_zeros(repeats.shape).masked_fill_(repeats, -torch.inf)
-            )
+            logits.scatter_add_(2, seen[..., -1], logits.new_zeros(repeats.shape).masked_fill_(repeats, -torch.inf))
 
     def _penalty(self, more: int) -> Tensor:
         return self.penalties.index_select(0, self.length + more)
@@ -96,19 +96,24 @@ class FixedSearch(ABC):
 
 class FixedBeamSearch(FixedSearch):
     def __init__(
-        self, models: Sequence[Transformer], source: Side, caps: list[int], config: SearchConfig, special: SpecialTokens
+        self, members: Sequence[FixedDecoding], caps: list[int], config: SearchConfig, special: SpecialTokens
     ) -> None:
-        super().__init__(models, source, caps, config, special)
+        super().__init__(members, caps, config, special)
+        self.beams = torch.arange(config.beam, device=self.caps.device)
         self.scores[:, 1:] = -torch.inf  # The beams start out alike, so only one is alive.
         self.ended = torch.zeros_like(self.caps)
         self.largest_penalty = self.penalties[self.caps + 1]
 
-    def _choose(self, log_probs: Tensor) -> None:
-        width = self.config.beam
+    def _choose(self, logits: Tensor, normalizers: Tensor, at_cap: Tensor) -> None:
+        width, offsets = self.config.beam, self.scores - normalizers
         # Each beam can end once, so the best 2W candidates hold W that go on.
-        candidates, parents, tokens = top_candidates(log_probs, self.scores, 2 * width)
+        candidates, parents, tokens = _best_candidates(logits, offsets, 2 * width)
         ends = tokens == self.end_id
-        self._record(candidates[:, :width], parents[:, :width], ends[:, :width])
+        self._record(
+            torch.where(at_cap, logits[..., self.end_id] + offsets, candidates[:, :width]),
+            torch.where(at_cap, self.beams, parents[:, :width]),
+            at_cap | ends[:, :width],
+        )
 
         chosen = ends.long().argsort(dim=1, stable=True)[:, :width]
         parents = parents.gather(1, chosen)
@@ -141,19 +146,20 @@ class FixedBeamSearch(FixedSearch):
 class FixedSampling(FixedSearch):
     def __init__(
         self,
-        models: Sequence[Transformer],
-        source: Side,
+        members: Sequence[FixedDecoding],
         caps: list[int],
         config: SearchConfig,
         special: SpecialTokens,
         keys: Sequence[tuple[int, ...]],
     ) -> None:
-        super().__init__(models, source, caps, config, special)
+        super().__init__(members, caps, config, special)
+        self.goes_on = torch.arange(members[0].model.config.vocab_size, device=self.caps.device) != self.end_id
         self.sampling = config.sampling or Sampling()
         self.uniform = uniform_numbers(self.sampling, keys, self.positions, config.width).to(self.caps.device)
         self.found_ids = self.history
 
-    def _choose(self, log_probs: Tensor) -> None:
+    def _choose(self, logits: Tensor, normalizers: Tensor, at_cap: Tensor) -> None:
+        log_probs = (logits - normalizers.unsqueeze(2)).masked_fill_(at_cap.unsqueeze(2) & self.goes_on, -torch.inf)
         tokens = draw(log_probs, self.uniform.index_select(1, self.length).squeeze(1), self.sampling)
         self.scores += log_probs.gather(2, tokens).squeeze(2)
         self.tokens.copy_(tokens.squeeze(2))
@@ -161,6 +167,21 @@ class FixedSampling(FixedSearch):
         self.found_scores.copy_(torch.where(ends, self.scores.double() / self._penalty(1), self.found_scores))
         self.found_lengths += ends * self.length
         self.searching &= (self.found_lengths == 0).any(dim=1)
+
+
+def _best_candidates(logits: Tensor, offsets: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """`top_candidates` in one pass over the logits: the best tokens lie in the blocks that have the best maxima."""
+    size = logits.size(2)
+    if size < count * BLOCK:
+        return top_candidates(logits, offsets, count)
+    whole = (size - 1) // BLOCK * BLOCK
+    maxima = torch.cat([logits[..., :whole].unflatten(2, (-1, BLOCK)).amax(3), logits[..., whole:].amax(2, True)], 2)
+    blocks = (maxima + offsets.unsqueeze(2)).flatten(1).topk(count, sorted=False).indices.unsqueeze(2)
+    places = (blocks % maxima.size(2) * BLOCK + torch.arange(BLOCK, device=logits.device)).flatten(1)
+    beams, tokens = (blocks // maxima.size(2)).expand(-1, -1, BLOCK).flatten(1), places.clamp(max=size - 1)
+    scores = logits.flatten(1).gather(1, beams * size + tokens) + offsets.gather(1, beams)
+    candidates, best = scores.masked_fill_(places >= size, -torch.inf).topk(count)
+    return candidates, beams.gather(1, best), tokens.gather(1, best)
 
 
 def _rows(x: Tensor, rows: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Batches in a few fixed shapes, which are fitted to a sample of one worker's updates.
 
-For a kernel of variable lengths, all sentences stand in one row. Otherwise they are dealt into rows that masks keep
+For the attention kernel, all sentences stand in one row (`varlen`). Otherwise they are dealt into rows that masks keep
 apart. Every step here works on whole arrays, since it shares the interpreter's lock with the launching of kernels.
 """
 
@@ -22,7 +22,7 @@ from ..learning.ragged import Integers, Ragged, RaggedPairs, Tokens
 
 MOST_SHAPES = 8
 SHORTEST_ROW = 128
-HEADROOM, LARGEST_HEADROOM, SENTENCE_HEADROOM = 1.01, 1.15, 1.5  # Over the sample, for the updates outside it.
+HEADROOM, LARGEST_HEADROOM = 1.01, 1.15  # Over the sample, for the updates outside it.
 QUANTILES = np.linspace(0, 1, 33)
 
 
@@ -125,14 +125,7 @@ class Layout:
     shapes: tuple[Shape, ...]  # Smallest first. The last holds any of the others, and the longest sentence.
     budget: int  # About the most tokens of a micro-batch, on either side.
     longest: int  # No sentence has more tokens, its end token included.
-    sentences: int  # The most in a batch.
-    # The kernel for variable lengths leaves tokens outside all sentences undefined. So padding forms sentences too:
-    # up to this many, each with a token or more on both sides. With masks there are none.
-    padding_sentences: int
-
-    @property
-    def varlen(self) -> bool:
-        return self.padding_sentences > 0
+    varlen: bool
 
     def batches(self, groups: Sequence[Sequence[Pair]]) -> list[FixedBatch]:
         """As few as hold the pairs, each in the smallest shape that it fits."""
@@ -154,9 +147,7 @@ class Layout:
         return replace(self, shapes=(shape,), budget=1).batches([[([], [])]])[0]
 
     def _shape_for(self, part: _Part) -> Shape | None:
-        if len(part.pairs) > self.sentences:
-            return None
-        source, target = (width + self.padding_sentences for width in part.widths)
+        source, target = part.widths
         return next((shape for shape in self.shapes if shape.source >= source and shape.target >= target), None)
 
     def _batch(self, pairs: RaggedPairs, part: _Part, shape: Shape) -> FixedBatch:
@@ -170,12 +161,6 @@ class Layout:
         target[3] = np.where(target[2], target[0], PADDING)
         target[0, 1:] = target[0, :-1]
         target[0, starts] = self.config.start_id
-
-        if self.varlen:
-            gaps = [side[2, real:] for side, real in zip((source, target), part.lengths.sum(axis=1), strict=True)]
-            pieces = math.ceil(max(map(len, gaps)) / self.longest)
-            for gap in gaps:
-                gap[:] = len(chosen) + 1 + np.arange(len(gap)) * pieces // len(gap)
         return FixedBatch(shape, torch.from_numpy(planes), int(part.lengths[1].sum()))
 
     def _place(self, side: Tokens, sentences: Ragged, rows: Integers, width: int) -> Integers:
@@ -204,26 +189,23 @@ def fit_layout(config: ModelConfig, sample: Sequence[Integers], budget: int, lon
     """For updates like those whose `lengths_of` are in the sample, and sentences of up to `longest` tokens."""
     sample = [lengths for lengths in sample if lengths.size] or [np.ones((2, 1), np.int64)]
     usual = np.median([lengths[1].sum() / _fewest_parts(lengths, budget) for lengths in sample])
-    row = max(longest, SHORTEST_ROW)
-    rows = 1 if varlen else max(1, int(usual) // row)
+    rows = 1 if varlen else max(1, int(usual) // max(longest, SHORTEST_ROW))
     multiple = 64 if varlen else 8  # Rows of a product, or of a mask, that GPU kernels take at once.
 
     parts = [part for lengths in sample for part in _deal(lengths, _fewest_parts(lengths, budget), rows)]
     needs = np.array([part.widths for part in parts])
     largest = np.maximum(needs.max(axis=0) * LARGEST_HEADROOM, longest)
-    padding_sentences = math.ceil((largest.max() + multiple) / (row - 1)) if varlen else 0
 
     def rounded(widths: NDArray[np.float64]) -> Integers:
-        return np.ceil((widths + padding_sentences) / multiple).astype(np.int64) * multiple
+        return np.ceil(widths / multiple).astype(np.int64) * multiple
 
     quantiles = rounded(np.quantile(needs, QUANTILES, axis=0, method="higher") * HEADROOM)
     options = np.array(
         [(source, target) for source in np.unique(quantiles[:, 0]) for target in np.unique(quantiles[:, 1])]
     )
-    widths = _least_padding(needs + padding_sentences, options, rounded(largest))
+    widths = _least_padding(needs, options, rounded(largest))
     shapes = sorted((Shape(rows, *each.tolist()) for each in widths), key=lambda shape: shape.source + shape.target)
-    sentences = math.ceil(SENTENCE_HEADROOM * max(len(part.pairs) for part in parts))
-    return Layout(config, tuple(shapes), budget, row if varlen else longest, sentences, padding_sentences)
+    return Layout(config, tuple(shapes), budget, longest, varlen)
 
 
 def _least_padding(needs: Integers, options: Integers, largest: Integers) -> list[Integers]:

@@ -15,7 +15,6 @@ from ..learning import foreach
 from ..learning.loss import Objective
 from ..learning.update import Accumulated, BaseUpdater, GroupAllReduce, UpdateConfig
 from ..transformer import Transformer
-from . import varlen
 from .backward import LayerwiseBackward
 from .graphs import Capture, capture_for
 from .shapes import FixedBatch, Layout, Shape
@@ -31,11 +30,13 @@ class StaticUpdater(BaseUpdater):
         super().__init__(model, config, GroupAllReduce() if config.distributed else None)
         self.layout = layout
         working = working_copy(model, config.dtype)
-        if layout.varlen:
-            varlen.apply(working, layout)
         self._backward = LayerwiseBackward(model, working)
         self._objective = Objective(working, config.label_smoothing)
-        if config.compile:
+        if layout.varlen:
+            from .kernels import layers  # Only here is Triton needed.
+
+            layers.apply(self._objective)
+        elif config.compile:
             self._objective.compile_blocks()
 
         device = model.device

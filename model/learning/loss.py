@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from ..batch import Batch
+from ..hardware import products_dtype
 from ..transformer import Transformer
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**28}  # A CPU wants them in its cache, a GPU wants large products.
@@ -59,7 +60,7 @@ class _ProjectedLoss(torch.autograd.Function):
         row_multiple: int,
     ) -> tuple[Tensor, Tensor]:
         kind = states.device.type
-        low = weight.to(torch.get_autocast_dtype(kind)) if torch.is_autocast_enabled(kind) else weight
+        low = weight.to(products_dtype(weight))
         rows = max(SHORTEST_CHUNK, CHUNK_LOGITS[kind] // len(weight))
         losses = weight.new_zeros(2)
         state_gradient, weight_gradient = torch.empty_like(states), torch.zeros_like(weight)

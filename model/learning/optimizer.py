@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
+from ..hardware import products_dtype
 from . import foreach
 from .schedule import OptimizerConfig
 
@@ -27,16 +28,12 @@ class AllReduce(Protocol):
         """Sums over the workers, in place."""
 
 
-def _products_dtype(x: Tensor) -> torch.dtype:
-    return torch.get_autocast_dtype(x.device.type) if torch.is_autocast_enabled(x.device.type) else x.dtype
-
-
 def orthogonalize(matrices: Tensor) -> Tensor:
     """Push the singular values of each [n, rows, columns] towards 1: Muon's Newton-Schulz steps (Jordan 2024)."""
     if matrices.size(1) > matrices.size(2):
         return orthogonalize(matrices.mT).mT
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-20)
-    x = x.to(_products_dtype(x))
+    x = x.to(products_dtype(x))
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
@@ -75,7 +72,7 @@ class Optimizer:
         self._step_adam([name for name, p in self._adam.items() if p.ndim > 1], rate, self.config.weight_decay, finite)
         self._step_adam([name for name, p in self._adam.items() if p.ndim == 1], rate, 0.0, finite)
         like = next(iter(self._adam.values()))
-        directions = like.new_zeros(sum(self.state[key].numel() for key in self._muon), dtype=_products_dtype(like))
+        directions = like.new_zeros(sum(self.state[key].numel() for key in self._muon), dtype=products_dtype(like))
         mine = slice(self.exchange.rank, None, self.exchange.workers) if self.exchange else slice(None)
         for (key, stack), direction in zip(self._muon.items(), self._by_stack(directions), strict=True):
             matrices = _with_momentum(stack, self.state[key], finite)[mine]

@@ -182,15 +182,20 @@ def test_a_bf16_run_resumed_in_fp16_scales_its_loss(data, tmp_path):
     [
         ({}, False, ["eager"]),
         ({}, True, ["eager", "static", "static masked"]),
-        ({"try_compiling": True}, True, ["eager", "static", "static masked", "compiled static"]),
+        ({"try_compiling": True}, True, ["eager", "static", "static masked", "compiled static masked"]),
         ({"try_compiling": True, "step": "eager"}, True, ["eager", "compiled eager"]),
-        ({"compile": True}, True, ["compiled eager", "compiled static"]),
+        ({"compile": True}, True, ["compiled eager", "compiled static masked"]),
         ({"step": "static"}, True, ["static", "static masked"]),
         ({"recompute": True}, True, ["eager"]),
     ],
 )
 def test_the_candidates(data, tmp_path, changes, on_gpu, expected):
     assert list(map(str, candidates(toy_plan(tmp_path, data, **changes), on_gpu, varlen=on_gpu))) == expected
+
+
+def test_a_gpu_without_the_kernels_tries_compiling(data, tmp_path):
+    found = candidates(toy_plan(tmp_path, data, try_compiling=True), on_gpu=True, varlen=False)
+    assert list(map(str, found)) == ["eager", "static masked", "compiled static masked"]
 
 
 TRAINED, DIED = Record(1, 0.0, {}), Died("CUDA error")

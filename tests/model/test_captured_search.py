@@ -1,5 +1,7 @@
 """The GPU's searches against the plain ones, with a tape in place of CUDA graphs."""
 
+import sys
+
 import pytest
 import torch
 from toy_models import (
@@ -43,6 +45,21 @@ def test_a_replayed_search_finds_what_the_plain_one_does(config, members):
 @pytest.mark.parametrize("architecture", ARCHITECTURES + VARIATIONS)
 def test_for_every_architecture(architecture):
     assert_same_hypotheses(*searches([talkative_model(**architecture)], on_tape(), SearchConfig(3, n_best=2)))
+
+
+@pytest.mark.parametrize("size", [65, 70, 72])
+def test_looking_in_the_best_blocks_alone_finds_the_same(size, monkeypatch):
+    monkeypatch.setattr("model.cuda.search.BLOCK", 8)
+    assert_same_hypotheses(*searches([talkative_model(vocab_size=size)], on_tape(), SearchConfig(4, n_best=4)))
+
+
+def test_kernels_that_cannot_be_built_cost_only_speed_and_one_notice(monkeypatch, caplog):
+    monkeypatch.setattr("model.cuda.searcher.has_kernels", lambda *_: True)
+    monkeypatch.setitem(sys.modules, "model.cuda.kernels.decoding", None)
+    searcher = on_tape()
+    for _ in range(2):
+        assert_same_hypotheses(*searches([talkative_model()], searcher, SearchConfig(2)))
+    assert [message.partition(",")[0] for message in caplog.messages] == ["Decoding without Triton's kernels"]
 
 
 def test_the_searches_meet_both_early_ends_and_the_cap():

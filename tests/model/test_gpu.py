@@ -19,11 +19,11 @@ from toy_models import (
 )
 
 from model.batch import source_side
-from model.cuda.candidates import EAGER, Candidate, Workload, batcher_for, build_updater
+from model.cuda.candidates import EAGER, KERNELS, MASKED, Workload, batcher_for, build_updater
+from model.cuda.kernels import has_kernels
 from model.cuda.searcher import CapturedSearcher
 from model.cuda.shapes import lengths_of
 from model.cuda.trial import Trial
-from model.cuda.varlen import has_varlen_kernel
 from model.hardware import autocast
 from model.inference.beam import beam_search
 from model.inference.cache import CachedDecoding
@@ -133,7 +133,6 @@ def test_search_equals_the_cpus(architecture):
 
 UPDATES = [[random_pairs(60 + 9 * seed, seed)] for seed in range(4)]
 WORKLOAD = Workload(UPDATES, [lengths_of(pairs) for [pairs] in UPDATES], 13)
-MASKED, VARLEN = Candidate(static=True), Candidate(static=True, varlen=True)
 
 
 def config_for(name="adam", dtype=torch.float32):
@@ -141,20 +140,20 @@ def config_for(name="adam", dtype=torch.float32):
 
 
 def needs_kernel(candidate, dtype):
-    if candidate.varlen and not has_varlen_kernel(SMALL, CUDA, dtype):
-        pytest.skip("needs FlashAttention, and half precision")
+    if candidate.varlen and not has_kernels(SMALL, CUDA, dtype):
+        pytest.skip("needs Ampere or later, and half precision")
 
 
 @pytest.mark.parametrize("name", ["adam", "muon"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("candidate", [MASKED, VARLEN, replace(VARLEN, compiled=True)], ids=str)
+@pytest.mark.parametrize("candidate", [MASKED, KERNELS, replace(MASKED, compiled=True)], ids=str)
 def test_the_captured_step_passes_its_trial(name, dtype, candidate):
     needs_kernel(candidate, dtype)
     model = replace(SMALL, dropout=0.1, **ARCHITECTURES[name == "muon"])
     assert Trial(model, config_for(name, dtype), WORKLOAD, 500, CUDA).run(candidate).failure is None
 
 
-@pytest.mark.parametrize("candidate", [MASKED, VARLEN], ids=str)
+@pytest.mark.parametrize("candidate", [MASKED, KERNELS], ids=str)
 def test_the_captured_step_learns_without_waiting_for_the_host_and_draws_masks_by_the_step(candidate):
     needs_kernel(candidate, torch.float16)
     model = random_model(norm="pre", dropout=0.1).cuda()
@@ -204,3 +203,14 @@ def test_the_captured_search_equals_the_cpus(members, config):
     searcher, models = CapturedSearcher(), [talkative_model(seed) for seed in range(members)]
     assert_same_hypotheses(*searches(models, searcher, config, device=CUDA))
     assert not searcher.failed
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("config", [SearchConfig(1), SearchConfig(4), SearchConfig(sampling=Sampling(top_k=5))])
+def test_the_captured_search_over_kernels_finds_nearly_the_same(architecture, config):
+    needs_kernel(KERNELS, torch.float16)
+    searcher = CapturedSearcher()
+    found, expected = searches([talkative_model(**architecture)], searcher, config, torch.float16, CUDA)
+    alike = [(ours, theirs) for [ours], [theirs] in zip(found, expected, strict=True) if ours.ids == theirs.ids]
+    assert len(alike) >= 7 and all(ours.score == pytest.approx(theirs.score, rel=0.01) for ours, theirs in alike)
+    assert not searcher.failed and not searcher.without_kernels

@@ -3,11 +3,9 @@
 import copy
 import random
 from dataclasses import replace
-from itertools import pairwise
 
 import pytest
 import torch
-import torch.nn.attention.varlen
 from torch.testing import assert_close
 from toy_models import ARCHITECTURES, SMALL, VARIATIONS, random_model, random_pairs
 
@@ -30,23 +28,8 @@ def config_for(name="adam", **options):
     return UpdateConfig(OptimizerConfig(name, 1e-2, 1, "linear", 10, weight_decay=0.1, clip_norm=1.0), 256, **options)
 
 
-def static_for(model, config, budget=9999, varlen=False):
-    return StaticUpdater(model, config, fit_layout(model.config, WORKLOAD.lengths, budget, 13, varlen), capture_on_tape)
-
-
-def varlen_by_definition(queries, keys, values, query_offsets, key_offsets, longest_query, longest_key, window_size):
-    """It insists on all that FlashAttention's kernel takes for granted."""
-    assert query_offsets.dtype == key_offsets.dtype == torch.int32
-    assert [query_offsets[0], query_offsets[-1], key_offsets[0], key_offsets[-1]] == [0, len(queries), 0, len(keys)]
-    results = []
-    for of_queries, of_keys in zip(pairwise(query_offsets.tolist()), pairwise(key_offsets.tolist()), strict=True):
-        q, k, v = queries[slice(*of_queries)], keys[slice(*of_keys)], values[slice(*of_keys)]
-        assert len(q) <= longest_query and len(k) <= longest_key and bool(len(q)) == bool(len(k))
-        if len(q):
-            by_head = (x.transpose(0, 1) for x in (q, k, v))
-            attended = torch.nn.functional.scaled_dot_product_attention(*by_head, is_causal=window_size == (-1, 0))
-            results.append(attended.transpose(0, 1))
-    return torch.cat(results)
+def static_for(model, config, budget=9999):
+    return StaticUpdater(model, config, fit_layout(model.config, WORKLOAD.lengths, budget, 13, False), capture_on_tape)
 
 
 def gradients_of(model):
@@ -65,15 +48,6 @@ def assert_same_gradients(eager, static):
 def test_replayed_gradients_equal_the_eager_ones(architecture, budget):
     model = random_model(**architecture)
     assert_same_gradients(Updater(copy.deepcopy(model), config_for()), static_for(model, config_for(), budget))
-
-
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("budget", [9999, 100])
-def test_one_long_row_gives_the_same_gradients(architecture, budget, monkeypatch):
-    monkeypatch.setattr(torch.nn.attention.varlen, "varlen_attn", varlen_by_definition)
-    model = random_model(**architecture)
-    layout = fit_layout(model.config, WORKLOAD.lengths, budget, 13, varlen=True)
-    assert_same_gradients(Updater(copy.deepcopy(model), config_for()), StaticUpdater(model, config_for(), layout))
 
 
 @pytest.mark.parametrize("name", ["adam", "muon"])
@@ -128,10 +102,9 @@ def test_any_update_fits_shapes_made_for_others(varlen, seed):
                 assert source.positions[ours].tolist() == list(range(ours.sum()))
                 found.append((source.ids[ours].tolist()[:-1], labels[theirs].tolist()[:-1]))
             if varlen:
-                numbers = [side.sentences[0] for side in (source, target)]
-                assert numbers[0].unique_consecutive().equal(numbers[1].unique_consecutive())
-                assert all(each.bincount().max() <= layout.longest for each in numbers)
-                assert numbers[0].max() <= layout.sentences + layout.padding_sentences
+                assert set(source.sentences[0].tolist()) - {0} == set(target.sentences[0].tolist()) - {0}
+                for [numbers] in (source.sentences, target.sentences):
+                    assert numbers.tolist() == sorted(numbers.tolist(), key=lambda number: (number == 0, number))
         assert sorted(found) == sorted(pairs)
 
 
