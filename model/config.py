@@ -39,6 +39,7 @@ class ModelConfig:
     tied_embeddings: Tying = "all"
     source_vocab_size: int | None = None
     output_bias: bool = False  # Marian models add a fixed bias to the logits.
+    word_dropout: float = 0.0  # The share of input tokens whose embedding is zero in training (Gal, Ghahramani 2016).
 
     def __post_init__(self) -> None:
         for key, most in limits.DIMENSIONS.items():

@@ -72,6 +72,8 @@ class Transformer(nn.Module):
         """ids, positions [B, T] -> vectors [B, T, D] and, with rotary positions, their rotation [B, 1, T, K]."""
         table = self.source_embedding if source and self.source_embedding else self.embedding
         x = table(ids) * self.config.d_model**0.5
+        if self.training and self.config.word_dropout:
+            x = x * nn.functional.dropout(x.new_ones(*ids.shape, 1), self.config.word_dropout)
         if self.config.positions == "rotary":
             return self.dropout(x), sinusoids(positions, self.config.key_width).unsqueeze(1)
         return self.dropout(x + self.added_positions(positions).to(x.dtype)), None

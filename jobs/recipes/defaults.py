@@ -15,6 +15,7 @@ TUNING_EPOCHS, TUNING_FEWEST_STEPS, TUNING_WARMUP = 5, 50, 20
 TUNING_RATE = {"pre": 0.5, "post": 0.15}  # Of the rate for training from scratch.
 SMALLEST_LANE, MOST_LANES = 1024, 8
 AUGMENT = Augment(typos=0.75, no_final_punctuation=0.05, subword_dropout=0.04)
+DROPOUTS = {"dropout", "word_dropout"}
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,17 @@ def _fresh_model(recipe: Recipe, size: CorpusSize) -> Model:
 
 def inherited_model(section: Model, initial: ModelConfig) -> Model:
     """The model to start from decides everything but dropout."""
-    asked = section.model_dump(exclude={"preset", "dropout"}, exclude_none=True)
+    asked = section.model_dump(exclude={"preset", *DROPOUTS}, exclude_none=True)
     if section.preset:
         asked = {key: getattr(PRESETS[section.preset], key) for key in ("d_model", "d_ff")} | asked
     for key, value in asked.items():
         if value != getattr(initial, key):
             raise UserError(
                 f"The model in init_from has {key}={getattr(initial, key)}, and the recipe asks for {value}."
-                " Under `model`, set nothing but dropout."
+                " Under `model`, set nothing but dropout and word_dropout."
             )
     values = {key: getattr(initial, key) for key in Model.model_fields if key != "preset"}
-    return Model(**values | section.model_dump(include={"dropout"}, exclude_none=True))
+    return Model(**values | section.model_dump(include=DROPOUTS, exclude_none=True))
 
 
 def resolve(recipe: Recipe, size: CorpusSize, initial: ModelConfig | None = None) -> Recipe:

@@ -157,6 +157,7 @@ class Model(Section):
     d_k: Count | None = None
     d_v: Count | None = None
     dropout: Fraction | None = None
+    word_dropout: Fraction | None = None
     norm: Norm | None = None
     positions: Positions | None = None
     activation: Activation | None = None

@@ -53,7 +53,7 @@ def plan_of(run: Run) -> Plan:
     model = model_config(recipe.model)
     if initial := run.initial:  # A learned table of positions keeps its size.
         longest = initial.max_length if initial.positions == "learned" else manifest.max_length
-        model = replace(initial, dropout=model.dropout, max_length=longest)
+        model = replace(initial, dropout=model.dropout, word_dropout=model.word_dropout, max_length=longest)
     else:
         model = replace(
             model,
@@ -108,6 +108,7 @@ def _trained_with(run: Run) -> dict[str, Any]:
     if not (stored := run.state.get("training")):
         return {}
     stored = stored | {"train.augment": Augment(**stored.get("train.augment", {})).model_dump()}  # Unnamed, none.
+    stored.setdefault("model.word_dropout", 0.0)
     if not run.recipe.all_directions[1:]:  # One direction has all the weight at any temperature.
         stored["train.temperature"] = run.recipe.train.temperature
     return stored

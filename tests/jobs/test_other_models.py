@@ -68,6 +68,12 @@ def test_the_initial_model_decides_the_shape_and_gentler_defaults(tmp_path):
             resolve(load_recipe(path, [override]), size, initial)
 
 
+def test_fine_tuning_keeps_the_models_word_dropout_unless_it_is_set(tmp_path):
+    path, initial = recipe_in(tmp_path, "init_from: old\n"), replace(BASE, word_dropout=0.1)
+    for overrides, rate in (([], 0.1), (["model.word_dropout=0"], 0)):
+        assert resolve(load_recipe(path, overrides), CorpusSize(3000, 80_000), initial).model.word_dropout == rate
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -170,6 +170,17 @@ def test_dropout_and_norms_are_only_where_the_paper_has_them():
     assert torch.equal(real_logits(model.train(), batch), real_logits(model.eval(), batch))
 
 
+@pytest.mark.parametrize("source", [True, False])
+def test_word_dropout_hides_whole_tokens_but_not_their_places_and_only_in_training(source):
+    model, ids = random_model(dropout=0.0, word_dropout=0.25), torch.randint(SMALL.vocab_size, (200, 50))
+    positions = torch.arange(50).expand_as(ids)
+    places = model.added_positions(positions)
+    whole, dropped = (model.train(mode).embed(ids, positions, source)[0] - places for mode in (False, True))
+    kept = dropped.any(dim=2)
+    assert whole.any(dim=2).all() and kept.float().mean() == pytest.approx(0.75, abs=0.02)
+    assert_close(dropped[kept], whole[kept] / 0.75)
+
+
 @pytest.mark.parametrize("kind", [Dropout, WindowDropout])
 def test_dropout_keeps_the_mean_and_follows_the_seed(kind):
     x, dropout = torch.ones(301, 333), kind(0.25)
