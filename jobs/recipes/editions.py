@@ -12,7 +12,16 @@ FIRST_EDITION, EDITION = 1, 2
 # What the first edition's built-in recipes said, where today's say something else.
 SUPERSEDED: dict[str, dict[tuple[str, str], Any]] = {
     "multi30k": {("model", "dropout"): 0.15, ("train", "steps"): 1200, ("train", "checkpoint_every"): 150},
-    "multi30k-best": {("train", "steps"): 2800, ("train", "augment"): Augment(), ("search", "length_penalty"): 0.6},
+    "multi30k-best": {
+        ("model", "d_model"): 128,
+        ("model", "d_ff"): 256,
+        ("model", "heads"): 4,
+        ("model", "dropout"): 0.2,
+        ("model", "word_dropout"): 0.0,
+        ("train", "steps"): 2800,
+        ("train", "augment"): Augment(),
+        ("search", "length_penalty"): 0.6,
+    },
 }
 
 
