@@ -8,6 +8,7 @@ from .documents import Key
 from .schema import Augment, Recipe
 
 FIRST_EDITION, EDITION = 1, 2
+SHAPE = ("d_model", "d_ff", "heads")
 
 # What the first edition's built-in recipes said, where today's say something else.
 SUPERSEDED: dict[str, dict[tuple[str, str], Any]] = {
@@ -25,7 +26,7 @@ SUPERSEDED: dict[str, dict[tuple[str, str], Any]] = {
 }
 
 
-def superseded_values(places: Mapping[Key, str], built_in: Path) -> dict[tuple[str, str], Any]:
+def _superseded_values(places: Mapping[Key, str], built_in: Path) -> dict[tuple[str, str], Any]:
     """Of the keys that a recipe takes from a built-in one. What a user has set has no earlier value."""
     return {
         key: value
@@ -33,6 +34,29 @@ def superseded_values(places: Mapping[Key, str], built_in: Path) -> dict[tuple[s
         for key, value in values.items()
         if places.get(key, "").startswith(f"{built_in / name}.yaml line ")
     }
+
+
+def _displaced_keys(recipe: Recipe, places: Mapping[Key, str], built_in: Path) -> set[str]:
+    """A built-in recipe's newer shape gives way to a user's initial model, preset or width, as its first one did."""
+    new_shape = {key for _, key in _superseded_values(places, built_in) if key in SHAPE}
+    inherited = {key for key in ("preset", *SHAPE) if places.get(("model", key), "").startswith(f"{built_in}/")}
+    if recipe.init_from:
+        return new_shape | (inherited & {"preset"})
+    if "preset" not in inherited:
+        return new_shape
+    if "d_model" not in inherited:
+        return new_shape & {"heads"}  # They may not divide another width.
+    return set()
+
+
+def across_editions(recipe: Recipe, places: Mapping[Key, str], built_in: Path) -> Recipe:
+    """Makes a recipe that was written for the first edition valid in today's, and lets `in_edition` go back."""
+    displaced = _displaced_keys(recipe, places, built_in)
+    recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=dict.fromkeys(displaced))})
+    recipe._superseded = _superseded_values(places, built_in)
+    for key in displaced:
+        recipe._superseded.pop(("model", key), None)
+    return recipe
 
 
 def in_edition(recipe: Recipe, edition: int) -> Recipe:

@@ -18,7 +18,7 @@ from pipeline.addresses import without_secrets
 from ..loading.model_names import anchored_model
 from . import schema
 from .documents import Key, parse_value, read_document
-from .editions import superseded_values
+from .editions import across_editions
 from .schema import FORMAT_VERSION, Recipe
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any]  # A built-in name, a file, or what a file would hold.
@@ -98,8 +98,7 @@ class Draft:
             if self.document.get("directions") is not None:  # `languages` then only repeats their first.
                 errors.sort(key=lambda details: details["loc"][:1] == ("languages",))
             raise UserError(_explain(errors[0], self.places)) from None
-        recipe._superseded = superseded_values(self.places, BUILT_IN)
-        return recipe
+        return across_editions(recipe, self.places, BUILT_IN)
 
 
 def _by_dotted_key(overrides: Mapping[str, Any]) -> dict[str, Any]:

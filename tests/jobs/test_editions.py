@@ -1,5 +1,6 @@
 """A run keeps the defaults and the built-in recipes that it began under."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,12 +8,13 @@ import yaml
 from first_release import make_first_edition, unpack_release
 from quick_runs import contents, stored
 
-from jobs.recipes.defaults import AUGMENT, CorpusSize, resolve
+from jobs.recipes.defaults import AUGMENT, CorpusSize, model_config, resolve
 from jobs.recipes.editions import EDITION, FIRST_EDITION, in_edition
 from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.schema import Augment
 from jobs.recipes.variations import SWEEPS, load_sweep
 from jobs.runs.run import Run, Sibling
+from model.config import TINY
 from model.errors import UserError
 from pipeline.storage import Folder
 
@@ -45,6 +47,31 @@ def test_what_a_user_sets_is_the_same_in_every_edition(tmp_path):
         recipe = in_edition(load_recipe(source, ["train.steps=1280"]), FIRST_EDITION)
         assert (recipe.model.dropout, recipe.train.steps, recipe.train.augment) == (0.1, 1280, Augment(typos=0.3))
         assert in_edition(load_recipe(source), FIRST_EDITION).train.steps == 1200
+
+
+@pytest.mark.parametrize(
+    ("override", "first", "today"),
+    [
+        ("train.seed=2", (128, 256, 4), (192, 384, 6)),
+        ("model.preset=base", (512, 2048, 8), (512, 2048, 8)),
+        ("model.d_model=256", (256, 256, 4), (256, 384, 4)),
+        ("model.d_ff=1024", (128, 1024, 4), (192, 1024, 6)),
+        ("model.heads=8", (128, 256, 8), (192, 384, 8)),
+    ],
+)
+def test_a_recipes_newer_shape_goes_with_the_overrides_that_its_first_did(override, first, today):
+    recipe = load_recipe("multi30k-best", [override])
+    for edition, shape in ((FIRST_EDITION, first), (EDITION, today)):
+        model = model_config(resolve(in_edition(recipe, edition), SIZE).model)
+        assert (model.d_model, model.d_ff, model.heads) == shape
+
+
+@pytest.mark.parametrize("edition", [FIRST_EDITION, EDITION])
+@pytest.mark.parametrize("name", ["multi30k", "multi30k-best"])
+def test_a_built_in_recipe_starts_from_a_model_of_either_edition(name, edition):
+    recipe = in_edition(load_recipe(name, ["init_from=old"]), edition)
+    for initial in (TINY, replace(TINY, d_model=192, d_ff=384, heads=6)):
+        assert resolve(recipe, SIZE, initial).model.d_model == initial.d_model
 
 
 def test_a_wrong_value_in_a_dict_is_not_blamed_on_the_recipe_that_it_extends():
