@@ -1,5 +1,7 @@
 """Prepared data for tests, made without Ray from the demo's grammar or from given pairs."""
 
+import hashlib
+import json
 import random
 
 from model.text.tokenizer import Tokenizer
@@ -43,3 +45,8 @@ def inputs_for(
 
 def prepared(folder, train, **options):
     return prepare(inputs_for(folder, train, **options), Folder.at(folder / "data"), map_in_process)
+
+
+def digest(value):
+    """Of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]

@@ -7,16 +7,14 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from small_corpora import grammar_pairs, inputs_for
+from small_corpora import digest, grammar_pairs, inputs_for
 
 from benchmarks.prepare_plan import planned
 from model.errors import UserError
-from pipeline import held_out, reading, retired
 from pipeline import prepare as preparation
-from pipeline.cleaning import Drops
+from pipeline import reading
 from pipeline.corpus import Corpus
 from pipeline.preparation import chunks, intake, shuffle, survey
 from pipeline.preparation.engine import Engine, map_in_process
@@ -69,23 +67,11 @@ def test_three_rounds_give_the_shards_of_the_first_releases_two_passes(tmp_path)
     data = prepare(inputs, Folder.at(tmp_path / "data"), map_in_process)
     assert len(shuffle.Partitioning.of(1500, 1, 60).widths) == 3 and data.manifest.fingerprint == inputs.fingerprint
 
-    config, work, drops, offsets = inputs.config, Folder.at(tmp_path / "old"), Drops(), []
-    for corpus in inputs.train:
-        for table in retired.cut_chunks(reading.read_rows(corpus, config.languages, inputs.fetcher), drops):
-            work.write(f"raw-{len(offsets)}", chunks.serialize(table))
-            chunk = retired.Chunk(len(offsets), corpus.name, False)
-            cleaned = retired.clean_chunk(chunk, work, config, 25, held_out.Split.of(1500, 0, 0))
-            offsets.append(cleaned.offsets)
-            drops.merge(cleaned.drops)
-    keys = retired.HeldOutKeys(*map(held_out.raw_keys, ([], [], data.valid().sources, data.valid().references)))
-    shards = [retired.Shard(number, np.array(offsets)[:, number : number + 2]) for number in range(25)]
-    tokenizer, _ = retired.vocabulary_from(shards, work, keys, 1500, config)
-    for shard in shards:
-        drops.merge(retired.write_shard(shard, work, keys, tokenizer, work, config).drops)
-        name = f"train/{shard.number:05d}.parquet"
-        assert pq.read_table(f"{data.folder}/{name}").equals(pq.read_table(f"{work}/{name}"))
-    assert tokenizer.files == data.tokenizer().files
-    assert data.manifest.dropped == drops.counts and len(drops.counts) == 5
+    # Recorded from the algorithm of 07ca2e7, which made two passes, a row at a time.
+    shards = [pq.read_table(path).to_pydict() for path in sorted((tmp_path / "data/train").iterdir())]
+    assert len(shards) == 25 and digest(shards) == "30d5680787ed77e6"
+    assert digest(data.tokenizer().vocabulary()) == "a418de25bf69129a"
+    assert data.manifest.dropped == {"empty": 1, "copy": 1, "duplicate": 772, "leak": 18, "length_ratio": 1}
 
 
 def test_stopped_anywhere_it_repeats_no_finished_task_and_gives_the_same_files(tmp_path):
