@@ -8,6 +8,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from .uploads import as_submitted
+
 STORAGE_OPTIONS = ("endpoint_override=", "scheme=", "region=", "allow_bucket_creation=")  # pyarrow's, and no secrets.
 
 _HOST = re.compile(r"(\[.*\]|[^:]*)(:\d{1,5})?")
@@ -54,7 +56,7 @@ class Address(NamedTuple):
 
 
 def public(location: str) -> str:
-    return Address.parse(location).public
+    return Address.parse(as_submitted(location)).public
 
 
 def without_secrets(text: str) -> str:

@@ -4,6 +4,8 @@ import os
 import re
 from pathlib import Path
 
+from pipeline.addresses import public, without_secrets
+
 REGISTRY, HUB = ("models:/", "runs:/"), "hf:"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -15,3 +17,8 @@ def anchored_model(location: str, folder: Path) -> str:
     if _HUB_NAME.fullmatch(location) and not (folder / location.partition("/")[0]).exists():
         return HUB + location
     return os.path.abspath(folder / os.path.expanduser(location))
+
+
+def recorded_name(location: str) -> str:
+    """As a run's lineage has it."""
+    return without_secrets(public(location))

@@ -14,11 +14,10 @@ from model.description import read_description
 from model.errors import UserError
 from model.inference.text_translator import TextTranslator
 from model.text.glossary import GLOSSARY
-from pipeline.addresses import without_secrets
 
 from ..export.ctranslate2_engine import DESCRIPTION, CTranslate2Translator
 from .marian import is_foreign
-from .model_names import HUB, REGISTRY
+from .model_names import HUB, REGISTRY, recorded_name
 
 if TYPE_CHECKING:
     from model import Translator
@@ -84,7 +83,7 @@ def glossary_digest(path: Path) -> str | None:
 def lineage(role: str, location: str, path: Path) -> dict[str, str]:
     """Names the model in `path` for MLflow. Its run is the one whose tag raymt.key has that value."""
     made_by = json.loads((path / "config.json").read_bytes()).get("origin", {}).get("run")
-    facts = {"model": without_secrets(location), "weights": weights_digest(path), "run_key": made_by}
+    facts = {"model": recorded_name(location), "weights": weights_digest(path), "run_key": made_by}
     return {f"lineage.{role}.{key}": value for key, value in facts.items() if value}
 
 

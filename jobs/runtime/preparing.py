@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pipeline.preparation.engine import Engine, Pass, Task
+from pipeline.uploads import is_uploaded
 
 from .ray_session import is_private
 
@@ -27,7 +28,8 @@ class RayEngine(Engine):
         self._start()
         from .nodes import unseen_by_some_node
 
-        return unseen_by_some_node(paths)
+        # A node that joins later may keep its copy of a job's working directory at another path.
+        return unseen_by_some_node(paths) | set(filter(is_uploaded, paths))
 
     def _map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         self._start()

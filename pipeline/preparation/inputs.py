@@ -17,6 +17,7 @@ from ..sources.downloads import Fetcher
 from ..sources.locations import outer_files, split_member
 from ..sources.pairing import Part
 from ..sources.stamps import stamp_of
+from ..uploads import is_uploaded
 from .survey import digest_of, spans_of, survey
 
 
@@ -58,7 +59,7 @@ class Inputs:
         return self._digest(lambda corpus: reading.fingerprint(corpus, self.languages_of(corpus), self.fetcher))
 
     def stamp(self) -> str:
-        """Changes when the fingerprint might have. Reads no corpus, and fetches none that has a checksum."""
+        """Changes when the fingerprint might have. Reads no corpus but a job's, and fetches none with a checksum."""
 
         def of(corpus: Corpus) -> str:
             locations = filter(None, (corpus.path, corpus.source, corpus.target))
@@ -90,7 +91,8 @@ class Inputs:
         if download and (download.sha256 or download.md5):
             yield outer, download.sha256, download.md5
         else:
-            yield from ((file.location, *stamp_of(file)) for file in outer_files(outer, self.fetcher))
+            for file in outer_files(outer, self.fetcher):  # Ray dates a job's files anew with each upload.
+                yield (file.location, file.digest()) if is_uploaded(file.address) else (file.location, *stamp_of(file))
 
     def _digest(self, of: Callable[[Corpus], str]) -> str:
         def of_set(corpora: Corpus | Sequence[Corpus]) -> object:
