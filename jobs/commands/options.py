@@ -4,11 +4,23 @@ from typing import Annotated, Literal
 
 import typer
 
+from ..runtime.ray_job import require_lasting
+
+
+def lasting(output: str | None) -> str | None:
+    """The callback of each option that names a file or folder to write."""
+    if output != "-":
+        require_lasting(output)
+    return output
+
+
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder, models:/NAME@champion, or hf:NAME.")]
 Ensemble = Annotated[list[str] | None, typer.Option(metavar="MODEL", help="Another model to average with; repeatable.")]
 File = Annotated[str, typer.Option(metavar="FILE")]
 References = Annotated[list[str], typer.Option(metavar="FILE", help="Repeat it for further references.")]
-Output = Annotated[str | None, typer.Option("-o", "--output", metavar="FILE", help="[default: stdout]")]
+Output = Annotated[
+    str | None, typer.Option("-o", "--output", metavar="FILE", callback=lasting, help="[default: stdout]")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Beam = Annotated[int, typer.Option(min=1, max=1000, help="1 is greedy search.")]
 LengthPenalty = Annotated[float, typer.Option(min=0, max=5, help="Higher favours longer translations.")]

@@ -9,14 +9,16 @@ from model.errors import UserError
 
 from ..console import log
 from .evaluating import compare, evaluate
-from .options import From, Model, To
+from .options import From, Model, To, lasting
 from .translating import align, score, translate
 
 
 def attention(
     model: Model,
     sentence: Annotated[str, typer.Argument(metavar="SENTENCE")],
-    output: Annotated[str, typer.Option("-o", "--output", "--out", metavar="FILE")] = "attention.html",
+    output: Annotated[
+        str, typer.Option("-o", "--output", "--out", metavar="FILE", callback=lasting)
+    ] = "attention.html",
     from_language: From = None,
     to: To = None,
 ) -> None:
@@ -33,7 +35,7 @@ def attention(
 def export(
     model: Model,
     to: Annotated[Literal["ctranslate2", "transformers"], typer.Option()],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
+    out: Annotated[str, typer.Option(metavar="DIR", callback=lasting, help="A new folder.")],
     int8: Annotated[bool, typer.Option("--int8", help="Quantize the weights, for CTranslate2.")] = False,
 ) -> None:
     """Write the model for CTranslate2, or as a Marian model for transformers."""
@@ -45,9 +47,9 @@ def export(
         raise UserError("--int8 needs --to ctranslate2.")
     with open_model(model) as folder:
         if to == "ctranslate2":
-            export_ctranslate2(folder, out, int8)
+            export_ctranslate2(folder, Path(out), int8)
         else:
-            export_transformers(folder, out)
+            export_transformers(folder, Path(out))
     log.info(f"Wrote {out}")
 
 

@@ -21,8 +21,9 @@ from pipeline.storage import Folder
 from ..console import log, progress_bar
 from ..recipes.defaults import resolve
 from ..recipes.schema import Recipe
+from ..runs.destination import default_out
 from ..runs.finetuning import initial_tokenizer
-from ..runs.run import ADDRESSES, Run, corpus_size, default_out
+from ..runs.run import ADDRESSES, Run, corpus_size
 from ..runtime.ray_session import is_private, threads_in_environment, usable_cores
 from ..stages import Stage
 from ..stages.prepare import check_inputs, inputs_of

@@ -11,14 +11,15 @@ from model.text.tokenizer import SOURCE_TOKENIZER, Tokenizer
 from pipeline.formats.languages import other_variants, surely_differ
 from pipeline.storage import Folder
 
-from ..loading.model_names import anchored_model
+from ..loading.model_names import anchored_model, recorded_name
 from ..loading.models import lineage, load_translator, open_model, weights_digest
 from ..recipes.defaults import inherited_model
 from ..recipes.loading import Draft, Overrides, name_from
 from ..recipes.schema import Recipe
 from ..tracking.store import without_secrets
+from .destination import check_destination, runs_folder
 from .ownership import STATE, stored_key
-from .run import INITIAL, Run, runs_folder
+from .run import INITIAL, Run
 
 log = logging.getLogger("raymt")
 
@@ -35,6 +36,7 @@ def finetuning_recipe(
     towards: tuple[str | None, str | None] = (None, None),
 ) -> Recipe:
     """`towards` picks the languages among a model's own, where they are not given."""
+    check_destination(out)  # Before the model is fetched.
     stem = os.path.basename(without_secrets(corpus).partition("?")[0].rstrip("/")).partition(".")[0]
     if languages is None:
         location = anchored_model(model, Path.cwd())
@@ -63,7 +65,8 @@ def _directions_of_run_from(location: str, out: str | None) -> Directions | None
     if not os.path.isabs(location) or os.path.isdir(location):
         return None
     for folder in [Folder.at(out)] if out else [runs_folder() / name for name in runs_folder().names()]:
-        if stored_key(folder) and folder.read_json(STATE).get("lineage", {}).get("lineage.init_from.model") == location:
+        known = folder.read_json(STATE).get("lineage", {}) if stored_key(folder) else {}
+        if known.get("lineage.init_from.model") == recorded_name(location):
             return Directions.stored((folder / INITIAL).read_json("config.json"))
     return None
 
@@ -74,11 +77,11 @@ def initial_tokenizer(run: Run) -> Tokenizer | None:
     if "data_settings" not in run.state:
         if location:
             _copy(run, location)
-    elif (before := known.get("lineage.init_from.model")) != (location and without_secrets(location)):
+    elif (before := known.get("lineage.init_from.model")) != (location and recorded_name(location)):
         moved = location and before and _digest(location) == known["lineage.init_from.weights"]
         if not moved:
             raise UserError(
-                f"{run.out} was prepared with init_from={before}, not {location and without_secrets(location)}."
+                f"{run.out} was prepared with init_from={before}, not {location and recorded_name(location)}."
                 " Restore that, choose another --out, or add --overwrite to start again."
             )
     return Tokenizer.stored(kept.read, kept.exists, kept) if location else None

@@ -46,14 +46,6 @@ ADDRESSES = {"train", "valid", "test", "back_translation", "distillation", "down
 RESULTS = (INITIAL, VARIATIONS, "model", "checkpoints", "metrics", "translations", "data", REPORT, RECIPE, ATTENTION)
 
 
-def runs_folder() -> Folder:
-    return Folder.at(os.environ.get("RAYMT_RUNS") or "runs")
-
-
-def default_out(recipe: Recipe) -> Folder:
-    return runs_folder() / recipe.name
-
-
 def corpus_size(manifest: Manifest) -> CorpusSize:
     """A pair counts once for each direction that it serves."""
     examples = sum(manifest.examples.values())

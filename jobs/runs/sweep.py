@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from model.errors import UserError
-from pipeline.storage import Folder
 
 from ..recipes.variations import load_sweep
 from ..runtime.ray_session import preloading
 from ..stages import Stage
 from ..stages.prepare import check_inputs
 from ..translating.text_io import write_lines
-from .run import VARIATIONS, Run, Sibling, default_out
+from .destination import checked_out
+from .run import VARIATIONS, Run, Sibling
 from .workflow import preloads_for, run_stage
 
 log = logging.getLogger("raymt")
@@ -23,9 +23,9 @@ TABLE = "table.md"
 
 def run_sweep(name: str, overrides: Sequence[str], out: str | None, overwrite: bool) -> None:
     base, variations = load_sweep(name, overrides)
+    folder = checked_out(base, out)
     for recipe in variations.values():
         check_inputs(recipe)
-    folder = Folder.at(out) if out else default_out(base)
     reports, failures = {}, []
     with preloading(preloads_for(STAGES)), Run(base, folder, overwrite, will_train=True, sweep=True) as parent:
         for number, (title, recipe) in enumerate(variations.items(), 1):

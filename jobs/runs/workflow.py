@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from pipeline.shards import MANIFEST
-from pipeline.storage import Folder
 
 from ..metrics.scoring import describe
 from ..recipes.schema import Recipe
@@ -18,8 +17,9 @@ from ..stages.prepare import check_inputs, has_whole_data
 from ..tracking import fresh_process
 from ..tracking.store import database, require_registry, tracking_uri, without_secrets
 from ..translating.text_io import write_lines
+from .destination import checked_out
 from .records import Report, SetScores
-from .run import Run, default_out
+from .run import Run
 
 FOR_PREPARING = ("pipeline.prepare", "pipeline.preparation.ray_data")
 FOR_CPU_TRAINING = (
@@ -53,7 +53,7 @@ def _leave_private_ray(run: Run) -> None:
 
 
 def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwrite: bool) -> Report:
-    folder = Folder.at(out) if out else default_out(recipe)
+    folder = checked_out(recipe, out)
     if stages[0] == Stage.TRAIN and (overwrite or not (folder / "data").exists(MANIFEST)):
         stages = [Stage.PREPARE, *stages]
     if Stage.PREPARE in stages:

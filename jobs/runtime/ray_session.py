@@ -1,5 +1,6 @@
 """Joining the cluster in RAY_ADDRESS or the enclosing job, or else starting a private Ray on loopback."""
 
+import json
 import logging
 import os
 import secrets
@@ -23,6 +24,8 @@ from .interruption import on_signals
 log = logging.getLogger("raymt")
 
 PROJECT = Path(__file__).resolve().parents[2]
+JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+NICENESS = "RAY_worker_niceness"  # Ray's 15 would put training behind every other process.
 OBJECT_STORE_BYTES = 200 * 2**20  # Only descriptors travel through it.
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
 LOOPBACK = {
@@ -44,7 +47,7 @@ _preloaded: ContextVar[Sequence[str]] = ContextVar("preloaded", default=())
 
 
 def in_ray_job() -> bool:
-    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+    return JOB_CONFIG in os.environ
 
 
 def is_private() -> bool:
@@ -101,7 +104,7 @@ def _joined_ray() -> Iterator[None]:
     try:
         # Ray puts the current folder on its workers' path, where a user's model.py would shadow our package.
         with on_signals(), chdir(PROJECT):
-            ray.init(address=address, job_config=job_with_path(PROJECT))
+            ray.init(address=address, job_config=job_with_path(PROJECT), runtime_env={"env_vars": _niceness()})
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
         reason = " ".join(str(error).split())[:200]
         raise UserError(
@@ -111,6 +114,12 @@ def _joined_ray() -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _niceness() -> dict[str, str]:
+    """For this job's workers alone. Ray refuses a variable that the job's own runtime environment has already."""
+    runtime_env = json.loads(os.environ.get(JOB_CONFIG, "{}")).get("runtime_env") or {}
+    return {} if NICENESS in (runtime_env.get("env_vars") or {}) else {NICENESS: os.environ.get(NICENESS, "0")}
 
 
 @cache
@@ -126,7 +135,7 @@ def _private_ray(cpus: int) -> Iterator[None]:
     from .ray_internals.processes import private_processes, shut_down_at_once, start_fork_server
 
     os.environ.update(LOOPBACK | UNWATCHED, RAY_AUTH_TOKEN=_token())
-    os.environ.setdefault("RAY_worker_niceness", "0")  # Ray's 15 would put training behind every other process.
+    os.environ.setdefault(NICENESS, "0")
     cards = usable_gpus() if may_have_gpus() else Gpus([], [])
     for reason in cards.left_out:
         log.warning(reason)

@@ -11,8 +11,8 @@ from ..runs.run import RECIPE, Run
 from ..tracking import fresh_process, registry
 from ..tracking.contest import contest
 from ..tracking.markdown import DESCRIPTION_CHARACTERS, fitted
+from ..tracking.provenance import provenance_tags
 from ..tracking.store import mlflow_errors, outlasting_outages, without_secrets
-from ..tracking.tracker import commit
 from .evaluate import model_folder
 from .judging import Judge, settings_of
 from .model_card import KEY_SETTINGS as KEY_SETTINGS
@@ -41,7 +41,7 @@ def _register(run: Run, path: Path, run_id: str) -> tuple[int, list[str]]:
         tags = {key: value for key, value in identity.items() if value}
         tags |= {"raymt.data_fingerprint": run.data.manifest.fingerprint}
         tags |= {registry.BLEU_TAG: f"{report['valid']['bleu']:.2f}"}
-        tags |= {"raymt.commit": sha} if (sha := commit()) else {}
+        tags |= provenance_tags("raymt.commit")
         tags |= {f"raymt.{key}": value for key, value in run.state.get("lineage", {}).items()}
         examples = [source for source, _ in report["examples"]]
         judge, card = Judge(run, path), model_card(run)

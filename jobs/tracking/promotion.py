@@ -7,11 +7,14 @@ from mlflow.entities.model_registry import ModelVersion
 
 from model.errors import UserError
 
+from ..runtime.ray_job import require_lasting
 from . import history, registry
+from .store import local_files
 
 
 def promote(name: str, version: int) -> int | None:
     """Returns the champion before it. A version whose registration did not finish is checked first."""
+    require_lasting(stores=local_files())
     with registry.looking_up(name):
         versions = registry.require_versions(name)
         chosen = next((each for each in versions if int(each.version) == version), None)
@@ -29,6 +32,7 @@ def promote(name: str, version: int) -> int | None:
 
 def rollback(name: str) -> tuple[int | None, int]:
     """The champion before, and the one now. A second rollback goes further back. Deleted versions are passed over."""
+    require_lasting(stores=local_files())
     with registry.looking_up(name):
         versions = {str(each.version): each for each in registry.require_versions(name)}
         before = registry.champion_of(name)

@@ -13,7 +13,9 @@ from typing import TypeVar
 from model.errors import UserError
 from pipeline.addresses import without_secrets
 from pipeline.retrying import notify_failing, waiting_out
+from pipeline.uploads import is_uploaded
 
+from ..runtime.ray_job import require_lasting
 from . import sqlite_store
 
 T = TypeVar("T")
@@ -24,19 +26,39 @@ _DOWN = re.compile(
     r"|(error code|httperror:?) (429|50[234])|50[234] server error",
     re.IGNORECASE,
 )
-_STARTED_IN = Path.cwd()
+STARTED_IN = Path.cwd()
 SQLITE = "sqlite:///"
+UNITY_CATALOG = ("databricks", "uc:")
+_LOCAL = re.compile(r"^(sqlite(\+\w+)?:///|file:(//)?)")
 _ready: set[Path] = set()
 _readying = threading.Lock()
 
 
 def tracking_uri() -> str:
     uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}mlflow.db"
-    return SQLITE + str(_STARTED_IN / uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else uri
+    return SQLITE + str(STARTED_IN / uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else uri
 
 
 def database() -> Path | None:
     return Path(uri.removeprefix(SQLITE)) if (uri := tracking_uri()).startswith(SQLITE) else None
+
+
+def local_files() -> list[str]:
+    """The databases and folders that MLflow would write to itself, with no server between."""
+    uris = dict.fromkeys(filter(None, [tracking_uri(), os.environ.get("MLFLOW_REGISTRY_URI")]))
+    paths = (_LOCAL.sub("", uri) for uri in uris if not uri.startswith(UNITY_CATALOG))
+    return [str(STARTED_IN / path) for path in paths if "://" not in path]
+
+
+def require_lasting_artifacts(experiment: str) -> None:
+    """With a database such as PostgreSQL and no server, a new experiment keeps its files in the current folder."""
+    if not is_uploaded(str(STARTED_IN)) or database() or tracking_uri().startswith(("http", *UNITY_CATALOG)):
+        return
+    from mlflow import MlflowClient
+
+    with mlflow_errors("Check MLFLOW_TRACKING_URI."):
+        found = MlflowClient(tracking_uri()).get_experiment_by_name(experiment)
+    require_lasting(stores=[found.artifact_location if found else str(STARTED_IN / sqlite_store.ARTIFACTS)])
 
 
 def ready_store() -> str:
@@ -56,7 +78,7 @@ def ready_store() -> str:
 def require_registry() -> None:
     """Said before training, not after it."""
     for variable in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
-        if os.environ.get(variable, "").startswith(("databricks", "uc:")):
+        if os.environ.get(variable, "").startswith(UNITY_CATALOG):
             raise UserError(
                 f"{variable} names Databricks or Unity Catalog, where raymt cannot register a model. Name an MLflow"
                 " server or a database, or stop short of registering with `raymt train` and `raymt average`."

@@ -2,14 +2,10 @@
 
 import json
 import logging
-import os
-import subprocess
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset as MlflowDataset
@@ -20,6 +16,7 @@ from pipeline import retrying
 
 from ..training.plan import Record
 from .datasets import Dataset
+from .provenance import provenance_tags
 from .sqlite_store import ARTIFACTS, KEY_TAG
 from .store import database, describe_failure, ready_store
 
@@ -30,18 +27,6 @@ PATIENCE_SECONDS = 60.0  # How long the end of a run waits for a silent MLflow, 
 BATCH = 1000
 LONGEST_NAME, LONGEST_VALUE = 500, 5000  # MLflow refuses more.
 TABLES_TAG = "mlflow.loggedArtifacts"  # The UI compares the files that it lists.
-
-
-def commit() -> str | None:
-    """Of raymt's own checkout. `ray job submit` uploads no .git, so RAYMT_COMMIT can say it."""
-    if given := os.environ.get("RAYMT_COMMIT"):
-        return given
-    if (root := Path(__file__).resolve().parents[2]).joinpath(".git").exists():
-        with suppress(OSError, subprocess.SubprocessError):
-            return subprocess.check_output(
-                ["git", "rev-parse", "HEAD"], cwd=root, text=True, stderr=subprocess.DEVNULL
-            ).strip()
-    return None
 
 
 def _as_input(dataset: Dataset) -> DatasetInput:
@@ -196,9 +181,14 @@ class Tracker:
         else:
             artifacts = (path.parent / ARTIFACTS / self.experiment).as_uri() if (path := database()) else None
             experiment_id = client.create_experiment(self.experiment, artifacts)
-        tags = {KEY_TAG: self.key, **self.tags} | ({"mlflow.source.git.commit": sha} if (sha := commit()) else {})
+        provenance = provenance_tags("mlflow.source.git.commit")
+        tags = {KEY_TAG: self.key, **self.tags, **provenance, **family}
         found = client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{self.key}'")
-        self._run_id = (found[0] if found else client.create_run(experiment_id, tags=tags | family)).info.run_id
+        run = found[0] if found else client.create_run(experiment_id, tags=tags)
+        self._run_id = run.info.run_id
+        for key, value in provenance.items():
+            if run.data.tags.get(f"now.{key}", run.data.tags.get(key)) != value:
+                client.set_tag(self._run_id, f"now.{key}", value)
         return client
 
     def _send_records(self, client: MlflowClient) -> None:
