@@ -58,9 +58,12 @@ class _ProjectedLoss(torch.autograd.Function):
         learn: bool,
         of_chunk: ChunkLoss,
         row_multiple: int,
+        scale: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         kind = states.device.type
         low = weight.to(products_dtype(weight))
+        # The sum over a chunk's rows can overflow fp16. Scaled first, it is cured by a lower loss scale.
+        ctx.scale = scale if low.dtype == torch.float16 else None
         rows = max(SHORTEST_CHUNK, CHUNK_LOGITS[kind] // len(weight))
         losses = weight.new_zeros(2)
         state_gradient, weight_gradient = torch.empty_like(states), torch.zeros_like(weight)
@@ -73,6 +76,8 @@ class _ProjectedLoss(torch.autograd.Function):
             if learn:
                 gradient = _pad_rows(gradient, row_multiple)
                 state_gradient[start : start + rows] = (gradient @ low)[: len(wanted)]
+                if ctx.scale is not None:
+                    chunk = chunk * ctx.scale
                 if low is weight:
                     torch.addmm(weight_gradient, gradient.T, chunk, out=weight_gradient)
                 else:
@@ -85,7 +90,8 @@ class _ProjectedLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
         state_gradient, weight_gradient = ctx.saved_tensors
-        return state_gradient * upstream[0], weight_gradient * upstream[0], None, None, None, None, None, None
+        remaining = upstream[0] if ctx.scale is None else upstream[0] / ctx.scale
+        return state_gradient * upstream[0], weight_gradient * remaining, None, None, None, None, None, None, None
 
 
 def projected_loss(
@@ -96,13 +102,15 @@ def projected_loss(
     of_chunk: ChunkLoss | None = None,
     bias: Tensor | None = None,
     row_multiple: int = 1,
+    scale: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """`cross_entropy(states @ weight.T, labels, reduction="sum")` with smoothing, and (no gradient) without.
 
     A `bias` is added to the logits, and is not learned. Each product has a `row_multiple` of rows.
+    `scale` is what the backward pass will multiply by. It changes only the rounding, in fp16.
     """
-    learn = torch.is_grad_enabled()
-    return _ProjectedLoss.apply(states, weight, bias, labels, smoothing, learn, of_chunk or chunk_loss, row_multiple)
+    learn, of_chunk = torch.is_grad_enabled(), of_chunk or chunk_loss
+    return _ProjectedLoss.apply(states, weight, bias, labels, smoothing, learn, of_chunk, row_multiple, scale)
 
 
 class Objective(nn.Module):
@@ -115,14 +123,14 @@ class Objective(nn.Module):
         self.of_chunk: ChunkLoss = chunk_loss
         self.row_multiple = 1
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: Batch, scale: Tensor | None = None) -> tuple[Tensor, Tensor]:
         states = self.model(batch.source, batch.target).flatten(0, 1)
-        return self.loss(states.index_select(0, batch.real), batch.labels)
+        return self.loss(states.index_select(0, batch.real), batch.labels, scale)
 
-    def loss(self, states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def loss(self, states: Tensor, labels: Tensor, scale: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """states [N, D], labels [N] -> the smoothed and the plain loss."""
         weight, bias = self.model.output_weight, self.model.output_bias
-        return projected_loss(states, weight, labels, self.smoothing, self.of_chunk, bias, self.row_multiple)
+        return projected_loss(states, weight, labels, self.smoothing, self.of_chunk, bias, self.row_multiple, scale)
 
     def compile_blocks(self, backend: Any = "inductor") -> None:
         """Compile each layer and the loss for any batch shape. The layers of a stack share their graphs."""

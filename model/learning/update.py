@@ -80,6 +80,11 @@ class BaseUpdater(ABC):
         """Step with the mean gradient of all workers' `tokens`. Returns its norm; if not finite, nothing changed."""
 
     @property
+    def _loss_weight(self) -> Tensor:
+        """What the backward pass starts from: the loss scale, over the nominal token count."""
+        return self.scale / self.config.tokens_per_update
+
+    @property
     def state(self) -> dict[str, Tensor]:
         """What resuming needs besides the weights. The tensors are the live ones."""
         return {**self.optimizer.state, "loss_scale": self.scale}
@@ -167,10 +172,9 @@ class Updater(BaseUpdater):
         for parameter in self._parameters:
             parameter.grad = None
         total = torch.zeros((), device=self.model.device)
-        weight = self.scale / self.config.tokens_per_update
         for index, batch in enumerate(batches):
             self._seed_dropout(step, index)
-            loss = self._learn(batch, weight, synchronize=index == len(batches) - 1)
+            loss = self._learn(batch, self._loss_weight, synchronize=index == len(batches) - 1)
             if loss is None:
                 self._join_without_rows()
                 return Accumulated(total, 0, out_of_memory=True)
@@ -190,7 +194,7 @@ class Updater(BaseUpdater):
         try:
             with ddp.no_sync() if ddp and not synchronize else nullcontext():
                 with autocast(self.model.device, self.config.dtype):
-                    loss, _ = self.objective(batch.to(self.model.device))
+                    loss, _ = self.objective(batch.to(self.model.device), self._loss_weight)
                 reducing = ddp is not None and synchronize
                 loss.backward(weight)
         except torch.OutOfMemoryError:

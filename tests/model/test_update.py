@@ -8,6 +8,7 @@ from toy_models import SMALL, one_a_row, random_model, random_pairs, real_logits
 
 from model.batch import make_batch
 from model.cpu.loss import cpu_chunk_loss
+from model.hardware import autocast
 from model.learning import loss
 from model.learning.micro_batches import packed_batches, padded_batches
 from model.learning.optimizer import orthogonalize
@@ -37,6 +38,19 @@ def test_fused_loss_equals_cross_entropy(smoothing, rows, of_chunk, monkeypatch)
     assert_close(smoothed, expected)
     assert_close(plain, cross_entropy(states @ weight.T, labels, reduction="sum"))
     assert_close(*(torch.autograd.grad(0.3 * value, (states, weight)) for value in (smoothed, expected)))
+
+
+def test_in_fp16_a_lower_scale_cures_an_overflow_of_the_embeddings_gradient():
+    states, labels = torch.full((2000, 16), 50.0), torch.zeros(2000, dtype=torch.int64)
+    weight = torch.zeros(40, 16, requires_grad=True)
+
+    def gradient(dtype, scale):
+        with autocast(states.device, dtype):
+            smoothed, _ = loss.projected_loss(states, weight, labels, 0.1, scale=torch.tensor(scale))
+        return torch.autograd.grad(smoothed, weight, torch.tensor(scale))[0] / scale
+
+    assert not gradient(torch.float16, 1.0).isfinite().all()
+    assert_close(gradient(torch.float16, 0.25), gradient(torch.float32, 1.0), atol=0, rtol=0.01)
 
 
 def test_the_schedule_is_the_papers_equation():
