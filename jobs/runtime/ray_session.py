@@ -193,7 +193,9 @@ def _private_home(scratch: Path) -> Mapping[str, str]:
     (home / "ray_bootstrap_config.yaml").write_text("cluster_name: private\n")
     for name in (".aws", ".config", ".local", ".cache"):  # Credentials, and packages installed with --user.
         (home / name).symlink_to(Path.home() / name)
-    return {"HOME": str(home)}
+    # Compiled kernels and passed trials outlive the run.
+    caches = {"TRITON_HOME": str(Path.home()), "XDG_CACHE_HOME": str(Path.home() / ".cache")}
+    return {"HOME": str(home)} | {name: os.environ.get(name) or usual for name, usual in caches.items()}
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from jobs.export import ctranslate2_engine
 from jobs.runtime import gpus
 from jobs.runtime.capacity import Node, request_for
 from jobs.runtime.gpus import Gpus, runs_on, usable_gpus
+from jobs.runtime.ray_session import _private_home
 
 
 def test_an_apple_gpu_is_left_out(monkeypatch):
@@ -185,3 +186,15 @@ def test_busy_ray_data_asks_for_no_more_cpus_than_machines_without_gpus_have(clu
         for mode in ("limited", "free")
     )
     assert limited <= 2 < free
+
+
+def test_a_private_rays_home_keeps_tritons_cache_and_ours(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "user"))
+    for name in ("TRITON_HOME", "TRITON_CACHE_DIR", "XDG_CACHE_HOME", "RAYMT_CACHE"):
+        monkeypatch.delenv(name, raising=False)
+    pytest.importorskip("triton")
+    script = "import triton, pipeline.sources.downloads as d; print(triton.knobs.cache.dir, d.cache_folder())"
+    found = subprocess.check_output(
+        [sys.executable, "-c", script], env=environment(**_private_home(tmp_path)), text=True
+    )
+    assert found.split() == [f"{tmp_path}/user/.triton/cache", f"{tmp_path}/user/.cache/raymt"]
