@@ -66,8 +66,8 @@ def _lay_out(rows: Sequence[Sequence[Ids]], end_id: int, multiple: int) -> tuple
     return Side(*(torch.from_numpy(plane.reshape(len(rows), width)) for plane in grid)), torch.from_numpy(real)
 
 
-def source_side(sentences: Sequence[Ids], config: ModelConfig) -> Side:
-    return _lay_out([[sentence] for sentence in sentences], config.end_id, 1)[0]
+def source_side(sentences: Sequence[Ids], config: ModelConfig, multiple: int = 1) -> Side:
+    return _lay_out([[sentence] for sentence in sentences], config.end_id, multiple)[0]
 
 
 def make_batch(rows: Sequence[Row], config: ModelConfig, multiple: int = 1) -> Batch:

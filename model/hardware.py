@@ -1,10 +1,13 @@
 """What suits this processor or GPU: the precision, the size of a micro-batch, and process-wide settings."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import distributions
 from typing import get_args
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .config import ModelConfig, Precision
 from .cpu.allocator import keep_freed_memory
@@ -18,6 +21,21 @@ PEAK_SIZES, PEAK_SECONDS = (128, 256, 512, 1024, 2048, 4096), 0.003
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def check_device(device: torch.device) -> None:
+    """Raises after a sticky CUDA error, such as an illegal address. Only a new process can use the GPU again."""
+    torch.ones((), device=device).item()
+
+
+def card_and_versions(device: torch.device) -> str | None:
+    """All that a GPU's results depend on, but our own code."""
+    if device.type != "cuda":
+        return None
+    triton = [each.version for each in distributions(name="triton")]
+    return (
+        f"{torch.cuda.get_device_name(device)}, torch {torch.__version__}, CUDA {torch.version.cuda}, Triton {triton}"
+    )
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -46,6 +64,13 @@ def autocast(device: torch.device, dtype: torch.dtype, cache: bool = True) -> to
     """Matrix products in `dtype`, over fp32 weights. A CUDA graph must not `cache` the casts."""
     low = dtype != torch.float32
     return torch.autocast(device.type, dtype if low else None, enabled=low, cache_enabled=cache)
+
+
+@contextmanager
+def without_cudnn_attention() -> Iterator[None]:
+    """On Hopper it is PyTorch's first choice, and it builds a plan for every new shape. Nearly every batch has one."""
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+        yield
 
 
 def products_dtype(x: torch.Tensor) -> torch.dtype:
@@ -107,5 +132,5 @@ def tune_process() -> None:
     """Settings for a process that does nothing but train."""
     torch.set_flush_denormal(True)
     torch.backends.cuda.matmul.allow_tf32 = True
-    torch.backends.cuda.enable_cudnn_sdp(False)  # cuDNN plans afresh for every new batch shape.
+    torch.backends.cuda.enable_cudnn_sdp(False)  # As `without_cudnn_attention`, and in backward passes too.
     keep_freed_memory()

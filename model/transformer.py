@@ -43,11 +43,16 @@ class Transformer(nn.Module):
     @torch.no_grad()
     def zero_init(self) -> None:
         """Sublayers that add nothing yet, and smaller embeddings: a start from which Muon learns in fewer steps."""
-        for name, parameter in self.named_parameters():
-            if name.endswith((".output.weight", ".contract.weight")):
-                parameter.zero_()
-            elif name.endswith("embedding.weight"):
-                parameter.mul_(ZERO_INIT_EMBEDDING_SCALE)
+        for output in self.sublayer_outputs().values():
+            output.weight.zero_()
+        for module in self.modules():
+            if isinstance(module, nn.Embedding):
+                module.weight.mul_(ZERO_INIT_EMBEDDING_SCALE)
+
+    def sublayer_outputs(self) -> dict[str, nn.Linear]:
+        """By name, the last product of each sublayer. Its result passes dropout, and is added to the residual."""
+        linears = {name: module for name, module in self.named_modules() if isinstance(module, nn.Linear)}
+        return {name: module for name, module in linears.items() if name.endswith((".output", ".contract"))}
 
     @property
     def device(self) -> torch.device:

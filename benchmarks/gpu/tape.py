@@ -3,7 +3,7 @@
 Like a graph, it freezes numbers and shapes, and refuses to move values between the host and the tensors.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -51,8 +51,12 @@ class Tape(TorchDispatchMode):
                         place.copy_(value)
 
 
-def capture_on_tape(program: Program) -> Program:
-    """As `CudaGraphs.capture`: the program runs once, and there is a tape for each stretch between two yields."""
+def capture_on_tape(programs: Sequence[Program]) -> list[Program]:
+    """As `CudaGraphs.capture`: each program runs once, and has a tape for each stretch between two yields."""
+    return [_taped(program) for program in programs]
+
+
+def _taped(program: Program) -> Program:
     running, parts = program(), list[tuple[Tape, Tensor | None]]()
     while not parts or parts[-1][1] is not None:
         with Tape() as tape:

@@ -43,7 +43,7 @@ def time_workers(recipe: Recipe, plan: Plan, parameters: int, sentence_tokens: f
     request = _request(recipe, plan, here)
     share = min(request.cpus_each, cores // request.most)
     threads = train.threads or max(1, min(share, threads_in_environment() or share))
-    plan = replace(plan, step="eager", compile=False, try_compiling=False, initial=None, minutes=None)
+    plan = replace(plan, step="eager", compile=False, initial=None, minutes=None)
     rehearsal = Rehearsal(plan, request.most, threads, [], recipe.search.beam, MOST_SENTENCES, scratch)
     if not request.gpu:
         require_memory(plan, [here])

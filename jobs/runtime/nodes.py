@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
@@ -21,7 +21,7 @@ Answer = TypeVar("Answer")
 log = logging.getLogger("raymt")
 
 PROBE = ".probe"
-PROBE_SECONDS = 120
+PROBE_SECONDS, PING_SECONDS = 120, 20
 
 
 def _alive() -> list[dict[str, Any]]:
@@ -37,6 +37,18 @@ def _ask(nodes: Sequence[dict[str, Any]], question: Callable[[], Answer]) -> lis
     remote = ray.remote(num_cpus=0)(question)
     pinned = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes)
     return ray.get([remote.options(scheduling_strategy=strategy).remote() for strategy in pinned])
+
+
+def all_answer(node_ids: Collection[str]) -> bool:
+    """Whether these nodes are still there. Ray's own list can take half a minute to lose one."""
+    ping = ray.remote(num_cpus=0, max_retries=0)(lambda: None)
+    others = set(node_ids) - {ray.get_runtime_context().get_node_id()}
+    places = (NodeAffinitySchedulingStrategy(node_id, soft=False) for node_id in others)
+    try:
+        ray.get([ping.options(scheduling_strategy=place).remote() for place in places], timeout=PING_SECONDS)
+    except ray.exceptions.RayError:
+        return False
+    return True
 
 
 def live_nodes() -> list[Node]:

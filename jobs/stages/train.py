@@ -44,7 +44,6 @@ FIXED = [
     "data.weights",
 ]
 BYTES_A_WEIGHT = 12  # With its gradient and one moment, in fp32.
-WORTH_COMPILING = 5000  # Steps. Compiling takes minutes.
 
 
 def plan_of(run: Run) -> Plan:
@@ -94,7 +93,6 @@ def plan_of(run: Run) -> Plan:
         initial=run.out / INITIAL if initial else None,
         step=train.step,
         directions=run.directions,
-        try_compiling=train.compile == "auto" and train.steps >= WORTH_COMPILING,
     )  # fmt: skip
 
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import safetensors.torch
@@ -33,8 +34,26 @@ class Checkpoint(NamedTuple):
     optimizer: Mapping[str, Tensor]
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _as_safetensors(tensors: Mapping[str, Tensor]) -> list[bytes | memoryview]:
+    """The file's header, and then the tensors' own memory.
+
+    `safetensors.torch.save` copies it all while it holds Python's lock, which training needs to launch its kernels.
+    """
+    header, end = {}, 0
+    for name, tensor in tensors.items():
+        start, end = end, end + tensor.nbytes
+        header[name] = {"dtype": "F32", "shape": list(tensor.shape), "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    contents = (tensor.flatten().numpy().astype("<f4", casting="equiv", copy=False).data for tensor in tensors.values())
+    return [len(text).to_bytes(8, "little"), text, *contents]
+
+
+def _digest(*blocks: bytes | memoryview) -> str:
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def _seal(manifest: Mapping[str, Any]) -> str:
@@ -56,9 +75,9 @@ class Checkpoints:
         try:
             folder.delete(MANIFEST)
             for name, tensors in ((WEIGHTS, checkpoint.weights), (OPTIMIZER, checkpoint.optimizer)):
-                content = safetensors.torch.save(dict(tensors))
-                checksums[name] = _digest(content)
-                folder.write(name, content)
+                blocks = _as_safetensors(tensors)
+                checksums[name] = _digest(*blocks)
+                folder.write_from(name, partial(iter, blocks))
             stored_records = {"format_version": FORMAT_VERSION, "records": records}
             self.curves.write(f"step-{step:08d}.json", json.dumps(stored_records).encode())
             manifest = {"format_version": FORMAT_VERSION, "progress": asdict(checkpoint.progress), "sha256": checksums}

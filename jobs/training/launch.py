@@ -20,7 +20,7 @@ from model.errors import UserError, last_line
 from ..console import duration
 from ..runtime.capacity import Request
 from ..runtime.interruption import Interrupted, on_signals
-from ..runtime.nodes import live_nodes
+from ..runtime.nodes import all_answer, live_nodes
 from ..runtime.ray_internals.training import (
     FileRendezvous,
     PrivateTrainer,
@@ -55,7 +55,9 @@ def _hooks(mailbox: Any) -> Any:
 
     def failed(errors: list[Exception]) -> None:
         died = any("died" in str(error) for error in errors)
-        mailbox.post.remote([Died("its process or machine died" if died else last_line(errors[0]))])
+        cause = "its process or machine died" if died else last_line(errors[0])
+        lost_node = not all_answer(ray.get(mailbox.nodes_of_suspect.remote()))
+        ray.get(mailbox.report_death.remote(cause, lost_node))
 
     def save_first() -> None:
         deadline = time.monotonic() + SAVE_SECONDS
@@ -73,7 +75,7 @@ class Launch:
         self.signal: int | None = None
         self._signalled = 0.0
         self.training = False
-        self.restarts = 0  # Since the last checkpoint.
+        self.restarts = 0  # Since the last checkpoint, or change of step.
 
     def run(self, listen: Callable[[object], None], check: Callable[[], None]) -> Progress:
         """`listen` gets every event. A first signal ends in a checkpoint and `Interrupted`; a second does not wait."""
@@ -154,8 +156,9 @@ class Launch:
                 self.training = True
             case Saved():
                 self.restarts = 0
-            case Died(cause):
-                self.training, self.restarts = False, self.restarts + 1
+            case Died(cause, gave_up_step):
+                self.training = False
+                self.restarts = 0 if gave_up_step else self.restarts + 1
                 if self.restarts > self.max_restarts:
                     raise UserError(
                         f"Workers failed {self.restarts} times without reaching a checkpoint; the last time, {cause}."

@@ -3,7 +3,6 @@
 import math
 import socket
 import time
-from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from copy import deepcopy
@@ -11,7 +10,6 @@ from typing import NamedTuple
 
 import safetensors.torch
 import torch
-from torch import Tensor
 
 from model.cost import flops_per_token
 from model.cpu.kernels import build_errors, library
@@ -30,6 +28,7 @@ from .checkpoints import Checkpoint, Checkpoints
 from .curves import DETAIL_EVERY, Cost, Curves, Step, diverged
 from .feed import Feed
 from .plan import Notice, Plan, Progress, Record, Samples, Saved, Started, Supervisor, Validation
+from .snapshot import Snapshot
 from .step_choice import StepChoice
 from .system_metrics import SystemMetrics
 from .team import Team
@@ -58,10 +57,6 @@ def train(
         return loop.run()
 
 
-def _on_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name: tensor.to(CPU, copy=True) for name, tensor in tensors.items()}
-
-
 class Loop:
     def __init__(self, plan: Plan, data: PreparedData, supervisor: Supervisor, device: torch.device, node: str) -> None:
         self.plan, self.supervisor, self.team = plan, supervisor, Team()
@@ -78,7 +73,6 @@ class Loop:
         )
         cost = Cost(flops_per_token(plan.model), *self.team.sum([peak_flops(device, dtype)]))
         self.choice = StepChoice(plan, data, update, device, self.team, supervisor)
-        self.choice.choose()
 
         torch.manual_seed(plan.lanes.seed)
         self.model = Transformer(plan.model).to(device)
@@ -94,8 +88,7 @@ class Loop:
 
         directions = plan.directions or Directions.one(data.manifest.languages)
         self.translator = Translator(self.model, data.tokenizer(), directions, decoding_dtype(plan.precision, device))
-        if not self.choice.candidate.static:  # A capture that fails can leave CUDA unable to draw dropout masks.
-            self.translator.searcher = None
+        self.translator.searcher = None  # It would keep the first weights that it saw, and its memory.
         self.curves = Curves(self.team, supervisor, self.progress, dtype, cost)
         self.system = SystemMetrics(self.team, nodes, device.type == "cuda", self.progress.seconds)
         self.flush_every = DETAIL_EVERY if device.type == "cuda" else 1
@@ -188,45 +181,47 @@ class Loop:
             raise UserError("One sentence does not fit in memory. Choose a smaller model or lower data.max_length.")
         self._notify(f"Out of memory: redoing the update in micro-batches of {budget:,} tokens.")
         if self.choice.candidate.static:  # Its shapes are those of the old budget.
-            state = _on_cpu(self.updater.state)
+            state = Snapshot(self.updater.state).tensors()
             del self.updater
             self.model.zero_grad()
             free_memory(self.model.device)
             self.updater = self.choice.build(self.model)
             self.updater.restore(state)
             self.progress.hardware = self._hardware()
-        self.feed.shrink(budget, batcher_for(self.updater))
+        self.feed.shrink(self.choice.budget, batcher_for(self.updater))
 
     def _validate(self) -> None:
-        step = self.progress.step
+        step, began = self.progress.step, time.monotonic()
         with torch.compiler.set_stance("force_eager") if self.choice.candidate.compiled else nullcontext():
             results = validate_directions(self.translator, self.valid, self.team)
         loss, bleu = mean_of(results)
         if not math.isfinite(loss):
             raise diverged(step, "the validation loss is not finite", self.updater.config.dtype)
         self.progress.validations.append(Validation(step, bleu, loss))
-        self.curves.add(step, curve_points(results))
+        self.curves.add(step, curve_points(results) | {"validation_seconds": time.monotonic() - began})
         self.curves.restart_clock()
         if self.team.leads:
             self.supervisor.post(Samples(step, sample_rows(self.valid, results)))
 
     def _save(self) -> None:
-        """Copies the state, and leaves the writing to another thread."""
+        """Starts a copy of the state, and leaves the rest to another thread."""
         cursors = {lane: cursor for some in self.team.gather(self.cursors) for lane, cursor in some.items()}
         self.progress.cursors = [cursors[lane] for lane in sorted(cursors)]
         self.saved_at = time.monotonic()
         if self.team.leads:
             self._finish_writing()
-            weights, optimizer = _on_cpu(self.model.state_dict()), _on_cpu(self.updater.state)
-            if not all(tensor.isfinite().all() for tensor in weights.values()):
-                raise diverged(self.progress.step, "some weights are not finite", self.updater.config.dtype)
-            checkpoint = Checkpoint(deepcopy(self.progress), weights, optimizer)
-            self.writing = self.writer.submit(self._write, checkpoint, self.curves.take_unsaved())
+            weights, optimizer = Snapshot(self.model.state_dict()), Snapshot(self.updater.state)
+            self.curves.add(self.progress.step, {"checkpoint_seconds": time.monotonic() - self.saved_at})
+            progress, records = deepcopy(self.progress), self.curves.take_unsaved()
+            self.writing = self.writer.submit(self._write, progress, weights, optimizer, records)
 
-    def _write(self, checkpoint: Checkpoint, records: list[Record]) -> None:
+    def _write(self, progress: Progress, weights: Snapshot, optimizer: Snapshot, records: list[Record]) -> None:
+        checkpoint = Checkpoint(progress, weights.tensors(), optimizer.tensors())
+        if not all(tensor.isfinite().all() for tensor in checkpoint.weights.values()):
+            raise diverged(progress.step, "some weights are not finite", self.choice.config.dtype)
         self.checkpoints.save(checkpoint, records)
-        self.checkpoints.prune(checkpoint.progress, self.plan.checkpoints)
-        self.supervisor.post(Saved(checkpoint.progress.step))
+        self.checkpoints.prune(progress, self.plan.checkpoints)
+        self.supervisor.post(Saved(progress.step))
 
     def _finish_writing(self) -> None:
         if writing := self.writing:

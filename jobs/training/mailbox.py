@@ -7,12 +7,14 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from .plan import Record, Saved, Started
+from .step_deaths import StepDeaths
 
 
 class Died(NamedTuple):
     """Ray Train has seen a worker fail, and is about to start them all again."""
 
     cause: str
+    gave_up_step: bool
 
 
 class Failed(NamedTuple):
@@ -26,8 +28,7 @@ class Mailbox:
         self._letters: list[object] = []
         self._stopping, self._posted = False, time.monotonic()
         self._budget: int | None = None
-        self._tried, self._trained, self._deaths = False, False, 0
-        self._eager_because: str | None = None
+        self._steps = StepDeaths()
         self._running, self._saving = False, False
         self._controller: Any = None
         self._given_up = False
@@ -37,7 +38,8 @@ class Mailbox:
         self._letters += letters
         self._posted = time.monotonic()
         for letter in letters:
-            self._judge_the_step(letter)
+            if isinstance(letter, Record):
+                self._steps.trained()
             if isinstance(letter, Started | Died):
                 self._running = isinstance(letter, Started)
             if isinstance(letter, Saved | Died):
@@ -51,6 +53,8 @@ class Mailbox:
 
     def micro_batch_tokens(self, at_most: int | None = None) -> int | None:
         """Remembers, for the workers that start next, that memory ran out."""
+        if at_most:
+            self._steps.clear_suspect()
         self._budget = min(filter(None, (self._budget, at_most)), default=None)
         return self._budget
 
@@ -76,28 +80,21 @@ class Mailbox:
         if self._controller:
             ray.kill(self._controller)
 
-    def trying(self) -> None:
-        """The workers are about to run a step other than the eager one."""
-        self._tried, self._trained = True, False
+    def trying(self, step: str, node: str) -> None:
+        """A worker is about to run a step other than the eager one."""
+        self._steps.trying(step, node)
 
-    def could_fall_back(self) -> bool:
-        return self._tried and not self._eager_because
+    def nodes_of_suspect(self) -> set[str]:
+        """Where a step runs that would be blamed for a death. Empty if no step would."""
+        return self._steps.nodes
 
-    def eager_because(self) -> str | None:
-        """Why the workers that start next must try nothing, if they must not."""
-        return self._eager_because
+    def given_up_steps(self) -> dict[str, str]:
+        return self._steps.given_up
 
-    def _judge_the_step(self, letter: object) -> None:
-        """A CUDA error can cost a process its GPU for good, so only the next workers can fall back."""
-        match letter:
-            case Record():
-                self._trained = True
-            case Saved():
-                self._deaths = 0
-            case Died(cause):
-                self._deaths += 1
-                if self._tried and (not self._trained or self._deaths > 1):
-                    self._eager_because = self._eager_because or cause
+    def report_death(self, cause: str, lost_node: bool) -> None:
+        if lost_node:
+            self._steps.clear_suspect()
+        self.post([Died(cause, gave_up_step=self._steps.died(cause))])
 
 
 def start_mailbox() -> Any:

@@ -1,6 +1,7 @@
 """What to train, how far it has come, and what the loop tells whoever watches it. Light enough for any process."""
 
 import time
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -38,7 +39,7 @@ class Plan:
     data: Folder | None = None  # Where it is not out/data.
     initial: Folder | None = None  # A model folder whose weights to start from.
     step: StepKind = "auto"
-    try_compiling: bool = False  # On GPUs, compile if that proves faster.
+    given_up: Mapping[str, str] = field(default_factory=dict)  # Steps that killed earlier workers, and how.
     directions: Directions | None = None  # Where they are not the data's one, untagged.
 
 
@@ -134,6 +135,6 @@ class Supervisor:
         """Whether a machine is newly about to be taken away. Asked of all ranks together, every few seconds."""
         return False
 
-    def trying(self) -> AbstractContextManager[object]:
-        """Entered by all ranks around code that this hardware may never have run, and that may hang or kill them."""
+    def trying(self, step: str) -> AbstractContextManager[object]:
+        """Entered by all ranks around the trial and the making of a step, which may hang or kill them."""
         return nullcontext()

@@ -1,22 +1,27 @@
-"""Which step all workers run: the fastest that, on every one of them, computes what the eager step does."""
+"""Which step all workers run: the first candidate that, on every one of them, computes what the eager step does."""
 
+import hashlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
 
+import model
 from model.cuda.candidates import EAGER, KERNELS, MASKED, Candidate, Workload, build_updater, free_memory
 from model.cuda.kernels import has_kernels
-from model.cuda.trial import TIMED_UPDATES, Outcome, Trial
+from model.cuda.trial import Trial
 from model.errors import describe_error
-from model.hardware import micro_batch_tokens
+from model.hardware import card_and_versions, micro_batch_tokens
 from model.learning.ragged import RaggedPairs
 from model.learning.update import BaseUpdater, UpdateConfig, Updater
 from model.transformer import Transformer
 from pipeline.lanes import LaneReader
 from pipeline.shards import PreparedData
+from pipeline.sources.downloads import cache_folder
 
 from .plan import Notice, Plan, Supervisor
 from .team import Team
@@ -24,18 +29,13 @@ from .team import Team
 SAMPLED_UPDATES = 256
 
 
-def candidates(plan: Plan, on_gpu: bool, varlen: bool) -> list[Candidate]:
-    """On a CPU, `auto` is eager: there are no launches to save, and a timed choice would spoil exact resuming."""
-    static = [KERNELS, MASKED] if varlen else [MASKED]
-    if plan.step == "eager" or plan.recompute or (plan.step == "auto" and not on_gpu):
-        plain = [EAGER]
-    else:
-        plain = static if plan.step == "static" else [EAGER, *static]
+def candidates(plan: Plan, on_gpu: bool, kernels: bool) -> list[Candidate]:
+    """To be tried in this order, before the eager step. A CPU has no launches to save, so there `auto` is eager."""
+    static = plan.step == "static" or (plan.step == "auto" and on_gpu)
+    plain = [MASKED] if static and not plan.recompute else []
     if plan.compile:
-        return [replace(each, compiled=True) for each in plain if each != KERNELS]
-    if plan.try_compiling and on_gpu:  # It takes minutes, so only the likeliest is tried.
-        return [*plain, replace(plain[-1], compiled=True)]
-    return plain
+        return [replace(each, compiled=True) for each in (*plain, EAGER)]
+    return [KERNELS, *plain] if plain and kernels else plain
 
 
 def sample_workload(plan: Plan, data: PreparedData, team: Team) -> Workload:
@@ -48,7 +48,7 @@ def sample_workload(plan: Plan, data: PreparedData, team: Team) -> Workload:
     histograms = data.manifest.length_histograms.values()
     longest = 1 + max(length for histogram in histograms for length, count in enumerate(histogram) if count)
     lengths = [RaggedPairs.joined(update).lengths for update in updates]
-    return Workload(updates[:TIMED_UPDATES], lengths, longest)
+    return Workload(updates[:2], lengths, longest)
 
 
 class StepChoice:
@@ -65,66 +65,91 @@ class StepChoice:
     ) -> None:
         self.plan, self.data, self.config, self.device = plan, data, config, device
         self.team, self.supervisor = team, supervisor
-        self.candidate = EAGER
         self.budget = plan.micro_batch_tokens or micro_batch_tokens(plan.model, device, config.dtype, plan.recompute)
+        kernels = all(team.gather(has_kernels(plan.model, device, config.dtype)))
+        self._candidates = candidates(plan, device.type == "cuda", kernels)
+        if plan.step == "static" and plan.recompute:
+            self._notify("Training with the eager step: the static one does not do train.recompute.")
+
+    @property
+    def candidate(self) -> Candidate:
+        """The one in use, once `build` has returned."""
+        return self._candidates[0] if self._candidates else EAGER
 
     @cached_property
     def workload(self) -> Workload:
         return sample_workload(self.plan, self.data, self.team)
 
-    def choose(self) -> None:
-        varlen = all(self.team.gather(has_kernels(self.plan.model, self.device, self.config.dtype)))
-        options = candidates(self.plan, self.device.type == "cuda", varlen)
-        if self.plan.step == "static" and self.plan.recompute:
-            self._notify("Training with the eager step: the static one does not do train.recompute.")
-        if options == [EAGER]:
-            return
-        trial = Trial(self.plan.model, self.config, self.workload, self.budget, self.device)
-        with self.supervisor.trying():
-            by_rank = self.team.gather([trial.run(option, timed=len(options) > 1) for option in options])
-        free_memory(self.device)
-        outcomes: dict[Candidate, tuple[Outcome, ...]] = dict(zip(options, zip(*by_rank, strict=True), strict=True))
-        failures = {option: _first([each.failure for each in outcomes[option]]) for option in options}
-        if passed := [option for option in options if not failures[option]]:
-            self.candidate = min(passed, key=lambda option: max(each.seconds for each in outcomes[option]))
-            self.budget = outcomes[self.candidate][self.team.rank].budget
-        self._explain({option: failure for option, failure in failures.items() if failure and option != self.candidate})
+    def build(self, transformer: Transformer) -> BaseUpdater:
+        """The first step that no worker fails to pass or to make. It may lower the `budget`."""
+        updater, reasons = None, []
+        while self._candidates and not updater:
+            failure = self.plan.given_up.get(str(self.candidate))
+            if not failure:
+                with self.supervisor.trying(str(self.candidate)):
+                    updater, failure = self._attempt(transformer)
+            if failure:
+                reasons.append(f"the {self._candidates.pop(0)} step failed {failure}")
+                transformer.zero_grad()
+                free_memory(self.device)
+        if reasons:
+            self._notify(f"Training with the {self.candidate} step: {'; '.join(reasons)}.")
+        return updater or Updater(transformer, self.config)
 
-    def build(self, model: Transformer) -> BaseUpdater:
-        """The chosen step for the run's own model; or, if any worker cannot make it, the eager one."""
-        if self.candidate.static:
-            if updater := self._build_static(model):
-                return updater
-            model.zero_grad()
+    def _attempt(self, transformer: Transformer) -> tuple[BaseUpdater | None, str | None]:
+        record = self._record_of_trial()
+        budget, failure = self.budget, None
+        if not (record and record.exists()):
+            trial = Trial(self.plan.model, self.config, self.workload, self.budget, self.device)
+            budget, failure = trial.run(self.candidate)
+            if self.candidate.compiled:
+                torch.compiler.reset()  # The trial's graphs would count towards its limit.
             free_memory(self.device)
-        return Updater(model, replace(self.config, compile=self.candidate.compiled))
+        if failure := self._first_failure(failure):
+            return None, failure
 
-    def _build_static(self, model: Transformer) -> BaseUpdater | None:
-        mine = None
-        with self.supervisor.trying():
-            try:
-                updater = build_updater(self.candidate, model, self.config, self.workload, self.budget)
-            except Exception as error:
-                mine = describe_error(error)
-            failure = _first(self.team.gather(mine))
-        if failure:
-            failed, self.candidate = self.candidate, EAGER
-            self._explain({failed: failure})
-            return None
+        updater = None
+        try:
+            updater = build_updater(self.candidate, transformer, self.config, self.workload, budget)
+        except Exception as error:
+            failure = describe_error(error)
+        if record:
+            _remember(record, passed=not failure and budget == self.budget)
+        if failure := self._first_failure(failure):
+            return None, failure
+
+        self.budget = budget
         if self.team.size > 1:
-            for parameter in model.parameters():  # As DDP does: other processors may draw other initial weights.
+            for parameter in transformer.parameters():  # As DDP does: other processors may draw other initial weights.
                 dist.broadcast(parameter.detach(), 0)
-        return updater
+        return updater, None
 
-    def _explain(self, failures: dict[Candidate, str]) -> None:
-        if failures:
-            reasons = "; ".join(f"the {option} step failed {failure}" for option, failure in failures.items())
-            self._notify(f"Training with the {self.candidate} step: {reasons}.")
+    def _first_failure(self, mine: str | None) -> str | None:
+        if mine:
+            # A CUDA error can cost a process its GPU, and a failed capture its random numbers. It then dies here,
+            # while the blame is this candidate's.
+            torch.rand((), device=self.device).item()
+        failures = enumerate(self.team.gather(mine))
+        return next((f"on worker {rank} ({failure})" for rank, failure in failures if failure), None)
+
+    def _record_of_trial(self) -> Path | None:
+        """The file that exists once this trial has been passed on a card like this one, by this very code."""
+        if not (card := card_and_versions(self.device)):
+            return None
+        sources = [path.read_bytes() for path in sorted(Path(model.__file__).parent.rglob("*.py"))]
+        step = str(self.candidate), str(self.config.dtype), self.config.optimizer.name, self.config.recompute
+        sizes = self.plan.model, self.config.tokens_per_update, self.budget
+        return cache_folder() / "trials" / hashlib.sha256(repr([card, sources, step, sizes]).encode()).hexdigest()
 
     def _notify(self, text: str) -> None:
         if self.team.leads:
             self.supervisor.post(Notice(text))
 
 
-def _first(failures: list[str | None]) -> str | None:
-    return next((f"on worker {rank} ({failure})" for rank, failure in enumerate(failures) if failure), None)
+def _remember(record: Path, passed: bool) -> None:
+    with suppress(OSError):  # Without a cache, the next workers only repeat the trial.
+        if passed:
+            record.parent.mkdir(parents=True, exist_ok=True)
+            record.touch()
+        else:
+            record.unlink(missing_ok=True)

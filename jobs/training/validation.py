@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from sacrebleu.metrics import BLEU
 
 from model.cpu import loss as cpu_loss
-from model.hardware import autocast
-from model.inference.search import BATCH_TOKENS, SearchConfig
+from model.hardware import autocast, without_cudnn_attention
+from model.inference.search import SearchConfig
 from model.inference.translator import Translator
 from model.learning.loss import Objective
 from model.learning.micro_batches import padded_batches
@@ -44,13 +45,24 @@ def validate(translator: Translator, texts: Texts, team: Team) -> Validated:
         if not np.isfinite(total):
             return Validated(total, 0.0, [])
         lines = translator.translate_block(mine.sources, SearchConfig(beam=1), split=False, protect=False)
-        shares = team.gather([line.best[0].text for line in lines])
     finally:
         translator.model.train(was_training)
+    metric, share = bleu_metric(translator.languages[1], texts.references), [line.best[0].text for line in lines]
+    shares = team.gather(share)
     translations = [shares[index % team.size][index // team.size] for index in range(len(texts.sources))]
-    references: Any = [texts.references, *texts.further_references]
-    bleu = bleu_metric(translator.languages[1], texts.references).corpus_score(translations, references).score
-    return Validated(total / max(tokens, 1), bleu, translations)
+    return Validated(total / max(tokens, 1), _bleu(metric, share, texts, team), translations)
+
+
+def _bleu(metric: BLEU, translations: list[str], texts: Texts, team: Team) -> float:
+    """Of the whole set. Each worker counts the n-grams of its own share of the `translations`."""
+    orders = metric.max_ngram_order
+    counts = [0] * (2 * orders + 2)
+    if translations:
+        references: Any = [each[team.rank :: team.size] for each in (texts.references, *texts.further_references)]
+        mine = metric.corpus_score(translations, references)
+        counts = [*mine.counts, *mine.totals, mine.sys_len, mine.ref_len]
+    *ngrams, length, reference_length = map(int, team.sum(counts))
+    return metric.compute_bleu(ngrams[:orders], ngrams[orders:], length, reference_length, metric.smooth_method).score
 
 
 def validate_directions(translator: Translator, sets: Mapping[Direction, Texts], team: Team) -> Results:
@@ -78,6 +90,7 @@ def sample_rows(sets: Mapping[Direction, Texts], results: Results) -> list[tuple
     return list(chain(*rows))
 
 
+@without_cudnn_attention()
 @torch.no_grad()
 def summed_loss(translator: Translator, texts: Texts) -> tuple[float, int]:
     """The summed loss and the token count, of the pairs that are not too long to have been trained on."""
@@ -85,13 +98,11 @@ def summed_loss(translator: Translator, texts: Texts) -> tuple[float, int]:
     pairs = zip(translator.encode_sources(texts.sources), tokenizer.encode(texts.references), strict=True)
     kept = [pair for pair in pairs if max(map(len, pair)) <= model.config.max_length]
     source_lengths, target_lengths = (np.array([len(pair[side]) + 1 for pair in kept], np.int64) for side in (0, 1))
-    groups = [
-        [kept[row] for row in rows] for rows in bucket(source_lengths, target_lengths, BATCH_TOKENS, BATCH_TOKENS)
-    ]
-    objective, total = Objective(model, smoothing=0.0), 0.0
+    budget = translator.batch_tokens
+    groups = [[kept[row] for row in rows] for rows in bucket(source_lengths, target_lengths, budget, budget)]
+    objective = Objective(model, smoothing=0.0)
     if model.device.type == "cpu":
         cpu_loss.apply(objective, translator.dtype)
     with autocast(model.device, translator.dtype):
-        for batch in padded_batches(groups, model.config, BATCH_TOKENS):
-            total += float(objective(batch.to(model.device))[1])
-    return total, int(target_lengths.sum())
+        losses = [objective(batch.to(model.device))[1] for batch in padded_batches(groups, model.config, budget)]
+    return sum(map(float, losses), 0.0), int(target_lengths.sum())

@@ -26,7 +26,7 @@ from .plan import Event, Notice, Plan, Progress, Started, Supervisor
 # Faults of the program or the installation. Those of a machine, the network or a peer are other kinds.
 REPEATING = (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError)
 POST_SECONDS = 0.5
-LONGEST_TRIAL_SECONDS = 20 * 60  # Then the process ends itself, and the next one trains eagerly.
+LONGEST_TRIAL_SECONDS = 20 * 60  # Then the process ends itself, and the next one does without that step.
 
 
 class RaySupervisor(Supervisor):
@@ -49,8 +49,8 @@ class RaySupervisor(Supervisor):
         self._connected |= isinstance(event, Started)
 
     @contextmanager
-    def trying(self) -> Iterator[None]:
-        ray.get(self.mailbox.trying.remote())
+    def trying(self, step: str) -> Iterator[None]:
+        ray.get(self.mailbox.trying.remote(step, ray.get_runtime_context().get_node_id()))
         faulthandler.dump_traceback_later(LONGEST_TRIAL_SECONDS, exit=True, file=2)
         self._trying = True
         try:
@@ -97,10 +97,7 @@ def work(plan: Plan, threads: int, mailbox: Any) -> Progress:
     tune_process()
     if budget := ray.get(mailbox.micro_batch_tokens.remote()):
         plan = replace(plan, micro_batch_tokens=budget)
-    if cause := ray.get(mailbox.eager_because.remote()):
-        plan = replace(plan, step="eager", compile=False, try_compiling=False)
-        if ray.train.get_context().get_world_rank() == 0:
-            mailbox.post.remote([Notice(f"Training with the eager step: under another, a worker failed ({cause}).")])
+    plan = replace(plan, given_up=ray.get(mailbox.given_up_steps.remote()))
     device, node = ray.train.torch.get_device(), ray.get_runtime_context().get_node_id()
     try:
         if (data := PreparedData.open(plan.data or plan.out / "data")) is None:
@@ -115,7 +112,7 @@ def work(plan: Plan, threads: int, mailbox: Any) -> Progress:
         ray.get(mailbox.post.remote([Failed(str(error))]))
         raise
     except REPEATING as error:
-        if not ray.get(mailbox.could_fall_back.remote()):
+        if not ray.get(mailbox.nodes_of_suspect.remote()):  # Or the next workers may take another step.
             message = f"Training failed, and would again ({describe_error(error)}). Ray's log has the traceback."
             ray.get(mailbox.post.remote([Failed(message)]))
         raise

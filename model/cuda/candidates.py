@@ -8,10 +8,11 @@ from typing import NamedTuple
 import torch
 
 from ..batch import Batch, Pair
+from ..config import ModelConfig
 from ..learning.micro_batches import packed_batches, padded_batches
 from ..learning.update import BaseUpdater, UpdateConfig, Updater
 from ..transformer import Transformer
-from .shapes import FixedBatch, Integers, fit_layout
+from .shapes import FixedBatch, Integers, Layout, fit_layout
 from .step import StaticUpdater
 
 Update = Sequence[Sequence[Pair]]  # One worker's pairs, lane by lane.
@@ -47,8 +48,11 @@ def build_updater(
     config = replace(config, compile=candidate.compiled)
     if not candidate.static:
         return Updater(model, config)
-    layout = fit_layout(model.config, workload.lengths, budget, workload.longest, candidate.varlen)
-    return StaticUpdater(model, config, layout)
+    return StaticUpdater(model, config, layout_for(candidate, model.config, workload, budget))
+
+
+def layout_for(candidate: Candidate, config: ModelConfig, workload: Workload, budget: int) -> Layout:
+    return fit_layout(config, workload.lengths, budget, workload.longest, candidate.varlen)
 
 
 def batcher_for(updater: BaseUpdater) -> Batcher:

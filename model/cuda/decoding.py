@@ -4,6 +4,7 @@ As in `inference.cache`, a sentence's W beams share one cache that is never reor
 ancestors. Here the slots that are not yet written are masked too, and sentences that have ended stay in the batch.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, cast
@@ -20,22 +21,34 @@ SLOT_MULTIPLE = 16  # A mask of another width would be copied in every attention
 
 
 class FixedDecoding:
-    def __init__(self, model: Transformer, source: Side, beam: int, positions: int) -> None:
+    """For batch after batch of B `sentences`, whose sources are padded to `length`. Its tensors stay in place."""
+
+    def __init__(self, model: Transformer, sentences: int, length: int, beam: int, positions: int) -> None:
         config, dtype, device = model.config, model.compute_dtype, model.device
         self.model = model
         self.layers = cast(list[DecoderLayer], list(model.decoder))
         self.output_weight = model.output_weight.to(dtype)
 
-        encoded = model.encode(source)
-        self.memory = [layer.cross_attention.project_memory(encoded) for layer in self.layers]
-        self.memory_mask = attention_mask(source.sentences[:, :1], source.sentences, dtype)
-
-        sentences, slots = len(source.ids), -(-positions * beam // SLOT_MULTIPLE) * SLOT_MULTIPLE
-        zeros = partial(torch.zeros, sentences, config.heads, slots, dtype=dtype, device=device)
-        self.cache = [(zeros(config.key_width), zeros(config.value_width)) for _ in self.layers]
-        self.ancestors = torch.full((sentences, beam, slots), -torch.inf, dtype=dtype, device=device)
+        empty = partial(torch.empty, dtype=dtype, device=device)
+        slots = math.ceil(positions * beam / SLOT_MULTIPLE) * SLOT_MULTIPLE
+        heads, widths = config.heads, (config.key_width, config.value_width)
+        self.memory = [[empty(sentences, heads, length, width) for width in widths] for _ in self.layers]
+        self.cache = [[empty(sentences, heads, slots, width) for width in widths] for _ in self.layers]
+        self.memory_mask = empty(sentences, 1, beam, length)
+        self.ancestors = empty(sentences, beam, slots)
         self._only_itself = torch.eye(beam, dtype=dtype, device=device).log().expand(sentences, -1, -1)
         self._beams = torch.arange(beam, device=device)
+
+    def start(self, source: Side) -> None:
+        """Encodes a new batch, and forgets the last."""
+        encoded = self.model.encode(source)
+        for layer, memory, cache in zip(self.layers, self.memory, self.cache, strict=True):
+            for place, projected in zip(memory, layer.cross_attention.project_memory(encoded), strict=True):
+                place.copy_(projected)
+            for place in cache:
+                place.zero_()  # A mask does not hide a NaN.
+        self.memory_mask.copy_(attention_mask(source.sentences[:, :1], source.sentences, self.memory_mask.dtype))
+        self.ancestors.fill_(-torch.inf)
 
     def step(self, tokens: Tensor, position: Tensor) -> tuple[Tensor, Tensor]:
         """Put tokens [B, W] at position [1]. Returns the next logits [B, W, V], and their log-sum-exp [B, W]."""

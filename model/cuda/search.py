@@ -5,44 +5,65 @@ They find what `inference.beam` and `inference.sampling` do. The host only asks,
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from ..batch import Side
 from ..inference.beam import top_candidates
 from ..inference.cache import mean_probability
 from ..inference.sampling import draw, uniform_numbers
 from ..inference.search import Hypothesis, Sampling, SearchConfig, SpecialTokens
 from .decoding import FixedDecoding
-from .graphs import Program
+from .graphs import Program, run
 
 STEPS_BETWEEN_READS = 4
 BLOCK = 128
 
 
 class FixedSearch(ABC):
-    """Of one batch. Steps past the end change no result, so `step` may have run any number of times before `finish`."""
+    """For batch after batch of B `sentences`. Steps past a batch's end change no result."""
 
     def __init__(
-        self, members: Sequence[FixedDecoding], caps: list[int], config: SearchConfig, special: SpecialTokens
+        self,
+        members: Sequence[FixedDecoding],
+        sentences: int,
+        positions: int,
+        config: SearchConfig,
+        special: SpecialTokens,
     ) -> None:
         device = members[0].model.device
-        self.members, self.config, self.end_id = members, config, special.end_id
-        self.positions = max(caps) + 1
-        self.caps = torch.tensor(caps, device=device)
+        self.members, self.positions, self.config = members, positions, config
+        self.start_id, self.end_id = special.start_id, special.end_id
         self.banned = torch.tensor(special.banned, dtype=torch.int64, device=device)
         self.penalties = torch.tensor(
-            [config.penalty(length) for length in range(self.positions + 2)], dtype=torch.float64, device=device
+            [config.penalty(length) for length in range(positions + 2)], dtype=torch.float64, device=device
         )
 
-        self.length = torch.zeros(1, dtype=torch.int64, device=device)  # Of the hypotheses so far.
-        self.searching = torch.ones(len(caps), dtype=torch.bool, device=device)
-        self.tokens = torch.full((len(caps), config.width), special.start_id, device=device)
-        self.history = self.tokens.new_zeros(len(caps), config.width, self.positions)
-        self.scores = torch.zeros(len(caps), config.width, device=device)
-        self.found_scores = self.penalties.new_full((len(caps), config.n_best), -torch.inf)
-        self.found_lengths = self.tokens.new_zeros(len(caps), config.n_best)
-        self.found_ids = self.tokens.new_zeros(len(caps), config.n_best, self.positions)
+        integers = partial(torch.zeros, dtype=torch.int64, device=device)
+        self.caps = integers(sentences)
+        self.length = integers(1)  # Of the hypotheses so far.
+        self.searching = torch.ones(sentences, dtype=torch.bool, device=device)
+        self.tokens = integers(sentences, config.width)
+        self.history = integers(sentences, config.width, positions)
+        self.scores = torch.zeros(sentences, config.width, device=device)
+        self.found_scores = self.penalties.new_zeros(sentences, config.n_best)
+        self.found_lengths = integers(sentences, config.n_best)
+        self.found_ids = integers(sentences, config.n_best, positions)
+
+    def start(self, source: Side, caps: list[int], keys: Sequence[tuple[int, ...]]) -> None:
+        """A new batch. Each cap is below `positions`; the keys are for sampling."""
+        for member in self.members:
+            member.start(source)
+        self.caps.copy_(torch.tensor(caps))
+        self.length.zero_()
+        self.searching.fill_(True)
+        self.tokens.fill_(self.start_id)
+        self.scores.zero_()
+        self.found_scores.fill_(-torch.inf)
+        self.found_lengths.zero_()
 
     @abstractmethod
     def _choose(self, logits: Tensor, normalizers: Tensor, at_cap: Tensor) -> None:
@@ -55,7 +76,7 @@ class FixedSearch(ABC):
         """A program with nothing to sum."""
         each = [member.step(self.tokens, self.length) for member in self.members]
         logits, normalizers = each[0]
-        if each[1:]:
+        if len(each) > 1:
             logits = mean_probability([of_member - normalizer.unsqueeze(2) for of_member, normalizer in each])
             normalizers = torch.zeros_like(normalizers)
         self._forbid(logits)
@@ -69,7 +90,7 @@ class FixedSearch(ABC):
         """`step` is this search's own, captured or not."""
         while self.searching.any():
             for _ in range(STEPS_BETWEEN_READS):
-                next(step(), None)
+                run(step)
         columns = (each.tolist() for each in (self.caps, self.found_scores, self.found_lengths, self.found_ids))
         return [
             [
@@ -95,14 +116,15 @@ class FixedSearch(ABC):
 
 
 class FixedBeamSearch(FixedSearch):
-    def __init__(
-        self, members: Sequence[FixedDecoding], caps: list[int], config: SearchConfig, special: SpecialTokens
-    ) -> None:
-        super().__init__(members, caps, config, special)
-        self.beams = torch.arange(config.beam, device=self.caps.device)
-        self.scores[:, 1:] = -torch.inf  # The beams start out alike, so only one is alive.
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.beams = torch.arange(self.config.beam, device=self.caps.device)
         self.ended = torch.zeros_like(self.caps)
-        self.largest_penalty = self.penalties[self.caps + 1]
+
+    def start(self, source: Side, caps: list[int], keys: Sequence[tuple[int, ...]]) -> None:
+        super().start(source, caps, keys)
+        self.scores[:, 1:] = -torch.inf  # The beams start out alike, so only one is alive.
+        self.ended.zero_()
 
     def _choose(self, logits: Tensor, normalizers: Tensor, at_cap: Tensor) -> None:
         width, offsets = self.config.beam, self.scores - normalizers
@@ -125,7 +147,7 @@ class FixedBeamSearch(FixedSearch):
 
         if width == 1:
             self.searching &= self.ended == 0
-        penalty = torch.where(self.ended < width, self.largest_penalty, self._penalty(2))
+        penalty = torch.where(self.ended < width, self.penalties.index_select(0, self.caps + 1), self._penalty(2))
         self.searching &= self.scores[:, 0] / penalty > self.found_scores[:, -1]
 
     def _record(self, candidates: Tensor, parents: Tensor, ends: Tensor) -> None:
@@ -144,19 +166,16 @@ class FixedBeamSearch(FixedSearch):
 
 
 class FixedSampling(FixedSearch):
-    def __init__(
-        self,
-        members: Sequence[FixedDecoding],
-        caps: list[int],
-        config: SearchConfig,
-        special: SpecialTokens,
-        keys: Sequence[tuple[int, ...]],
-    ) -> None:
-        super().__init__(members, caps, config, special)
-        self.goes_on = torch.arange(members[0].model.config.vocab_size, device=self.caps.device) != self.end_id
-        self.sampling = config.sampling or Sampling()
-        self.uniform = uniform_numbers(self.sampling, keys, self.positions, config.width).to(self.caps.device)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.goes_on = torch.arange(self.members[0].model.config.vocab_size, device=self.caps.device) != self.end_id
+        self.sampling = self.config.sampling or Sampling()
+        self.uniform = self.scores.new_zeros(len(self.caps), self.positions, self.config.width)
         self.found_ids = self.history
+
+    def start(self, source: Side, caps: list[int], keys: Sequence[tuple[int, ...]]) -> None:
+        super().start(source, caps, keys)
+        self.uniform.copy_(uniform_numbers(self.sampling, keys, self.positions, self.config.width))
 
     def _choose(self, logits: Tensor, normalizers: Tensor, at_cap: Tensor) -> None:
         log_probs = (logits - normalizers.unsqueeze(2)).masked_fill_(at_cap.unsqueeze(2) & self.goes_on, -torch.inf)

@@ -6,7 +6,7 @@ apart. Every step here works on whole arrays, since it shares the interpreter's 
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
@@ -142,9 +142,8 @@ class Layout:
                 break
         return [self._batch(pairs, part, shape) for part, shape in zip(parts, shapes, strict=True)]
 
-    def blank(self, shape: Shape) -> FixedBatch:
-        """A batch of this shape with one short pair, for warming up."""
-        return replace(self, shapes=(shape,), budget=1).batches([[([], [])]])[0]
+    def fits_every_shape(self, pair: Pair) -> bool:
+        return all(len(pair[0]) < shape.source and len(pair[1]) < shape.target for shape in self.shapes)
 
     def _shape_for(self, part: _Part) -> Shape | None:
         source, target = part.widths

@@ -16,7 +16,7 @@ from ..learning.loss import Objective
 from ..learning.update import Accumulated, BaseUpdater, GroupAllReduce, UpdateConfig
 from ..transformer import Transformer
 from .backward import LayerwiseBackward
-from .graphs import Capture, capture_for
+from .graphs import capture_for, run
 from .shapes import FixedBatch, Layout, Shape
 from .working_copy import working_copy
 
@@ -24,9 +24,7 @@ from .working_copy import working_copy
 class StaticUpdater(BaseUpdater):
     """Making one involves no other worker, so it may fail on one alone. The model's mode (train or eval) is frozen."""
 
-    def __init__(
-        self, model: Transformer, config: UpdateConfig, layout: Layout, capture: Capture | None = None
-    ) -> None:
+    def __init__(self, model: Transformer, config: UpdateConfig, layout: Layout) -> None:
         super().__init__(model, config, GroupAllReduce() if config.distributed else None)
         self.layout = layout
         working = working_copy(model, config.dtype)
@@ -43,20 +41,17 @@ class StaticUpdater(BaseUpdater):
         self._planes = torch.zeros(layout.shapes[-1].size, dtype=torch.int32, device=device)
         self._loss, self._rate, self._tokens = (torch.zeros((), device=device) for _ in range(3))
 
-        capture = capture or capture_for(device)
-        self._begin = capture(self._clear_and_cast)
-        self._learn = {}
-        for shape in reversed(layout.shapes):  # The largest first, so that the others fit into its memory.
-            self._load(layout.blank(shape))
-            self._learn[shape] = capture(partial(self._forward_and_backward, shape))
+        # They warm up on zeros, which are padding. Over 0 tokens the gradient is not finite, so no weight changes.
+        shapes = layout.shapes[::-1]  # The largest first, so that the others fit into its memory.
+        learn = [partial(self._forward_and_backward, shape) for shape in shapes]
         scale = self.scale.clone()
-        self._update = capture(self._optimize)  # Over 0 tokens the gradient is not finite, so this changes nothing.
+        self._begin, *replays, self._update = capture_for(device)([self._clear_and_cast, *learn, self._optimize])
+        self._learn = dict(zip(shapes, replays, strict=True))
         self.scale.copy_(scale)
 
     def accumulate(self, batches: Sequence[FixedBatch], step: int) -> Accumulated:
         """In the last micro-batch, each layer's all-reduce overlaps with the backward pass of those below it."""
-        for _ in self._begin():
-            pass
+        run(self._begin)
         sums, out_of_memory = list[_Sum](), False
         try:
             for index, batch in enumerate(batches):
@@ -95,8 +90,8 @@ class StaticUpdater(BaseUpdater):
         source, target, labels = shape.unpack(self._planes[: shape.size].long())
         with autocast(self.model.device, self.config.dtype, cache=False):
             states = self._objective.model(source, target)
-            loss, _ = self._objective.loss(states.flatten(0, 1), labels.flatten())
-        yield from self._backward(loss, self.scale / self.config.tokens_per_update)
+            loss, _ = self._objective.loss(states.flatten(0, 1), labels.flatten(), self._loss_weight)
+        yield from self._backward(loss, self._loss_weight)
         self._loss += loss.detach()
 
     def _optimize(self) -> Iterator[Tensor]:

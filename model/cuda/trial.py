@@ -1,46 +1,50 @@
-"""Trying a way to run the step on this worker's own hardware: does it compute what the eager step does, and how fast?
+"""Trying a step on this worker's own hardware: does it compute what the eager step does?
 
-A trial has a model of its own and involves no other worker, so it cannot hang them, and leaves no trace in training.
+A trial has models of its own and involves no other worker, so it cannot hang them, and leaves no trace in training.
 """
 
 import math
-import time
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from ..batch import Pair
 from ..config import ModelConfig
 from ..errors import describe_error
-from ..learning.optimizer import gradients
-from ..learning.update import BaseUpdater, UpdateConfig
+from ..learning.ragged import RaggedPairs
+from ..learning.update import Accumulated, BaseUpdater, UpdateConfig
 from ..transformer import Transformer
-from .candidates import EAGER, Batches, Candidate, Workload, batcher_for, build_updater, free_memory
-
-T = TypeVar("T")
+from .candidates import EAGER, Batches, Candidate, Workload, batcher_for, build_updater, free_memory, layout_for
 
 RATES = (2e-5, 1e-4)  # Of the two updates that are compared. They differ, so that a frozen rate shows.
-TIMED_UPDATES = 8
 SMALLEST_BUDGET = 64
+EMPTY_PAIR: Pair = ([], [])  # One token on each side.
 # Meant to lie well above rounding; not yet calibrated on a GPU, where fp32 products are TF32.
 LOSS_TOLERANCE = {torch.float32: 1e-3, torch.float16: 1e-3, torch.bfloat16: 5e-3}
 GRADIENT_TOLERANCE = {torch.float32: 0.05, torch.float16: 0.05, torch.bfloat16: 0.15}
 MOVEMENT_TOLERANCE = 0.1
+LEAST_DESCENT, DESCENT_SLACK = 0.5, 0.02  # Of the eager step's cosine.
+MASKED_TOKENS, HEAVY_DROPOUT = 8, 0.9  # About two units in five are then dropped for every token.
 
 
 class Outcome(NamedTuple):
-    seconds: float = math.inf  # For an update.
-    budget: int = 0  # At which it fitted into memory.
+    budget: int  # At which it fitted into memory.
     failure: str | None = None
 
 
-class _Results(NamedTuple):
-    """Of two updates without dropout."""
+class _Difference(Exception):
+    """More than rounding. NaN differs from everything."""
+
+
+class _Learning(NamedTuple):
+    """What two updates without dropout did."""
 
     losses: list[float]
-    gradients: dict[str, Tensor]  # Of the first, on the CPU.
+    gradients: dict[str, Tensor]  # Of the first.
+    descents: dict[str, float]  # In the first, the cosine between each parameter's move and minus its gradient.
     movement: float  # How far the weights have moved.
 
 
@@ -50,87 +54,150 @@ class Trial:
     ) -> None:
         self.model, self.config = model, replace(config, alone=True)
         self.workload, self.budget, self.device = workload, budget, device
-        self._expected: _Results | None = None
 
-    def run(self, candidate: Candidate, timed: bool = True) -> Outcome:
+    def run(self, candidate: Candidate) -> Outcome:
         """Never raises: whatever goes wrong is the outcome's `failure`."""
-        try:
-            with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
-                budget = self.budget
-                if candidate != EAGER:
-                    self._expected = self._expected or self._in_memory(self._results, EAGER)[0]
-                    found, budget = self._in_memory(self._results, candidate)
-                    if difference := _difference(found, self._expected, self.config.dtype):
-                        return Outcome(failure=difference)
-                return Outcome(*self._in_memory(self._seconds, candidate)) if timed else Outcome(budget=budget)
-        except Exception as error:
-            return Outcome(failure=describe_error(error))
-
-    def _in_memory(self, work: Callable[[Candidate, int], T], candidate: Candidate) -> tuple[T, int]:
-        """What `work` gives, and the budget that it needed."""
         budget = self.budget
         while True:
             free_memory(self.device)
             try:
-                return work(candidate, budget), budget
-            except torch.OutOfMemoryError:
+                with torch.random.fork_rng([self.device] if self.device.type == "cuda" else []):
+                    self._check_learning(candidate, budget)
+                    if self.model.dropout:
+                        self._check_dropout(candidate)
+                return Outcome(budget)
+            except _Difference as difference:
+                return Outcome(budget, str(difference))
+            except torch.OutOfMemoryError as error:
                 budget = min(budget, max(int(lengths.sum(axis=1).max()) for lengths in self.workload.lengths)) // 2
                 if budget < SMALLEST_BUDGET:
-                    raise
+                    return Outcome(budget, describe_error(error))
+            except Exception as error:
+                return Outcome(budget, describe_error(error))
 
-    def _updater(self, candidate: Candidate, budget: int, dropout: bool) -> BaseUpdater:
+    def _check_learning(self, candidate: Candidate, budget: int) -> None:
+        """The first update's gradients in every shape, and then both updates."""
+        layout = layout_for(candidate, self.model, self.workload, budget) if candidate.static else None
+        pairs = [pair for group in self.workload.updates[0] for pair in group]
+        first = [EMPTY_PAIR, *(pair for pair in pairs if not layout or layout.fits_every_shape(pair))]
+        updates = [[first], self.workload.updates[-1]]
+
+        def learn(updater: BaseUpdater) -> _Learning:
+            return _learn(updater, [batcher_for(updater)(update, budget) for update in updates])
+
+        expected = learn(self._updater(EAGER, self.model, self.config, self.workload, budget, dropout=False))
+        updater = self._updater(candidate, self.model, self.config, self.workload, budget, dropout=False)
+        if layout:
+            for shape in layout.shapes:
+                done = _accumulate(updater, replace(layout, shapes=(shape,)).batches([first]), 0)
+                self._compare_losses([float(done.loss) / done.tokens], expected.losses[:1])
+                self._compare_gradients(_gradients(updater.model), expected.gradients)
+        found = learn(updater)
+        self._compare_gradients(found.gradients, expected.gradients)
+        _compare_moves(found, expected)
+        self._compare_losses(found.losses, expected.losses)
+
+    def _check_dropout(self, candidate: Candidate) -> None:
+        """Two steps draw different masks, so it cannot be held to the eager step's. But its gradients show its own.
+
+        A sublayer's output has no gradient in the units that the backward pass dropped for every token.
+        If the forward pass dropped the same, the loss does not depend on their biases.
+        """
+        update, budget = [[EMPTY_PAIR] * MASKED_TOKENS], SMALLEST_BUDGET
+        model = replace(self.model, dropout=HEAVY_DROPOUT, word_dropout=0.0)
+        config = replace(self.config, tokens_per_update=budget)  # Gradients that fp16 does not round to zero.
+        workload = Workload([update], [RaggedPairs.joined(update).lengths], longest=1)
+        updater = self._updater(candidate, model, config, workload, budget, dropout=True)
+        batches = batcher_for(updater)(update, budget)
+        outputs = updater.model.sublayer_outputs()
+
+        _accumulate(updater, batches, step=1)
+        dropped_before = {name: _units_without_gradient(output) for name, output in outputs.items()}
+        loss = float(_accumulate(updater, batches, step=2).loss)
+        for name, output in outputs.items():
+            dropped = _units_without_gradient(output)
+            if dropped.equal(dropped_before[name]):
+                raise _Difference(f"its dropout mask after {name} is the same in every step")
+            output.bias.detach().add_(dropped, alpha=10.0)
+        if not math.isclose(float(_accumulate(updater, batches, step=2).loss), loss, rel_tol=1e-5):
+            raise _Difference("its backward pass drops other units than its forward pass")
+
+    def _updater(
+        self,
+        candidate: Candidate,
+        model: ModelConfig,
+        config: UpdateConfig,
+        workload: Workload,
+        budget: int,
+        dropout: bool,
+    ) -> BaseUpdater:
         """On fresh weights: the run's own may be zero-initialized, which would hide most of a wrong gradient."""
-        torch.default_generator.manual_seed(0)
-        model = Transformer(self.model).to(self.device).train(dropout)
-        updater = build_updater(candidate, model, self.config, self.workload, budget)
+        free_memory(self.device)
+        torch.manual_seed(0)
+        with self.device:
+            fresh = Transformer(model).train(dropout)
+        updater = build_updater(candidate, fresh, config, workload, budget)
         updater.scale.clamp_(max=2.0**10)  # Training may skip an overflow in fp16; a trial cannot.
         return updater
 
-    def _results(self, candidate: Candidate, budget: int) -> _Results:
-        updater = self._updater(candidate, budget, dropout=False)
-        names, parameters = zip(*updater.model.named_parameters(), strict=True)
-        before = [parameter.detach().clone() for parameter in parameters]
-        losses, first = [], dict[str, Tensor]()
-        for step, rate in enumerate(RATES):
-            update = self.workload.updates[step % len(self.workload.updates)]
-            losses.append(float(_learn(updater, batcher_for(updater)(update, budget), step, rate)[0]))
-            first = first or {
-                n: g.to("cpu", copy=True) for n, g in zip(names, gradients(list(parameters)), strict=True)
-            }
-        moved = [parameter.detach() - old for parameter, old in zip(parameters, before, strict=True)]
-        return _Results(losses, first, float(torch.nn.utils.get_total_norm(moved)))
+    def _compare_losses(self, found: Sequence[float], expected: Sequence[float]) -> None:
+        for ours, theirs in zip(found, expected, strict=True):
+            if not math.isclose(ours, theirs, rel_tol=LOSS_TOLERANCE[self.config.dtype]):
+                raise _Difference(f"its loss is {ours:.4f}, and the eager step's {theirs:.4f}")
 
-    def _seconds(self, candidate: Candidate, budget: int) -> float:
-        updater = self._updater(candidate, budget, dropout=True)
-        updates = [batcher_for(updater)(update, budget) for update in self.workload.updates[:TIMED_UPDATES]]
-        for _ in range(2):  # The first round warms up.
-            began = time.perf_counter()
-            norms = [_learn(updater, batches, step, RATES[0])[1] for step, batches in enumerate(updates)]
-            if not torch.stack(norms).isfinite().all():  # Which also waits for a GPU.
-                raise FloatingPointError("its gradient is not finite")
-        return (time.perf_counter() - began) / len(updates)
+    def _compare_gradients(self, found: dict[str, Tensor], expected: dict[str, Tensor]) -> None:
+        """A gradient that is nearly zero is mostly rounding, so each is also allowed an error by the typical size."""
+        typical = torch.stack([gradient.square().mean() for gradient in expected.values()]).median().sqrt()
+        for name, gradient in expected.items():
+            size = max(gradient.norm(), typical * gradient.numel() ** 0.5)
+            error = float((found[name] - gradient).norm() / size)
+            if not error <= GRADIENT_TOLERANCE[self.config.dtype]:
+                raise _Difference(f"its gradient of {name} is {error:.0%} off the eager step's")
 
 
-def _learn(updater: BaseUpdater, batches: Batches, step: int, rate: float) -> tuple[Tensor, Tensor]:
-    """One update's loss for each token, and its gradient's norm."""
+def _compare_moves(found: _Learning, expected: _Learning) -> None:
+    """Each against its own gradient: Adam makes a full step of a gradient that is only rounding."""
+    for name, descent in expected.descents.items():
+        if not found.descents[name] >= min(descent, LEAST_DESCENT * descent) - DESCENT_SLACK:
+            raise _Difference(f"it does not move {name} down its gradient")
+    if not math.isclose(found.movement, expected.movement, rel_tol=MOVEMENT_TOLERANCE):
+        raise _Difference(
+            f"it moves the weights by {found.movement:.3g}, and the eager step by {expected.movement:.3g}"
+        )
+
+
+def _learn(updater: BaseUpdater, updates: Sequence[Batches]) -> _Learning:
+    weights = updater.model.state_dict()
+    before = {name: weight.clone() for name, weight in weights.items()}
+    losses, gradients, descents = [], dict[str, Tensor](), dict[str, float]()
+    for step, (batches, rate) in enumerate(zip(updates, RATES, strict=True)):
+        done = _accumulate(updater, batches, step)
+        losses.append(float(done.loss) / done.tokens)
+        if step == 0:
+            gradients = {name: gradient.clone() for name, gradient in _gradients(updater.model).items()}
+        updater.apply(rate, done.tokens)
+        if step == 0:
+            descents = {name: _cosine(before[name] - weights[name], gradients[name]) for name in gradients}
+    movement = nn.utils.get_total_norm([(weights[name] - before[name]).norm() for name in weights])
+    return _Learning(losses, gradients, descents, float(movement))
+
+
+def _accumulate(updater: BaseUpdater, batches: Batches, step: int) -> Accumulated:
     done = updater.accumulate(batches, step)
     if done.out_of_memory:
         raise torch.OutOfMemoryError("out of memory")
-    return done.loss / done.tokens, updater.apply(rate, done.tokens)
+    return done
 
 
-def _difference(found: _Results, expected: _Results, dtype: torch.dtype) -> str | None:
-    """Where they differ by more than rounding. NaN differs from everything."""
-    for ours, theirs in zip(found.losses, expected.losses, strict=True):
-        if not math.isclose(ours, theirs, rel_tol=LOSS_TOLERANCE[dtype]):
-            return f"its loss is {ours:.4f}, and the eager step's {theirs:.4f}"
-    # A gradient that is nearly zero is mostly rounding, so each is also allowed an error by the typical size.
-    typical = torch.stack([gradient.square().mean() for gradient in expected.gradients.values()]).median().sqrt()
-    for name, gradient in expected.gradients.items():
-        size = max(gradient.norm(), typical * gradient.numel() ** 0.5)
-        error = float((found.gradients[name] - gradient).norm() / size)
-        if not error <= GRADIENT_TOLERANCE[dtype]:
-            return f"its gradient of {name} is {error:.0%} off the eager step's"
-    if not math.isclose(found.movement, expected.movement, rel_tol=MOVEMENT_TOLERANCE):
-        return f"it moves the weights by {found.movement:.3g}, and the eager step by {expected.movement:.3g}"
-    return None
+def _gradients(model: nn.Module) -> dict[str, Tensor]:
+    return {name: parameter.grad for name, parameter in model.named_parameters() if parameter.grad is not None}
+
+
+def _cosine(one: Tensor, other: Tensor) -> float:
+    return float(nn.functional.cosine_similarity(one.flatten(), other.flatten(), dim=0, eps=1e-20))
+
+
+def _units_without_gradient(output: nn.Linear) -> Tensor:
+    """[D]. The bias's gradient alone may cancel to zero."""
+    gradients = _gradients(output)
+    return (gradients["bias"] == 0) & (gradients["weight"] == 0).all(dim=1)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..attention import CrossAttention, SelfAttention, attention_weights
 from ..batch import Ids, make_batch
+from ..hardware import without_cudnn_attention
 from ..transformer import Transformer
 
 
@@ -20,6 +21,7 @@ class AttentionMaps(NamedTuple):
     cross: list[Tensor]  # [H, T, S]
 
 
+@without_cudnn_attention()
 @torch.inference_mode()
 def attention_maps(model: Transformer, source: Ids, target: Ids) -> AttentionMaps:
     maps = AttentionMaps([], [], [])

@@ -15,7 +15,7 @@ from ..cuda.searcher import CapturedSearcher
 from ..description import read_directions
 from ..errors import UserError
 from ..folder import load_folder
-from ..hardware import autocast, best_device, decoding_batch_tokens, decoding_dtype
+from ..hardware import autocast, best_device, decoding_batch_tokens, decoding_dtype, without_cudnn_attention
 from ..text.directions import Direction, Directions
 from ..text.glossary import read_glossary_file
 from ..text.tokenizer import Tokenizer
@@ -40,9 +40,9 @@ class Translator(TextTranslator):
         super().__init__(tokenizer, languages, model.config.max_length)
         self.model, self.dtype = model, dtype
         self.batch_tokens = decoding_batch_tokens(model.device)
-        self.searcher = CapturedSearcher() if model.device.type == "cuda" else None
         self._models = [model]
         self._special = SpecialTokens(tokenizer.start_id, tokenizer.end_id, tokenizer.never_written)
+        self.searcher = CapturedSearcher([model], dtype, self._special) if model.device.type == "cuda" else None
 
     @classmethod
     def load(cls, folder: str | Path, precision: str = "auto") -> "Translator":
@@ -56,9 +56,9 @@ class Translator(TextTranslator):
     def ensemble(self, *others: "Translator") -> "Translator":
         """A translator that averages the next token's probabilities over this one's models and the others'."""
         together = copy(self)
-        together.searcher = self.searcher and CapturedSearcher()
         together._stand_ins = {}
         together._models = [model for member in (self, *others) for model in member._models]
+        together.searcher = self.searcher and CapturedSearcher(together._models, self.dtype, self._special)
         for other in others:
             if not other.directions.covers(self.directions.trained) or other._interface() != self._interface():
                 raise UserError(
@@ -70,13 +70,14 @@ class Translator(TextTranslator):
     def _interface(self) -> tuple[object, ...]:
         return self.tokenizer.source.vocabulary(), self.tokenizer.vocabulary(), self.directions.tagged
 
+    @without_cudnn_attention()
     def search(
         self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig, batch_tokens: int
     ) -> list[list[Hypothesis]]:
         indices = batches_by_length([len(ids) for ids in sources], batch_tokens)
         batches = [([sources[index] for index in batch], [keys[index] for index in batch]) for batch in indices]
         if self.searcher and config.width <= WIDEST_SHARED_CACHE:
-            found = self.searcher.search(self._models, self.dtype, batches, config, self._special)
+            found = [self.searcher.search(*batch, config) for batch in batches]
         elif self.model.device.type == "cpu":
             found = side_by_side(lambda batch: self._search(*batch, config), batches)
         else:
@@ -99,6 +100,7 @@ class Translator(TextTranslator):
                 return sample(decoding, caps, config, *special, keys)
             return beam_search(decoding, caps, config, *special)
 
+    @without_cudnn_attention()
     def evidence(self, pairs: Sequence[tuple[list[int], list[int]]], batch_tokens: int) -> list[Weights]:
         def of_batch(rows: list[int]) -> list[Weights]:
             with autocast(self.model.device, self.dtype):
@@ -110,6 +112,7 @@ class Translator(TextTranslator):
         results = dict(zip(chain(*indices), chain(*found), strict=True))
         return [results[index] for index in range(len(pairs))]
 
+    @without_cudnn_attention()
     @torch.inference_mode()
     def score(
         self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int | None = None, first: int = 1

@@ -1,9 +1,11 @@
 import pytest
+import safetensors.torch
 import torch
 
 from jobs.training.averaging import growing_averages
 from jobs.training.checkpoints import Checkpoint, Checkpoints
 from jobs.training.plan import CheckpointConfig, Progress, Record, Validation
+from jobs.training.snapshot import Snapshot
 from model.errors import UserError
 from pipeline.storage import Folder
 
@@ -77,3 +79,14 @@ def test_averaging_copies_changes_nothing_and_damage_is_left_out(checkpoints):
     warnings = []
     assert averages(checkpoints, [1, 2, 3, 4], warnings.append)[-1] == ([1, 2, 4], torch.tensor(0.1).item())
     assert "step 3 is damaged" in warnings[0]
+
+
+def test_a_checkpoint_holds_the_tensors_as_they_were_at_the_snapshot(checkpoints, tmp_path):
+    live = {"matrix": torch.randn(3, 5).T, "scale": torch.tensor(2.0), "ü": torch.randn(7)}
+    expected, snapshot = {name: tensor.clone() for name, tensor in live.items()}, Snapshot(live)
+    for tensor in live.values():
+        tensor.zero_()
+    checkpoints.save(Checkpoint(Progress(1), snapshot.tensors(), {}), [])
+    [file] = tmp_path.rglob("model.safetensors")
+    for found in (checkpoints.load(1).weights, safetensors.torch.load_file(file)):
+        torch.testing.assert_close(found, expected, atol=0, rtol=0)

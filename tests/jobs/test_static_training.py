@@ -3,23 +3,27 @@
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
 from small_corpora import grammar_pairs, prepared
+from stand_in_cuda import StandInCuda
 from torch.testing import assert_close
 from toy_training import Workers, final_weights, toy_plan, train_alone
 
 from benchmarks.gpu.tape import capture_on_tape
-from jobs.training import loop, step_choice
+from jobs.metrics.scoring import bleu_metric
+from jobs.training import loop, step_choice, validation
 from jobs.training.checkpoints import Checkpoints
-from jobs.training.mailbox import Died, Mailbox
-from jobs.training.plan import Record, Saved
 from jobs.training.step_choice import candidates
 from model.cuda import step
-from model.cuda.candidates import EAGER, Candidate
+from model.cuda.candidates import KERNELS, MASKED
+from model.cuda.searcher import CapturedSearcher
 from model.cuda.step import StaticUpdater
 from model.cuda.trial import Outcome, Trial
+from model.inference.translator import Translator
+from pipeline.shards import Texts
 
 static_plan = partial(toy_plan, step="static")
 assert_identical = partial(assert_close, atol=0, rtol=0)
@@ -77,6 +81,22 @@ def test_either_step_goes_on_from_the_others_checkpoint(data, tmp_path):
     assert found | train_alone(plan, data).curve() == pytest.approx(expected, abs=1e-3)
 
 
+def test_workers_shares_of_the_validation_add_up_to_sacrebleus_score():
+    references = ["Der Hund sieht eine Katze im Garten.", "Ein Kind singt.", "Zwei Frauen lesen heute ein Buch."]
+    translations = ["Der Hund sieht die Katze im Garten.", "Ein Kind.", "Zwei Frauen lesen ein Buch."]
+    metric, total = bleu_metric("de"), 0
+
+    def add(counts):
+        nonlocal total
+        total = total + torch.tensor(counts)
+        return total.tolist()
+
+    for rank in range(4):  # The last has no sentence, and sees the sum of all.
+        team = SimpleNamespace(rank=rank, size=4, sum=add)
+        found = validation._bleu(metric, translations[rank::4], Texts(references, references), team)
+    assert 0 < found == metric.corpus_score(translations, [references]).score
+
+
 def test_workers_without_rows_still_take_part(workers, tmp_path):
     data = prepared(tmp_path, grammar_pairs(5))
     expected = train_alone(toy_plan(tmp_path / "a", data, steps=15, lanes=1, tokens=8), data)
@@ -110,7 +130,7 @@ def test_all_workers_redo_an_update_that_ran_out_of_memory(data, workers, tmp_pa
 
 
 def capture_fails_on_rank_one(spared, rank):
-    """After so many updaters: the trial makes the first, and the run's own is the second."""
+    """After so many updaters: the trial makes two, and the run's own is the third."""
     made = iter(range(99))
 
     def refuse(_):
@@ -119,7 +139,7 @@ def capture_fails_on_rank_one(spared, rank):
     return patched((step, "capture_for", lambda _: refuse if rank == 1 and next(made) >= spared else capture_on_tape))
 
 
-@pytest.mark.parametrize("spared", [0, 1])
+@pytest.mark.parametrize("spared", [0, 2])
 @pytest.mark.parametrize("count", [2, 3])
 def test_a_failed_capture_on_one_rank_leaves_all_on_the_eager_step_with_no_trace(
     data, workers, tmp_path, spared, count
@@ -134,23 +154,61 @@ def test_a_failed_capture_on_one_rank_leaves_all_on_the_eager_step_with_no_trace
     assert_identical(final_weights(static), final_weights(eager))
 
 
-def timed_as(seconds, rank):
-    """Real trials, of the candidates of a GPU, whose times on each rank are then set."""
+def only_the_second_passes(rank):
+    """Two candidates, as on a GPU. The first fails on rank 1 alone."""
     run = Trial.run
 
-    def timed(self, candidate, timed):
-        outcome = run(self, candidate, timed)
-        return Outcome(seconds[candidate.static][rank], outcome.budget, outcome.failure)
+    def run_or_fail(self, candidate):
+        if candidate == KERNELS:
+            return Outcome(self.budget, "its loss is off" if rank == 1 else None)
+        return run(self, candidate)
 
-    return patched((step_choice, "candidates", lambda *_: [EAGER, Candidate(static=True)]), (Trial, "run", timed))
+    return patched((step_choice, "candidates", lambda *_: [KERNELS, MASKED]), (Trial, "run", run_or_fail))
 
 
-@pytest.mark.parametrize(("static_seconds", "winner"), [([1, 4], "static"), ([1, 6], "eager")])
-def test_all_take_the_step_whose_slowest_rank_is_fastest(data, workers, tmp_path, static_seconds, winner):
-    told, chosen = (toy_plan(tmp_path / kind, data, dropout=0.2, step=kind) for kind in (winner, "auto"))
+def test_all_take_the_first_step_that_passes_on_every_rank(data, workers, tmp_path):
+    told, chosen = (toy_plan(tmp_path / kind, data, steps=4, dropout=0.2, step=kind) for kind in ("static", "auto"))
     workers.train(2, told, data)
-    workers.train(2, chosen, data, fault=partial(timed_as, {False: [5, 2], True: static_seconds}))
+    found = workers.train(2, chosen, data, fault=only_the_second_passes)
+    assert found.notices == [
+        "Training with the static masked step: the static step failed on worker 1 (its loss is off)."
+    ]
     assert_identical(final_weights(chosen), final_weights(told))
+
+
+def test_a_passed_trial_is_remembered_for_the_card_the_versions_and_the_model(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAYMT_CACHE", str(tmp_path / "cache"))
+    outs = (tmp_path / str(number) for number in range(99))
+
+    def is_tried(card, failure=None, **settings):
+        tried = []
+        monkeypatch.setattr(step_choice, "card_and_versions", lambda _: card)
+        monkeypatch.setattr(Trial, "run", lambda self, _: tried.append(1) or Outcome(self.budget, failure))
+        train_alone(static_plan(next(outs), data, steps=1, **settings), data)
+        return bool(tried)
+
+    assert is_tried("H100, torch 2.13", failure="no compiler") and is_tried("H100, torch 2.13")
+    assert not is_tried("H100, torch 2.13")
+    assert is_tried("H100, torch 2.14") and is_tried("H100, torch 2.13", dropout=0.1)
+    assert is_tried(None) and is_tried(None)
+
+
+def test_validation_captures_nothing_and_sees_the_present_weights(data, tmp_path, monkeypatch):
+    expected = train_alone(static_plan(tmp_path / "a", data, steps=6, every=2), data)
+    cuda, initialize = StandInCuda(monkeypatch), Translator.__init__
+
+    def as_on_a_gpu(self, *arguments):
+        initialize(self, *arguments)
+        self.searcher = CapturedSearcher([self.model], self.dtype, self._special)
+
+    monkeypatch.setattr(Translator, "__init__", as_on_a_gpu)
+    monkeypatch.setattr(Trial, "run", lambda self, _: Outcome(self.budget))
+    found = train_alone(static_plan(tmp_path / "b", data, steps=6, every=2), data)
+    assert len(set(cuda.captured)) == 1 and not found.notices
+    assert found.curve() == pytest.approx(expected.curve()) and found.curve("valid_bleu") == expected.curve(
+        "valid_bleu"
+    )
+    assert found.curve("validation_seconds").keys() == found.curve("checkpoint_seconds").keys() == {2, 4, 6}
 
 
 def preferring(dtypes, rank):
@@ -178,42 +236,17 @@ def test_a_bf16_run_resumed_in_fp16_scales_its_loss(data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("changes", "on_gpu", "expected"),
+    ("changes", "on_gpu", "kernels", "expected"),
     [
-        ({}, False, ["eager"]),
-        ({}, True, ["eager", "static", "static masked"]),
-        ({"try_compiling": True}, True, ["eager", "static", "static masked", "compiled static masked"]),
-        ({"try_compiling": True, "step": "eager"}, True, ["eager", "compiled eager"]),
-        ({"compile": True}, True, ["compiled eager", "compiled static masked"]),
-        ({"step": "static"}, True, ["static", "static masked"]),
-        ({"recompute": True}, True, ["eager"]),
+        ({}, False, False, []),
+        ({}, True, True, ["static", "static masked"]),
+        ({}, True, False, ["static masked"]),
+        ({"step": "eager"}, True, True, []),
+        ({"step": "static"}, False, False, ["static masked"]),
+        ({"compile": True}, True, True, ["compiled static masked", "compiled eager"]),
+        ({"compile": True}, False, False, ["compiled eager"]),
+        ({"recompute": True}, True, True, []),
     ],
 )
-def test_the_candidates(data, tmp_path, changes, on_gpu, expected):
-    assert list(map(str, candidates(toy_plan(tmp_path, data, **changes), on_gpu, varlen=on_gpu))) == expected
-
-
-def test_a_gpu_without_the_kernels_tries_compiling(data, tmp_path):
-    found = candidates(toy_plan(tmp_path, data, try_compiling=True), on_gpu=True, varlen=False)
-    assert list(map(str, found)) == ["eager", "static masked", "compiled static masked"]
-
-
-TRAINED, DIED = Record(1, 0.0, {}), Died("CUDA error")
-
-
-@pytest.mark.parametrize(
-    ("tried", "letters", "eager_because"),
-    [
-        (True, [DIED], "CUDA error"),
-        (True, [TRAINED, DIED], None),
-        (True, [TRAINED, DIED, TRAINED, DIED], "CUDA error"),
-        (True, [TRAINED, DIED, TRAINED, Saved(2), DIED], None),
-        (False, [DIED, DIED], None),
-    ],
-)
-def test_the_next_workers_are_eager_if_a_step_seems_to_kill_them(tried, letters, eager_because):
-    mailbox = Mailbox()
-    if tried:
-        mailbox.trying()
-    mailbox.post(letters)
-    assert mailbox.eager_because() == eager_because
+def test_the_candidates(data, tmp_path, changes, on_gpu, kernels, expected):
+    assert list(map(str, candidates(toy_plan(tmp_path, data, **changes), on_gpu, kernels))) == expected

@@ -14,6 +14,7 @@ from toy_models import (
     assert_same_hypotheses,
     random_model,
     random_pairs,
+    searcher_of,
     searches,
     talkative_model,
 )
@@ -21,7 +22,6 @@ from toy_models import (
 from model.batch import source_side
 from model.cuda.candidates import EAGER, KERNELS, MASKED, Workload, batcher_for, build_updater
 from model.cuda.kernels import has_kernels
-from model.cuda.searcher import CapturedSearcher
 from model.cuda.shapes import lengths_of
 from model.cuda.trial import Trial
 from model.hardware import autocast
@@ -200,17 +200,17 @@ def test_two_ranks_of_either_step_equal_one(tmp_path):
     "config", [SearchConfig(1), SearchConfig(4, n_best=2, no_repeat_ngram=3), SearchConfig(sampling=Sampling(top_k=5))]
 )
 def test_the_captured_search_equals_the_cpus(members, config):
-    searcher, models = CapturedSearcher(), [talkative_model(seed) for seed in range(members)]
-    assert_same_hypotheses(*searches(models, searcher, config, device=CUDA))
-    assert not searcher.failed
+    searcher = searcher_of(*map(talkative_model, range(members)), device=CUDA)
+    assert_same_hypotheses(*searches(searcher, config))
+    assert not searcher.without_graphs
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("config", [SearchConfig(1), SearchConfig(4), SearchConfig(sampling=Sampling(top_k=5))])
 def test_the_captured_search_over_kernels_finds_nearly_the_same(architecture, config):
     needs_kernel(KERNELS, torch.float16)
-    searcher = CapturedSearcher()
-    found, expected = searches([talkative_model(**architecture)], searcher, config, torch.float16, CUDA)
+    searcher = searcher_of(talkative_model(**architecture), dtype=torch.float16, device=CUDA)
+    found, expected = searches(searcher, config)
     alike = [(ours, theirs) for [ours], [theirs] in zip(found, expected, strict=True) if ours.ids == theirs.ids]
     assert len(alike) >= 7 and all(ours.score == pytest.approx(theirs.score, rel=0.01) for ours, theirs in alike)
-    assert not searcher.failed and not searcher.without_kernels
+    assert not searcher.without_graphs and not searcher.without_kernels

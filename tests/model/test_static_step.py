@@ -2,7 +2,6 @@
 
 import copy
 import random
-from dataclasses import replace
 
 import pytest
 import torch
@@ -11,11 +10,9 @@ from toy_models import ARCHITECTURES, SMALL, VARIATIONS, random_model, random_pa
 
 from benchmarks.gpu.tape import capture_on_tape
 from model.cuda import step
-from model.cuda.candidates import EAGER, Candidate, Workload
+from model.cuda.candidates import MASKED, Workload, build_updater
 from model.cuda.shapes import MOST_SHAPES, fit_layout, lengths_of
-from model.cuda.step import StaticUpdater
-from model.cuda.trial import Trial
-from model.learning.loss import PADDING, Objective
+from model.learning.loss import PADDING
 from model.learning.micro_batches import padded_batches
 from model.learning.schedule import OptimizerConfig
 from model.learning.update import UpdateConfig, Updater
@@ -29,7 +26,9 @@ def config_for(name="adam", **options):
 
 
 def static_for(model, config, budget=9999):
-    return StaticUpdater(model, config, fit_layout(model.config, WORKLOAD.lengths, budget, 13, False), capture_on_tape)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(step, "capture_for", lambda _: capture_on_tape)
+        return build_updater(MASKED, model, config, WORKLOAD, budget)
 
 
 def gradients_of(model):
@@ -106,68 +105,3 @@ def test_any_update_fits_shapes_made_for_others(varlen, seed):
                 for [numbers] in (source.sentences, target.sentences):
                     assert numbers.tolist() == sorted(numbers.tolist(), key=lambda number: (number == 0, number))
         assert sorted(found) == sorted(pairs)
-
-
-def trial(**options):
-    return Trial(replace(SMALL, dropout=0.1), config_for(**options), WORKLOAD, 9999, torch.device("cpu"))
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-def test_a_trial_passes_the_static_step_and_uses_up_no_random_numbers(dtype):
-    before = torch.get_rng_state()
-    outcome = trial(dtype=dtype).run(Candidate(static=True))
-    assert outcome.failure is None and outcome.seconds > 0
-    assert torch.get_rng_state().equal(before)
-
-
-def a_frozen_batch(patch):
-    patch.setattr(StaticUpdater, "_load", lambda self, batch: self._planes.fill_(1))
-
-
-def a_frozen_rate(patch):
-    apply = StaticUpdater.apply
-    patch.setattr(StaticUpdater, "apply", lambda self, _, tokens: apply(self, 2e-5, tokens))
-
-
-def one_wrong_gradient(patch):
-    working_copy = step.working_copy
-
-    def wrong(model, dtype):
-        working = working_copy(model, dtype)
-        working.decoder[1].cross_attention.key_value.weight.register_hook(lambda gradient: gradient * 0.7)
-        return working
-
-    patch.setattr(step, "working_copy", wrong)
-
-
-def no_capture(patch):
-    patch.setattr(step, "capture_for", lambda _: lambda _: 1 / 0)
-
-
-@pytest.mark.parametrize(
-    ("fault", "said"),
-    [
-        (a_frozen_batch, "its loss is"),
-        (a_frozen_rate, "it moves the weights by"),
-        (one_wrong_gradient, "its gradient of decoder.1.cross_attention.key_value.weight is"),
-        (no_capture, "ZeroDivisionError"),
-    ],
-)
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_a_trial_finds_what_is_wrong(fault, said, dtype, monkeypatch):
-    fault(monkeypatch)
-    assert trial(dtype=dtype).run(Candidate(static=True)).failure.startswith(said)
-
-
-@pytest.mark.parametrize("candidate", [EAGER, Candidate(static=True)])
-def test_a_trial_finds_a_budget_that_fits(candidate, monkeypatch):
-    loss = Objective.loss
-
-    def in_little_memory(self, states, labels):
-        if len(labels) > 150:
-            raise torch.OutOfMemoryError
-        return loss(self, states, labels)
-
-    monkeypatch.setattr(Objective, "loss", in_little_memory)
-    outcome = trial().run(candidate)
-    assert outcome.failure is None and 64 <= outcome.budget < 250

@@ -187,3 +187,24 @@ def test_a_cpu_with_bf16_trains_in_it_and_decodes_in_fp32_unless_asked(monkeypat
     cpu = torch.device("cpu")
     assert (choose_dtype("auto", cpu), decoding_dtype("auto", cpu)) == (torch.bfloat16, torch.float32)
     assert decoding_dtype("bf16", cpu) == torch.bfloat16
+
+
+def test_no_use_of_a_model_leaves_attention_to_cudnn(folder, monkeypatch):
+    translator, fused, allowed = Translator.load(folder), torch.nn.functional.scaled_dot_product_attention, []
+
+    def noting(*arguments):
+        allowed.append(torch.backends.cuda.cudnn_sdp_enabled())
+        return fused(*arguments)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", noting)
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    for use in (
+        lambda: translator.translate(LINES[:1], 1),
+        lambda: translator.score(LINES[:1], LINES[:1]),
+        lambda: translator.align(LINES[:1], LINES[:1]),
+        lambda: attention_maps(translator.model, [5], [6]),
+    ):
+        allowed.clear()
+        use()
+        assert set(allowed) == {False}
+    assert torch.backends.cuda.cudnn_sdp_enabled()

@@ -6,19 +6,19 @@ from dataclasses import replace
 import pytest
 import torch
 from torch.testing import assert_close
-from toy_models import ARCHITECTURES, SMALL, VARIATIONS, random_model, random_pairs
+from toy_models import ARCHITECTURES, SMALL, VARIATIONS, random_model, random_pairs, searcher_of
 
 from benchmarks.gpu.rehearsal import _Counter
 from model.attention import attend, attention_mask, join_heads, split_heads
 from model.batch import source_side
 from model.cuda.candidates import KERNELS, Workload
 from model.cuda.decoding import FixedDecoding
-from model.cuda.searcher import CapturedSearcher
+from model.cuda.search import FixedSearch
 from model.cuda.shapes import fit_layout, lengths_of
 from model.cuda.step import StaticUpdater
 from model.cuda.trial import Trial
 from model.hardware import best_device
-from model.inference.search import SearchConfig, SpecialTokens
+from model.inference.search import SearchConfig
 from model.learning.loss import PADDING, chunk_loss
 from model.learning.micro_batches import padded_batches
 from model.learning.schedule import OptimizerConfig
@@ -137,7 +137,9 @@ def test_one_long_row_gives_the_eager_steps_gradients(architecture, budget):
 def test_decoding_gives_the_plain_logits_as_the_beams_cross(architecture, beam):
     model = random_model(vocab_size=5000, decoder_layers=1, heads=2, **architecture).to(DEVICE).eval()
     source = source_side([[5] * 40, [7, 3]], model.config).to(DEVICE)
-    fast, plain = (kind(model, source, beam, 5) for kind in (KernelDecoding, FixedDecoding))
+    fast, plain = (kind(model, *source.ids.shape, beam, 5) for kind in (KernelDecoding, FixedDecoding))
+    fast.start(source)
+    plain.start(source)
     for position in torch.arange(4, device=DEVICE).split(1):
         tokens, parents = (torch.randint(size, (2, beam), device=DEVICE) for size in (50, beam))
         assert_near(fast.step(tokens, position), plain.step(tokens, position))
@@ -150,14 +152,32 @@ def test_a_search_uses_the_kernels_only_if_they_pass_its_check(wrong, monkeypatc
     monkeypatch.setattr("model.cuda.searcher.has_kernels", lambda *_: True)
     if wrong:
         monkeypatch.setattr(KernelDecoding, "_attend", lambda self, queries, *_: join_heads(queries))
-    searcher, model = CapturedSearcher(), random_model(decoder_layers=1, heads=1).to(DEVICE).eval()
-    searcher.search([model], torch.float32, [], SearchConfig(2), SpecialTokens(1, 2, [1]))
+    monkeypatch.setattr(FixedSearch, "finish", lambda *_: [])  # A whole search would take the interpreter minutes.
+    searcher = searcher_of(random_model(decoder_layers=1, heads=1).eval(), device=DEVICE)
+    searcher.search([[5]], [()], SearchConfig(2))
     assert searcher.without_kernels == ("their logits are" in caplog.text) == wrong
+
+
+def trial_of_kernels(architecture):
+    pairs = random_pairs(8)
+    model = replace(SMALL, encoder_layers=1, decoder_layers=1, heads=2, dropout=0.1, **architecture)
+    config = UpdateConfig(OptimizerConfig("adam", 1e-2, 1, "linear", 10), 64, dtype=torch.float16)
+    return Trial(model, config, Workload([[pairs]], [lengths_of(pairs)], 13), 9999, DEVICE).run(KERNELS)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_in_half_precision_they_pass_the_trial(architecture):
-    pairs, model = random_pairs(8), replace(SMALL, encoder_layers=1, decoder_layers=1, heads=2, **architecture)
-    config = UpdateConfig(OptimizerConfig("adam", 1e-2, 1, "linear", 10), 64, dtype=torch.float16)
-    trial = Trial(model, config, Workload([[pairs]], [lengths_of(pairs)], 13), 9999, DEVICE)
-    assert trial.run(KERNELS, timed=False).failure is None
+    assert trial_of_kernels(architecture).failure is None
+
+
+def test_a_backward_kernel_that_draws_another_mask_fails_the_trial(monkeypatch):
+    backward = residual._Between.backward
+
+    def with_the_next_seed(ctx, *upstream):
+        if (seed := ctx.saved_tensors[2]) is not None:
+            seed.data += 1
+        return backward(ctx, *upstream)
+
+    monkeypatch.setattr(Trial, "_check_learning", lambda *_: None)  # It is without dropout, and slow.
+    monkeypatch.setattr(residual._Between, "backward", staticmethod(with_the_next_seed))
+    assert trial_of_kernels(ARCHITECTURES[0]).failure == "its backward pass drops other units than its forward pass"

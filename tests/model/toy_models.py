@@ -12,6 +12,7 @@ from model.batch import source_side
 from model.config import ModelConfig
 from model.cpu import loss as cpu_loss
 from model.cpu.dropout import WindowDropout
+from model.cuda.searcher import CapturedSearcher
 from model.hardware import autocast
 from model.inference.beam import beam_search
 from model.inference.cache import CachedDecoding, EnsembleDecoding
@@ -22,6 +23,7 @@ from model.learning.loss import Objective
 from model.transformer import Transformer
 
 SMALL = ModelConfig(vocab_size=50, encoder_layers=2, decoder_layers=2, d_model=32, d_ff=48, heads=4, dropout=0.0)
+SPECIAL = SpecialTokens(1, 2, [0, 1])
 ARCHITECTURES = [{"norm": "post", "positions": "sinusoidal"}, {"norm": "pre", "positions": "rotary"}]
 VARIATIONS = [
     {"heads": 3, "d_k": 6, "d_v": 10, "positions": "rotary", "activation": "swish"},
@@ -80,21 +82,24 @@ def talkative_model(seed=0, **changes):
     return model
 
 
-def searches(models, searcher, config, dtype=torch.float32, device="cpu"):
-    """What `searcher` finds on the device, in two batches, and what the plain search finds on the CPU in fp32."""
+def searcher_of(*models, dtype=torch.float32, device="cpu"):
+    return CapturedSearcher([model.to(device) for model in models], dtype, SPECIAL)
+
+
+def searches(searcher, config):
+    """What `searcher` finds, in two batches of one rounded shape, and what the plain search finds on a CPU in fp32."""
+    models = [copy.deepcopy(model).cpu() for model in searcher.models]
     sources = [source for source, _ in random_pairs(9)]
-    keys, special = [(index, 0) for index in range(len(sources))], SpecialTokens(1, 2, [0, 1])
+    keys = [(index, 0) for index in range(len(sources))]
     caps = torch.tensor([len(source) + EXTRA_TOKENS for source in sources])
     with torch.no_grad():
         members = [CachedDecoding(model, source_side(sources, model.config), config.width) for model in models]
         decoding = EnsembleDecoding(members) if members[1:] else members[0]
         if config.sampling:
-            expected = sample(decoding, caps, config, *special, keys)
+            expected = sample(decoding, caps, config, *SPECIAL, keys)
         else:
-            expected = beam_search(decoding, caps, config, *special)
-    batches = [(sources[:2], keys[:2]), (sources[2:], keys[2:])]
-    first, second = searcher.search([model.to(device) for model in models], dtype, batches, config, special)
-    return first + second, expected
+            expected = beam_search(decoding, caps, config, *SPECIAL)
+    return searcher.search(sources[:7], keys[:7], config) + searcher.search(sources[7:], keys[7:], config), expected
 
 
 def assert_same_hypotheses(found, expected):

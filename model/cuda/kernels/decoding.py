@@ -8,9 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ...batch import Side
 from ...layers import Residual
-from ...transformer import Transformer
 from ..decoding import FixedDecoding
 from . import tiles
 from .layers import Normed, around
@@ -66,11 +64,6 @@ def _log_sum_exp(logits: tl.tensor, result: tl.tensor, size: tl.constexpr, block
 
 
 class KernelDecoding(FixedDecoding):
-    def __init__(self, model: Transformer, source: Side, beam: int, positions: int) -> None:
-        super().__init__(model, source, beam, positions)
-        self.memory = [(keys.contiguous(), values.contiguous()) for keys, values in self.memory]
-        self.memory_mask = self.memory_mask.expand(-1, -1, beam, -1).contiguous()
-
     def _run_layers(self, x: Tensor, rotation: Tensor | None, slots: Tensor) -> Tensor:
         if self.model.config.norm == "pre":
             return super()._run_layers(x, rotation, slots)
