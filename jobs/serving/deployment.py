@@ -71,6 +71,7 @@ def deployed(name: str, wanted: int | None, decoder: Decoder, most_orders: int) 
             num_replicas=size.replicas,
             max_ongoing_requests=most_orders,
             ray_actor_options={"num_gpus": int(size.gpu), "num_cpus": size.cpus_each},
+            health_check_period_s=1,
             graceful_shutdown_wait_loop_s=0.1,
             logging_config=logging_config,
         )

@@ -35,6 +35,12 @@ class StoredModel(NamedTuple):
     files: Any  # A reference to each file's name and bytes.
 
 
+def _check_device() -> None:
+    from model.hardware import best_device, check_device  # CTranslate2's replicas do without PyTorch until now.
+
+    check_device(best_device())
+
+
 class Replica:
     """A UserError is returned, not raised, so that it reaches the user without Ray's wrapping."""
 
@@ -46,12 +52,21 @@ class Replica:
         self._models: dict[StoredModel, Future[TextTranslator]] = {}
         self._order_threads = ThreadPoolExecutor(most_orders, "order")
         self._large_orders = asyncio.Semaphore(LARGE_ORDERS)
+        self._device_check: Future[None] | None = None  # Since the last unforeseen error.
+
+    def check_health(self) -> None:
+        """Serve asks, and replaces a replica that raises. After a sticky CUDA error, every request would fail."""
+        if self._device_check and self._device_check.done():
+            self._device_check.result()
 
     async def load(self, model: StoredModel) -> UserError | None:
         try:
             await self._translator(model)
         except UserError as error:
             return error
+        except Exception:
+            self._suspect_device()
+            raise
         return None
 
     async def translate(self, model: StoredModel, order: Order) -> Delivery | UserError:
@@ -70,8 +85,17 @@ class Replica:
                     raise
         except UserError as error:
             return error
+        except Exception:
+            self._suspect_device()
+            raise
         sizes = self._batcher.batch_sizes
         return Delivery(texts, [sizes.popleft() for _ in range(len(sizes))])
+
+    def _suspect_device(self) -> None:
+        """A check that has failed stands, and one that waits will see this error's effect too."""
+        check = self._device_check
+        if not check or (check.done() and not check.exception()):
+            self._device_check = self._batcher.between_batches(_check_device)
 
     async def _translator(self, model: StoredModel) -> TextTranslator:
         loading = self._models.pop(model, None) or self._batcher.between_batches(partial(self._load, model))

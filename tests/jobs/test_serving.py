@@ -292,3 +292,63 @@ def test_under_mlflows_server_a_request_stops_at_its_deadline_and_few_large_ones
     with pytest.raises(MlflowException, match="Send less") as late:
         predict(ENGLISH)
     assert late.value.get_http_status_code() == 400
+
+
+STICKY_ERROR = """
+import asyncio, json, os, sys
+from pathlib import Path
+from benchmarks.services import wait_until
+from jobs.runtime.ray_session import ray_session
+
+with ray_session(Path("ray.log"), 1):
+    import ray
+    from jobs.serving import deployment, orders, replica, settings, sources
+
+    class OnAGpu(replica.Replica):
+        def __init__(self, *arguments):
+            import model.hardware
+
+            super().__init__(*arguments)
+            translate_order, spoilt = replica.translate_order, []
+
+            def check_device(_device=None):
+                if spoilt:
+                    raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+            def translate(translator, order, decoder):
+                if order.texts == ("Sticky.",):
+                    spoilt.append(True)
+                check_device()
+                if order.texts == ("Passing.",):
+                    raise RuntimeError("CUDA out of memory")
+                return translate_order(translator, order, decoder)
+
+            replica.translate_order, model.hardware.check_device = translate, check_device
+
+        async def translate(self, *arguments):
+            await super().translate(*arguments)
+            return os.getpid()
+
+    deployment.Replica = OnAGpu
+    with deployment.deployed("sticky", 1, settings.Decoder(), 4) as replicas:
+        stored = replica.StoredModel(ray.put(sources.read_model(sys.argv[1]).files))
+
+        def process_that_translates(text):
+            try:
+                return asyncio.run(replicas.translate(stored, orders.Order((text,), "en", "de")))
+            except RuntimeError:
+                return None
+
+        seen = [process_that_translates(text) for text in ("A dog.", "Passing.", "A dog.", "Sticky.", "A dog.")]
+        wait_until(lambda: process_that_translates("A dog."), pause=0.5)
+        seen.append(process_that_translates("A dog."))
+print(json.dumps(seen))
+"""
+
+
+@pytest.mark.slow
+def test_a_sticky_cuda_error_costs_a_replica_and_another_error_only_its_request(store, tmp_path):
+    command = [sys.executable, "-c", STICKY_ERROR, store.root / "good"]
+    seen = json.loads(subprocess.check_output(command, cwd=tmp_path, env=environment(), timeout=600))
+    first, last = seen[0], seen[-1]
+    assert seen == [first, None, first, None, None, last] and first and last and first != last
