@@ -1,4 +1,4 @@
-"""Shards, batches and losses are those of 29f3362, which digests.json records.
+"""Shards, batches, losses and translations are those of 29f3362, which digests.json records.
 
 The tests hold integers and texts exactly, and floats as closely as another processor allows. To show that a change
 leaves every bit as it was, compare what this prints before and after it, on one machine:
@@ -19,13 +19,18 @@ import pytest
 import safetensors.torch
 import torch
 from small_corpora import digest, grammar_pairs, inputs_for
+from stored.releases import SECOND, unpack
 from three_languages import DIRECTIONS, triples, write_tsv
 
 sys.path.append(str(Path(__file__).parent / "jobs"))
 
 from toy_training import toy_plan, train_alone
 
+from model import Translator
+from model.inference.requests import Request
+from model.inference.search import Sampling, SearchConfig
 from model.text.directions import tag_of
+from model.text.glossary import Glossary, Term
 from pipeline.augmentation import Augmentation
 from pipeline.corpus import Corpus
 from pipeline.direction_sampling import uses_of
@@ -52,6 +57,26 @@ PREPARATIONS = {
 EVERY_AUGMENTATION = Augmentation(
     capitals=0.1, title_case=0.1, typos=0.5, no_final_punctuation=0.2, rare_strings=0.2, subword_dropout=0.1
 )
+LINES = [
+    "The dog sees a cat.",
+    "",
+    "  The king finds a bird.   A fox hears the old man!",
+    "THE DOG SEES A CAT.",
+    "The dog sees {name} and %s.",
+    "A <b>dog</b> sees <a href='x'>the small cat</a>.",
+    "The man finds 1,250 birds at https://example.com/shop.",
+    "A bird loves the small king.",
+    "Words that it never met.",
+]
+SEARCHES = {
+    "greedy": (SearchConfig(beam=1), {}),
+    "beam": (SearchConfig(beam=4), {"links": True}),
+    "n best": (SearchConfig(beam=5, length_penalty=1.0, n_best=3, no_repeat_ngram=3), {}),
+    "sampling": (SearchConfig(n_best=2, sampling=Sampling(seed=3, temperature=0.8, top_k=10)), {}),
+    "glossary": (SearchConfig(), {"glossary": Glossary([Term("cat", "Mieze"), Term("king", None)])}),
+    "bare": (SearchConfig(), {"protect": False, "split": False}),
+    "into French": (SearchConfig(), {"to": "fr"}),
+}
 
 
 def prepare_all(folder):
@@ -115,7 +140,21 @@ def losses(prepared, folder):
     return found
 
 
-PARTS = {part.__name__: part for part in (shards, batches, losses)}
+def translations(_, folder):
+    translator = Translator.load(unpack(SECOND, folder / "stored") / "runs/many/model", precision="fp32")
+    found = {}
+    for name, (config, options) in SEARCHES.items():
+        requests = [Request(line, **{"source": "en", "to": "de", **options}) for line in LINES]
+        results = translator.translate_requests(requests, config)
+        found[f"{name}: texts"] = [each.text for result in results for each in (result, *result.alternatives)]
+        found[f"{name}: scores"] = [each.score for result in results for each in (result, *result.alternatives)]
+        found[f"{name}: notices"] = [len(result.notices) for result in results]
+        if options.get("links"):
+            found[f"{name}: links"] = digest([result.links for result in results])
+    return found
+
+
+PARTS = {part.__name__: part for part in (shards, batches, losses, translations)}
 
 
 @pytest.fixture(scope="module")
