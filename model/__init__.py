@@ -8,15 +8,10 @@ A registered model carries a renamed copy of this package, so it imports itself 
 
 from typing import TYPE_CHECKING, Any
 
-from . import released
-
 if TYPE_CHECKING:
     from .inference.translator import Translator
 
 __all__ = ["Translator"]
-
-if __name__ == "model":  # A registered model's copy leaves that name to its user.
-    released.install()
 
 
 def __getattr__(name: str) -> Any:

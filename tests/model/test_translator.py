@@ -143,7 +143,7 @@ def test_attention_maps_are_the_weights_that_the_model_uses():
     assert not maps.decoder[0].triu(1).any()
     x, rotation = network.embed(torch.tensor([[5, 6, 7, 2]]), torch.arange(4)[None])
     layer = network.encoder[0]
-    queries, keys, values = layer.self_attention.project(layer.around_self.enter(x), rotation)
+    queries, keys, values = layer.self_attention.project(layer.around_self.norm(x), rotation)
     assert_close(
         (maps.encoder[0] @ values).transpose(1, 2).flatten(2), attend(queries, keys, values, torch.zeros(4, 4))
     )

@@ -11,8 +11,8 @@ import sentencepiece
 from small_corpora import grammar_pairs, inputs_for, prepared
 
 from model.errors import UserError
-from pipeline import chunks
 from pipeline import prepare as preparation
+from pipeline.preparation import chunks
 from pipeline.prepare import prepare
 from pipeline.shards import PreparedData
 from pipeline.storage import Folder
