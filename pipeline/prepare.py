@@ -19,7 +19,7 @@ from .language_pairs import pair_of, reverse
 from .languages import unchecked_notices
 from .preparation.batch_cleaning import Cleaned, Job, Role, cleaning_pass
 from .preparation.chunks import packed
-from .preparation.engine import Engine, Mapper, Progress, map_in_process
+from .preparation.engine import Engine, Mapper, Progress
 from .preparation.held_out_sets import HeldOutSets
 from .preparation.inputs import Inputs
 from .preparation.intake import Chunk, Intake
@@ -30,8 +30,6 @@ from .preparation.tokenizing import SIDES, HeldOutKeys, ShardWriter, Tokenized, 
 from .preparation.work import WORK, DamagedWork, Work
 from .shards import MANIFEST, ROW_GROUP, Manifest, PreparedData, Texts, test_set_name, valid_set_name, write_table
 from .storage import Folder, StorageError
-
-__all__ = ["Inputs", "Mapper", "Progress", "map_in_process", "prepare", "prepare_resuming"]
 
 log = logging.getLogger("raymt")
 

@@ -6,7 +6,9 @@ import random
 
 from model.text.tokenizer import Tokenizer
 from pipeline.corpus import Corpus
-from pipeline.prepare import Inputs, map_in_process, prepare
+from pipeline.preparation.engine import map_in_process
+from pipeline.preparation.inputs import Inputs
+from pipeline.prepare import prepare
 from pipeline.settings import PrepareConfig
 from pipeline.sources.downloads import Fetcher
 from pipeline.storage import Folder

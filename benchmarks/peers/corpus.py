@@ -5,7 +5,8 @@ from pathlib import Path
 
 from jobs.recipes.loading import load_recipe
 from jobs.stages.prepare import inputs_of
-from pipeline.prepare import map_in_process, prepare
+from pipeline.preparation.engine import map_in_process
+from pipeline.prepare import prepare
 from pipeline.shards import PreparedData
 from pipeline.storage import Folder
 

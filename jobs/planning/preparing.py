@@ -13,7 +13,9 @@ import pyarrow as pa
 from model.text.tokenizer import normalize
 from pipeline.cleaning import text_fault
 from pipeline.corpus import Corpus
-from pipeline.prepare import Inputs, map_in_process, prepare
+from pipeline.preparation.engine import map_in_process
+from pipeline.preparation.inputs import Inputs
+from pipeline.prepare import prepare
 from pipeline.shards import Manifest, PreparedData, write_table
 from pipeline.storage import Folder
 from pipeline.vocabulary import usual_size

@@ -15,8 +15,10 @@ from model.text.tokenizer import Tokenizer
 from pipeline import reading
 from pipeline.corpus import Corpus, Generated
 from pipeline.language_pairs import by_language_pair, own_spelling
+from pipeline.preparation.engine import Progress
+from pipeline.preparation.inputs import Inputs
 from pipeline.preparation.work import WORK
-from pipeline.prepare import Inputs, Progress, prepare_resuming
+from pipeline.prepare import prepare_resuming
 from pipeline.settings import PrepareConfig
 from pipeline.shards import MANIFEST, PreparedData
 from pipeline.sources.downloads import Fetcher

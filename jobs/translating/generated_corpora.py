@@ -18,7 +18,8 @@ from pipeline.corpus import Corpus, Generated, Row
 from pipeline.fingerprints import significant
 from pipeline.formats.languages import other_variants, surely_differ
 from pipeline.language_pairs import reverse
-from pipeline.prepare import Inputs, Progress
+from pipeline.preparation.engine import Progress
+from pipeline.preparation.inputs import Inputs
 from pipeline.sources.downloads import cache_folder
 from pipeline.storage import Folder
 

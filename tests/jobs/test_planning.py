@@ -22,7 +22,8 @@ from jobs.recipes.loading import load_recipe
 from model.config import BASE, BIG
 from model.errors import UserError
 from pipeline.corpus import Corpus
-from pipeline.prepare import map_in_process, prepare
+from pipeline.preparation.engine import map_in_process
+from pipeline.prepare import prepare
 from pipeline.storage import Folder
 
 TIMINGS = Timings("a CPU", 1.0, 1.0, 0.5, 0.1, 1e-5, 1e-5, 1e-4, 1e-3, 10**8, 10**7, 0)

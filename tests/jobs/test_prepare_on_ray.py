@@ -8,7 +8,8 @@ from small_corpora import grammar_pairs, write_corpus
 from benchmarks.services import RayCluster
 from jobs.recipes.loading import load_recipe
 from jobs.stages.prepare import inputs_of
-from pipeline.prepare import map_in_process, prepare
+from pipeline.preparation.engine import map_in_process
+from pipeline.prepare import prepare
 from pipeline.storage import Folder
 
 

@@ -18,10 +18,10 @@ from pipeline.preparation import chunks, intake, survey
 from pipeline.preparation.batch_cleaning import STABLE, normalized
 from pipeline.preparation.encoding import encode, encodes_word_by_word
 from pipeline.preparation.engine import Engine, map_in_process
+from pipeline.preparation.inputs import Inputs
 from pipeline.preparation.line_ranges import LineRange
 from pipeline.preparation.schedule import Schedule
 from pipeline.preparation.work import Work
-from pipeline.prepare import Inputs
 from pipeline.reading import read_rows
 from pipeline.settings import PrepareConfig
 from pipeline.sources.downloads import Fetcher

@@ -10,8 +10,10 @@ from pipeline.corpus import Corpus
 from pipeline.direction_sampling import uses_of
 from pipeline.lanes import Cursor, Lane, LaneConfig
 from pipeline.language_pairs import by_language_pair
+from pipeline.preparation.engine import map_in_process
+from pipeline.preparation.inputs import Inputs
 from pipeline.preparation.sampling import balanced_sample
-from pipeline.prepare import Inputs, map_in_process, prepare
+from pipeline.prepare import prepare
 from pipeline.settings import PrepareConfig
 from pipeline.sources.downloads import Fetcher
 from pipeline.storage import Folder

@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 from small_corpora import grammar_pairs, inputs_for, prepared
 
 from pipeline.corpus import Generated, Row
-from pipeline.prepare import map_in_process, prepare
+from pipeline.preparation.engine import map_in_process
+from pipeline.prepare import prepare
 from pipeline.storage import Folder
 
 PAIRS = grammar_pairs(1200)

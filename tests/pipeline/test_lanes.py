@@ -12,6 +12,8 @@ from pipeline import prepare, shards
 from pipeline.bucketing import bucket, padded_budget
 from pipeline.corpus import Corpus
 from pipeline.lanes import Cursor, Lane, LaneConfig, LaneReader
+from pipeline.preparation.engine import map_in_process
+from pipeline.preparation.inputs import Inputs
 from pipeline.settings import PrepareConfig
 from pipeline.sources.downloads import Fetcher
 from pipeline.storage import Folder
@@ -101,8 +103,8 @@ def test_batches_of_news_are_nine_tenths_real_tokens(shared_data, tmp_path):
     news = Corpus(
         "news", source=f"{shared_data}/train-ende/news*.en.gz", target=f"{shared_data}/train-ende/news*.de.gz"
     )
-    inputs = prepare.Inputs(PrepareConfig(("en", "de"), vocab_size=8000), Fetcher({}), [news])
-    data = prepare.prepare(inputs, Folder.at(tmp_path), prepare.map_in_process)
+    inputs = Inputs(PrepareConfig(("en", "de"), vocab_size=8000), Fetcher({}), [news])
+    data = prepare.prepare(inputs, Folder.at(tmp_path), map_in_process)
     assert data.manifest.warnings == []
     for config in (LaneConfig(8, 25_000, 1), LaneConfig(4, 4096, 1)):
         real, padded = np.zeros(2), np.zeros(2)
