@@ -3,9 +3,10 @@
 import logging
 import re
 from collections.abc import Callable
-from functools import partial
-from time import monotonic, sleep
+from time import sleep
 from typing import TypeVar
+
+from tenacity import RetryCallState, Retrying, stop_after_delay, wait_exponential
 
 T = TypeVar("T")
 
@@ -26,34 +27,40 @@ def is_outage(error: BaseException, reached_before: bool = True) -> bool:
     return bool(_OVERLOADED.search(str(error)) or (reached_before and _UNREACHABLE.search(str(error))))
 
 
-def retrying(attempt: Callable[[], T], storage: object, reached_before: bool = True) -> T:
-    """`attempt` must be safe to repeat. Past the patience, its last error is raised."""
+def retry(attempt: Callable[[], T], service: str, is_transient: Callable[[BaseException, bool], bool]) -> T:
+    """`attempt` must be safe to repeat. Past the patience, its last error is raised.
 
-    def passes(error: Exception, failed_before: bool) -> bool:
+    `is_transient` is told an error and whether one came before it, and says whether waiting may help.
+    """
+
+    def should_retry(state: RetryCallState) -> bool:
+        error = state.outcome.exception() if state.outcome else None
+        return error is not None and is_transient(error, state.attempt_number > 1)
+
+    def warn_once(state: RetryCallState) -> None:
+        if state.attempt_number == 1:
+            _warn(service)
+
+    return Retrying(
+        retry=should_retry,
+        stop=stop_after_delay(PATIENCE_SECONDS),
+        wait=wait_exponential(FIRST_PAUSE, max=LONGEST_PAUSE),
+        before_sleep=warn_once,
+        sleep=sleep,
+        reraise=True,
+    )(attempt)
+
+
+def retry_storage(attempt: Callable[[], T], storage: object, reached_before: bool = True) -> T:
+    def is_transient(error: BaseException, failed_before: bool) -> bool:
         return isinstance(error, OSError) and is_outage(error, reached_before or failed_before)
 
-    return waiting_out(attempt, passes, partial(notify_outage, storage))
-
-
-def waiting_out(attempt: Callable[[], T], passes: Callable[[Exception, bool], bool], notify: Callable[[], None]) -> T:
-    """`passes` is told an error and whether one came before it, and says whether waiting may help."""
-    deadline, pause = monotonic() + PATIENCE_SECONDS, FIRST_PAUSE
-    while True:
-        failed_before = pause > FIRST_PAUSE
-        try:
-            return attempt()
-        except Exception as error:
-            if not passes(error, failed_before) or monotonic() > deadline:
-                raise
-        if not failed_before:
-            notify()
-        sleep(pause)
-        pause = min(2 * pause, LONGEST_PAUSE)
+    return retry(attempt, f"The storage at {storage}", is_transient)
 
 
 def notify_outage(storage: object) -> None:
-    notify_failing(f"The storage at {storage}")
+    _warn(f"The storage at {storage}")
 
 
-def notify_failing(service: str) -> None:
+def _warn(service: str) -> None:
     log.warning(f"{service} is failing. Trying again for up to {PATIENCE_SECONDS / 60:.0f} minutes.")

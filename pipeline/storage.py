@@ -18,7 +18,7 @@ from model.errors import UserError
 
 from .addresses import Address, public, without_secrets
 from .atomic import appearing
-from .retrying import is_outage, retrying
+from .retrying import is_outage, retry_storage
 
 T = TypeVar("T")
 
@@ -42,7 +42,8 @@ def _s3(bucket: str, endpoint: str | None, credentials: str) -> fs.FileSystem:
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
     if endpoint:  # Asking AWS for the bucket's region would be wrong for another server.
         return fs.S3FileSystem(endpoint_override=endpoint, region=region or "us-east-1", **keys)
-    return fs.S3FileSystem(region=retrying(partial(fs.resolve_s3_region, bucket), bucket, reached_before=False), **keys)
+    region = retry_storage(partial(fs.resolve_s3_region, bucket), bucket, reached_before=False)
+    return fs.S3FileSystem(region=region, **keys)
 
 
 def open_filesystem(uri: str) -> tuple[fs.FileSystem, str]:
@@ -128,7 +129,7 @@ class Folder:
     def _do(self, name: str, action: str, work: Callable[[fs.FileSystem, str], T]) -> T:
         with self._access(name, action) as (filesystem, path):
             attempt = partial(work, filesystem, path)
-            return retrying(attempt, path.partition("/")[0]) if self.patient else attempt()
+            return retry_storage(attempt, path.partition("/")[0]) if self.patient else attempt()
 
     def exists(self, name: str) -> bool:
         return bool(self._do(name, "read", _kind) != fs.FileType.NotFound)

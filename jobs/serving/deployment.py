@@ -7,6 +7,7 @@ from typing import Any
 
 import ray
 from ray import serve
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from model.errors import UserError, last_line
 
@@ -37,15 +38,10 @@ class Replicas:
             if error:
                 raise error
 
+    @retry(retry=retry_if_exception_type(ray.exceptions.RayActorError), stop=stop_after_attempt(ATTEMPTS), reraise=True)
     async def translate(self, model: StoredModel, order: Order) -> Delivery:
         """Cancelling this drops the replica's work too."""
-        for attempts_left in reversed(range(ATTEMPTS)):
-            try:
-                outcome = await self._translate.remote(model, order)
-                break
-            except ray.exceptions.RayActorError:
-                if not attempts_left:
-                    raise
+        outcome = await self._translate.remote(model, order)
         if isinstance(outcome, UserError):
             raise outcome
         return outcome

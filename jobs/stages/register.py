@@ -12,7 +12,7 @@ from ..tracking import fresh_process, registry
 from ..tracking.contest import contest
 from ..tracking.markdown import DESCRIPTION_CHARACTERS, fitted
 from ..tracking.provenance import provenance_tags
-from ..tracking.store import mlflow_errors, outlasting_outages, without_secrets
+from ..tracking.store import mlflow_errors, retry_mlflow, without_secrets
 from .evaluate import model_folder
 from .judging import Judge, settings_of
 from .model_card import KEY_SETTINGS as KEY_SETTINGS
@@ -23,7 +23,7 @@ def register_stage(run: Run) -> None:
     with run.timed("register"), fresh_process.warming_up(), model_folder(run) as path:
         run_id = run.tracker.wait()
         with mlflow_errors(f"The model is safe in {run.out / 'model'}; run the same command again to register it."):
-            version, aliases = outlasting_outages(partial(_register, run, path, run_id))
+            version, aliases = retry_mlflow(partial(_register, run, path, run_id))
     run.add_to_report(run_id=run_id, model_version=version, aliases=aliases)
     run.tracker.log_text("report.json", json.dumps(run.report, indent=1, ensure_ascii=False))
     if run.out.exists(RECIPE):

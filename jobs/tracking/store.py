@@ -6,13 +6,12 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from model.errors import UserError
 from pipeline.addresses import without_secrets
-from pipeline.retrying import notify_failing, waiting_out
+from pipeline.retrying import retry
 from pipeline.uploads import is_uploaded
 
 from ..runtime.ray_job import require_lasting
@@ -92,13 +91,13 @@ def describe_failure(error: BaseException) -> str:
     return without_secrets(f"MLflow at {tracking_uri()} failed ({reason[:200]}).")
 
 
-def outlasting_outages(attempt: Callable[[], T]) -> T:
+def retry_mlflow(attempt: Callable[[], T]) -> T:
     """For a server that has answered before. `attempt` must be safe to repeat."""
 
     def is_down(error: BaseException | None, _: bool = False) -> bool:
         return error is not None and (bool(_DOWN.search(str(error))) or is_down(error.__cause__))
 
-    return waiting_out(attempt, is_down, partial(notify_failing, f"MLflow at {without_secrets(tracking_uri())}"))
+    return retry(attempt, f"MLflow at {without_secrets(tracking_uri())}", is_down)
 
 
 @contextmanager

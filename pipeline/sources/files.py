@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 from model.errors import UserError
-from pipeline.retrying import retrying
+from pipeline.retrying import retry_storage
 from pipeline.sources import archives
 from pipeline.storage import open_filesystem
 
@@ -125,7 +125,7 @@ class _RemoteFile(io.RawIOBase):
     def __init__(self, address: str) -> None:
         filesystem, path = open_filesystem(address)
         self._bucket, self._position = path.partition("/")[0], 0
-        self._file = retrying(lambda: filesystem.open_input_file(path), self._bucket)
+        self._file = retry_storage(lambda: filesystem.open_input_file(path), self._bucket)
 
     def readable(self) -> bool:
         return True
@@ -142,7 +142,7 @@ class _RemoteFile(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         start = min(self._position, self._file.size())
-        content = retrying(lambda: self._file.read_at(len(buffer), start), self._bucket)
+        content = retry_storage(lambda: self._file.read_at(len(buffer), start), self._bucket)
         buffer[: len(content)] = content
         self._position += len(content)
         return len(content)

@@ -13,7 +13,7 @@ from pyarrow import fs
 from model.errors import UserError
 from pipeline.addresses import Address, public
 from pipeline.corpus import Download
-from pipeline.retrying import retrying
+from pipeline.retrying import retry_storage
 from pipeline.sources.downloads import Fetcher, is_url
 from pipeline.sources.files import WORKBOOK_MEMBER, File
 from pipeline.sources.transfer import public_url
@@ -152,11 +152,11 @@ def _remote_paths(uri: str) -> list[str]:
     filesystem, path = open_filesystem(root + mark + query)
     try:
         bucket = path.partition("/")[0]
-        kind = retrying(lambda: filesystem.get_file_info(path).type, bucket, reached_before=uri in _reached)
+        kind = retry_storage(lambda: filesystem.get_file_info(path).type, bucket, reached_before=uri in _reached)
         _reached.add(uri)
         if kind == fs.FileType.File:
             return [uri]
-        infos = retrying(lambda: filesystem.get_file_info(fs.FileSelector(path, True, recursive=True)), bucket)
+        infos = retry_storage(lambda: filesystem.get_file_info(fs.FileSelector(path, True, recursive=True)), bucket)
     except OSError as error:
         reason = " ".join(str(error).split())
         raise UserError(f"Cannot reach {public(address)}: {reason}. Check the address and the credentials.") from error

@@ -4,7 +4,7 @@ import hashlib
 import os
 from typing import NamedTuple
 
-from pipeline.retrying import retrying
+from pipeline.retrying import retry_storage
 from pipeline.sources.files import File
 from pipeline.storage import open_filesystem
 
@@ -22,6 +22,6 @@ def stamp_of(file: File) -> Stamp:
             status = os.stat(file.address)  # `cp -p` and rsync restore the first time, and cannot set the second.
             return Stamp(status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
         filesystem, path = open_filesystem(file.address)
-        with retrying(lambda: filesystem.open_input_file(path), path.partition("/")[0]) as stored:
+        with retry_storage(lambda: filesystem.open_input_file(path), path.partition("/")[0]) as stored:
             version = stored.metadata().get("ETag") or filesystem.get_file_info(path).mtime_ns
             return Stamp(stored.size(), str(version))
