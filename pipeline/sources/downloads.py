@@ -1,12 +1,13 @@
 """Find a download in RAYMT_DATA or in the cache, or fetch it into the cache."""
 
-import fcntl
 import hashlib
 import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
+
+from filelock import FileLock
 
 from model.errors import UserError
 from pipeline.corpus import Download
@@ -69,8 +70,7 @@ class Fetcher:
         if path.is_file() and not _mismatch(path, download):  # Needs no lock, so a read-only cache works.
             return path
         folder.mkdir(parents=True, exist_ok=True)
-        with (folder / ".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with FileLock(folder / ".lock"):
             if not path.is_file() or _mismatch(path, download):
                 self._download(name, download, path)
         return path
