@@ -4,6 +4,8 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tabulate import tabulate
+
 from model.errors import UserError
 
 from ..recipes.variations import load_sweep
@@ -52,19 +54,17 @@ def run_sweep(name: str, overrides: Sequence[str], out: str | None, overwrite: b
 
 def table(reports: Mapping[str, Mapping[str, Any]], label: str) -> list[str]:
     """As in the paper's Table 3, the scores are those of the validation set."""
-    paper = any("paper_bleu" in report["valid"] for report in reports.values())
-    header = ["Variation", "Parameters", "Perplexity", f"BLEU{label}", *["The paper's BLEU"] * paper, "Training FLOPs"]
-    rows = [
-        [
-            title,
-            f"{report['parameters']:,}",
-            f"{report['valid_perplexity']:.2f}",
-            f"{report['valid']['bleu']:.1f}",
-            *[f"{report['valid'].get('paper_bleu', float('nan')):.1f}"] * paper,
-            f"{report['training_flops']:.1e}",
-        ]
-        for title, report in reports.items()
-    ]
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    rule = ["-" * width for width in widths]
-    return [f"| {' | '.join(map(str.ljust, row, widths))} |" for row in (header, rule, *rows)]
+    has_paper_bleu = any("paper_bleu" in report["valid"] for report in reports.values())
+    rows = []
+    for title, report in reports.items():
+        row = {
+            "Variation": title,
+            "Parameters": f"{report['parameters']:,}",
+            "Perplexity": f"{report['valid_perplexity']:.2f}",
+            f"BLEU{label}": f"{report['valid']['bleu']:.1f}",
+        }
+        if has_paper_bleu:
+            row["The paper's BLEU"] = f"{report['valid'].get('paper_bleu', float('nan')):.1f}"
+        row["Training FLOPs"] = f"{report['training_flops']:.1e}"
+        rows.append(row)
+    return tabulate(rows, headers="keys", tablefmt="github", disable_numparse=True).splitlines()

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import TypedDict
 
 from mlflow.entities.model_registry import ModelVersion
+from tabulate import tabulate
 
 from . import history, registry
 from .evidence import TAG
@@ -89,9 +90,7 @@ def _listed(version: ModelVersion, aliases: dict[str, str], reigns: list[tuple[i
 
 
 def as_table(listed: Sequence[Listed]) -> list[str]:
-    rows = [TITLES, *map(_row, listed)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return tabulate(map(_row, listed), TITLES, tablefmt="plain", disable_numparse=True).splitlines()
 
 
 def _row(each: Listed) -> tuple[str, ...]:
