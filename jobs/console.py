@@ -56,9 +56,10 @@ class _Handler(logging.Handler):
 
 
 def show_messages(show: Callable[[int, str], None] = _print) -> None:
-    """`show` gets each message's level and text."""
+    """Call it once in a process. `show` gets each message's level and text."""
     _stderr()
-    log.handlers, log.propagate = [_Handler(show)], False
+    log.addHandler(_Handler(show))
+    log.propagate = False
     log.setLevel(logging.INFO)
 
 

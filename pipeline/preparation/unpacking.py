@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from logging.handlers import BufferingHandler
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -94,12 +93,17 @@ def _sharing_directories(parts: Sequence[Part]) -> Iterator[Part]:
 
 @contextmanager
 def collected_notices() -> Iterator[list[str]]:
-    """What readers log in a task would reach only Ray's own log. The list is filled at the end."""
-    log, handler, notices = logging.getLogger("raymt"), BufferingHandler(capacity=2**31), list[str]()
-    before = log.handlers, log.propagate
-    log.handlers, log.propagate = [handler], False
+    """What readers log in a task would reach only Ray's own log."""
+    log, notices = logging.getLogger("raymt"), list[str]()
+
+    def collect(record: logging.LogRecord) -> bool:
+        notice = record.getMessage()
+        if notice not in notices and len(notices) < MOST_NOTICES:
+            notices.append(notice)
+        return False  # Keeps it from the handlers.
+
+    log.addFilter(collect)
     try:
         yield notices
     finally:
-        log.handlers, log.propagate = before
-    notices += list(dict.fromkeys(record.getMessage() for record in handler.buffer))[:MOST_NOTICES]
+        log.removeFilter(collect)
