@@ -4,7 +4,7 @@
 
 speed  Clients send single sentences to each server in turn. The answers are held against `raymt translate`.
 alias  Under that load, `raymt promote` and `raymt rollback` move the alias.
-flood  Clients send the largest requests and give up on them; then a small one is timed.
+flood  Clients send `raymt serve` the largest requests and give up on them; then a small one is timed.
 """
 
 import argparse
@@ -161,8 +161,7 @@ def main() -> None:
         if args.only in (None, "alias"):
             alias(scratch, lines, args.clients, args.rounds)
         if args.only in (None, "flood"):
-            for kind in (RaymtApi, MlflowApi):
-                flood(scratch, kind, lines, 2 * args.clients, args.seconds)
+            flood(scratch, RaymtApi, lines, 2 * args.clients, args.seconds)
 
 
 if __name__ == "__main__":

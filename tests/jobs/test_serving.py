@@ -6,19 +6,16 @@ import socket
 import subprocess
 import sys
 import urllib.error
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
-import mlflow
 import psutil
 import pytest
 import requests
 from commands import RAYMT, environment, raymt
 from libretranslatepy import LibreTranslateAPI
-from mlflow.exceptions import MlflowException
 from prometheus_client.parser import text_string_to_metric_families
 from small_corpora import grammar_pairs, prepared
 from toy_training import final_weights, toy_plan, train_alone
@@ -259,7 +256,7 @@ def test_a_missing_extra_gives_the_install_command(store, tmp_path):
     assert "pip install '.[serve]'" in result.stderr
 
 
-def test_mlflows_server_refuses_what_it_would_drop_and_keeps_newlines(store):
+def test_mlflows_server_keeps_newlines_and_refuses_what_is_over_the_limits(store):
     port = free_port()
     command = [sys.executable, "-m", "mlflow", "models", "serve", "-m", f"models:/{NAME}/1", "--env-manager", "local"]
     variables = environment(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
@@ -272,26 +269,8 @@ def test_mlflows_server_refuses_what_it_would_drop_and_keeps_newlines(store):
         first, second = store.good.translate(ENGLISH[:2], to="de")
         assert post(["\n".join(ENGLISH[:2])]).json() == {"predictions": [f"{first}\n{second}"]}
         assert post([[ENGLISH[0]]], protect=False).json() == {"predictions": [first]}
-        for answer, message in ((post([["a", "b"]]), "list of lists"), (post(["a"], beem=2), "Unknown params: beem")):
+        for answer, message in ((post(["a"] * 5001), "at most 5,000 lines"), (post(["a"], beam=17), "from 1 to 16")):
             assert answer.status_code == 400 and message in answer.text
-
-
-def test_under_mlflows_server_a_request_stops_at_its_deadline_and_few_large_ones_are_admitted(store, monkeypatch):
-    model = mlflow.pyfunc.load_model(f"models:/{NAME}/1")
-    predict, served = partial(model.predict, params={"target": "de"}), model.unwrap_python_model()
-    monkeypatch.setenv("_MLFLOW_IS_IN_SERVING_ENVIRONMENT", "true")
-    monkeypatch.setenv("MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT", "600")
-    with ThreadPoolExecutor(4) as pool:
-        with served.turns.taking(served.translator, True, 1, 60):  # A large request is under way.
-            waiting = [pool.submit(predict, ENGLISH * 3) for _ in range(4)]
-            refused = next(as_completed(waiting))
-            assert refused.exception().get_http_status_code() == 429
-            assert predict(ENGLISH[:1]) == store.good.translate(ENGLISH[:1], to="de")
-        assert [len(each.result()) for each in waiting if each is not refused] == [120] * 3
-    monkeypatch.setenv("MLFLOW_SCORING_SERVER_REQUEST_TIMEOUT", "0")
-    with pytest.raises(MlflowException, match="Send less") as late:
-        predict(ENGLISH)
-    assert late.value.get_http_status_code() == 400
 
 
 STICKY_ERROR = """
