@@ -15,7 +15,7 @@ from pathlib import Path
 
 import torch
 
-from jobs.export.ctranslate2_engine import CTranslate2Translator
+from jobs.export.ctranslate2_engine import load_ctranslate2
 from jobs.export.to_ctranslate2 import export_ctranslate2
 from jobs.export.to_transformers import export_transformers
 from jobs.metrics.scoring import score
@@ -23,14 +23,13 @@ from jobs.translating.text_io import read_aligned
 from model import Translator
 from model.cpu.allocator import keep_freed_memory
 from model.errors import UserError
-from model.inference.text_translator import TextTranslator
 
 from .peer_decoders import Decoder, ctranslate2_decoder, transformers_decoder
 
 OURS, ROUNDS = "raymt", 3
 
 
-def ours(translator: TextTranslator) -> Decoder:
+def ours(translator: Translator) -> Decoder:
     return lambda lines, beam: translator.translate(lines, beam, split=False)
 
 
@@ -82,8 +81,8 @@ def main() -> None:
         decoders = {
             OURS: ours(translator),
             "CTranslate2, a batch at a time": ctranslate2_decoder(export, args.threads),
-            "raymt --engine ctranslate2": ours(CTranslate2Translator(export, "fp32", args.threads)),
-            "raymt --engine ctranslate2 --precision int8": ours(CTranslate2Translator(int8, "int8", args.threads)),
+            "raymt --engine ctranslate2": ours(load_ctranslate2(export, "fp32", args.threads)),
+            "raymt --engine ctranslate2 --precision int8": ours(load_ctranslate2(int8, "int8", args.threads)),
         }
         if args.threads > 1:
             decoders["CTranslate2, a batch on each thread"] = ctranslate2_decoder(export, args.threads, args.threads)

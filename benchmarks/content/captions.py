@@ -19,7 +19,7 @@ from sacrebleu import corpus_bleu
 from jobs.loading.models import load_engine
 from jobs.translating.text_io import read_aligned
 from model.inference.requests import Request
-from model.inference.text_translator import TextTranslator
+from model.inference.translator import Translator
 from model.text import noise
 from model.text.glossary import Glossary, Term
 
@@ -32,7 +32,7 @@ ROUNDS = 3
 
 
 class Captions:
-    def __init__(self, translator: TextTranslator, data: Path, name: str, lines: int | None) -> None:
+    def __init__(self, translator: Translator, data: Path, name: str, lines: int | None) -> None:
         def read(stem: str) -> tuple[list[str], list[str]]:
             return read_aligned(*(str(data / "multi30k" / f"{stem}.{language}.gz") for language in ("en", "de")))
 

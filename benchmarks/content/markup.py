@@ -18,20 +18,20 @@ from jobs.translating.text_io import read_aligned
 from model import Translator
 from model.inference.requests import Request
 from model.inference.search import Hypothesis, SearchConfig
+from model.inference.torch_engine import TorchEngine
 from model.text.content import Close, Content, Mark, Open, text_of
 from model.text.inline_tags import parse_tags
 
 
-class Forced(Translator):
+class Forced(TorchEngine):
     """Its translation of request N is the Nth reference."""
 
-    references: list[str]
+    references: list[list[int]]
 
     def search(
         self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig, batch_tokens: int
     ) -> list[list[Hypothesis]]:
-        encoded = self.tokenizer.encode([self.references[number - 1] for number, _ in keys])
-        return [[Hypothesis(0.0, ids, capped=False)] for ids in encoded]
+        return [[Hypothesis(0.0, self.references[number - 1], capped=False)] for number, _ in keys]
 
 
 def sets(data: Path) -> Iterator[tuple[str, list[str], list[str]]]:
@@ -64,12 +64,15 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     arguments = parser.parse_args()
     translator = Translator.load(arguments.model, "fp32")
-    forced = Forced(translator.model, translator.tokenizer, translator.directions)
+    forced = Forced([translator.model], translator.tokenizer)
+    translator = Translator(forced, translator.tokenizer, translator.directions)
     forced.max_length = 1000  # The reference is not cut, so the source cannot be.
     for name, sources, references in sets(arguments.data):
         pairs = [(parsed(a), parsed(b)) for a, b in zip(sources, references, strict=True) if re.search(r"</\w", a)]
-        forced.references = [text_of(content) for _, (content, _) in pairs]
-        results = forced.translate_requests([Request(content, protect=False, split=False) for (content, _), _ in pairs])
+        forced.references = translator.tokenizer.encode([text_of(content) for _, (content, _) in pairs])
+        results = translator.translate_requests(
+            [Request(content, protect=False, split=False) for (content, _), _ in pairs]
+        )
         exact = total = sentences = 0
         for ((_, spellings), reference), result in zip(pairs, results, strict=True):
             found, wanted = elements(result.content, spellings), elements(*reference)

@@ -10,7 +10,9 @@ from model import Translator
 from model.config import ModelConfig
 from model.folder import build_model
 from model.inference.search import SearchConfig
+from model.inference.torch_engine import TorchEngine
 from model.learning.schedule import OptimizerConfig
+from model.text.directions import Directions
 from pipeline.storage import Folder
 
 from .contest import Command, Contest, Racer
@@ -44,7 +46,7 @@ class Raymt(Racer):
     def translate(self, contest: Contest, out: Path, step: int) -> list[str]:
         data = multi30k(contest.work)
         model = build_model(self._model(contest), Checkpoints(Folder.at(out)).tensors(step, WEIGHTS))
-        translator = Translator(model, data.tokenizer(), ("en", "de"))
+        translator = Translator(TorchEngine([model], data.tokenizer()), data.tokenizer(), Directions.one(("en", "de")))
         lines = translator.translate_block(data.valid().sources, SearchConfig(beam=1), split=False)
         return [line.best[0].text for line in lines]
 

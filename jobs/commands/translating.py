@@ -59,7 +59,7 @@ def translate(
 ) -> None:
     """Translate text, one line out for each line in; or an HTML, XLIFF, PO or subtitle file."""
     from model.inference.requests import Request, Result
-    from model.inference.text_translator import TextTranslator, numbered_blocks
+    from model.inference.translator import Translator, numbered_blocks
 
     from ..loading.models import load_engine
     from ..translating.text_io import input_blocks, write_lines
@@ -75,7 +75,7 @@ def translate(
         )
 
     @cache
-    def loaded() -> TextTranslator:
+    def loaded() -> Translator:
         return load_engine(models, engine, precision).towards(from_language, to)
 
     terms = None
@@ -84,7 +84,7 @@ def translate(
 
         terms = read_glossary(glossary, loaded().languages)
 
-    def translate_block(translator: TextTranslator, requests: list[Request], first: int) -> list[Result]:
+    def translate_block(translator: Translator, requests: list[Request], first: int) -> list[Result]:
         requests = [replace(request, glossary=terms, protect=protect, split=split) for request in requests]
         return translator.towards(from_language, to).translate_requests(requests, search, batch_tokens, first)
 

@@ -3,16 +3,18 @@
 import ctypes
 import json
 import logging
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from model.errors import UserError, check_format
-from model.inference.alignment import Weights, relative
-from model.inference.search import EXTRA_TOKENS, Hypothesis, SearchConfig, streams_for
-from model.inference.text_translator import TextTranslator
+from model.inference.engine import IdPair, Weights, relative
+from model.inference.search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig, streams_for
+from model.inference.translator import Translator
 from model.text.directions import Directions
 from model.text.glossary import read_glossary_file
 from model.text.tokenizer import Tokenizer
@@ -41,28 +43,35 @@ def _device() -> str:
     return "cuda"
 
 
-class CTranslate2Translator(TextTranslator):
-    def __init__(self, folder: Path, precision: str = "auto", threads: int | None = None) -> None:
-        if precision not in COMPUTE_TYPES:
-            raise UserError(f"Unknown precision {precision!r}. Choose one of: {', '.join(COMPUTE_TYPES)}.")
-        threads = threads or usable_cores()
-        options = {
-            "device": _device(),
-            "compute_type": COMPUTE_TYPES[precision],
-            "inter_threads": streams_for(threads),
-            "intra_threads": threads // streams_for(threads),
-        }
-        try:
-            description = json.loads((folder / DESCRIPTION).read_bytes())
-            check_format(description, FORMAT_VERSION, folder / DESCRIPTION)
-            self.engine = require("ctranslate2").Translator(str(folder), **options)
-        except (ValueError, RuntimeError) as error:
-            raise UserError(
-                f"CTranslate2 cannot load {folder} ({error}). Use another --precision, or export again."
-            ) from error
-        super().__init__(Tokenizer.load(folder), Directions.stored(description), description["max_length"])
-        self.glossaries = read_glossary_file(folder)
-        self._source_pieces, self._pieces = self.tokenizer.source.vocabulary(), self.tokenizer.vocabulary()
+def load_ctranslate2(folder: Path, precision: str = "auto", threads: int | None = None) -> Translator:
+    if precision not in COMPUTE_TYPES:
+        raise UserError(f"Unknown precision {precision!r}. Choose one of: {', '.join(COMPUTE_TYPES)}.")
+    threads = threads or usable_cores()
+    options = {
+        "device": _device(),
+        "compute_type": COMPUTE_TYPES[precision],
+        "inter_threads": streams_for(threads),
+        "intra_threads": threads // streams_for(threads),
+    }
+    try:
+        description = json.loads((folder / DESCRIPTION).read_bytes())
+        check_format(description, FORMAT_VERSION, folder / DESCRIPTION)
+        model = require("ctranslate2").Translator(str(folder), **options)
+    except (ValueError, RuntimeError) as error:
+        raise UserError(
+            f"CTranslate2 cannot load {folder} ({error}). Use another --precision, or export again."
+        ) from error
+    tokenizer = Tokenizer.load(folder)
+    engine = CTranslate2Engine(model, tokenizer, description["max_length"])
+    return Translator(engine, tokenizer, Directions.stored(description), read_glossary_file(folder))
+
+
+class CTranslate2Engine:
+    def __init__(self, model: Any, tokenizer: Tokenizer, max_length: int) -> None:
+        """`model` is a `ctranslate2.Translator`, which takes and gives pieces."""
+        self.model, self.tokenizer = model, tokenizer
+        self.max_length, self.batch_tokens = max_length, BATCH_TOKENS
+        self._source_pieces, self._pieces = tokenizer.source.vocabulary(), tokenizer.vocabulary()
         self._ids = {piece: index for index, piece in enumerate(self._pieces)}
 
     def search(
@@ -71,7 +80,7 @@ class CTranslate2Translator(TextTranslator):
         """CTranslate2's own search: its length penalty is length to the power, and it stops sooner than ours."""
         if config.sampling:
             raise UserError("CTranslate2's samples would depend on the batch. Sample with --engine torch.")
-        results = self.engine.translate_batch(
+        results = self.model.translate_batch(
             [[self._source_pieces[token] for token in ids] for ids in sources],
             max_batch_size=batch_tokens,
             batch_type="tokens",
@@ -93,7 +102,7 @@ class CTranslate2Translator(TextTranslator):
             for result, cap in zip(results, caps, strict=True)
         ]
 
-    def evidence(self, pairs: Sequence[tuple[list[int], list[int]]], batch_tokens: int) -> list[Weights]:
+    def evidence(self, pairs: Sequence[IdPair], batch_tokens: int) -> list[Weights]:
         """CTranslate2 does not show its heads' values. So each source word is left out in turn (Li et al. 2019)."""
         return [self._evidence(source, target, batch_tokens) for source, target in pairs]
 
@@ -102,7 +111,8 @@ class CTranslate2Translator(TextTranslator):
         starts = [
             at for at, piece in enumerate(pieces) if not at or not (piece[0].isalpha() and pieces[at - 1][-1].isalpha())
         ]
-        words = list(pairwise([*starts[:: -(-len(starts) // MOST_OMISSIONS)], len(pieces)]))
+        stride = math.ceil(len(starts) / MOST_OMISSIONS)
+        words = list(pairwise([*starts[::stride], len(pieces)]))
         # CTranslate2 does not score an empty source.
         sources = [
             pieces,
@@ -112,7 +122,7 @@ class CTranslate2Translator(TextTranslator):
             ),
         ]
         targets = [[self._pieces[token] for token in target]] * len(sources)
-        scored = self.engine.score_batch(
+        scored = self.model.score_batch(
             sources, targets, max_batch_size=batch_tokens, batch_type="tokens", max_input_length=0
         )
         whole, *without = np.array([result.log_probs[: len(target)] for result in scored])

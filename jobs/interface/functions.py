@@ -8,7 +8,7 @@ from typing import Any, Literal, cast
 
 from model.errors import UserError
 from model.inference.search import SearchConfig
-from model.inference.text_translator import TextTranslator
+from model.inference.translator import Translator
 
 from ..loading.model_names import REGISTRY
 from ..runs.records import Report
@@ -16,7 +16,7 @@ from .caller import call
 from .results import Comparison, Evaluation
 from .texts import Location, References, Text, is_location, lines_of, texts_of
 
-Model = Location | TextTranslator  # Anything that MODEL can be, or what `load` has returned.
+Model = Location | Translator  # Anything that MODEL can be, or what `load` has returned.
 Settings = Mapping[str, Any]
 
 
@@ -73,7 +73,7 @@ def load(
     ensemble: Sequence[Location] = (),
     precision: str = "auto",
     engine: Literal["torch", "ctranslate2"] = "torch",
-) -> TextTranslator:
+) -> Translator:
     """A translator, from a model folder, an s3:// address, models:/NAME@ALIAS, models:/NAME/VERSION or hf:NAME."""
     from ..loading.models import load_engine, load_translator
 
@@ -147,7 +147,7 @@ def compare(
     names = [os.fspath(system) if is_location(system) else letter for letter, system in given.items()]
     systems: list[comparison.System] = []
     for name, system in zip(names, given.values(), strict=True):
-        if not isinstance(system, TextTranslator) and (not is_location(system) or os.path.isfile(system)):
+        if not isinstance(system, Translator) and (not is_location(system) or os.path.isfile(system)):
             systems.append(lines_of(system, name, count=len(texts.references)))
         elif source is None:
             raise UserError(f"{name} is no file of translations. If it is a model, give it a source to translate.")
@@ -166,8 +166,8 @@ def compare(
     return cast(Comparison, result)
 
 
-def _translator(model: Model) -> TextTranslator:
-    return model if isinstance(model, TextTranslator) else load(model)
+def _translator(model: Model) -> Translator:
+    return model if isinstance(model, Translator) else load(model)
 
 
 def _location(given: object, name: str) -> str:

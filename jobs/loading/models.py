@@ -10,17 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from model.description import read_description
 from model.errors import UserError
-from model.inference.text_translator import TextTranslator
+from model.inference.translator import Translator
 from model.text.glossary import GLOSSARY
 
-from ..export.ctranslate2_engine import DESCRIPTION, CTranslate2Translator
+from ..export.ctranslate2_engine import DESCRIPTION, load_ctranslate2
 from .marian import is_foreign
 from .model_names import HUB, REGISTRY, recorded_name
 
 if TYPE_CHECKING:
-    from model import Translator
     from pipeline.storage import Folder
 
 Engine = Literal["torch", "ctranslate2"]
@@ -87,7 +85,7 @@ def lineage(role: str, location: str, path: Path) -> dict[str, str]:
     return {f"lineage.{role}.{key}": value for key, value in facts.items() if value}
 
 
-def load_translator(location: str, precision: str = "auto", ensemble: Sequence[str] = ()) -> "Translator":
+def load_translator(location: str, precision: str = "auto", ensemble: Sequence[str] = ()) -> Translator:
     if precision == "int8":
         raise UserError("--precision int8 needs `translate --engine ctranslate2`.")
     with open_model(location) as path:
@@ -95,14 +93,11 @@ def load_translator(location: str, precision: str = "auto", ensemble: Sequence[s
             raise UserError(
                 f"{location} is an export. Use `translate --engine ctranslate2`, or the run's model folder."
             )
-        read_description(path)  # Refuses a wrong folder before PyTorch's slow import.
-        from model import Translator
-
         translator = Translator.load(path, precision)
     return translator.ensemble(*(load_translator(other, precision) for other in ensemble)) if ensemble else translator
 
 
-def load_engine(locations: Sequence[str], engine: Engine, precision: str, threads: int | None = None) -> TextTranslator:
+def load_engine(locations: Sequence[str], engine: Engine, precision: str, threads: int | None = None) -> Translator:
     """Several locations make an ensemble. For CTranslate2, a model that is not an export is exported on the fly."""
     if engine == "torch":
         translator = load_translator(locations[0], precision, locations[1:])
@@ -114,8 +109,8 @@ def load_engine(locations: Sequence[str], engine: Engine, precision: str, thread
         raise UserError("CTranslate2 runs no ensembles. Leave out --engine.")
     with open_model(locations[0]) as path, tempfile.TemporaryDirectory() as scratch:
         if (path / DESCRIPTION).exists():
-            return CTranslate2Translator(path, precision, threads)
+            return load_ctranslate2(path, precision, threads)
         from ..export.to_ctranslate2 import export_ctranslate2
 
         export_ctranslate2(path, Path(scratch) / "export", int8=precision == "int8")
-        return CTranslate2Translator(Path(scratch) / "export", precision, threads)
+        return load_ctranslate2(Path(scratch) / "export", precision, threads)

@@ -8,7 +8,7 @@ from sacrebleu.metrics import CHRF
 from sacrebleu.significance import PairedTest
 
 from model.errors import UserError
-from model.inference.text_translator import TextTranslator
+from model.inference.translator import Translator
 from model.text.language import Language
 from pipeline.languages import identify
 from pipeline.shards import Texts
@@ -20,7 +20,7 @@ log = logging.getLogger("raymt")
 
 SIGNIFICANT = 0.05
 
-System = TextTranslator | list[str]  # A model, or the translations that one has made.
+System = Translator | list[str]  # A model, or the translations that one has made.
 
 
 def compare_systems(
@@ -39,7 +39,7 @@ def compare_systems(
         log.warning(f"--language {language} is not a known language, so the references' script picks BLEU's tokenizer.")
     outputs = []
     for name, system in zip(names, systems, strict=True):
-        if not isinstance(system, TextTranslator):
+        if not isinstance(system, Translator):
             outputs.append(system)
             continue
         if not has_sources:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from model.inference.search import SearchConfig
-from model.inference.text_translator import USUAL_SEARCH, TextTranslator
+from model.inference.translator import USUAL_SEARCH, Translator
 from model.text.glossary import Glossary
 from pipeline.shards import Texts
 
@@ -32,7 +32,7 @@ class Evaluation:
 
 
 def evaluate(
-    translator: TextTranslator,
+    translator: Translator,
     texts: Texts,
     search: SearchConfig = USUAL_SEARCH,
     *,

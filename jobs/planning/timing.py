@@ -65,11 +65,11 @@ def _typical(translator: Translator, texts: Texts, count: int) -> Texts:
 @torch.inference_mode()
 def _search(translator: Translator, texts: Texts, beam: int) -> None:
     """An untrained model ends no sentence. So none may end early, and each is cut where its reference ends."""
-    model, longest = translator.model, translator.max_length
+    model, longest = translator.model, translator.engine.max_length
     sources = [ids[:longest] for ids in translator.encode_sources(texts.sources)]
     lengths = [min(len(ids), longest) + 1 for ids in translator.tokenizer.encode(texts.references)]
     caps, never_an_output = torch.tensor(lengths, device=model.device), model.config.start_id
-    with autocast(model.device, translator.dtype):
+    with autocast(model.device, translator.torch_engine.dtype):
         decoding = CachedDecoding(model, source_side(sources, model.config).to(model.device), beam)
         beam_search(decoding, caps, SearchConfig(beam), model.config.start_id, never_an_output, [])
 

@@ -9,6 +9,7 @@ import torch
 
 from model.errors import UserError
 from model.hardware import best_device, decoding_dtype
+from model.inference.torch_engine import TorchEngine
 from model.inference.translator import Translator
 
 from .ray_session import is_private
@@ -25,10 +26,8 @@ WAIT_SECONDS = 120  # For a GPU that another job holds.
 
 def _on_this_device(work: Callable[[Translator], T], translator: Translator) -> T:
     device = best_device()
-    model, dtype = translator.model.to(device), decoding_dtype("auto", device)
-    moved = Translator(model, translator.tokenizer, translator.directions, dtype)
-    moved.glossaries = translator.glossaries
-    return work(moved)
+    engine = TorchEngine([translator.model.to(device)], translator.tokenizer, decoding_dtype("auto", device))
+    return work(Translator(engine, translator.tokenizer, translator.directions, translator.glossaries))
 
 
 class ScoringDevice:

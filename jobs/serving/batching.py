@@ -6,17 +6,27 @@ The request that has been served least goes first, so a small one waits for one 
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from model.inference.relay import Work
+from model.inference.engine import Engine, IdPair, Weights
+from model.inference.search import SHORTEST_CHARGE, Hypothesis, SearchConfig
 
 Result = TypeVar("Result")
 
 GATHER_SECONDS = 0.01
 USUAL_SENTENCE = 64  # Tokens. A batch is as slow as its longest sentence, so longer ones join only their like.
+
+
+class Work(NamedTuple):
+    """Sentences for the model. `run` takes any of them, together with those of other work of the same `kind`."""
+
+    kind: object
+    sentences: list[Any]
+    tokens: list[int]  # What each sentence costs.
+    run: Callable[[list[Any]], list[Any]]
 
 
 @dataclass
@@ -121,3 +131,29 @@ class Batcher:
         for job in jobs:
             if not job.waiting:
                 job.done.set_result(None)
+
+
+class QueuedEngine:
+    """One request's engine: its sentences wait in the batcher's queue, and share batches with other requests'."""
+
+    def __init__(self, engine: Engine, batcher: Batcher, ticket: Ticket) -> None:
+        self._engine, self._batcher, self._ticket = engine, batcher, ticket
+        self.max_length, self.batch_tokens = engine.max_length, engine.batch_tokens
+
+    def search(
+        self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig, batch_tokens: int
+    ) -> list[list[Hypothesis]]:
+        def run(sentences: list[Any]) -> list[list[Hypothesis]]:
+            some_sources, some_keys = zip(*sentences, strict=True)
+            return self._engine.search(some_sources, some_keys, config, batch_tokens)
+
+        sentences = list(zip(sources, keys, strict=True))
+        tokens = [max(SHORTEST_CHARGE, len(ids)) for ids in sources]
+        return self._batcher.run(self._ticket, Work((self._engine, config), sentences, tokens, run))
+
+    def evidence(self, pairs: Sequence[IdPair], batch_tokens: int) -> list[Weights]:
+        def run(some_pairs: list[IdPair]) -> list[Weights]:
+            return self._engine.evidence(some_pairs, batch_tokens)
+
+        tokens = [max(SHORTEST_CHARGE, len(source), len(target)) for source, target in pairs]
+        return self._batcher.run(self._ticket, Work(self._engine, list(pairs), tokens, run))

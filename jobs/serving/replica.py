@@ -5,6 +5,7 @@ import sys
 import tempfile
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,12 +13,11 @@ from typing import Any, NamedTuple
 import ray
 
 from model.errors import UserError
-from model.inference.relay import relayed
-from model.inference.text_translator import TextTranslator
+from model.inference.translator import Translator
 
 from ..loading.models import load_engine
 from ..runtime.ray_internals.serving import listen_on_the_nodes_address
-from .batching import Batcher, Ticket
+from .batching import Batcher, QueuedEngine, Ticket
 from .detection import detect
 from .orders import Delivery, Order
 from .settings import SMALL_REQUEST, Decoder
@@ -49,7 +49,7 @@ class Replica:
         sys.setswitchinterval(SWITCH_SECONDS)
         self._decoder, self._threads = decoder, threads
         self._batcher = Batcher(decoder.batch_tokens or CPU_BATCH_TOKENS)
-        self._models: dict[StoredModel, Future[TextTranslator]] = {}
+        self._models: dict[StoredModel, Future[Translator]] = {}
         self._order_threads = ThreadPoolExecutor(most_orders, "order")
         self._large_orders = asyncio.Semaphore(LARGE_ORDERS)
         self._device_check: Future[None] | None = None  # Since the last unforeseen error.
@@ -72,7 +72,8 @@ class Replica:
     async def translate(self, model: StoredModel, order: Order) -> Delivery | UserError:
         ticket = Ticket()
         try:
-            translator = relayed(await self._translator(model), partial(self._batcher.run, ticket))
+            loaded = await self._translator(model)
+            translator = replace(loaded, engine=QueuedEngine(loaded.engine, self._batcher, ticket))
             async with self._large_orders if order.characters > SMALL_REQUEST else nullcontext():
                 work = asyncio.wrap_future(
                     self._order_threads.submit(translate_order, translator, order, self._decoder)
@@ -97,7 +98,7 @@ class Replica:
         if not check or (check.done() and not check.exception()):
             self._device_check = self._batcher.between_batches(_check_device)
 
-    async def _translator(self, model: StoredModel) -> TextTranslator:
+    async def _translator(self, model: StoredModel) -> Translator:
         loading = self._models.pop(model, None) or self._batcher.between_batches(partial(self._load, model))
         self._models[model] = loading  # Now the last.
         try:
@@ -109,7 +110,7 @@ class Replica:
             del self._models[stale]
         return translator
 
-    def _load(self, model: StoredModel) -> TextTranslator:
+    def _load(self, model: StoredModel) -> Translator:
         """It also translates and detects once, which finds a model that cannot, and spares the first client a wait."""
         decoder = self._decoder
         with tempfile.TemporaryDirectory() as folder:
@@ -123,5 +124,5 @@ class Replica:
         translate_order(translator, Order(("One, two.",), source, target), decoder)
         detect("One, two.", [source, target])
         if ray.get_gpu_ids() and not decoder.batch_tokens:
-            self._batcher.batch_tokens = translator.batch_tokens
+            self._batcher.batch_tokens = translator.engine.batch_tokens
         return translator

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from model.inference.requests import Request, Result
-from model.inference.text_translator import TextTranslator
+from model.inference.translator import Translator
 from model.text.content import Content
 from model.text.directions import Directions
 from model.text.language import Language
@@ -38,7 +38,7 @@ class _Text(NamedTuple):
     page: _Page | None = None
 
 
-def translate_order(translator: TextTranslator, order: Order, decoder: Decoder) -> list[Translated]:
+def translate_order(translator: Translator, order: Order, decoder: Decoder) -> list[Translated]:
     texts = [_read(text, order, translator.directions) for text in order.texts]
     requests = [
         Request(segment, text.source, order.target, decoder.glossary) for text in texts for segment in text.segments

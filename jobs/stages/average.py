@@ -10,6 +10,7 @@ from typing import Any
 from model import folder
 from model.description import CONFIG
 from model.errors import NewerFormat, UserError
+from model.inference.torch_engine import TorchEngine
 from model.inference.translator import Translator
 from pipeline.storage import Outage
 
@@ -66,7 +67,8 @@ def average_stage(run: Run) -> None:
     def merit(average: Average) -> tuple[float, float]:
         if len(average.steps) == 1:
             return known[average.steps[0]].merit
-        translator = Translator(folder.build_model(plan.model, average.weights), tokenizer, run.directions)
+        engine = TorchEngine([folder.build_model(plan.model, average.weights)], tokenizer)
+        translator = Translator(engine, tokenizer, run.directions)
         validate = partial(validate_directions, sets=run.data.valid_sets(), team=Team())
         loss, bleu = mean_of(run.scoring_device.run(validate, translator))
         return Validation(0, bleu, loss).merit

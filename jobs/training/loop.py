@@ -17,6 +17,7 @@ from model.cuda.candidates import EAGER, batcher_for, free_memory
 from model.description import WEIGHTS
 from model.errors import UserError
 from model.hardware import choose_dtype, common_dtype, decoding_dtype, peak_flops
+from model.inference.torch_engine import TorchEngine
 from model.inference.translator import Translator
 from model.learning.update import UpdateConfig
 from model.text.directions import Directions
@@ -87,8 +88,9 @@ class Loop:
             self._notify(f"Training without C kernels, which is slower. The compiler said: {said}")
 
         directions = plan.directions or Directions.one(data.manifest.languages)
-        self.translator = Translator(self.model, data.tokenizer(), directions, decoding_dtype(plan.precision, device))
-        self.translator.searcher = None  # It would keep the first weights that it saw, and its memory.
+        tokenizer = data.tokenizer()
+        engine = TorchEngine([self.model], tokenizer, decoding_dtype(plan.precision, device), capture=False)
+        self.translator = Translator(engine, tokenizer, directions)
         self.curves = Curves(self.team, supervisor, self.progress, dtype, cost)
         self.system = SystemMetrics(self.team, nodes, device.type == "cuda", self.progress.seconds)
         self.flush_every = DETAIL_EVERY if device.type == "cuda" else 1

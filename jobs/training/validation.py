@@ -98,11 +98,11 @@ def summed_loss(translator: Translator, texts: Texts) -> tuple[float, int]:
     pairs = zip(translator.encode_sources(texts.sources), tokenizer.encode(texts.references), strict=True)
     kept = [pair for pair in pairs if max(map(len, pair)) <= model.config.max_length]
     source_lengths, target_lengths = (np.array([len(pair[side]) + 1 for pair in kept], np.int64) for side in (0, 1))
-    budget = translator.batch_tokens
+    budget = translator.engine.batch_tokens
     groups = [[kept[row] for row in rows] for rows in bucket(source_lengths, target_lengths, budget, budget)]
     objective = Objective(model, smoothing=0.0)
     if model.device.type == "cpu":
-        cpu_loss.apply(objective, translator.dtype)
-    with autocast(model.device, translator.dtype):
+        cpu_loss.apply(objective, translator.torch_engine.dtype)
+    with autocast(model.device, translator.torch_engine.dtype):
         losses = [objective(batch.to(model.device))[1] for batch in padded_batches(groups, model.config, budget)]
     return sum(map(float, losses), 0.0), int(target_lengths.sum())

@@ -24,7 +24,7 @@ def attention_page(translator: Translator, sentence: str, label: str = "") -> st
     if not 1 <= len(words) <= MOST_TOKENS:
         raise UserError(f"The sentence has {len(words)} tokens. Give one of 1 to {MOST_TOKENS}.")
     source = translator.tag + words
-    target = translator.search([source], [()], SearchConfig(), BATCH_TOKENS)[0][0].ids
+    target = translator.engine.search([source], [()], SearchConfig(), BATCH_TOKENS)[0][0].ids
     maps = attention_maps(translator.model, source, target)
     read = tokenizer.source.pieces([*source, tokenizer.end_id])
     given, written = tokenizer.pieces([tokenizer.start_id, *target]), tokenizer.pieces([*target, tokenizer.end_id])

@@ -11,7 +11,7 @@ from itertools import chain, islice
 
 from model.errors import UserError
 from model.inference.search import Sampling, SearchConfig
-from model.inference.text_translator import TextTranslator, TranslatedLine
+from model.inference.translator import TranslatedLine, Translator
 from pipeline import reading
 from pipeline.cleaning import LONGEST_TOKEN
 from pipeline.corpus import Corpus, Generated, Row
@@ -141,7 +141,7 @@ class Generation:
         search, towards, translations = self.search, self.towards, list[str]()
         longest = LONGEST_TOKEN * self.inputs.config.max_length  # Cleaning would drop longer lines anyway.
 
-        def translate(translator: TextTranslator, lines: list[str], first: int) -> list[TranslatedLine]:
+        def translate(translator: Translator, lines: list[str], first: int) -> list[TranslatedLine]:
             return translator.towards(*towards).translate_block(lines, search, first=first, protect=False)
 
         lines = ("" if row.problem or len(row.source) > longest else row.source for row in rows)

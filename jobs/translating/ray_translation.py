@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from model.inference.text_translator import Line, TextTranslator, blocks_of, numbered_blocks
+from model.inference.translator import Line, Translator, blocks_of, numbered_blocks
 
 from ..loading.models import Engine, load_engine, open_model
 from ..runtime.ray_session import ray_session, usable_cores
@@ -23,7 +23,7 @@ BLOCK_LINES, GPU_BLOCK_LINES, BLOCKS_PER_WORKER = 500, 2500, 16
 
 Found = TypeVar("Found")
 # Given a translator, a block of lines or requests, and the number of its first.
-TranslateBlock = Callable[[TextTranslator, list[Line], int], list[Found]]
+TranslateBlock = Callable[[Translator, list[Line], int], list[Found]]
 
 
 class RayTranslator:
@@ -92,7 +92,7 @@ def _fetched(stored: Any) -> Any:
 
 
 @lru_cache(maxsize=1)
-def _translator(stored: Any, engine: Engine, precision: str) -> TextTranslator:
+def _translator(stored: Any, engine: Engine, precision: str) -> Translator:
     """Loaded once in each worker process."""
     import ray
 

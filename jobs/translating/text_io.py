@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from model.errors import UserError
-from model.inference.text_translator import WINDOW_CHARACTERS, WINDOW_LINES, blocks_of
+from model.inference.translator import WINDOW_CHARACTERS, WINDOW_LINES, blocks_of
 from pipeline.formats.lines import MAX_LINE_BYTES, decode_line, problem_of
 
 from .output import opened_output

@@ -6,20 +6,15 @@ together, and that neighbours tend to stay neighbours (the HMM of Vogel et al. 1
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..text.words import Words, has_letters, piece_spans
-
-if TYPE_CHECKING:
-    from .text_translator import TextTranslator
-
-Weights = NDArray[np.float64]
+from .context import Backend
+from .engine import Weights
 
 # Chosen on newstest2017, against another aligner's links; see benchmarks/content/alignment.py.
-FLOOR = 0.3  # Evidence that is spread evenly over the source, where an average target token has 1.
 ALIKE, SHARED_LETTERS = 0.3, 1.0  # Evidence from spelling alone, and the log of the factor by which it adds to other.
 UNLIKE_KINDS = 2.0  # The log of the factor against a link between a word and a punctuation mark.
 LONG_WORD = 0.7  # A source word's evidence is divided by its tokens to this power,
@@ -35,20 +30,15 @@ class WordPair(NamedTuple):
     tag: list[int]  # Goes before the source's tokens.
 
 
-def relative(evidence: Weights) -> Weights:
-    """[T, S], in any unit and of either sign -> positive, with about 1 to a row."""
-    positive = np.nan_to_num(evidence.astype(np.float64), posinf=0).clip(0)
-    return positive * len(positive) / max(positive.sum(), 1e-9) + FLOOR / max(1, positive.shape[1])
-
-
-def word_weights(translator: "TextTranslator", pairs: Sequence[WordPair], batch_tokens: int) -> list[Weights]:
+def word_weights(backend: Backend, pairs: Sequence[WordPair]) -> list[Weights]:
     """For each pair [target words, source words], from 0 to 1: how likely it is that the two are linked."""
     found = [np.zeros((len(pair.target.spans), len(pair.source.spans))) for pair in pairs]
-    tokenizer = translator.tokenizer
+    tokenizer = backend.tokenizer
     sources = tokenizer.source.encode([pair.source.text for pair in pairs])
     targets = tokenizer.encode([pair.target.text for pair in pairs])
     rows = [row for row, weights in enumerate(found) if weights.size and sources[row] and targets[row]]
-    evidence = translator.evidence([(pairs[row].tag + sources[row], targets[row]) for row in rows], batch_tokens)
+    id_pairs = [(pairs[row].tag + sources[row], targets[row]) for row in rows]
+    evidence = backend.engine.evidence(id_pairs, backend.batch_tokens)
     for row, of_tokens in zip(rows, evidence, strict=True):
         source, target, tag = pairs[row]
         in_source = _membership(source, tokenizer.source.pieces(sources[row]))

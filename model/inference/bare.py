@@ -2,37 +2,35 @@
 
 from collections.abc import Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from ..text.segmenting import LANGUAGE_CODE, cut_to_length, join_sentences, lost_placeholders, split_sentences
 from ..text.tokenizer import Tokenizer, normalize
 from .combinations import best_combinations
+from .context import Backend, Route
 from .notices import CutShort, LostPlaceholders, Notice, TranslatedInParts
 from .requests import Result
 from .search import Hypothesis, SearchConfig
 
-if TYPE_CHECKING:
-    from .text_translator import TextTranslator
-
 
 class BareLine:
-    """`translator` has the line's direction, and `number` seeds its samples."""
+    """`number` seeds its samples."""
 
-    def __init__(self, line: str, translator: "TextTranslator", number: int, split: bool) -> None:
-        self.text, self.translator, self.number = normalize(line), translator, number
-        sentences = split_sentences(self.text, translator.languages[0], mended=False) if split else [self.text]
-        tokenizer, max_length = translator.tokenizer.source, translator.max_length
+    def __init__(self, backend: Backend, line: str, route: Route, number: int, split: bool) -> None:
+        self.backend, self.route, self.number = backend, route, number
+        self.text = normalize(line)
+        sentences = split_sentences(self.text, route.languages[0], mended=False) if split else [self.text]
+        tokenizer, max_length = backend.tokenizer.source, backend.engine.max_length
         encoded = list(zip(sentences, tokenizer.encode(sentences), strict=True))
         self.is_cut = any(len(ids) > max_length for _, ids in encoded)
         self.parts = [part for sentence, ids in encoded for part in _cut(sentence, ids, tokenizer, max_length)]
 
     def result(self, found: list[list[Hypothesis]], config: SearchConfig) -> Result:
-        decode, language = self.translator.tokenizer.decode, self.translator.languages[1]
+        decode, language = self.backend.tokenizer.decode, self.route.languages[1]
         best, *others = (
             Result((join_sentences([decode(each.ids) for each in hypotheses], language),), score)
             for hypotheses, score in best_combinations(found, config)
         )
-        notices: list[Notice] = [TranslatedInParts(self.translator.max_length)] if self.is_cut else []
+        notices: list[Notice] = [TranslatedInParts(self.backend.engine.max_length)] if self.is_cut else []
         if any(hypotheses[0].capped for hypotheses in found):
             notices.append(CutShort())
         if lost := lost_placeholders(self.text, best.text):
@@ -40,12 +38,10 @@ class BareLine:
         return Result(best.content, best.score, (), tuple(notices), tuple(others))
 
 
-def translate_bare(
-    translator: "TextTranslator", lines: Sequence[BareLine], config: SearchConfig, batch_tokens: int
-) -> list[Result]:
-    sources = [line.translator.tag + part for line in lines for part in line.parts]
+def translate_bare(backend: Backend, lines: Sequence[BareLine], config: SearchConfig) -> list[Result]:
+    sources = [line.route.tag + part for line in lines for part in line.parts]
     keys = [(line.number, index) for line in lines for index in range(len(line.parts))]
-    found = iter(translator.checked_search(sources, keys, config, batch_tokens))
+    found = iter(backend.search(sources, keys, config))
     return [line.result(list(islice(found, len(line.parts))), config) for line in lines]
 
 

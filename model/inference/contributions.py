@@ -15,7 +15,7 @@ from ..attention import CrossAttention, attention_weights, join_heads, split_hea
 from ..batch import Batch, Pair, make_batch
 from ..layers import DecoderLayer
 from ..transformer import Transformer
-from .alignment import Weights, relative
+from .engine import Weights, relative
 
 SHARED_EMBEDDING = 4.0  # In one embedding for both languages, a word lies near its translations.
 

@@ -1,7 +1,6 @@
 """Word alignments of given pairs of lines, over the words between spaces."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import regex
 
@@ -11,28 +10,25 @@ from ..text.invisible import without_invisible
 from ..text.tokenizer import Tokenizer, normalize
 from ..text.words import WORD, WORD_CHARACTER, Span, Words, has_letters
 from .alignment import WordPair, linked_words, word_weights
+from .context import Backend, Route
 from .requests import Link
-
-if TYPE_CHECKING:
-    from .text_translator import TextTranslator
 
 CLINGING = {*".,;:!?)]", "'s"}  # Tokenized text has a space before these, which the model never saw there.
 PART = regex.compile(rf"'s$|{WORD_CHARACTER}+(?:[-.,'’]{WORD_CHARACTER}+)*|{WORD.pattern}", regex.V1)
 
 
 def align_lines(
-    translator: "TextTranslator", sources: Sequence[str], targets: Sequence[str], batch_tokens: int, first: int
+    backend: Backend, route: Route, sources: Sequence[str], targets: Sequence[str], first: int
 ) -> list[tuple[Link, ...]]:
-    tokenizer, (source_language, target_language) = translator.tokenizer, translator.languages
+    tokenizer = backend.tokenizer
+    source_language, target_language = route.languages
     lengths = zip(map(len, tokenizer.source.encode(sources)), map(len, tokenizer.encode(targets)), strict=True)
     limits.check_scored(map(max, lengths), "tokens", first)
     read = [_words(line, tokenizer.source, source_language) for line in sources]
     written = [_words(line, tokenizer, target_language) for line in targets]
-    pairs = [WordPair(source, target, translator.tag) for (source, _), (target, _) in zip(read, written, strict=True)]
+    pairs = [WordPair(source, target, route.tag) for (source, _), (target, _) in zip(read, written, strict=True)]
     found = []
-    for (_, rows), (_, columns), weights in zip(
-        written, read, word_weights(translator, pairs, batch_tokens), strict=True
-    ):
+    for (_, rows), (_, columns), weights in zip(written, read, word_weights(backend, pairs), strict=True):
         linked = (
             (columns[source], row) for row, own in zip(rows, linked_words(weights), strict=True) for source in own
         )

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from ..text.content import Close, Open
 from ..text.passage import Boundary
 from ..text.words import Span, is_spaced_letter, is_unspaced
-from .alignment import Weights, best_cut
+from .alignment import best_cut
+from .engine import Weights
 from .restoring import TargetWord
 from .sentence import SourceWord
 

@@ -17,7 +17,8 @@ from ..text.noise import FINAL_PUNCTUATION
 from ..text.passage import Slot
 from ..text.protected import NUMBER, digits_of, find_protected
 from ..text.words import WORD, WORD_CHARACTER, Span, Words, is_spaced_letter, is_unspaced, word_spans
-from .alignment import Weights, best_cut
+from .alignment import best_cut
+from .engine import Weights
 from .sentence import CLOSING, Expected, Sentence, Shown
 
 LABEL_WORDS = 5  # A text this short, such as a button's, gets no full stop that its source lacks.

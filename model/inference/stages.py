@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,21 +11,19 @@ from ..text.passage import ATOM, take_apart
 from .alignment import WordPair, word_weights
 from .assembly import assemble, content_of, links_of, own_boundaries
 from .combinations import best_combinations
+from .context import Backend, Route
 from .notices import CutShort, InflectedTerm, LeftOut, Notice, TranslatedInParts, UnusedTerm
 from .requests import Request, Result
 from .restoring import Draft
 from .search import SearchConfig
 from .sentence import Sentence, Shown
 
-if TYPE_CHECKING:
-    from .text_translator import TextTranslator
-
 
 class Job:
-    """A request on its way. `translator` has its direction, and `number` seeds its samples."""
+    """A request on its way. `number` seeds its samples."""
 
-    def __init__(self, request: Request, translator: "TextTranslator", number: int) -> None:
-        self.request, self.translator, self.number = request, translator, number
+    def __init__(self, request: Request, route: Route, number: int) -> None:
+        self.request, self.route, self.number = request, route, number
         self.spellings: dict[Mark, str] = {}
         self.given: Content = (request.content,) if isinstance(request.content, str) else request.content
         content = self.given
@@ -34,9 +31,8 @@ class Job:
             content, self.spellings = parse_tags(request.content)
         elif isinstance(request.content, str):  # A line of spaces comes back empty.
             content = self.given = ()
-        own = translator.glossaries.get(translator.languages)
-        glossaries = [each for each in (request.glossary, own) if each and request.protect]
-        self.passage = take_apart(content, translator.languages[0], glossaries, request.protect, request.split)
+        glossaries = [each for each in (request.glossary, route.glossary) if each and request.protect]
+        self.passage = take_apart(content, route.languages[0], glossaries, request.protect, request.split)
         self.notices: list[Notice] = [UnusedTerm(term) for term in self.passage.unusable]
         self.searches: list[Search] = []
 
@@ -52,48 +48,46 @@ class Search:
     drafts: list[Draft] = field(default_factory=list)  # The best first.
 
 
-def translate_jobs(
-    translator: "TextTranslator", jobs: Sequence[Job], config: SearchConfig, batch_tokens: int
-) -> list[Result]:
-    searches = _prepare(translator, jobs)
-    _search(translator, searches, config, batch_tokens)
-    _align(translator, searches, batch_tokens)
+def translate_jobs(backend: Backend, jobs: Sequence[Job], config: SearchConfig) -> list[Result]:
+    searches = _prepare(backend, jobs)
+    _search(backend, searches, config)
+    _align(backend, searches)
     return [_result(job, config) for job in jobs]
 
 
-def _prepare(translator: "TextTranslator", jobs: Sequence[Job]) -> list[Search]:
-    source = translator.tokenizer.source
+def _prepare(backend: Backend, jobs: Sequence[Job]) -> list[Search]:
+    source, max_length = backend.tokenizer.source, backend.engine.max_length
     sentences = [
-        (job, Sentence(job.passage, span, job.translator.languages, source, job.request.protect))
+        (job, Sentence(job.passage, span, job.route.languages, source, job.request.protect))
         for job in jobs
         for span in job.passage.sentences
     ]
-    for whole in _encoded(translator, sentences):
+    for whole in _encoded(backend, sentences):
         job, parts = whole.job, [whole]
-        if len(whole.ids) > translator.max_length:
-            job.notices.append(TranslatedInParts(translator.max_length))
-            cut = whole.shown.sentence.parts(whole.shown, translator.max_length)
-            parts = _encoded(translator, [(job, part) for part in cut])
+        if len(whole.ids) > max_length:
+            job.notices.append(TranslatedInParts(max_length))
+            cut = whole.shown.sentence.parts(whole.shown, max_length)
+            parts = _encoded(backend, [(job, part) for part in cut])
         for part in parts:
             part.index = len(job.searches)
             job.searches.append(part)
     return [search for job in jobs for search in job.searches]
 
 
-def _encoded(translator: "TextTranslator", sentences: list[tuple[Job, Sentence]], again: bool = False) -> list[Search]:
-    shown = [sentence.show(job.translator.stand_ins, again) for job, sentence in sentences]
-    encoded = translator.tokenizer.source.encode([each.text for each in shown])
+def _encoded(backend: Backend, sentences: list[tuple[Job, Sentence]], again: bool = False) -> list[Search]:
+    shown = [sentence.show(job.route.stand_ins, again) for job, sentence in sentences]
+    encoded = backend.tokenizer.source.encode([each.text for each in shown])
     return [Search(job, each, ids) for (job, _), each, ids in zip(sentences, shown, encoded, strict=True)]
 
 
-def _search(translator: "TextTranslator", searches: list[Search], config: SearchConfig, batch_tokens: int) -> None:
+def _search(backend: Backend, searches: list[Search], config: SearchConfig) -> None:
     """For a term or a stand-in, the whole beam is looked through. Damaged protected text earns one more search."""
     whole_beam = config if config.sampling else replace(config, n_best=config.beam)
-    _draft(translator, [each for each in searches if not _is_demanding(each)], config, batch_tokens)
-    _draft(translator, [each for each in searches if _is_demanding(each)], whole_beam, batch_tokens)
+    _draft(backend, [each for each in searches if not _is_demanding(each)], config)
+    _draft(backend, [each for each in searches if _is_demanding(each)], whole_beam)
     failed = [each for each in searches if _has_damage(each) and not config.sampling]
-    again = _encoded(translator, [(each.job, each.shown.sentence) for each in failed], again=True)
-    _draft(translator, again, whole_beam, batch_tokens)
+    again = _encoded(backend, [(each.job, each.shown.sentence) for each in failed], again=True)
+    _draft(backend, again, whole_beam)
     for search, other in zip(failed, again, strict=True):
         search.drafts = min(search.drafts, other.drafts, key=lambda drafts: drafts[0].faults)
     for search in searches:
@@ -114,20 +108,18 @@ def _has_damage(search: Search) -> bool:
     return best.repeats_a_number or any(lost)
 
 
-def _draft(translator: "TextTranslator", searches: list[Search], config: SearchConfig, batch_tokens: int) -> None:
-    sources = [each.job.translator.tag + each.ids for each in searches]
+def _draft(backend: Backend, searches: list[Search], config: SearchConfig) -> None:
+    sources = [each.job.route.tag + each.ids for each in searches]
     keys = [(each.job.number, each.index) for each in searches]
-    for search, hypotheses in zip(
-        searches, translator.checked_search(sources, keys, config, batch_tokens), strict=True
-    ):
+    for search, hypotheses in zip(searches, backend.search(sources, keys, config), strict=True):
         search.drafts = [
-            Draft(search.shown, translator.tokenizer.decode(ids), score, capped) for score, ids, capped in hypotheses
+            Draft(search.shown, backend.tokenizer.decode(ids), score, capped) for score, ids, capped in hypotheses
         ]
         if search.shown.expected and not config.sampling:
             search.drafts.sort(key=lambda draft: draft.faults)
 
 
-def _align(translator: "TextTranslator", searches: list[Search], batch_tokens: int) -> None:
+def _align(backend: Backend, searches: list[Search]) -> None:
     """Only where something must be placed, or links are asked for."""
     drafts, pairs = [], []
     for search in searches:
@@ -136,8 +128,8 @@ def _align(translator: "TextTranslator", searches: list[Search], batch_tokens: i
         for draft in search.drafts:
             if is_wanted or draft.needs_alignment:
                 drafts.append(draft)
-                pairs.append(WordPair(draft.shown.aligned_words[0], draft.words, search.job.translator.tag))
-    for draft, weights in zip(drafts, word_weights(translator, pairs, batch_tokens), strict=True):
+                pairs.append(WordPair(draft.shown.aligned_words[0], draft.words, search.job.route.tag))
+    for draft, weights in zip(drafts, word_weights(backend, pairs), strict=True):
         draft.weights = np.add.reduceat(weights, draft.shown.aligned_words[1], axis=1).clip(max=1)
 
 

@@ -1,136 +1,258 @@
-"""Translating and scoring with our own decoder, by one model or an ensemble."""
+"""Lines of text in, lines of text out, around an engine that knows only token ids."""
 
-from collections.abc import Sequence
-from copy import copy
-from itertools import chain
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from pathlib import Path
-
-import numpy as np
-import torch
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
 
 from .. import limits
-from ..batch import make_batch, source_side
-from ..cpu.threads import side_by_side
-from ..cuda.searcher import CapturedSearcher
 from ..description import read_directions
 from ..errors import UserError
-from ..folder import load_folder
-from ..hardware import autocast, best_device, decoding_batch_tokens, decoding_dtype, without_cudnn_attention
-from ..text.directions import Direction, Directions
-from ..text.glossary import read_glossary_file
+from ..text.directions import Direction, Directions, tag_of
+from ..text.glossary import Glossary, read_glossary_file
 from ..text.tokenizer import Tokenizer
-from ..transformer import Transformer
-from .alignment import Weights
-from .beam import beam_search
-from .cache import WIDEST_SHARED_CACHE, CachedDecoding, Decoding, EnsembleDecoding, WideDecoding, mean_probability
-from .contributions import contributions
-from .sampling import sample
-from .search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig, SpecialTokens, batches_by_length
-from .text_translator import TextTranslator
+from .bare import BareLine, translate_bare
+from .context import Backend, Route
+from .engine import Engine
+from .line_links import align_lines
+from .requests import Link, Request, Result
+from .search import BATCH_TOKENS, SearchConfig
+from .stages import Job, translate_jobs
+from .stand_ins import Kind, find_stand_ins
+
+if TYPE_CHECKING:  # Other engines do without PyTorch, which is slow to import.
+    from ..transformer import Transformer
+    from .torch_engine import TorchEngine
+
+log = logging.getLogger("raymt")
+
+WINDOW_LINES, WINDOW_CHARACTERS = 4096, 2**21
+USUAL_SEARCH, GREEDY = SearchConfig(), SearchConfig(beam=1)
+
+Line = TypeVar("Line", str, Request)
 
 
-class Translator(TextTranslator):
-    def __init__(
-        self,
-        model: Transformer,
-        tokenizer: Tokenizer,
-        languages: Direction | Directions,
-        dtype: torch.dtype = torch.float32,
-    ) -> None:
-        super().__init__(tokenizer, languages, model.config.max_length)
-        self.model, self.dtype = model, dtype
-        self.batch_tokens = decoding_batch_tokens(model.device)
-        self._models = [model]
-        self._special = SpecialTokens(tokenizer.start_id, tokenizer.end_id, tokenizer.never_written)
-        self.searcher = CapturedSearcher([model], dtype, self._special) if model.device.type == "cuda" else None
+class Translation(NamedTuple):
+    text: str
+    score: float  # The sum over the line's sentences.
+
+
+class TranslatedLine(NamedTuple):
+    best: list[Translation]  # The n best, or n samples.
+    notices: list[str]
+
+
+@dataclass(eq=False, repr=False)
+class Translator:
+    engine: Engine
+    tokenizer: Tokenizer
+    directions: Directions
+    glossaries: dict[Direction, Glossary] = field(default_factory=dict)  # The model's own.
+    direction: Direction | None = None  # The one that `towards` chose.
+    _stand_ins: dict[tuple[str, Kind], tuple[str, ...]] = field(default_factory=dict)  # By target. Copies share them.
 
     @classmethod
-    def load(cls, folder: str | Path, precision: str = "auto") -> "Translator":
+    def load(cls, folder: str | Path, precision: str = "auto") -> Self:
         """Open a model folder, on a GPU if there is one. Precision is auto, fp32, bf16 or fp16."""
-        device = best_device()
-        model, tokenizer, _ = load_folder(Path(folder))
-        translator = cls(model.to(device), tokenizer, read_directions(Path(folder)), decoding_dtype(precision, device))
-        translator.glossaries = read_glossary_file(Path(folder))
-        return translator
+        folder = Path(folder)
+        directions = read_directions(folder)  # Refuses a wrong folder before PyTorch's slow import.
+        from ..folder import load_folder
+        from ..hardware import best_device, decoding_dtype
+        from .torch_engine import TorchEngine
 
-    def ensemble(self, *others: "Translator") -> "Translator":
+        device = best_device()
+        model, tokenizer, _ = load_folder(folder)
+        engine = TorchEngine([model.to(device)], tokenizer, decoding_dtype(precision, device))
+        return cls(engine, tokenizer, directions, read_glossary_file(folder))
+
+    @property
+    def torch_engine(self) -> "TorchEngine":
+        """For what only our own engine does: scoring, ensembles and looking into the model."""
+        from .torch_engine import TorchEngine
+
+        if not isinstance(self.engine, TorchEngine):
+            raise UserError("This needs the model itself. Load its model folder with the engine torch.")
+        return self.engine
+
+    @property
+    def model(self) -> "Transformer":
+        """Of an ensemble, the first."""
+        return self.torch_engine.models[0]
+
+    def ensemble(self, *others: "Translator") -> Self:
         """A translator that averages the next token's probabilities over this one's models and the others'."""
-        together = copy(self)
-        together._stand_ins = {}
-        together._models = [model for member in (self, *others) for model in member._models]
-        together.searcher = self.searcher and CapturedSearcher(together._models, self.dtype, self._special)
         for other in others:
             if not other.directions.covers(self.directions.trained) or other._interface() != self._interface():
                 raise UserError(
                     "The models of an ensemble need the same languages and vocabulary."
                     " Train them on the same data, or with the same data.tokenizer."
                 )
-        return together
+        engine = self.torch_engine.ensemble([other.torch_engine for other in others])
+        return replace(self, engine=engine, _stand_ins={})
 
     def _interface(self) -> tuple[object, ...]:
         return self.tokenizer.source.vocabulary(), self.tokenizer.vocabulary(), self.directions.tagged
 
-    @without_cudnn_attention()
-    def search(
-        self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig, batch_tokens: int
-    ) -> list[list[Hypothesis]]:
-        indices = batches_by_length([len(ids) for ids in sources], batch_tokens)
-        batches = [([sources[index] for index in batch], [keys[index] for index in batch]) for batch in indices]
-        if self.searcher and config.width <= WIDEST_SHARED_CACHE:
-            found = [self.searcher.search(*batch, config) for batch in batches]
-        elif self.model.device.type == "cpu":
-            found = side_by_side(lambda batch: self._search(*batch, config), batches)
-        else:
-            found = [self._search(*batch, config) for batch in batches]
-        results = dict(zip(chain(*indices), chain(*found), strict=True))
-        return [results[index] for index in range(len(sources))]
+    @cached_property
+    def languages(self) -> Direction:
+        """The source and the target. Where the model has several, `towards` chooses them."""
+        return self.direction or self.directions.choose()
 
-    @torch.inference_mode()
-    def _search(
-        self, sources: list[list[int]], keys: list[tuple[int, ...]], config: SearchConfig
-    ) -> list[list[Hypothesis]]:
-        device, special = self.model.device, self._special
-        source = source_side(sources, self.model.config).to(device)
-        caps = torch.tensor([len(ids) + EXTRA_TOKENS for ids in sources], device=device)
-        with autocast(device, self.dtype):
-            kind = CachedDecoding if config.width <= WIDEST_SHARED_CACHE else WideDecoding
-            members: list[Decoding] = [kind(model, source, config.width) for model in self._models]
-            decoding: Decoding = EnsembleDecoding(members) if members[1:] else members[0]
-            if config.sampling:
-                return sample(decoding, caps, config, *special, keys)
-            return beam_search(decoding, caps, config, *special)
+    def towards(self, source: str | None = None, to: str | None = None) -> Self:
+        """The same model, translating in that direction."""
+        if not source and not to:
+            return self
+        return replace(self, direction=self.directions.choose(source, to))
 
-    @without_cudnn_attention()
-    def evidence(self, pairs: Sequence[tuple[list[int], list[int]]], batch_tokens: int) -> list[Weights]:
-        def of_batch(rows: list[int]) -> list[Weights]:
-            with autocast(self.model.device, self.dtype):
-                of_models = [contributions(model, [pairs[row] for row in rows]) for model in self._models]
-            return [np.mean(of_pair, axis=0) for of_pair in zip(*of_models, strict=True)]
+    @property
+    def tag(self) -> list[int]:
+        """The tokens that start each source, to name the target language. Most models need none."""
+        return self.tokenizer.source.tag_ids(tag_of(self.languages[1])) if self.directions.tagged else []
 
-        indices = batches_by_length([max(map(len, pair)) for pair in pairs], batch_tokens)
-        found = side_by_side(of_batch, indices) if self.model.device.type == "cpu" else map(of_batch, indices)
-        results = dict(zip(chain(*indices), chain(*found), strict=True))
-        return [results[index] for index in range(len(pairs))]
+    def encode_sources(self, lines: Sequence[str]) -> list[list[int]]:
+        """As the model reads them."""
+        tag = self.tag
+        return [tag + ids for ids in self.tokenizer.source.encode(lines)]
 
-    @without_cudnn_attention()
-    @torch.inference_mode()
+    def _backend(self, batch_tokens: int | None = None) -> Backend:
+        return Backend(self.engine, self.tokenizer, batch_tokens or self.engine.batch_tokens)
+
+    def _route(self, source: str | None = None, to: str | None = None) -> Route:
+        directed = self.towards(source, to)
+        return Route(directed.languages, directed.tag, self.glossaries.get(directed.languages), directed.stand_ins)
+
+    def stand_ins(self, kind: Kind) -> tuple[str, ...]:
+        """What this model copies into the target language. It is asked the first time that any are needed."""
+
+        def translate(texts: list[str]) -> list[tuple[str, float]]:
+            found = self._backend().search(self.encode_sources(texts), [()] * len(texts), GREEDY)
+            return [(self.tokenizer.decode(best.ids), best.score) for best, *_ in found]
+
+        key = self.languages[1], kind
+        if key not in self._stand_ins:
+            self._stand_ins[key] = find_stand_ins(kind, self.tokenizer, translate)
+        return self._stand_ins[key]
+
+    def translate_requests(
+        self,
+        requests: Sequence[Request],
+        config: SearchConfig = USUAL_SEARCH,
+        batch_tokens: int | None = None,
+        first: int = 1,
+    ) -> list[Result]:
+        """One result for each request, in order. Their numbers, from `first`, seed sampling."""
+        backend, route_for = self._backend(batch_tokens), cache(self._route)
+        bare: dict[int, BareLine] = {}
+        staged: dict[int, Job] = {}
+        for index, request in enumerate(requests):
+            route = route_for(request.source, request.to)
+            if isinstance(request.content, str) and not request.protect:
+                bare[index] = BareLine(backend, request.content, route, first + index, request.split)
+            else:
+                staged[index] = Job(request, route, first + index)
+        results = dict(zip(bare, translate_bare(backend, list(bare.values()), config), strict=True))
+        for index, line in bare.items():
+            if requests[index].links:
+                [links] = align_lines(backend, line.route, [requests[index].text], [results[index].text], line.number)
+                results[index] = replace(results[index], links=links)
+        results.update(zip(staged, translate_jobs(backend, list(staged.values()), config), strict=True))
+        return [results[index] for index in range(len(requests))]
+
+    def align(
+        self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int | None = None, first: int = 1
+    ) -> list[tuple[Link, ...]]:
+        """The links between the words of each source and those of its given translation."""
+        if len(sources) != len(targets):
+            raise UserError(f"There are {len(sources):,} sources and {len(targets):,} targets. Give one for each.")
+        return align_lines(self._backend(batch_tokens), self._route(), sources, targets, first)
+
     def score(
         self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int | None = None, first: int = 1
     ) -> list[tuple[float, int]]:
         """Each target's natural log-probability given its source, and its tokens, the end token counted in both."""
         pairs = list(zip(self.encode_sources(sources), self.tokenizer.encode(targets), strict=True))
         limits.check_scored((max(map(len, pair)) for pair in pairs), "tokens", first)
-        totals = [0.0] * len(pairs)
-        with autocast(self.model.device, self.dtype):
-            for rows in batches_by_length([max(map(len, pair)) for pair in pairs], batch_tokens or BATCH_TOKENS):
-                batch = make_batch([[pairs[row]] for row in rows], self.model.config).to(self.model.device)
-                of_labels = [
-                    model.logits(model(batch.source, batch.target).flatten(0, 1)[batch.real])
-                    .log_softmax(dim=1, dtype=torch.float32)
-                    .gather(1, batch.labels.unsqueeze(1))
-                    for model in self._models
-                ]
-                sentences = mean_probability(of_labels).cpu().split([len(pairs[row][1]) + 1 for row in rows])
-                for row, sentence in zip(rows, sentences, strict=True):
-                    totals[row] = float(sentence.sum())
+        totals = self.torch_engine.score(pairs, batch_tokens or BATCH_TOKENS)
         return [(total, len(target) + 1) for total, (_, target) in zip(totals, pairs, strict=True)]
+
+    def translate(
+        self,
+        lines: Iterable[str],
+        beam: int = 4,
+        *,
+        length_penalty: float = 0.6,
+        no_repeat_ngram: int = 0,
+        batch_tokens: int | None = None,
+        split: bool = True,
+        source: str | None = None,
+        to: str | None = None,
+        glossary: Glossary | None = None,
+        protect: bool = True,
+    ) -> list[str]:
+        """One translation for each line, in order. Blank lines stay blank."""
+        if isinstance(lines, str):
+            raise UserError("translate takes a list of lines. Put the one sentence in a list.")
+        config = SearchConfig(beam, length_penalty, no_repeat_ngram=no_repeat_ngram)
+        return list(
+            self.towards(source, to).stream(lines, config, batch_tokens, split, glossary=glossary, protect=protect)
+        )
+
+    def stream(
+        self,
+        lines: Iterable[str],
+        config: SearchConfig,
+        batch_tokens: int | None = None,
+        split: bool = True,
+        notify: Callable[[str], object] = log.warning,
+        protect: bool = True,
+        glossary: Glossary | None = None,
+    ) -> Iterator[str]:
+        """The best translation of any number of lines, in bounded memory. `notify` hears of anything cut or lost."""
+        for first, block in numbered_blocks(blocks_of(lines)):
+            for line in self.translate_block(block, config, batch_tokens, split, first, protect, glossary):
+                for notice in line.notices:
+                    notify(notice)
+                yield line.best[0].text
+
+    def translate_block(
+        self,
+        lines: Sequence[str],
+        config: SearchConfig,
+        batch_tokens: int | None = None,
+        split: bool = True,
+        first: int = 1,
+        protect: bool = True,
+        glossary: Glossary | None = None,
+    ) -> list[TranslatedLine]:
+        """Everything found for `lines`, numbered from `first`. With `split`, a paragraph goes sentence by sentence."""
+        requests = [Request(line, glossary=glossary, protect=protect, split=split) for line in lines]
+        return [
+            TranslatedLine(
+                [Translation(each.text, each.score) for each in (result, *result.alternatives)],
+                [f"Line {number}: {notice}." for notice in result.notices],
+            )
+            for number, result in enumerate(self.translate_requests(requests, config, batch_tokens, first), first)
+        ]
+
+
+def blocks_of(lines: Iterable[Line], size: int = WINDOW_LINES) -> Iterator[list[Line]]:
+    """Of at most `size` lines. A block also ends once it has WINDOW_CHARACTERS."""
+    block, characters = list[Line](), 0
+    for line in lines:
+        block.append(line)
+        characters += len(line if isinstance(line, str) else line.text)
+        if len(block) == size or characters >= WINDOW_CHARACTERS:
+            yield block
+            block, characters = [], 0
+    if block:
+        yield block
+
+
+def numbered_blocks(blocks: Iterable[list[Line]]) -> Iterator[tuple[int, list[Line]]]:
+    """Each block with the number of its first line."""
+    first = 1
+    for block in blocks:
+        yield first, block
+        first += len(block)

@@ -22,7 +22,7 @@ from model import Translator, limits
 from model.config import BIG
 from model.errors import UserError
 from model.inference.search import Sampling, SearchConfig
-from model.inference.text_translator import WINDOW_CHARACTERS, blocks_of
+from model.inference.translator import WINDOW_CHARACTERS, blocks_of
 from pipeline.settings import PrepareConfig
 from pipeline.vocabulary import train_vocabulary
 
@@ -75,13 +75,15 @@ def test_what_a_model_is_given(project, monkeypatch):
     with pytest.raises(UserError, match=r"Line 8 has [\d,]+ tokens"):
         translator.score(["A dog.", "dog " * 250_000], ["Hund.", "Hund."], first=7)
 
-    searched, search = [], translator._search
-    monkeypatch.setattr(translator, "_search", lambda batch, *rest: searched.append(batch) or search(batch, *rest))
+    searched, search = [], translator.engine._search
+    monkeypatch.setattr(
+        translator.engine, "_search", lambda batch, *rest: searched.append(batch) or search(batch, *rest)
+    )
     translator.translate_block(["A dog."] * 20, SearchConfig(beam=100), batch_tokens=640)
     assert max(map(len, searched)) == 2
 
     searched.clear()
-    translator.max_length, [tag] = 30, translator.tokenizer.encode([">>deu<<"])
+    translator.engine.max_length, [tag] = 30, translator.tokenizer.encode([">>deu<<"])
     translator.translate([">>deu<< " + "the dog sees " * 30], beam=1)
     parts = [part for batch in searched for part in batch]
     assert len(parts) > 2 and all(part[: len(tag)] == tag and len(part) <= 30 for part in parts)
@@ -161,7 +163,7 @@ def test_a_wide_search_finds_what_the_shared_cache_does(project, monkeypatch, sa
         return zip(*(each for line in results for each in line.best), strict=True)
 
     texts, scores = found()
-    monkeypatch.setattr("model.inference.translator.WIDEST_SHARED_CACHE", 4)
-    monkeypatch.setattr("model.inference.translator.CachedDecoding", None)
+    monkeypatch.setattr("model.inference.torch_engine.WIDEST_SHARED_CACHE", 4)
+    monkeypatch.setattr("model.inference.torch_engine.CachedDecoding", None)
     wide_texts, wide_scores = found()
     assert wide_texts == texts and wide_scores == pytest.approx(scores, abs=1e-3)

@@ -18,7 +18,9 @@ from jobs.translating.text_io import read_references
 from model.config import ModelConfig
 from model.errors import UserError
 from model.folder import folder_files
+from model.inference.torch_engine import TorchEngine
 from model.inference.translator import Translator
+from model.text.directions import Directions
 from model.text.tokenizer import Tokenizer
 from model.transformer import Transformer
 from pipeline.corpus import Corpus
@@ -72,7 +74,7 @@ def translator():
     torch.manual_seed(0)
     sizes = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 16, "d_ff": 16, "heads": 2}
     model = Transformer(ModelConfig(vocab_size=tokenizer.vocab_size, **sizes)).eval()
-    return Translator(model, tokenizer, ("en", "de"))
+    return Translator(TorchEngine([model], tokenizer), tokenizer, Directions.one(("en", "de")))
 
 
 @pytest.mark.parametrize("language", UNSPACED)
@@ -145,7 +147,7 @@ def test_references_are_stored_and_one_alone_as_released(tmp_path, translator, f
 
 def test_validation_counts_further_references(translator):
     # Its output has no spaces, so it is scored as Thai.
-    translator = Translator(translator.model, translator.tokenizer, ("en", "th"))
+    translator = Translator(translator.engine, translator.tokenizer, Directions.one(("en", "th")))
     alone = validate(translator, Texts(SOURCES, FIRST), Team())
     both = validate(translator, Texts(SOURCES, FIRST, [alone.translations]), Team())
     assert both.bleu == pytest.approx(100) and alone.bleu < 10
@@ -153,7 +155,7 @@ def test_validation_counts_further_references(translator):
 
 
 def test_an_ensemble_takes_any_spelling_of_its_languages(translator):
-    respelled = Translator(translator.model, translator.tokenizer, ("English", "deu_Latn"))
+    respelled = Translator(translator.engine, translator.tokenizer, Directions.one(("English", "deu_Latn")))
     assert translator.ensemble(respelled).translate(SOURCES[:1], 1) == translator.translate(SOURCES[:1], 1)
 
 

@@ -8,14 +8,13 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 import pytest
 
 from benchmarks.services import wait_until
-from jobs.serving.batching import Batcher, Ticket
+from jobs.serving.batching import Batcher, Ticket, Work
 from jobs.serving.detection import detect
 from jobs.serving.libretranslate import read_order, write_languages
 from jobs.serving.listening import bind
 from jobs.serving.settings import Listener
 from jobs.serving.sizing import choose_size
 from model.errors import UserError
-from model.inference.relay import Work
 from model.text.directions import Directions
 
 

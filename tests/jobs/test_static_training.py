@@ -22,7 +22,7 @@ from model.cuda.candidates import KERNELS, MASKED
 from model.cuda.searcher import CapturedSearcher
 from model.cuda.step import StaticUpdater
 from model.cuda.trial import Outcome, Trial
-from model.inference.translator import Translator
+from model.inference.torch_engine import TorchEngine
 from pipeline.shards import Texts
 
 static_plan = partial(toy_plan, step="static")
@@ -195,13 +195,14 @@ def test_a_passed_trial_is_remembered_for_the_card_the_versions_and_the_model(da
 
 def test_validation_captures_nothing_and_sees_the_present_weights(data, tmp_path, monkeypatch):
     expected = train_alone(static_plan(tmp_path / "a", data, steps=6, every=2), data)
-    cuda, initialize = StandInCuda(monkeypatch), Translator.__init__
+    cuda, initialize = StandInCuda(monkeypatch), TorchEngine.__init__
 
-    def as_on_a_gpu(self, *arguments):
-        initialize(self, *arguments)
-        self.searcher = CapturedSearcher([self.model], self.dtype, self._special)
+    def as_on_a_gpu(self, *arguments, **options):
+        initialize(self, *arguments, **options)
+        if self.capture:
+            self.searcher = CapturedSearcher(self.models, self.dtype, self._special)
 
-    monkeypatch.setattr(Translator, "__init__", as_on_a_gpu)
+    monkeypatch.setattr(TorchEngine, "__init__", as_on_a_gpu)
     monkeypatch.setattr(Trial, "run", lambda self, _: Outcome(self.budget))
     found = train_alone(static_plan(tmp_path / "b", data, steps=6, every=2), data)
     assert len(set(cuda.captured)) == 1 and not found.notices

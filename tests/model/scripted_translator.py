@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from model.inference.alignment import relative
+from model.inference.engine import relative
 from model.inference.search import Hypothesis
-from model.inference.text_translator import TextTranslator
+from model.inference.translator import Translator
+from model.text.directions import Directions
 from model.text.tokenizer import Tokenizer
 from model.text.words import WORD, piece_spans
 from pipeline.settings import PrepareConfig
@@ -25,9 +26,16 @@ def _translation(word):
     return WORDS.get(word, WORDS.get(word[0].lower() + word[1:], word if is_copied else UNKNOWN))
 
 
-class ScriptedTranslator(TextTranslator):
-    def __init__(self, languages=("en", "de"), max_length=100):
-        super().__init__(TOKENIZER, languages, max_length)
+ENGLISH_TO_GERMAN = Directions.one(("en", "de"))
+
+
+def scripted_translator(directions=ENGLISH_TO_GERMAN, max_length=100):
+    return Translator(ScriptedEngine(max_length), TOKENIZER, directions)
+
+
+class ScriptedEngine:
+    def __init__(self, max_length):
+        self.tokenizer, self.max_length, self.batch_tokens = TOKENIZER, max_length, 2048
         self.seen, self.aligned = [], 0
 
     def search(self, sources, keys, config, batch_tokens):

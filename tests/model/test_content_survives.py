@@ -8,9 +8,9 @@ from random import Random
 import pytest
 import torch
 from small_corpora import grammar_pairs
-from toy_models import talkative_model
+from toy_models import talkative_model, translator_of
 
-from model import Translator, cpu
+from model import cpu
 from model.inference.requests import Request
 from model.inference.search import Sampling, SearchConfig
 from model.text.content import Atom, Close, Open
@@ -55,7 +55,7 @@ def tokenizer():
 
 def random_translator(tokenizer, seed):
     norm = "post" if seed % 2 else "pre"
-    return Translator(
+    return translator_of(
         talkative_model(seed, vocab_size=tokenizer.vocab_size, max_length=30, norm=norm), tokenizer, ("en", "de")
     )
 
@@ -155,7 +155,7 @@ def test_a_model_in_training_aligns_as_the_plain_one_does_also_in_bf16(tokenizer
     cpu.apply(fast.model)
     pairs = [tuple(tokenizer.encode(pair)) for pair in grammar_pairs(3)]
     for dtype, tolerance in ((torch.float32, 1e-4), (torch.bfloat16, 0.2)):
-        fast.dtype = dtype
-        for found, pair in zip(fast.evidence(pairs, 2048), pairs, strict=True):
-            [expected] = plain.evidence([pair], 2048)
+        fast.engine.dtype = dtype
+        for found, pair in zip(fast.engine.evidence(pairs, 2048), pairs, strict=True):
+            [expected] = plain.engine.evidence([pair], 2048)
             assert abs(found - expected).sum() < tolerance * expected.sum()

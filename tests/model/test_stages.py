@@ -1,7 +1,7 @@
 """Each stage's exact result, with a translator whose every word is known. The sentences are model-written."""
 
 import pytest
-from scripted_translator import ScriptedTranslator
+from scripted_translator import scripted_translator
 
 from model.errors import UserError
 from model.inference.notices import LeftOut, LostPlaceholders, TranslatedInParts, UnusedTerm
@@ -12,7 +12,7 @@ from model.text.glossary import Glossary, Term
 
 
 def translated(content, **options):
-    [result] = ScriptedTranslator().translate_requests([Request(content, **options)])
+    [result] = scripted_translator().translate_requests([Request(content, **options)])
     return result
 
 
@@ -24,8 +24,8 @@ def translated(content, **options):
     ],
 )
 def test_a_line_with_nothing_to_translate_is_copied(line):
-    translator = ScriptedTranslator()
-    assert translator.translate([line]) == [line] and not translator.seen
+    translator = scripted_translator()
+    assert translator.translate([line]) == [line] and not translator.engine.seen
 
 
 @pytest.mark.parametrize(
@@ -72,9 +72,9 @@ def test_the_bare_model_gets_the_line_as_it_is():
 
 
 def test_clean_text_is_searched_once_and_not_aligned():
-    translator = ScriptedTranslator()
+    translator = scripted_translator()
     assert translator.translate(["A dog runs.", "<b>A cat sees 12 dogs.</b>"])[1] == "<b>Ein Kater sieht 12 Hunde.</b>"
-    assert (translator.seen, translator.aligned) == (["A dog runs.", "A cat sees 12 dogs."], 0)
+    assert (translator.engine.seen, translator.engine.aligned) == (["A dog runs.", "A cat sees 12 dogs."], 0)
 
 
 def test_links_count_the_words_between_spaces():
@@ -82,15 +82,15 @@ def test_links_count_the_words_between_spaces():
     assert translated("- A <b>red</b> hat \u200b sees {x}.\tRuns", links=True).links == links
     assert translated("A red hat", links=True, protect=False).links == ((0, 0), (1, 2), (2, 1))
     assert translated("A red hat").links == ()
-    found = ScriptedTranslator().align(["THE RED HAT RUNS .", "", "a"], ["Der Hut rot rennt .", "Hund", ""])
+    found = scripted_translator().align(["THE RED HAT RUNS .", "", "a"], ["Der Hut rot rennt .", "Hund", ""])
     assert found == [((0, 0), (1, 2), (2, 1), (3, 3), (4, 4)), (), ()]
     with pytest.raises(UserError, match=r"Line 2 has [\d,]+ tokens"):
-        ScriptedTranslator().align(["a", "a " * 5000], ["ein", "ein"])
+        scripted_translator().align(["a", "a " * 5000], ["ein", "ein"])
 
 
 def test_a_long_sentence_is_cut_with_its_marks_and_placeholders():
     line = "the <b>dog</b> sees {x} and " * 6 + "the cat runs."
-    [result] = ScriptedTranslator(max_length=12).translate_requests([Request(line)])
+    [result] = scripted_translator(max_length=12).translate_requests([Request(line)])
     assert result.text.replace(".", "") == "der <b>Hund</b> sieht {x} und " * 6 + "der Kater rennt"
     assert result.notices == (TranslatedInParts(12),)
 
@@ -127,7 +127,7 @@ def test_an_inflected_term_is_reported_unless_the_model_used_it():
 
 
 def test_requests_of_several_directions_each_get_their_glossary_and_their_spaces():
-    translator = ScriptedTranslator(Directions((("en", "de"), ("en", "zh"))))
+    translator = scripted_translator(Directions((("en", "de"), ("en", "zh"))))
     translator.glossaries = {("en", "de"): Glossary([Term("dog", "Köter"), Term("cat", "Mieze")])}
     line, own = "A dog runs. A cat runs.", Glossary([Term("dog", "Töle")])
     results = translator.translate_requests([Request(line, to="de", glossary=own), Request(line, to="zh")])

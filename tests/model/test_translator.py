@@ -8,7 +8,7 @@ import torch
 from small_corpora import grammar_pairs
 from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
-from toy_models import random_model, real_logits
+from toy_models import random_model, real_logits, translator_of
 
 import model
 from model import Translator
@@ -122,13 +122,13 @@ def test_samples_follow_the_seed_and_the_line_but_not_the_batch(folder):
 
 def test_an_ensemble_averages_probabilities(folder, tokenizer):
     first = Translator.load(folder, "fp32")
-    second = Translator(random_model(1, vocab_size=tokenizer.vocab_size).eval(), tokenizer, ("en", "de"))
+    second = translator_of(random_model(1, vocab_size=tokenizer.vocab_size).eval(), tokenizer, ("en", "de"))
     assert first.ensemble(first).translate(LINES[:3]) == first.translate(LINES[:3])
     assert first.ensemble(second).translate(LINES[:3]) == second.ensemble(first).translate(LINES[:3])
     [(a, _)], [(b, _)], [(both, _)] = (t.score(["A dog."], [""]) for t in (first, second, first.ensemble(second)))
     assert math.exp(both) == pytest.approx((math.exp(a) + math.exp(b)) / 2, rel=1e-4)
     with pytest.raises(UserError, match="same languages and vocabulary"):
-        first.ensemble(Translator(second.model, tokenizer, ("de", "en")))
+        first.ensemble(translator_of(second.model, tokenizer, ("de", "en")))
 
 
 @torch.no_grad()

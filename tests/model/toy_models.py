@@ -7,7 +7,7 @@ from dataclasses import replace
 import torch
 from torch.testing import assert_close
 
-from model import cpu
+from model import Translator, cpu
 from model.batch import source_side
 from model.config import ModelConfig
 from model.cpu import loss as cpu_loss
@@ -18,8 +18,10 @@ from model.inference.beam import beam_search
 from model.inference.cache import CachedDecoding, EnsembleDecoding
 from model.inference.sampling import sample
 from model.inference.search import EXTRA_TOKENS, SpecialTokens
+from model.inference.torch_engine import TorchEngine
 from model.layers import Dropout
 from model.learning.loss import Objective
+from model.text.directions import Directions
 from model.transformer import Transformer
 
 SMALL = ModelConfig(vocab_size=50, encoder_layers=2, decoder_layers=2, d_model=32, d_ff=48, heads=4, dropout=0.0)
@@ -52,6 +54,10 @@ def random_pairs(count, seed=0, longest=12):
 
 def one_a_row(pairs):
     return [[pair] for pair in pairs]
+
+
+def translator_of(model, tokenizer, languages=("en", "de")):
+    return Translator(TorchEngine([model], tokenizer), tokenizer, Directions.one(languages))
 
 
 def real_logits(model, batch):
