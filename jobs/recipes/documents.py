@@ -9,6 +9,7 @@ import yaml
 
 from model import limits
 from model.errors import UserError
+from pipeline.formats.decoding import decode, encoding_of
 
 Key = tuple[str | int, ...]
 
@@ -68,15 +69,12 @@ def parse_value(text: str) -> Any:
 def read_document(path: Path) -> tuple[dict[str, Any], dict[Key, str]]:
     try:
         content = path.read_bytes()
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode(content, encoding_of(content, path, "utf-8"), path)  # YAML is Unicode, and skips the mark.
         document, root = yaml.load(text, _Loader), yaml.compose(text, _Loader)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
     except _TooLarge as error:
         raise error.explained(path) from None
-    except UnicodeError as error:
-        line = content[: getattr(error, "start", 0)].count(b"\n") + 1
-        raise UserError(f"{path} line {line} is not UTF-8. Save the recipe as UTF-8.") from error
     except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", " ".join(str(error).split()))
         where = f"{path} line {mark.line + 1}" if mark else path

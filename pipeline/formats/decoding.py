@@ -1,4 +1,4 @@
-"""Any text file as blocks of UTF-8. Bytes that cannot be decoded stay invalid, for the format's reader to report."""
+"""From bytes to text, for corpora, documents, glossaries and recipes alike. `encoding_of` makes the choice."""
 
 import codecs
 import logging
@@ -17,20 +17,73 @@ log = logging.getLogger("raymt")
 
 BLOCK_BYTES = 1 << 17
 _SAMPLE_BLOCKS = 16
-_MAX_DAMAGED_SHARE = 0.8  # Of the lines that are not ASCII. Text in another encoding is almost never valid UTF-8.
-_MIN_WESTERN_CONFIDENCE = 0.1  # Of the best guess's. A few accented words fit many Latin code pages.
-_DAMAGE = re.compile(rb"\xc3(?![A-Z])|\xe2\x80|[\x81\x8d\x8f\x90\x9d\xfe\xff]")  # Cut UTF-8, or a stray byte.
-_MARKS = {  # UTF-32 first: its little-endian mark starts with that of UTF-16.
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
+SAMPLE_BYTES = (1 + _SAMPLE_BLOCKS) * BLOCK_BYTES
+_MIN_UTF8_SHARE = 0.2  # Of the lines that are not ASCII. Text in another encoding is almost never valid UTF-8.
+# A line of ASCII with a UTF-8 character that was cut, or with a byte that is rare in text.
+_STRAY_BYTES = re.compile(rb"[\0-\x7f]*(\xc3(?![A-Z])|\xe2\x80|[\x81\x8d\x8f\x90\x9d\xfe\xff]{1,2})[\0-\x7f]*")
+_BYTE_ORDER_MARKS = {  # UTF-32 first: its little-endian mark starts with that of UTF-16.
+    "utf-32-le": codecs.BOM_UTF32_LE,
+    "utf-32-be": codecs.BOM_UTF32_BE,
+    "utf-16-le": codecs.BOM_UTF16_LE,
+    "utf-16-be": codecs.BOM_UTF16_BE,
+    "utf-8": codecs.BOM_UTF8,
 }
-# XML's declaration, or the header of a gettext catalogue.
-_DECLARATION = re.compile(rb"(?:\A\s*<\?xml[^>]*encoding\s*=\s*[\"']|\n\"Content-Type: text/plain; charset=)([\w.-]+)")
+_WITHOUT_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
+DECLARATION = re.compile(
+    r"""(?: \A\s*<\?xml[^<>]*encoding\s*=\s*["']
+          | \A(?=\s*<) (?> <!--.*?(?:-->|\Z) | <!\[CDATA\[.*?(?:]]>|\Z) | . )*?   # HTML, outside what it quotes
+            <meta\s[^<>]*charset\s*=\s*["']?
+          | (?:\n"|\\n)Content-Type:\ text/plain;\ charset=                       # gettext
+        ) ([\w.-]+)""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
 
 codecs.register_error("raymt.mark", lambda error: ("\udcff", getattr(error, "end", 0)))
+
+
+def encoding_of(data: bytes, where: object, named: str | None = None) -> str:
+    """The codec for a file that starts with `data`: the one that is evident, else chardet's answer."""
+    if encoding := evident_encoding(data, named):
+        return encoding
+    lines = _non_ascii_lines(data)
+    encoding = _detect(b"\n" + b"\n".join(lines))  # Without the line feed, a line's start could pass for a mark.
+    if encoding is None:
+        raise UserError(f"{where} is not text. Check the file and its format, or save it as UTF-8.")
+    log.warning(
+        f"{where} is not UTF-8: reading it as {encoding}, which gives {lines[0].decode(encoding, 'replace')[:80]!r}."
+        " If that is wrong, save it as UTF-8, or set its `encoding` in the recipe."
+    )
+    return encoding
+
+
+def evident_encoding(data: bytes, named: str | None = None) -> str | None:
+    """The codec, where it takes no guess. `named` is the one that the user gave."""
+    for encoding, mark in _BYTE_ORDER_MARKS.items():
+        if data.startswith(mark):
+            return encoding
+    start = data[:BLOCK_BYTES]
+    if b"\0" in start and (wide := _detect(start)) in _BYTE_ORDER_MARKS:
+        return wide
+    if named:
+        encoding = codecs.lookup(named).name
+        return _WITHOUT_MARK.get(encoding, encoding)
+    if _is_utf8(data):  # Before the declaration, which editors leave unchanged when they convert.
+        return "utf-8"
+    declared = declared_encoding(data)
+    if declared == "iso8859-1":
+        return "cp1252"  # As browsers do: Windows programs mix the two up.
+    if declared not in (None, "utf-8", "ascii"):
+        return declared
+    return "utf-8" if all(map(_STRAY_BYTES.fullmatch, _non_ascii_lines(data))) else None
+
+
+def declared_encoding(data: bytes) -> str | None:
+    """The codec that an XML, HTML or PO file names, if it could be in it: ASCII must be ASCII there."""
+    found = DECLARATION.search(data[:BLOCK_BYTES].decode("ascii", "replace"))
+    try:
+        return codecs.lookup(found[1]).name if found and "<".encode(found[1]) == b"<" else None
+    except (LookupError, UnicodeError):  # Such as gettext's placeholder, CHARSET.
+        return None
 
 
 def check_encoding(encoding: str, where: object) -> None:
@@ -41,102 +94,68 @@ def check_encoding(encoding: str, where: object) -> None:
         raise UserError(f"{where}: unknown encoding {encoding}. Give one such as `encoding: cp1251`.") from None
 
 
-def utf8_blocks(file: "File", encoding: str | None) -> Iterator[bytes]:
-    """A byte-order mark decides, then `encoding`, then the content."""
+def decode(data: bytes, encoding: str, where: object) -> str:
+    """A whole file's text, with its byte-order mark if it has one. Invalid bytes are refused."""
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise UserError(f"{where}, line {line}: not valid text in {encoding}. Mend it and save it as UTF-8.") from None
+
+
+def utf8_blocks(file: "File", named: str | None) -> Iterator[bytes]:
+    """A file of any size as UTF-8. Bytes that cannot be decoded stay invalid, for the format's reader to report."""
     with file.open() as stream:
-        encoding, start = _settled(stream.read(BLOCK_BYTES), encoding)
-        blocks = chain([start], iter(partial(stream.read, BLOCK_BYTES), b""))
-        if encoding:
-            yield from _transcode(blocks, encoding)
-            return
+        blocks = iter(partial(stream.read, BLOCK_BYTES), b"")
+        start = b""  # The first block, once it has been passed on. It may hold a declaration.
         for block in blocks:
-            if block.isascii():  # The same in every encoding that is left, so the choice can wait.
+            if not named and block.isascii() and b"\0" not in block:  # The same in any encoding: the choice can wait.
+                start = start or block
                 yield block
                 continue
             sample = [block, *islice(blocks, _SAMPLE_BLOCKS)]
-            encoding = _of_sample(b"".join(sample), start, file)
-            if encoding == "cp1252" and not _declared(start, file):
-                log.warning("%s is not UTF-8: reading it as Windows-1252. If that is wrong, set `encoding`.", file)
+            encoding = encoding_of(b"".join([start, *sample]), file, named)
+            if not start:
+                sample[0] = block.removeprefix(_BYTE_ORDER_MARKS.get(encoding, b""))
             yield from _transcode(chain(sample, blocks), encoding)
-
-
-def encoding_of(file: "File", encoding: str | None) -> str:
-    """The codec that `utf8_blocks` uses, as far as the first 2 MiB tell. ASCII, and UTF-8 with a mark, are "utf-8"."""
-    encoding, start = _settled(file.head(BLOCK_BYTES * (1 + _SAMPLE_BLOCKS)), encoding)
-    return encoding or _of_sample(start, start, file)
 
 
 def preview(file: "File") -> str:
     """The start of a file, decoded well enough to recognise its format."""
-    encoding, start = _settled(file.head(1 << 14), None)
-    return start.decode(encoding or "utf-8", "replace").lstrip()
+    start = file.head(1 << 14)
+    return start.decode(evident_encoding(start) or "utf-8", "replace").removeprefix("\ufeff").lstrip()
 
 
-def _detect(sample: bytes) -> dict[str, float]:
-    """The encodings that fit and the confidence in each, the best first."""
+def _detect(data: bytes) -> str | None:
     import chardet
 
-    era = chardet.EncodingEra.MODERN_WEB
-    found = chardet.detect_all(
-        sample, ignore_threshold=True, encoding_era=era, prefer_superset=True, compat_names=False
-    )
-    return {guess["encoding"] or "": guess["confidence"] for guess in found}
-
-
-def _settled(start: bytes, encoding: str | None) -> tuple[str | None, bytes]:
-    """The codec that a byte-order mark, UTF-16's zero bytes or the recipe gives, and `start` without its mark."""
-    for mark, marked in _MARKS.items():
-        if start.startswith(mark):
-            return marked, start.removeprefix(mark)
-    if b"\0" in start[:BLOCK_BYTES] and (wide := next(iter(_detect(start[:BLOCK_BYTES])))) in _MARKS.values():
-        return wide, start
-    name = codecs.lookup(encoding).name if encoding else ""
-    return {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}.get(name, name or None), start
-
-
-def _of_sample(sample: bytes, start: bytes, file: "File") -> str:
-    """Only Windows-1252 is taken on a guess: a wrong guess at another script would garble every line."""
-    if len(sample) > _SAMPLE_BLOCKS * BLOCK_BYTES:  # It may end in the middle of a character.
-        sample = sample.rstrip(bytes(range(128, 256)))
-    if _is_utf8(sample):
-        return "utf-8"
-    lines = sample.split(b"\n")
-    accented = [line for line in lines if not line.isascii()]
-    invalid = [line for line in accented if not _is_utf8(line)]
-    if len(invalid) < _MAX_DAMAGED_SHARE * len(accented):
-        return "utf-8"
-    if declared := _declared(start, file):
-        return declared
-    # Only the accented words: markup, or English beside them, would blur the difference between the scripts.
-    guesses = _detect(b" ".join(word for word in re.split(rb"[\s<>]", b" ".join(invalid)) if not word.isascii()))
-    is_western = guesses.get("cp1252", 0) > _MIN_WESTERN_CONFIDENCE * max(guesses.values())
-    if is_western and not all(map(_DAMAGE.search, invalid)):
-        return "cp1252"
-    if len(invalid) <= max(len(lines) / 2, 1):  # ASCII with a few damaged lines.
-        return "utf-8"
-    raise UserError(
-        f"{file} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8, "
-        f"or name its encoding in the recipe, such as `encoding: {next(iter(guesses)) or 'cp1251'}`."
-    )
-
-
-def _declared(start: bytes, file: "File") -> str | None:
-    """A file's own word. Editors leave it unchanged when they convert, so it counts only for non-UTF-8 bytes."""
-    match = _DECLARATION.search(start)
-    encoding = match[1].decode().lower() if match else ""
-    if encoding in ("", "charset") or encoding.startswith("utf"):  # CHARSET is gettext's placeholder.
-        return None
-    check_encoding(encoding, file)
-    name = codecs.lookup(encoding).name
-    return "cp1252" if name == "iso8859-1" else name  # As browsers do: Windows programs mix the two up.
+    return chardet.detect(
+        data,
+        max_bytes=len(data),
+        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
+        exclude_encodings=["iso8859-13", "iso8859-15"],  # Their Windows twins get taken for them, and lose “ and ”.
+        prefer_superset=True,
+        compat_names=False,
+    )["encoding"]
 
 
 def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
+    """Damaged or not. chardet would take one stray byte for another encoding, and so garble every line."""
+    if _is_mostly_valid(data):
+        return True
+    lines = _non_ascii_lines(data)
+    return sum(map(_is_mostly_valid, lines)) > _MIN_UTF8_SHARE * len(lines)
+
+
+def _is_mostly_valid(data: bytes) -> bool:
+    """Whether UTF-8 finds as many characters beyond ASCII as invalid bytes."""
+    text = data.decode(errors="ignore")
+    invalid_bytes = len(data) - len(text.encode())
+    return len(text) - len(text.encode("ascii", "ignore")) >= invalid_bytes
+
+
+def _non_ascii_lines(data: bytes) -> list[bytes]:
+    return [line for line in data.split(b"\n") if not line.isascii()]
 
 
 def _transcode(blocks: Iterable[bytes], encoding: str) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..formats.decoding import encoding_of
+from ..formats.decoding import SAMPLE_BYTES, evident_encoding
 from ..sources import archives
 from ..sources.files import File
 
@@ -63,7 +63,7 @@ def _is_plain_utf8(file: File, encoding: str | None) -> bool:
     with file.stored() as stored:
         if archives.decompressed(stored) is not stored:
             return False
-    return encoding_of(file, encoding) == "utf-8"
+    return evident_encoding(file.head(SAMPLE_BYTES), encoding) == "utf-8"
 
 
 def _is_utf8(block: bytes) -> bool:

@@ -1,12 +1,13 @@
 """Which encoding a file is read in."""
 
+import random
 import subprocess
 import sys
 
 import pytest
 
 from model.errors import UserError
-from pipeline.formats.decoding import BLOCK_BYTES, encoding_of, utf8_blocks
+from pipeline.formats.decoding import BLOCK_BYTES, declared_encoding, encoding_of, utf8_blocks
 from pipeline.sources.files import File
 
 GERMAN = "Die Brücke ist gesperrt.\nWir müssen außen herum.\n"
@@ -34,21 +35,20 @@ def decoded(content, encoding=None):
     ],
 )
 def test_encoding_of_names_the_codec_that_is_used(written, named, expected):
-    assert encoding_of(file_of(GERMAN.encode(written)), named) == expected
+    assert encoding_of(GERMAN.encode(written), "a.txt", named) == expected
     assert decoded(GERMAN.encode(written), named) == GERMAN.encode()
 
 
-def test_encoding_of_answers_from_the_start_alone():
-    start = "line\n" * (4 * BLOCK_BYTES)
-    content = (start + GERMAN).encode("cp1252")
-    assert encoding_of(file_of(content), None) == "utf-8"
-    assert decoded(content) == (start + GERMAN).encode()
+@pytest.mark.parametrize(("declaration", "encoding"), [("", "cp1252"), ('<?xml encoding="cp850"?>', "cp850")])
+def test_the_choice_waits_for_the_first_text_that_is_not_ascii(declaration, encoding):
+    text = declaration + "line\n" * (4 * BLOCK_BYTES) + GERMAN
+    assert decoded(text.encode(encoding)) == text.encode()
 
 
-@pytest.mark.parametrize("text", ["Perché è così?", "It’s £5 at the café.", "¿Dónde está?", "Não há pão.", "à côté"])
+@pytest.mark.parametrize("text", ["Perché piove già?", "It’s £5 at the café.", "¿Dónde está?", "Não há pão.", "à côté"])
 def test_one_short_western_line_is_windows_1252(text, caplog):
     assert decoded(text.encode("cp1252")) == text.encode()
-    assert "Windows-1252" in caplog.text
+    assert "reading it as cp1252" in caplog.text
 
 
 @pytest.mark.parametrize("damage", [b"\xc3", b"\xe2\x80", b"\xff", b"\x81", b"\0"])
@@ -58,18 +58,53 @@ def test_a_damaged_line_leaves_the_file_utf8(text, damage):
     assert decoded(content) == content
 
 
+@pytest.mark.parametrize("stray", [b"\xe9", b"\xa0", b"\x92", b"\xff"])
+@pytest.mark.parametrize("text", [GERMAN, GERMAN.replace("\n", " "), "这座桥已经关闭了"])
+def test_a_stray_byte_leaves_the_text_around_it_utf8(text, stray):
+    content = text.encode() + stray + text.encode()
+    assert decoded(content) == content
+
+
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
+        ("Yaşlı kadın pazardan ıspanak aldı.\nÖğrenciler kışın dağa çıkıyor.", "cp1254"),
+        ("A tűzoltók időben érkeztek.\nA gyönyörű erdő ősszel sárga.", "cp1250"),
+        ("Vaikai žaidžia kieme prie ežero.\nMočiutė kepė skanų pyragą.", "cp1257"),
+        ("Proszę zamknąć drzwi, bo jest już późno.\nDzieci śpią.", "iso8859-2"),
         ("Мост закрыт на ремонт.", "cp1251"),
         ("Η γέφυρα είναι κλειστή. Άνοιξε χθες.", "cp1253"),
         ("这座桥已经关闭了，我们得绕路走。", "gb18030"),
     ],
 )
 @pytest.mark.parametrize("around", ["{}", '<tu><tuv lang="en">The bridge is closed.</tuv><tuv>{}</tuv></tu>'])
-def test_another_script_is_refused_with_its_likely_encoding(text, encoding, around):
-    with pytest.raises(UserError, match=f"`encoding: {encoding}`"):
-        decoded(((around.format(text) + "\n") * 3).encode(encoding))
+def test_other_code_pages_are_read_with_a_notice(text, encoding, around, caplog):
+    text = (around.format(text) + "\n") * 3
+    assert decoded(text.encode(encoding)) == text.encode()
+    assert "a.txt is not UTF-8: reading it as" in caplog.text and text.split("\n")[0][:80] in caplog.text
+
+
+def test_a_named_encoding_mends_a_guess_from_too_little_text(caplog):
+    assert decoded("Perché è così?".encode("cp1252"), "cp1252") == "Perché è così?".encode()
+    assert not caplog.text
+
+
+def test_a_binary_file_is_refused():
+    with pytest.raises(UserError, match=r"a\.txt is not text"):
+        decoded(random.Random(0).randbytes(3000))
+
+
+@pytest.mark.parametrize(
+    ("start", "declared"),
+    [
+        (b"<!doctype html><!-- <meta charset=koi8-r> -->\n<meta charset=cp1251>", "cp1251"),
+        (b'<?xml version="1.0"?><xliff><![CDATA[<meta charset="latin1">]]>', None),
+        (b"Write <meta charset=latin1> into the head.", None),
+        (b'msgstr ""\n"Content-Type: text/plain; charset=CHARSET\\n"', None),
+    ],
+)
+def test_only_a_files_own_declaration_counts(start, declared):
+    assert declared_encoding(start) == declared
 
 
 def test_reading_imports_no_library_of_a_format_that_is_not_met():

@@ -55,7 +55,7 @@ def test_only_a_line_feed_ends_a_line(tmp_path, inner, end):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 def test_encodings_give_the_clean_result(tmp_path, caplog, encoding):
     assert aligned(tmp_path, ENGLISH.encode(encoding), GERMAN.encode(encoding)) == aligned(tmp_path, ENGLISH, GERMAN)
-    assert ("Windows-1252" in caplog.text) == (encoding == "cp1252")
+    assert ("reading it as cp1252" in caplog.text) == (encoding == "cp1252")
 
 
 def test_windows_1252_is_noticed_after_a_long_ascii_start(tmp_path):
@@ -71,10 +71,9 @@ def test_a_bad_line_is_marked_and_shifts_nothing(tmp_path, others, bad):
     assert [row.target for row in rows[1:]] == others.splitlines()
 
 
-def test_another_encoding_is_asked_for(tmp_path):
+def test_another_encoding_is_found_or_named(tmp_path):
     russian = "Добрый день\nСпасибо\nПока\n".encode("cp1251")
-    with pytest.raises(UserError, match="`encoding: cp1251`"):
-        aligned(tmp_path, "a\nb\nc\n", russian)
+    assert aligned(tmp_path, "a\nb\nc\n", russian)[1].target == "Спасибо"
     assert aligned(tmp_path, "a\nb\nc\n", russian, encoding="cp1251")[1].target == "Спасибо"
 
 
