@@ -1,14 +1,14 @@
 """Lines in and out of `raymt translate`: UTF-8 whatever the locale, and only a newline ends one."""
 
-import codecs
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from model.errors import UserError
 from model.inference.translator import WINDOW_CHARACTERS, WINDOW_LINES, blocks_of
-from pipeline.formats.lines import MAX_LINE_BYTES, decode_line, problem_of
+from pipeline.formats.lines import MAX_LINE_BYTES, decode_lines, problem_of, whole_lines
 
 from .output import opened_output
 
@@ -30,17 +30,15 @@ def input_blocks(path: str | None) -> Iterator[list[str]]:
 
 def _standard_input() -> Iterator[list[str]]:
     """Each block is the lines that have arrived, so a person or a program that waits gets its answer at once."""
-    unfinished, number = b"", 0
-    while (arrived := os.read(0, READ_BYTES)) or unfinished:
-        *complete, unfinished = (unfinished + (arrived or b"\n")).split(b"\n")
-        lines = []
-        for raw in [*complete, unfinished] if len(unfinished) > MAX_LINE_BYTES else complete:
+    number = 0
+    for arrived in whole_lines(iter(partial(os.read, 0, READ_BYTES), b"")):
+        lines = decode_lines(arrived)
+        for line in lines:
             number += 1
-            lines.append(decode_line(raw.removeprefix(codecs.BOM_UTF8)))
-            if problem := problem_of(lines[-1]):
+            if problem := problem_of(line):
                 fault = f"longer than {MAX_LINE_BYTES:,} bytes" if problem == "too_long" else "not UTF-8"
                 raise UserError(f"Standard input, line {number}: {fault}. Mend it; -i FILE reads other encodings too.")
-        yield from blocks_of(lines)
+        yield from blocks_of([line.removeprefix("\ufeff") for line in lines])
 
 
 def aligned_blocks(first: str, second: str) -> Iterator[tuple[list[str], list[str]]]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.formats.aligned import check_surplus
-from pipeline.formats.lines import MAX_LINE_BYTES, check_line_ends, decode_line, problem_of
+from pipeline.formats.lines import MAX_LINE_BYTES, decode_line, problem_of, whole_lines
 from pipeline.sources.files import File
 
 LINES = pa.schema({"text": pa.string(), "problem": pa.string()})
@@ -16,19 +16,7 @@ BATCH_BYTES = 1 << 22
 
 def line_tables(blocks: Iterable[bytes], file: File | None = None) -> Iterator[pa.Table]:
     """The lines in blocks of UTF-8. `file` is given if they are all of it."""
-    unfinished, has_feeds = b"", False
-    for block in _joined(blocks):
-        whole, feed, rest = block.rpartition(b"\n")
-        if feed:
-            has_feeds = True
-            yield _split(unfinished + whole)
-            unfinished = rest
-        elif len(unfinished) <= MAX_LINE_BYTES:
-            unfinished += block
-    if file and not has_feeds:
-        check_line_ends(file, unfinished)
-    if unfinished:
-        yield _split(unfinished)
+    return map(_split, whole_lines(_joined(blocks), file))
 
 
 def _joined(blocks: Iterable[bytes]) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """The lines of a text file. Only a line feed ends one; a carriage return just before it is dropped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -34,39 +35,48 @@ def problem_of(*texts: str) -> str | None:
 
 def text_lines(file: "File", encoding: str | None) -> Iterator[str]:
     """One item for each line. One that cannot be used keeps its place, as a `Damaged`."""
-    return chain.from_iterable(_batches(file, encoding))
+    return chain.from_iterable(map(decode_lines, whole_lines(utf8_blocks(file, encoding), file)))
 
 
-def _batches(file: "File", encoding: str | None) -> Iterator[list[str]]:
-    """Blocks are smaller than the limit, so only a line that spans blocks can pass it."""
-    unfinished, has_feeds = b"", False
-    for block in utf8_blocks(file, encoding):
-        first, feed, rest = block.partition(b"\n")
-        if len(unfinished) <= MAX_LINE_BYTES:
-            unfinished += first
+def whole_lines(blocks: Iterable[bytes], file: "File | None" = None) -> Iterator[bytes]:
+    """The blocks cut at line ends, each without its last line feed. `file` is given if they are all of it.
+
+    A line that passes the limit comes as soon as it does, and the rest of it is skipped.
+    """
+    unfinished, has_feeds, is_skipping = b"", False, False
+    for block in blocks:
+        has_feeds = has_feeds or b"\n" in block
+        if is_skipping:
+            _, feed, block = block.partition(b"\n")
+            is_skipping = not feed
+        whole, feed, rest = block.rpartition(b"\n")
         if feed:
-            has_feeds = True
-            yield [decode_line(unfinished)]
-            whole, feed, unfinished = rest.rpartition(b"\n")
-            if feed:
-                yield _decode_lines(whole)
-    if not has_feeds:
-        check_line_ends(file, unfinished)
+            yield unfinished + whole
+            unfinished = b""
+        unfinished += rest
+        if len(unfinished) > MAX_LINE_BYTES:
+            if file and not has_feeds:
+                _check_line_ends(file, unfinished)
+            yield unfinished
+            unfinished, is_skipping = b"", True
+    if file and not has_feeds:
+        _check_line_ends(file, unfinished)
     if unfinished:
-        yield [decode_line(unfinished)]
+        yield unfinished
 
 
-def check_line_ends(file: "File", only_line: bytes) -> None:
+def _check_line_ends(file: "File", only_line: bytes) -> None:
     if only_line.count(b"\r") > 1:
         raise UserError(f"{file} ends its lines with carriage returns alone. Save it with LF or CRLF line ends.")
 
 
-def _decode_lines(data: bytes) -> list[str]:
-    try:
-        lines = data.decode().split("\n")
-    except UnicodeDecodeError:
-        return [decode_line(line) for line in data.split(b"\n")]
-    return [line.removesuffix("\r") for line in lines] if b"\r" in data else lines
+def decode_lines(data: bytes) -> list[str]:
+    """`decode_line` for each line, in one call where all are sound."""
+    if len(data) <= MAX_LINE_BYTES:
+        with suppress(UnicodeDecodeError):
+            lines = data.decode().split("\n")
+            return [line.removesuffix("\r") for line in lines] if b"\r" in data else lines
+    return [decode_line(line) for line in data.split(b"\n")]
 
 
 def decode_line(line: bytes) -> str:

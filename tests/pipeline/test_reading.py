@@ -4,13 +4,14 @@ import gzip
 import os
 import shutil
 import tracemalloc
+from itertools import repeat
 
 import pytest
 
 from model.errors import UserError
 from pipeline.corpus import Corpus, Download, Row
 from pipeline.formats.decoding import BLOCK_BYTES
-from pipeline.formats.lines import MAX_LINE_BYTES
+from pipeline.formats.lines import MAX_LINE_BYTES, decode_lines, problem_of, whole_lines
 from pipeline.reading import check_exists, fingerprint, read_lines, read_rows
 from pipeline.sources.downloads import Fetcher
 
@@ -104,6 +105,11 @@ def test_a_giant_line_is_dropped_in_bounded_memory(tmp_path):
     tracemalloc.stop()
     assert [(row.source, row.problem) for row in rows] == [("one", None), ("x" * 200, "too_long"), ("three", None)]
     assert peak < 8 * MAX_LINE_BYTES
+
+
+def test_a_line_that_never_ends_is_reported_at_the_limit():
+    first = next(whole_lines(repeat(b"x" * BLOCK_BYTES)))
+    assert problem_of(*decode_lines(first)) == "too_long"
 
 
 @pytest.mark.parametrize(
