@@ -1,20 +1,21 @@
 """gettext catalogues and templates: fills the empty translations, and flags their entries as fuzzy."""
 
 import gettext
+import io
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from model.text.content import Content
 from pipeline.documents.document import Document
-from pipeline.documents.po_entries import Entry, Field, entries
 from pipeline.documents.po_messages import Message
 from pipeline.documents.splicing import Edit
-from pipeline.formats.po import locale_tag
+from pipeline.formats.po import Entry, entries, header_fields, locale_tag
 
 _CREDITS = ("translator-credits", "translator_credits", "Your names", "Your emails")  # For translators to sign.
 _ESCAPED_LINE = re.compile(r"(?:[^\\]|\\[^n])*+\\n|.+")
 _PLURAL_FORMS = re.compile(r"\s*nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+);?\s*")
+_VALID_ESCAPES = re.compile(r"""(?:[^\\]|\\[ntrabfv"\\0-7]|\\x[0-9a-fA-F])*+""")
 _COUNTS_TRIED = 200
 
 
@@ -29,15 +30,23 @@ class PoDocument(Document[str]):
     def _parse(self) -> None:
         self._messages: list[Message] = []
         self._gaps: list[_Gap] = []
-        found = list(entries(self.lines, self._refusal))
+        found = list(entries(io.StringIO(self.text, newline=""), self.name))
         if not found:
             raise self._refusal(0, "there are no messages. Check the file and --format")
+        self._check_escapes(found)
         self._check_unique(found)
-        self._read_header(next((entry.fields["msgstr"] for entry in found if entry.is_header), None), found)
+        self._read_header(next((entry for entry in found if entry.is_header), None), found)
         for entry in found:
             if entry.fields["msgid"].escaped not in ("", *_CREDITS):
                 self._read_entry(entry)
         self.passages = [message.passage for message in self._messages]
+
+    def _check_escapes(self, found: list[Entry]) -> None:
+        for entry in found:
+            for field in entry.fields.values():
+                valid = _VALID_ESCAPES.match(self.text, field.start, field.end)
+                if valid and valid.end() < field.end:
+                    raise self._refusal(valid.end(), "a backslash begins no escape. Write it as \\\\")
 
     def _check_unique(self, found: list[Entry]) -> None:
         first: dict[tuple[str | None, str], Entry] = {}
@@ -45,14 +54,14 @@ class PoDocument(Document[str]):
             context = entry.fields["msgctxt"].escaped if "msgctxt" in entry.fields else None
             earlier = first.setdefault((context, entry.fields["msgid"].escaped), entry)
             if earlier is not entry:
-                line = self.lines.number_at(earlier.start)
-                raise self._refusal(entry.start, f"this message is also at line {line}. Merge the two with `msguniq`")
+                reason = f"this message is also at line {earlier.line}. Merge the two with `msguniq`"
+                raise self._refusal(entry.start, reason)
 
-    def _read_header(self, header: Field | None, found: list[Entry]) -> None:
+    def _read_header(self, header: Entry | None, found: list[Entry]) -> None:
         """Notes what a template leaves open and a catalogue needs: the language, the plural forms and the charset."""
-        self._header, start = header, header.start if header else 0
-        lines = (line.partition(":") for line in (header.escaped if header else "").split("\\n"))
-        stated = {name.strip(): value.strip() for name, _, value in lines}
+        self._header = header.fields["msgstr"] if header else None
+        start = self._header.start if self._header else 0
+        stated = header_fields(header)
         language = stated.get("Language", "").replace("LANGUAGE", "")
         self._check_languages(locale_tag(stated.get("X-Source-Language", "")), locale_tag(language), start)
         self._completions: dict[str, str] = {}
@@ -86,7 +95,7 @@ class PoDocument(Document[str]):
         for text, source in zip(texts, sources, strict=False):
             forms.append(None if text else len(self._messages))
             if not text:
-                self._messages.append(Message(source, entry.flags, self.lines.number_at(entry.start)))
+                self._messages.append(Message(source, entry.flags, entry.line))
         self._gaps.append(_Gap(entry, forms))
 
     def _edits(self, translations: list[Content]) -> Iterator[Edit]:
@@ -112,7 +121,7 @@ class PoDocument(Document[str]):
 
     def _field(self, keyword: str, escaped: str) -> str:
         lines = _ESCAPED_LINE.findall(escaped) or [""]
-        strings = ["", *lines] if lines[1:] else lines
+        strings = ["", *lines] if len(lines) > 1 else lines
         return f"{keyword} " + self.lines.ending.join(f'"{string}"' for string in strings)
 
     def _completed_header(self) -> Edit:

@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import polib
-
 from model.text.content import Content
 from pipeline.documents.passages import CODE_OR_TAG, Passage, PassageBuilder, text_of
+from pipeline.formats.po import escape, unescape
 
 
 class _Syntax(NamedTuple):
@@ -45,7 +44,7 @@ class Message:
             builder.text(escaped[position : found.start()])
             position = found.end()
             if found["literal"]:
-                builder.text(plain_of.get(found[0]) or polib.unescape(found[0]))
+                builder.text(plain_of.get(found[0]) or unescape(found[0]))
                 continue
             if found["name"]:
                 builder.tag(found[0], found)
@@ -63,4 +62,4 @@ class Message:
         if has_tags and "<" not in text_of(self.passage.content):
             escapes["<"] = "&lt;"
         table = str.maketrans(escapes)
-        return self.passage.written(translation, lambda text: polib.escape(text.translate(table)))
+        return self.passage.written(translation, lambda text: escape(text.translate(table)))

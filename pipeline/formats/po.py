@@ -1,9 +1,9 @@
-"""gettext catalogues: one row for each message, and two for one with a plural."""
+"""gettext catalogues: their entries with their places in the text, and as a corpus."""
 
 import gettext
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from model.errors import UserError
 from pipeline.corpus import Corpus, Row
@@ -12,38 +12,150 @@ from pipeline.formats.languages import candidates, is_known, matches
 from pipeline.formats.lines import MAX_LINE_BYTES, TooLong, text_lines
 from pipeline.sources.files import File
 
-MAX_CHARACTERS = 1 << 25  # polib holds the whole catalogue.
+MAX_CHARACTERS = 1 << 25  # The whole catalogue is held, as its header may stand anywhere.
 _SCRIPTS = {"@latin": "-Latn", "@cyrillic": "-Cyrl"}
 _LOCALE = re.compile(r"([^_.@]*)(_[^.@]*)?(?:\.[^@]*)?(@.*)?")  # sr_RS.UTF-8@latin
 _LANGUAGE_FIELD = re.compile(r'^"((?:X-Source-)?Language):([^\\"]*)', re.MULTILINE)
-_CLOSED_STRING = re.compile(r'[^"]*"(?:[^"\\]|\\.)*+"')
-_INNER_BREAKS = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")  # polib would end a line at each.
+_LINE = re.compile(
+    r'\s*+(?P<keyword>msgctxt|msgid_plural|msgid|msgstr(?:\[\d{1,2}])?)?\s*"(?P<text>(?:[^"\\]|\\.)*+)"\s*'
+)
+_ESCAPES = {r"\\": "\\", r"\"": '"', r"\n": "\n", r"\t": "\t", r"\r": "\r", r"\v": "\v", r"\b": "\b", r"\f": "\f"}
+_CURE = "Mend it; `msgfmt --check` says how."
+
+
+@dataclass
+class Field:
+    start: int
+    end: int  # Of its last line, before the line's ending.
+    lines: list[str]  # What stands between the quotes, still escaped.
+
+    @property
+    def escaped(self) -> str:
+        return "".join(self.lines)
+
+
+@dataclass
+class Entry:
+    line: int = 0  # Of its first keyword.
+    fields: dict[str, Field] = field(default_factory=dict)
+    flags: list[str] = field(default_factory=list)
+    flags_start: int | None = None  # Just after the last "#,".
+    previous_start: int | None = None  # Of the first "#|" line, which follows the flags.
+
+    @property
+    def start(self) -> int:
+        return next(iter(self.fields.values())).start
+
+    @property
+    def translations(self) -> list[Field]:
+        return [each for keyword, each in self.fields.items() if keyword.startswith("msgstr")]
+
+    @property
+    def is_header(self) -> bool:
+        return list(self.fields) == ["msgid", "msgstr"] and not self.fields["msgid"].escaped
+
+    def text(self, keyword: str) -> str:
+        return unescape(self.fields[keyword].escaped) if keyword in self.fields else ""
+
+    def expected(self) -> tuple[str, ...]:
+        """The keywords that can come next."""
+        last = next(reversed(self.fields), "")
+        if last == "msgid_plural" or last.startswith("msgstr["):
+            return (f"msgstr[{len(self.translations)}]",)
+        return {"": ("msgid", "msgctxt"), "msgctxt": ("msgid",), "msgid": ("msgstr", "msgid_plural")}.get(last, ())
+
+    def accepts(self, keyword: str | None) -> bool:
+        """A string without a keyword continues the last field."""
+        return keyword in self.expected() if keyword else bool(self.fields)
+
+
+def entries(lines: Iterable[str], where: object) -> Iterator[Entry]:
+    """Places are counted in the characters of `lines`, which may have their endings. Obsolete entries are comments."""
+    entry, end = Entry(), 0
+    for number, line in enumerate(lines, 1):
+        start, end = end, end + len(line)
+        if not (stripped := line.strip()):
+            continue
+        if entry.translations and stripped.startswith(("#", "msgid", "msgctxt")):
+            yield entry
+            entry = Entry()
+        if stripped.startswith("#") and not entry.fields:
+            entry = _with_comment(entry, line, start)
+            continue
+        found = _LINE.fullmatch(line)
+        if not found and not stripped.startswith("#"):
+            raise UserError(f"{where}, line {number}: not a keyword and a string in quotes. {_CURE}")
+        if not found or not entry.accepts(found["keyword"]):
+            expected = entry.expected() or ("msgid",)
+            raise UserError(f"{where}, line {number}: {expected[0]} should come here. {_CURE}")
+        if found["keyword"]:
+            entry.fields[found["keyword"]] = Field(start, start, [])
+            entry.line = entry.line or number
+        last = next(reversed(entry.fields.values()))
+        last.lines.append(found["text"])
+        last.end = start + len(line.rstrip("\r\n"))
+    if entry.translations:
+        yield entry
+    elif entry.fields:
+        reason = "the file ends before this message's msgstr. Copy the file again"
+        raise UserError(f"{where}, line {entry.line}: {reason}.")
+
+
+def _with_comment(entry: Entry, line: str, start: int) -> Entry:
+    comment = line.lstrip()
+    if comment.startswith("#~"):  # The comments so far were the obsolete entry's.
+        return Entry()
+    if comment.startswith("#,"):
+        entry.flags += comment[2:].replace(",", " ").split()
+        entry.flags_start = start + line.index(",") + 1
+    elif comment.startswith("#|") and entry.previous_start is None:
+        entry.previous_start = start
+    return entry
+
+
+def header_fields(header: Entry | None) -> dict[str, str]:
+    lines = header.text("msgstr").split("\n") if header else []
+    return {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def escape(text: str) -> str:
+    return text.translate(str.maketrans({character: escaped for escaped, character in _ESCAPES.items()}))
+
+
+def unescape(escaped: str) -> str:
+    """Any other escape stays as it is written."""
+    return re.sub(r"\\.", lambda found: _ESCAPES.get(found[0], found[0]), escaped)
 
 
 def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
-    catalogue = _parse(file, corpus.encoding)
-    tags = _tags(catalogue.metadata, file, languages)
+    """One row for each message, and two for one with a plural."""
+    catalogue = list(entries(_bounded_lines(file, corpus.encoding), file))
+    if not catalogue:
+        raise UserError(f"{file} holds no messages. Check the file and its `format`.")
+    header = header_fields(next((entry for entry in catalogue if entry.is_header), None))
+    tags = _tags(header, file, languages)
     is_reversed = not _fit(tags, languages)
     if is_reversed and not _fit(tags[::-1], languages):
         raise UserError(
             f"{file} translates {tags[0]} into {tags[1]}, not {languages[0]} and {languages[1]}. Check `languages` in "
             'the recipe. If its messages are not English, say so in its header, such as "X-Source-Language: fr\\n".'
         )
-    singular, plural = _plural_forms(catalogue.metadata.get("Plural-Forms", ""))
+    singular, plural = _plural_forms(header.get("Plural-Forms", ""))
     for entry in catalogue:
-        if entry.obsolete:
+        if entry.is_header:
             continue
-        pairs = [(entry.msgid, entry.msgstr)]
-        if entry.msgid_plural:
-            forms = entry.msgstr_plural
-            pairs = [(entry.msgid, forms.get(singular, "")), (entry.msgid_plural, forms.get(plural, ""))]
-        for source, target in pairs:
-            problem = "untranslated" if entry.fuzzy or not target.strip() else None
+        if "msgid_plural" in entry.fields:
+            keywords = [("msgid", f"msgstr[{singular}]"), ("msgid_plural", f"msgstr[{plural}]")]
+        else:
+            keywords = [("msgid", "msgstr")]
+        for message, translation in keywords:
+            source, target = entry.text(message), entry.text(translation)
+            problem = "untranslated" if "fuzzy" in entry.flags or not target.strip() else None
             if "\ufffd" in source + target:
                 problem = "undecodable"
             if is_reversed:
                 source, target = target, source
-            yield Row(source, target, str(file), max(entry.linenum, 1), problem)
+            yield Row(source, target, str(file), entry.line, problem)
 
 
 def is_in(file: File, languages: tuple[str, str]) -> bool:
@@ -52,21 +164,7 @@ def is_in(file: File, languages: tuple[str, str]) -> bool:
     return _fit(tags, languages) or _fit(tags[::-1], languages)
 
 
-def _parse(file: File, encoding: str | None) -> Any:
-    import polib
-
-    try:
-        catalogue = polib.pofile("\n".join(_checked_lines(file, encoding)) + "\n", encoding="utf-8")
-    except OSError as error:
-        line = "".join(re.findall(r"\(line (\d+)\)", str(error)))
-        raise UserError(f"{file}, line {line}: not valid PO. Mend that line; `msgfmt --check` says how.") from error
-    if not any(entry.msgid for entry in catalogue) and not catalogue.metadata:
-        raise UserError(f"{file} holds no messages. Check the file and its `format`.")
-    return catalogue
-
-
-def _checked_lines(file: File, encoding: str | None) -> Iterator[str]:
-    """polib takes a string that is cut short for a whole one, and refuses comments that gettext allows."""
+def _bounded_lines(file: File, encoding: str | None) -> Iterator[str]:
     size = 0
     for number, line in enumerate(text_lines(file, encoding), 1):
         size += len(line) + 1
@@ -74,15 +172,7 @@ def _checked_lines(file: File, encoding: str | None) -> Iterator[str]:
             raise UserError(f"{file} is larger than {MAX_CHARACTERS:,} characters. Split it, or convert it to TMX.")
         if isinstance(line, TooLong):
             raise UserError(f"{file}, line {number}: longer than {MAX_LINE_BYTES:,} bytes. Remove that message.")
-        text = _INNER_BREAKS.sub(" ", line).strip().lstrip("\ufeff")
-        if text.startswith("#,"):
-            yield f"#, {text[2:]}"
-        elif text.startswith("#"):
-            yield text if text.startswith("#~ ") else "#"
-        elif not text or _CLOSED_STRING.fullmatch(text):
-            yield text
-        else:
-            raise UserError(f"{file}, line {number}: not a string in quotes. Mend that line, or copy the file again.")
+        yield line.removeprefix("\ufeff")  # Files that were joined repeat their byte-order mark.
 
 
 def _tags(header: Mapping[str, str], file: File, languages: tuple[str, str]) -> tuple[str, str]:

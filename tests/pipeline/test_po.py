@@ -96,16 +96,21 @@ def test_charsets(read, declared, actual):
     assert read(catalogue(charset=declared).replace("\n", "\r\n").encode(actual)) == [PAIR]
 
 
+def test_an_unknown_escape_stays_and_a_second_header_is_no_pair(read):
+    joined = catalogue() + "\ufeff" + catalogue('msgid "50\\%"\nmsgstr "a\\\\n"\n')
+    assert read(joined) == [PAIR, ("50\\%", "a\\n")]
+
+
 def test_a_damaged_message_and_a_line_separator_shift_nothing(read):
     content = catalogue(DOOR + 'msgid "a\u2028b"\nmsgstr "ä"\n').encode() + b'msgid "c"\nmsgstr "\xff"\n'
-    assert read(content) == [PAIR, ("a b", "ä"), "undecodable"]
+    assert read(content) == [PAIR, ("a\u2028b", "ä"), "undecodable"]
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (catalogue()[:-4], "line 8: not a string in quotes"),
-        (catalogue(DOOR + 'msgstr "again"\n'), "line 9: not valid PO"),
+        (catalogue()[:-4], "line 8: not a keyword and a string in quotes"),
+        (catalogue(DOOR + 'msgstr "again"\n'), "line 9: msgid should come here"),
         ("", "holds no messages"),
         (catalogue(DOOR * 100), "larger than 1,000 characters"),
     ],
