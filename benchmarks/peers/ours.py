@@ -9,7 +9,6 @@ from jobs.training.checkpoints import WEIGHTS, Checkpoints
 from model import Translator
 from model.config import ModelConfig
 from model.folder import build_model
-from model.inference.search import SearchConfig
 from model.inference.torch_engine import TorchEngine
 from model.learning.schedule import OptimizerConfig
 from model.text.directions import Directions
@@ -47,8 +46,7 @@ class Raymt(Racer):
         data = multi30k(contest.work)
         model = build_model(self._model(contest), Checkpoints(Folder.at(out)).tensors(step, WEIGHTS))
         translator = Translator(TorchEngine([model], data.tokenizer()), data.tokenizer(), Directions.one(("en", "de")))
-        lines = translator.translate_block(data.valid().sources, SearchConfig(beam=1), split=False)
-        return [line.best[0].text for line in lines]
+        return translator.translate(data.valid().sources, beam=1, split=False)
 
     def _model(self, contest: Contest) -> ModelConfig:
         return replace(contest.model, positions="rotary" if self.tuned else "sinusoidal")

@@ -1,9 +1,11 @@
 """One translator on one test set: its scores, what it keeps of the sources, and what noise costs it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from model.inference.requests import Request, numbered_notices
 from model.inference.search import SearchConfig
 from model.inference.translator import USUAL_SEARCH, Translator
 from model.text.glossary import Glossary
@@ -13,6 +15,8 @@ from . import preservation, robustness, scoring
 from .robustness import Robustness
 from .scoring import Scores
 from .tokenized_bleu import Kind
+
+log = logging.getLogger("raymt")
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,11 @@ def evaluate(
     language = translator.languages[1]
 
     def translated(lines: list[str]) -> list[str]:
-        return list(translator.stream(lines, search, batch_tokens, split, protect=protect, glossary=glossary))
+        requests = [Request(line, glossary=glossary, protect=protect, split=split) for line in lines]
+        results = translator.translate_requests(requests, search, batch_tokens)
+        for notice in numbered_notices(results):
+            log.warning(notice)
+        return [result.text for result in results]
 
     translations = translated(texts.sources)
     counted = glossary or translator.glossaries.get(translator.languages)

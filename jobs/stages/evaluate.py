@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from model.description import CONFIG
 from model.errors import UserError
+from model.inference.requests import Request, numbered_notices
 from model.inference.search import SearchConfig
 from model.inference.translator import Translator
 from model.text.directions import Direction, direction_name
@@ -65,9 +66,8 @@ def _translate(
     lines: list[str], search: SearchConfig, direction: Direction, translator: Translator
 ) -> tuple[list[str], list[str]]:
     """The translations, each on one line even if its source has several; and the notices."""
-    notices: list[str] = []
-    translations = _directed(translator, direction).stream(lines, search, notify=notices.append)
-    return [" ".join(text.splitlines()) for text in translations], notices
+    results = _directed(translator, direction).translate_requests(map(Request, lines), search)
+    return [" ".join(result.text.splitlines()) for result in results], numbered_notices(results)
 
 
 def _translated(

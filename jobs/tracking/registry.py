@@ -18,6 +18,7 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from model.description import read_directions
 from model.errors import UserError
+from model.inference.requests import Request
 from model.inference.search import SearchConfig
 
 from . import fresh_process
@@ -138,7 +139,7 @@ def check_in_fresh_process(version: ModelVersion, folder: Path) -> None:
     from model import Translator
 
     translator = Translator.load(folder).towards(direction["source"], direction["target"])
-    expected = list(translator.stream(PROBE, SearchConfig(), notify=lambda _: None))
+    expected = [result.text for result in translator.translate_requests(map(Request, PROBE))]
     try:
         found = fresh_process.predict(uri, PROBE, direction)
     except fresh_process.LoadFailed as error:

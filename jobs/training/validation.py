@@ -12,6 +12,7 @@ from sacrebleu.metrics import BLEU
 
 from model.cpu import loss as cpu_loss
 from model.hardware import autocast, without_cudnn_attention
+from model.inference.requests import Request
 from model.inference.search import SearchConfig
 from model.inference.translator import Translator
 from model.learning.loss import Objective
@@ -44,10 +45,12 @@ def validate(translator: Translator, texts: Texts, team: Team) -> Validated:
         total, tokens = team.sum(summed_loss(translator, mine))
         if not np.isfinite(total):
             return Validated(total, 0.0, [])
-        lines = translator.translate_block(mine.sources, SearchConfig(beam=1), split=False, protect=False)
+        requests = [Request(source, protect=False, split=False) for source in mine.sources]
+        results = translator.translate_requests(requests, SearchConfig(beam=1))
     finally:
         translator.model.train(was_training)
-    metric, share = bleu_metric(translator.languages[1], texts.references), [line.best[0].text for line in lines]
+    metric = bleu_metric(translator.languages[1], texts.references)
+    share = [result.text for result in results]
     shares = team.gather(share)
     translations = [shares[index % team.size][index // team.size] for index in range(len(texts.sources))]
     return Validated(total / max(tokens, 1), _bleu(metric, share, texts, team), translations)

@@ -10,8 +10,9 @@ from functools import cached_property
 from itertools import chain, islice
 
 from model.errors import UserError
+from model.inference.requests import Request
 from model.inference.search import Sampling, SearchConfig
-from model.inference.translator import TranslatedLine, Translator
+from model.inference.translator import Translator
 from pipeline import reading
 from pipeline.cleaning import LONGEST_TOKEN
 from pipeline.corpus import Corpus, Generated, Row
@@ -141,13 +142,15 @@ class Generation:
         search, towards, translations = self.search, self.towards, list[str]()
         longest = LONGEST_TOKEN * self.inputs.config.max_length  # Cleaning would drop longer lines anyway.
 
-        def translate(translator: Translator, lines: list[str], first: int) -> list[TranslatedLine]:
-            return translator.towards(*towards).translate_block(lines, search, first=first, protect=False)
+        def translate(translator: Translator, lines: list[str], first: int) -> list[str]:
+            requests = [Request(line, protect=False) for line in lines]
+            results = translator.towards(*towards).translate_requests(requests, search, first=first)
+            return [result.text for result in results]
 
         lines = ("" if row.problem or len(row.source) > longest else row.source for row in rows)
         progress(label := f"Translating for {self.name}", done, None)
         for line in self._on_ray.translate(lines, translate, first=done + 1):
-            translations.append(line.best[0].text)
+            translations.append(line)
             progress(label, done + len(translations), None)
         return translations
 

@@ -1,5 +1,6 @@
 """What to translate, and what comes back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,3 +46,8 @@ class Result:
     def text(self) -> str:
         """Without the marks."""
         return text_of(self.content)
+
+
+def numbered_notices(results: Iterable[Result], first: int = 1) -> list[str]:
+    """The notices of consecutive lines, as a user reads them."""
+    return [f"Line {number}: {notice}." for number, result in enumerate(results, first) for notice in result.notices]

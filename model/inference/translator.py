@@ -1,11 +1,11 @@
 """Lines of text in, lines of text out, around an engine that knows only token ids."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from .. import limits
 from ..description import read_directions
@@ -17,7 +17,7 @@ from .bare import BareLine, translate_bare
 from .context import Backend, Route
 from .engine import Engine
 from .line_links import align_lines
-from .requests import Link, Request, Result
+from .requests import Link, Request, Result, numbered_notices
 from .search import BATCH_TOKENS, SearchConfig
 from .stages import Job, translate_jobs
 from .stand_ins import Kind, find_stand_ins
@@ -32,16 +32,6 @@ WINDOW_LINES, WINDOW_CHARACTERS = 4096, 2**21
 USUAL_SEARCH, GREEDY = SearchConfig(), SearchConfig(beam=1)
 
 Line = TypeVar("Line", str, Request)
-
-
-class Translation(NamedTuple):
-    text: str
-    score: float  # The sum over the line's sentences.
-
-
-class TranslatedLine(NamedTuple):
-    best: list[Translation]  # The n best, or n samples.
-    notices: list[str]
 
 
 @dataclass(eq=False, repr=False)
@@ -137,28 +127,18 @@ class Translator:
 
     def translate_requests(
         self,
-        requests: Sequence[Request],
+        requests: Iterable[Request],
         config: SearchConfig = USUAL_SEARCH,
         batch_tokens: int | None = None,
         first: int = 1,
     ) -> list[Result]:
         """One result for each request, in order. Their numbers, from `first`, seed sampling."""
         backend, route_for = self._backend(batch_tokens), cache(self._route)
-        bare: dict[int, BareLine] = {}
-        staged: dict[int, Job] = {}
-        for index, request in enumerate(requests):
-            route = route_for(request.source, request.to)
-            if isinstance(request.content, str) and not request.protect:
-                bare[index] = BareLine(backend, request.content, route, first + index, request.split)
-            else:
-                staged[index] = Job(request, route, first + index)
-        results = dict(zip(bare, translate_bare(backend, list(bare.values()), config), strict=True))
-        for index, line in bare.items():
-            if requests[index].links:
-                [links] = align_lines(backend, line.route, [requests[index].text], [results[index].text], line.number)
-                results[index] = replace(results[index], links=links)
-        results.update(zip(staged, translate_jobs(backend, list(staged.values()), config), strict=True))
-        return [results[index] for index in range(len(requests))]
+        results: list[Result] = []
+        for block in blocks_of(requests):  # Bounds the stages' memory.
+            routes = [route_for(request.source, request.to) for request in block]
+            results += _translate_block(backend, block, routes, config, first + len(results))
+        return results
 
     def align(
         self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int | None = None, first: int = 1
@@ -191,50 +171,34 @@ class Translator:
         glossary: Glossary | None = None,
         protect: bool = True,
     ) -> list[str]:
-        """One translation for each line, in order. Blank lines stay blank."""
+        """One translation for each line, in order. Blank lines stay blank. Anything cut or lost is logged."""
         if isinstance(lines, str):
             raise UserError("translate takes a list of lines. Put the one sentence in a list.")
         config = SearchConfig(beam, length_penalty, no_repeat_ngram=no_repeat_ngram)
-        return list(
-            self.towards(source, to).stream(lines, config, batch_tokens, split, glossary=glossary, protect=protect)
-        )
+        requests = (Request(line, glossary=glossary, protect=protect, split=split) for line in lines)
+        results = self.towards(source, to).translate_requests(requests, config, batch_tokens)
+        for notice in numbered_notices(results):
+            log.warning(notice)
+        return [result.text for result in results]
 
-    def stream(
-        self,
-        lines: Iterable[str],
-        config: SearchConfig,
-        batch_tokens: int | None = None,
-        split: bool = True,
-        notify: Callable[[str], object] = log.warning,
-        protect: bool = True,
-        glossary: Glossary | None = None,
-    ) -> Iterator[str]:
-        """The best translation of any number of lines, in bounded memory. `notify` hears of anything cut or lost."""
-        for first, block in numbered_blocks(blocks_of(lines)):
-            for line in self.translate_block(block, config, batch_tokens, split, first, protect, glossary):
-                for notice in line.notices:
-                    notify(notice)
-                yield line.best[0].text
 
-    def translate_block(
-        self,
-        lines: Sequence[str],
-        config: SearchConfig,
-        batch_tokens: int | None = None,
-        split: bool = True,
-        first: int = 1,
-        protect: bool = True,
-        glossary: Glossary | None = None,
-    ) -> list[TranslatedLine]:
-        """Everything found for `lines`, numbered from `first`. With `split`, a paragraph goes sentence by sentence."""
-        requests = [Request(line, glossary=glossary, protect=protect, split=split) for line in lines]
-        return [
-            TranslatedLine(
-                [Translation(each.text, each.score) for each in (result, *result.alternatives)],
-                [f"Line {number}: {notice}." for notice in result.notices],
-            )
-            for number, result in enumerate(self.translate_requests(requests, config, batch_tokens, first), first)
-        ]
+def _translate_block(
+    backend: Backend, requests: list[Request], routes: list[Route], config: SearchConfig, first: int
+) -> list[Result]:
+    bare: dict[int, BareLine] = {}
+    staged: dict[int, Job] = {}
+    for index, (request, route) in enumerate(zip(requests, routes, strict=True)):
+        if isinstance(request.content, str) and not request.protect:
+            bare[index] = BareLine(backend, request.content, route, first + index, request.split)
+        else:
+            staged[index] = Job(request, route, first + index)
+    results = dict(zip(bare, translate_bare(backend, list(bare.values()), config), strict=True))
+    for index, line in bare.items():
+        if requests[index].links:
+            [links] = align_lines(backend, line.route, [requests[index].text], [results[index].text], line.number)
+            results[index] = replace(results[index], links=links)
+    results.update(zip(staged, translate_jobs(backend, list(staged.values()), config), strict=True))
+    return [results[index] for index in range(len(requests))]
 
 
 def blocks_of(lines: Iterable[Line], size: int = WINDOW_LINES) -> Iterator[list[Line]]:

@@ -21,6 +21,7 @@ from jobs.translating.text_io import aligned_blocks, write_lines
 from model import Translator, limits
 from model.config import BIG
 from model.errors import UserError
+from model.inference.requests import Request
 from model.inference.search import Sampling, SearchConfig
 from model.inference.translator import WINDOW_CHARACTERS, blocks_of
 from pipeline.settings import PrepareConfig
@@ -79,7 +80,7 @@ def test_what_a_model_is_given(project, monkeypatch):
     monkeypatch.setattr(
         translator.engine, "_search", lambda batch, *rest: searched.append(batch) or search(batch, *rest)
     )
-    translator.translate_block(["A dog."] * 20, SearchConfig(beam=100), batch_tokens=640)
+    translator.translate_requests([Request("A dog.")] * 20, SearchConfig(beam=100), batch_tokens=640)
     assert max(map(len, searched)) == 2
 
     searched.clear()
@@ -159,8 +160,8 @@ def test_a_wide_search_finds_what_the_shared_cache_does(project, monkeypatch, sa
     translator, lines = Translator.load("out/model"), [source for source, _ in grammar_pairs(6)]
 
     def found():
-        results = translator.translate_block(lines, SearchConfig(5, n_best=5, sampling=sampling))
-        return zip(*(each for line in results for each in line.best), strict=True)
+        results = translator.translate_requests(map(Request, lines), SearchConfig(5, n_best=5, sampling=sampling))
+        return zip(*((each.text, each.score) for best in results for each in (best, *best.alternatives)), strict=True)
 
     texts, scores = found()
     monkeypatch.setattr("model.inference.torch_engine.WIDEST_SHARED_CACHE", 4)

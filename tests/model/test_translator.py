@@ -18,6 +18,7 @@ from model.errors import UserError
 from model.folder import folder_files
 from model.hardware import choose_dtype, decoding_dtype
 from model.inference.attention_maps import attention_maps
+from model.inference.requests import Request
 from model.inference.search import Sampling, SearchConfig
 from model.text.segmenting import cut_to_length, join_sentences, lost_placeholders, split_sentences
 from model.text.tokenizer import Tokenizer
@@ -42,26 +43,33 @@ def folder(tokenizer, tmp_path):
     return tmp_path
 
 
+def n_best(result):
+    return [result, *result.alternatives]
+
+
 def test_one_line_out_for_each_line_in(folder):
     translator = Translator.load(folder, precision="fp32")
     lines = [LINES[0], "", " ", "A dog."]
     found = translator.translate(lines, batch_tokens=32)
     assert found == [translator.translate([line])[0] for line in lines]
     assert [bool(line) for line in found] == [True, False, False, True]
-    assert list(translator.stream(iter(lines), SearchConfig())) == found
+    assert translator.translate(iter(lines)) == found
     assert translator.translate([]) == []
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_low_precision_scores_as_fp32_does(folder, precision):
-    exact, low = (Translator.load(folder, p).translate_block(LINES[:3], SearchConfig(2)) for p in ("fp32", precision))
-    assert [line.best[0].score for line in low] == pytest.approx([line.best[0].score for line in exact], rel=0.1)
+    exact, low = (
+        Translator.load(folder, p).translate_requests(map(Request, LINES[:3]), SearchConfig(2))
+        for p in ("fp32", precision)
+    )
+    assert [line.score for line in low] == pytest.approx([line.score for line in exact], rel=0.1)
 
 
-def test_nothing_is_cut_or_lost_silently(folder):
-    notices = []
+def test_nothing_is_cut_or_lost_silently(folder, caplog):
     lines = ["", "the dog " * 60, "dog", "{name} sees %1$s, 5% of <b>it</b>"]
-    found = list(Translator.load(folder).stream(lines, SearchConfig(beam=1), notify=notices.append, protect=False))
+    found = Translator.load(folder).translate(lines, beam=1, protect=False)
+    notices = caplog.messages
     assert len(found) == 4
     assert "Line 2: a sentence of over 40 tokens was translated in parts." in notices
     assert "Line 3: the translation was cut 50 tokens past the source's length." in notices
@@ -91,9 +99,11 @@ def test_a_paragraph_is_its_sentences_joined(folder):
 
 def test_n_best_lists_are_sorted_and_scored_as_score_does(folder):
     translator, config = Translator.load(folder, "fp32"), SearchConfig(beam=4, n_best=3, length_penalty=0)
-    one, two, both = translator.translate_block(["A dog.", "The cat.", "A dog. The cat."], config)
-    sums = sorted((a.score + b.score for a in one.best for b in two.best), reverse=True)
-    assert [translation.score for translation in both.best] == pytest.approx(sums[:3], abs=1e-3)
+    one, two, both = map(
+        n_best, translator.translate_requests(map(Request, ["A dog.", "The cat.", "A dog. The cat."]), config)
+    )
+    sums = sorted((a.score + b.score for a in one for b in two), reverse=True)
+    assert [translation.score for translation in both] == pytest.approx(sums[:3], abs=1e-3)
 
     [source], [target] = translator.tokenizer.encode(["A dog."]), translator.tokenizer.encode(["the cat"])
     batch = make_batch([[(source, target)]], translator.model.config)
@@ -109,8 +119,8 @@ def test_samples_follow_the_seed_and_the_line_but_not_the_batch(folder):
 
     def draw(lines, batch_tokens=2048, first=1, **options):
         config = SearchConfig(n_best=2, sampling=Sampling(**{"temperature": 2.0, **options}))
-        found = translator.translate_block(lines, config, batch_tokens, first=first)
-        return [[translation.text for translation in line.best] for line in found]
+        found = translator.translate_requests(map(Request, lines), config, batch_tokens, first=first)
+        return [[translation.text for translation in n_best(line)] for line in found]
 
     lines = ["A dog.", "A dog.", LINES[1]]
     drawn = draw(lines)
@@ -118,6 +128,15 @@ def test_samples_follow_the_seed_and_the_line_but_not_the_batch(folder):
     assert draw(lines, batch_tokens=1) == drawn != draw(lines, seed=2)
     assert draw(lines[2:], first=3) == drawn[2:]
     assert [line[0] for line in draw(lines, top_k=1)] == translator.translate(lines, beam=1)
+
+
+def test_lines_keep_their_numbers_across_blocks(folder, monkeypatch):
+    translator, requests = Translator.load(folder, "fp32"), [Request("A dog.")] * 3
+    config = SearchConfig(sampling=Sampling(temperature=2.0))
+    together = [result.text for result in translator.translate_requests(requests, config)]
+    monkeypatch.setattr("model.inference.translator.WINDOW_CHARACTERS", 1)
+    assert [result.text for result in translator.translate_requests(requests, config)] == together
+    assert len(set(together)) == 3
 
 
 def test_an_ensemble_averages_probabilities(folder, tokenizer):
