@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
-from typing import NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,23 +21,14 @@ CHECKERS = 8
 IDS = pa.list_(pa.int32())  # Without start or end token.
 
 
-class _Sides(NamedTuple):
+@dataclass(frozen=True)
+class Texts:
+    """A validation or test set, untouched."""
+
     sources: list[str]
     references: list[str]
-
-
-class Texts(_Sides):
-    """A validation or test set, untouched. It unpacks as its two sides, whatever further references it has."""
-
     # Each is as long as `references`, with None for a sentence that its translator left out.
-    further_references: Sequence[Sequence[str | None]] = ()
-
-    def __new__(
-        cls, sources: list[str], references: list[str], further_references: Sequence[Sequence[str | None]] = ()
-    ) -> Self:
-        texts = super().__new__(cls, sources, references)
-        texts.further_references = further_references
-        return texts
+    further_references: Sequence[Sequence[str | None]] = field(default_factory=list)
 
     def first(self, count: int) -> "Texts":
         return Texts(self.sources[:count], self.references[:count], [each[:count] for each in self.further_references])

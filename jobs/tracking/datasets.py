@@ -35,7 +35,7 @@ def datasets_of(recipe: Recipe, data: PreparedData) -> Iterator[Dataset]:
 
 
 def _held_out(name: str, context: str, sets: Mapping[Direction, Texts], location: str) -> Dataset:
-    text = json.dumps([[*texts, *texts.further_references] for texts in sets.values()])
+    text = json.dumps([[texts.sources, texts.references, *texts.further_references] for texts in sets.values()])
     digest = hashlib.sha256(text.encode()).hexdigest()[:DIGEST_LENGTH]
     return Dataset(name, digest, context, location, sum(len(texts.sources) for texts in sets.values()))
 

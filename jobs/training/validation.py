@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from itertools import chain
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -38,7 +37,7 @@ Results = dict[Direction, Validated]
 
 def validate(translator: Translator, texts: Texts, team: Team) -> Validated:
     """Where the loss is not finite, nothing is translated and BLEU is 0."""
-    mine = Texts(*(side[team.rank :: team.size] for side in texts))
+    mine = Texts(texts.sources[team.rank :: team.size], texts.references[team.rank :: team.size])
     was_training = translator.model.training
     translator.model.eval()
     try:
@@ -88,9 +87,11 @@ def curve_points(results: Results) -> dict[str, float]:
 
 def sample_rows(sets: Mapping[Direction, Texts], results: Results) -> list[tuple[str, str, str]]:
     """The first sources, references and translations of each direction."""
-    count = -(-SAMPLES // len(sets))
-    rows = (zip(*texts, results[direction].translations[:count], strict=False) for direction, texts in sets.items())
-    return list(chain(*rows))
+    count = math.ceil(SAMPLES / len(sets))
+    rows: list[tuple[str, str, str]] = []
+    for direction, texts in sets.items():
+        rows += zip(texts.sources, texts.references, results[direction].translations[:count], strict=False)
+    return rows
 
 
 @without_cudnn_attention()

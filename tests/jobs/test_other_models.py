@@ -159,7 +159,7 @@ def test_back_translation_and_distillation_are_mixed_in_cached_and_traced(tmp_pa
     assert len(by_corpus["back-translated mono.de"] & set(zip(written, german, strict=True))) > 0.9 * len(german)
     taught = Translator.load(tmp_path / "teacher").translate(english)
     assert len(by_corpus["distilled sources"] & set(zip(english, taught, strict=True))) > 0.8 * len(english)
-    assert set(zip(*data.valid(), strict=True)) < set(PAIRS[:300])
+    assert set(zip(data.valid().sources, data.valid().references, strict=True)) < set(PAIRS[:300])
 
     client = client_in(tmp_path)
     [run] = client.search_runs([client.get_experiment_by_name("mine").experiment_id])

@@ -1,7 +1,6 @@
 """BLEU's tokenizer for each script, and further references from the file to the score."""
 
 import json
-import pickle
 
 import pyarrow.parquet as pq
 import pytest
@@ -103,11 +102,10 @@ def test_further_references_count_as_in_sacrebleu():
 def test_wmt_xml_gives_all_references_of_the_target(tmp_path):
     write(tmp_path, {"a.xml": [wmt_xml(FIRST, SECOND, ["", "Uhren."])]})
     texts = held_out(path=tmp_path / "a.xml")
-    assert texts == (SOURCES, FIRST) and texts.further_references == [SECOND, [None, "Uhren."]]
+    assert texts == Texts(SOURCES, FIRST, [SECOND, [None, "Uhren."]])
     assert texts.all_references() == [*FIRST, *SECOND, "Uhren."]
-    assert pickle.loads(pickle.dumps(texts)).further_references == texts.further_references
     backwards = held_out(("de", "en"), path=tmp_path / "a.xml")
-    assert backwards == (FIRST, SOURCES) and not backwards.further_references
+    assert backwards == Texts(FIRST, SOURCES)
 
 
 @pytest.mark.parametrize(
@@ -124,13 +122,13 @@ def test_sgml_gives_all_references(tmp_path, template):
     write(tmp_path, {"a.en": SOURCES, "a.sgm": [template.format(*(segs([line]) for line in FIRST + SECOND))]})
     source, target = str(tmp_path / "a.en"), str(tmp_path / "a.sgm")
     for texts in (held_out(source=source, target=target), read_references(source, [target])):
-        assert texts == (SOURCES, FIRST) and texts.further_references == [SECOND]
+        assert texts == Texts(SOURCES, FIRST, [SECOND])
 
 
 def test_a_document_that_one_translator_repeats_is_no_further_reference(tmp_path):
     documents = "".join(f'<doc docid="x" sysid="ref">{segs([line])}</doc>' for line in FIRST)
     write(tmp_path, {"a.en": SOURCES, "a.sgm": [f"<refset>{documents}</refset>"]})
-    assert held_out(source=tmp_path / "a.en", target=tmp_path / "a.sgm") == (SOURCES, FIRST)
+    assert held_out(source=tmp_path / "a.en", target=tmp_path / "a.sgm") == Texts(SOURCES, FIRST)
 
 
 @pytest.mark.parametrize("further", [[], [SECOND, [None, "Uhren."]]])
@@ -138,7 +136,7 @@ def test_references_are_stored_and_one_alone_as_released(tmp_path, translator, f
     folder = Folder.at(tmp_path)
     write_table(folder, VALID, held_out_table(Texts(SOURCES, FIRST, further), translator.tokenizer, "valid"))
     stored = PreparedData(folder, None).valid()
-    assert stored == (SOURCES, FIRST) and stored.further_references == further
+    assert stored == Texts(SOURCES, FIRST, further)
     columns = pq.read_schema(tmp_path / VALID).names
     assert columns[:5] == ["source_ids", "target_ids", "corpus", "source", "target"] and len(columns) == 5 + len(
         further

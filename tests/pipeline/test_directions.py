@@ -15,6 +15,7 @@ from pipeline.preparation.inputs import Inputs
 from pipeline.preparation.sampling import balanced_sample
 from pipeline.prepare import prepare
 from pipeline.settings import PrepareConfig
+from pipeline.shards import Texts
 from pipeline.sources.downloads import Fetcher
 from pipeline.storage import Folder
 
@@ -67,7 +68,7 @@ def test_a_pair_is_stored_once_and_an_epoch_shows_it_both_ways_behind_the_target
 
 def test_each_direction_has_its_held_out_sets(data):
     assert list(data.valid_sets()) == list(DIRECTIONS) and data.damage() is None
-    assert tuple(data.valid_sets()["en", "de"]) == tuple([row[each] for row in ROWS[400:405]] for each in ("en", "de"))
+    assert data.valid_sets()["en", "de"] == Texts(*([row[each] for row in ROWS[400:405]] for each in ("en", "de")))
     assert list(data.test_sets("news")) == [("en", "fr"), ("fr", "en")]
     assert data.test_sets("news")["fr", "en"].sources == [row["fr"] for row in ROWS[405:410]]
 
@@ -91,8 +92,9 @@ def test_what_is_split_off_in_one_direction_is_trained_on_in_none(tmp_path):
     sets = [*data.valid_sets().items(), *data.test_sets("held-out").items()]
     assert [direction for direction, _ in sets] == [*DIRECTIONS, *DIRECTIONS]
     for (source, target), texts in sets:
-        assert texts.sources and set(zip(*texts, strict=True)) <= {(row[source], row[target]) for row in ROWS}
-    held_out = {text for _, texts in sets for side in texts for text in side}
+        assert texts.sources
+        assert set(zip(texts.sources, texts.references, strict=True)) <= {(row[source], row[target]) for row in ROWS}
+    held_out = {text for _, texts in sets for text in texts.sources + texts.references}
     assert not held_out & {text for _, *sides in epoch(data) for text in sides}
 
 

@@ -37,7 +37,9 @@ def test_generated_pairs_are_cleaned_then_tagged_and_never_validate(tmp_path):
 def test_replaced_references_still_supply_the_validation_set(tmp_path):
     data = with_generated(tmp_path, [(source, f"{target} Ja.") for source, target in PAIRS[:600]], only=True)
     valid, manifest = data.valid(), data.manifest
-    assert set(zip(*valid, strict=True)) < set(PAIRS) and set(stored(data).values()) == {"made"}
+    assert set(zip(valid.sources, valid.references, strict=True)) < set(PAIRS) and set(stored(data).values()) == {
+        "made"
+    }
     assert not {source for source, _ in stored(data)} & set(valid.sources)
     assert manifest.dropped["replaced"] == 600 and manifest.read == manifest.kept + sum(manifest.dropped.values())
 

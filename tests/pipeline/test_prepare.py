@@ -96,7 +96,8 @@ def test_crlf_and_decomposed_accents_give_the_same_shards(tmp_path):
 def test_held_out_sets_are_never_filtered_or_normalized(tmp_path):
     odd = [("Same", "Same"), ("", "leer"), ("a  b", "u\u0308  „x“"), ("long " * 400, "kurz"), ("Same", "Same")]
     data = prepared(tmp_path, PAIRS, valid=odd, test=odd)
-    assert list(zip(*data.valid(), strict=True)) == list(zip(*data.test("news"), strict=True)) == odd
+    assert data.valid() == data.test("news")
+    assert list(zip(data.valid().sources, data.valid().references, strict=True)) == odd
 
 
 def test_a_split_off_validation_set_survives_the_corpus_growing(tmp_path, small_pieces):
