@@ -112,9 +112,6 @@ class Lane:
         self._coming: dict[tuple[int, int], Future[_Window | None]] = {}
         self._read_ahead(cursor.epoch, cursor.window)
 
-    def next_batch(self) -> list[Pair]:
-        return list(self.next_pairs())
-
     def next_pairs(self) -> RaggedPairs:
         while True:
             epoch, number, batch = self.cursor

@@ -41,7 +41,7 @@ def corpus_of_each_pair(data):
 def epoch_batches(data, config, epoch):
     for index in range(config.lanes):
         lane = Lane(data, config, index, Cursor(epoch))
-        while (batch := lane.next_batch()) and lane.cursor.epoch == epoch:
+        while (batch := list(lane.next_pairs())) and lane.cursor.epoch == epoch:
             yield plain(batch)
 
 
@@ -118,7 +118,7 @@ def test_batches_of_news_are_nine_tenths_real_tokens(shared_data, tmp_path):
 def test_reading_ahead_changes_nothing_and_leaves_no_reading_to_the_caller(data, start, monkeypatch):
     config = LaneConfig(2, 600, 1, window=100)
     at_once = Lane(data, config, 1, start)
-    expected = [(plain(at_once.next_batch()), at_once.cursor) for _ in range(40)]
+    expected = [(plain(list(at_once.next_pairs())), at_once.cursor) for _ in range(40)]
     load, readers = Lane._load, set()
 
     def noting_thread(self, *place):
@@ -128,7 +128,7 @@ def test_reading_ahead_changes_nothing_and_leaves_no_reading_to_the_caller(data,
     monkeypatch.setattr(Lane, "_load", noting_thread)
     with ThreadPoolExecutor() as ahead:
         lane = Lane(data, config, 1, start, ahead)
-        assert [(plain(lane.next_batch()), lane.cursor) for _ in range(40)] == expected
+        assert [(plain(list(lane.next_pairs())), lane.cursor) for _ in range(40)] == expected
     assert lane.cursor.epoch > start.epoch and readers and threading.current_thread() not in readers
 
 
