@@ -77,11 +77,16 @@ def read_monolingual(location: str, fetcher: Fetcher) -> Iterator[Row]:
             yield Row(line, "", str(file), number, problem_of(line))
 
 
-def read_lines(location: str) -> Iterator[str]:
-    """The lines of one plain or compressed file, or the segments of an SGML one. Blank ones are kept."""
+def one_file(location: str) -> File:
     file, *others = find_files(location, Fetcher({}))
     if others:
         raise UserError(f"{public(location)} holds {len(others) + 1} files. Name one, such as {file}.")
+    return file
+
+
+def read_lines(location: str) -> Iterator[str]:
+    """The lines of one plain or compressed file, or the segments of an SGML one. Blank ones are kept."""
+    file = one_file(location)
     for number, line in enumerate(_SIDE_READERS[side_format(file)](file, None), 1):
         if isinstance(line, TooLong):
             raise UserError(f"{file}, line {number}: longer than {MAX_LINE_BYTES:,} bytes. Split it into sentences.")

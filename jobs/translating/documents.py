@@ -11,10 +11,11 @@ from pipeline.addresses import Address
 from pipeline.documents.document import Document
 from pipeline.documents.html import HtmlDocument
 from pipeline.documents.po import PoDocument
-from pipeline.documents.stored_text import MAX_BYTES, one_file, read_text
+from pipeline.documents.stored_text import MAX_BYTES, read_text
 from pipeline.documents.subtitles import SubRipDocument, WebVttDocument
 from pipeline.documents.xliff import XliffDocument
 from pipeline.formats.detection import SUFFIXES
+from pipeline.reading import one_file
 from pipeline.sources.files import File
 
 from .output import opened_output

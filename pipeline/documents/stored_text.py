@@ -5,11 +5,8 @@ import re
 from dataclasses import dataclass
 
 from model.errors import UserError
-from pipeline.addresses import public
 from pipeline.formats.decoding import BLOCK_BYTES, DECLARATION, declared_encoding, decode, encoding_of
-from pipeline.sources.downloads import Fetcher
 from pipeline.sources.files import File
-from pipeline.sources.locations import find_files
 
 log = logging.getLogger("raymt")
 
@@ -32,13 +29,6 @@ class StoredText:
         except UnicodeEncodeError:
             log.warning(f"The translation does not fit into {self.encoding}, so it is written as UTF-8.")
             return DECLARATION.sub(lambda found: found[0].removesuffix(found[1]) + "UTF-8", text, count=1).encode()
-
-
-def one_file(location: str) -> File:
-    file, *others = find_files(location, Fetcher({}))
-    if others:
-        raise UserError(f"{public(location)} holds {len(others) + 1} files. Name one, such as {file}.")
-    return file
 
 
 def read_text(file: File) -> StoredText:
