@@ -11,7 +11,6 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ..hardware import autocast
-from ..learning import foreach
 from ..learning.loss import Objective
 from ..learning.update import Accumulated, BaseUpdater, GroupAllReduce, UpdateConfig
 from ..transformer import Transformer
@@ -80,10 +79,10 @@ class StaticUpdater(BaseUpdater):
 
     @torch.no_grad()
     def _clear_and_cast(self) -> Iterator[Tensor]:
-        foreach.zero_([self._loss, *self._backward.buckets])
+        torch._foreach_zero_([self._loss, *self._backward.buckets])
         pairs = zip(self._objective.parameters(), self._parameters, strict=True)
         if cast := [(working, parameter) for working, parameter in pairs if working.dtype != parameter.dtype]:
-            foreach.copy_([working for working, _ in cast], [parameter for _, parameter in cast])
+            torch._foreach_copy_([working for working, _ in cast], [parameter for _, parameter in cast])
         yield from ()
 
     def _forward_and_backward(self, shape: Shape) -> Iterator[Tensor]:

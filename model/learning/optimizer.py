@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from ..hardware import products_dtype
-from . import foreach
 from .schedule import OptimizerConfig
 
 BETAS, EPSILON = (0.9, 0.98), 1e-9
@@ -104,7 +103,7 @@ class Optimizer:
     def _step_muon(self, stack: list[Tensor], update: Tensor, rate: Rate, finite: Tensor) -> None:
         # Scaled to the typical size of an Adam update, so that one learning rate serves both (Liu et al. 2025).
         update = torch.stack(stack).mul_(self.config.weight_decay).add_(update, alpha=0.2 * max(stack[0].shape) ** 0.5)
-        foreach.sub_(stack, update.mul_(rate * finite).unbind())
+        torch._foreach_sub_(stack, update.mul_(rate * finite).unbind())
 
 
 def _with_momentum(stack: list[Tensor], momentum: Tensor, finite: Tensor) -> Tensor:

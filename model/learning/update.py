@@ -18,7 +18,6 @@ from ..cpu import loss as cpu_loss
 from ..cpu.all_reduce import CpuAllReduce
 from ..hardware import autocast
 from ..transformer import Transformer
-from . import foreach
 from .loss import Objective
 from .optimizer import AllReduce, Optimizer, Rate, gradients
 from .schedule import OptimizerConfig
@@ -102,7 +101,7 @@ class BaseUpdater(ABC):
         norm = nn.utils.get_total_norm(grads, foreach=True) * factor
         if self.config.optimizer.clip_norm:
             factor = factor * (self.config.optimizer.clip_norm / norm).clamp(max=1.0)
-        foreach.mul_(grads, factor)
+        torch._foreach_mul_(grads, factor)
         finite = norm.isfinite()
         with autocast(self.model.device, self.config.dtype, cache=False):
             directions = self.optimizer.start_step(rate, finite)
