@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from .config import ModelConfig
 from .description import CONFIG, FORMAT_VERSION, WEIGHTS, DamagedModel, naming_damage, read_description
+from .text.directions import Directions
 from .text.tokenizer import SOURCE_TOKENIZER, TOKENIZER, Tokenizer
 from .transformer import Transformer
 
@@ -66,17 +67,17 @@ def build_model(config: ModelConfig, weights: Mapping[str, Tensor]) -> Transform
     return model.eval()
 
 
-def load_folder(folder: Path) -> tuple[Transformer, Tokenizer, tuple[str, str]]:
-    """The model on the CPU, its tokenizer, and its source and target languages."""
+def load_folder(folder: Path) -> tuple[Transformer, Tokenizer]:
+    """The model on the CPU, and its tokenizer. The whole folder is checked."""
     config, description = read_description(folder)
     with naming_damage(folder):
         model = build_model(config, _read_weights(folder / WEIGHTS, config))
-        source, target = description["languages"]
+        Directions.stored(description)
         if SOURCE_TOKENIZER in description.get("tokenizers", []) and not (folder / SOURCE_TOKENIZER).is_file():
             raise DamagedModel(f"The model in {folder} has lost its {SOURCE_TOKENIZER}")
         tokenizer = Tokenizer.load(folder)
         _check_tokenizer(tokenizer, config, description.get("sha256", {}))
-    return model, tokenizer, (source, target)
+    return model, tokenizer
 
 
 def _read_weights(path: Path, config: ModelConfig) -> dict[str, Tensor]:

@@ -125,9 +125,6 @@ class PreparedData:
     def valid(self) -> Texts:
         return self._texts(VALID)
 
-    def test(self, name: str) -> Texts:
-        return next(iter(self.test_sets(name).values()))
-
     def valid_sets(self) -> dict[Direction, Texts]:
         return {each: self._texts(valid_set_name(n)) for n, each in enumerate(self.manifest.all_directions)}
 

@@ -22,7 +22,7 @@ from .ctranslate2_engine import DESCRIPTION, FORMAT_VERSION
 @torch.no_grad()
 def export_ctranslate2(folder: Path, out: Path, int8: bool = False) -> None:
     specs = require("ctranslate2").specs
-    model, tokenizer, _ = load_folder(folder)
+    model, tokenizer = load_folder(folder)
     config, rotary = model.config, model.config.positions == "rotary"
     if in_the_way := uneven_heads(config):
         raise UserError(f"CTranslate2 cannot express {' and '.join(in_the_way)}. Use raymt's own decoder.")

@@ -20,7 +20,7 @@ PAD = "<pad>"
 
 
 def export_transformers(folder: Path, out: Path) -> None:
-    model, tokenizer, _ = load_folder(folder)
+    model, tokenizer = load_folder(folder)
     directions = read_directions(folder)
     config = model.config
     ours = {key: getattr(config, key) for key in MARIAN}

@@ -4,9 +4,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from model.config import ModelConfig
 from model.cuda.candidates import Batcher, Batches, Update
-from model.learning.micro_batches import packed_batches, padded_batches
 from pipeline.lanes import Cursor, LaneReader
 
 UPDATES_AHEAD = 4
@@ -20,13 +18,9 @@ class Share(NamedTuple):
 
 
 class Feed:
-    def __init__(
-        self, reader: LaneReader, config: ModelConfig, budget: int, packed: bool = False, batcher: Batcher | None = None
-    ) -> None:
-        """Without a `batcher`, the batches are `packed` or padded ones for the eager step."""
-        eager = packed_batches if packed else padded_batches
+    def __init__(self, reader: LaneReader, batcher: Batcher, budget: int) -> None:
         self.budget = budget
-        self._batcher: Batcher = batcher or (lambda groups, budget: eager(list(map(list, groups)), config, budget))
+        self._batcher = batcher
         self._reader = reader
         self._thread = ThreadPoolExecutor(1, "feed")
         self._coming = deque(self._thread.submit(self._read) for _ in range(UPDATES_AHEAD))

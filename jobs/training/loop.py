@@ -99,7 +99,7 @@ class Loop:
             data, plan.lanes, self.team.rank, self.team.size, self.progress.cursors, self.window_readers
         )
         self.cursors = reader.cursors
-        self.feed = Feed(reader, plan.model, self.choice.budget, batcher=batcher_for(self.updater))
+        self.feed = Feed(reader, batcher_for(self.updater), self.choice.budget)
         self.largest_batch = self.choice.budget
         self.writer = ThreadPoolExecutor(1, "checkpoint")
         self.writing: Future[None] | None = None

@@ -38,7 +38,7 @@ class Workload(NamedTuple):
     """A sample of what one worker will be given."""
 
     updates: Sequence[Update]  # A few, none of them empty.
-    lengths: Sequence[Integers]  # `lengths_of` many.
+    lengths: Sequence[Integers]  # Of many updates, each [2, pairs], with the end tokens.
     longest: int  # Of any sentence in the corpus, with its end token.
 
 

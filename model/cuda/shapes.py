@@ -55,11 +55,6 @@ class FixedBatch(NamedTuple):
         return self._replace(planes=self.planes.pin_memory())
 
 
-def lengths_of(pairs: Sequence[Pair]) -> Integers:
-    """[2, pairs]: of the sources and of the targets, each with its end token."""
-    return RaggedPairs.of(pairs).lengths
-
-
 class _Part(NamedTuple):
     """One micro-batch of an update."""
 
@@ -185,7 +180,7 @@ class Layout:
 
 
 def fit_layout(config: ModelConfig, sample: Sequence[Integers], budget: int, longest: int, varlen: bool) -> Layout:
-    """For updates like those whose `lengths_of` are in the sample, and sentences of up to `longest` tokens."""
+    """For updates like those whose lengths [2, pairs] are in the sample, and sentences of up to `longest` tokens."""
     sample = [lengths for lengths in sample if lengths.size] or [np.ones((2, 1), np.int64)]
     usual = np.median([lengths[1].sum() / _fewest_parts(lengths, budget) for lengths in sample])
     rows = 1 if varlen else max(1, int(usual) // max(longest, SHORTEST_ROW))

@@ -53,7 +53,7 @@ class Translator:
         from .torch_engine import TorchEngine
 
         device = best_device()
-        model, tokenizer, _ = load_folder(folder)
+        model, tokenizer = load_folder(folder)
         engine = TorchEngine([model.to(device)], tokenizer, decoding_dtype(precision, device))
         return cls(engine, tokenizer, directions, read_glossary_file(folder))
 

@@ -58,13 +58,6 @@ class Optimizer:
         for key, stack in self._muon.items():
             self.state[key] = stack[0].new_zeros(len(stack), *stack[0].shape)
 
-    def step(self, rate: Rate, finite: Tensor) -> None:
-        """Apply the gradients, or, where `finite` is false, change nothing."""
-        directions = self.start_step(rate, finite)
-        if self.exchange and len(directions):
-            self.exchange.sum_(directions)
-        self.finish_step(directions, rate, finite)
-
     @torch.no_grad()
     def start_step(self, rate: Rate, finite: Tensor) -> Tensor:
         """Adam's whole step. Returns Muon's directions, flat, with zeros for those that other workers compute."""

@@ -12,6 +12,7 @@ from toy_models import (
     ARCHITECTURES,
     SMALL,
     assert_same_hypotheses,
+    lengths_of,
     random_model,
     random_pairs,
     searcher_of,
@@ -22,7 +23,6 @@ from toy_models import (
 from model.batch import source_side
 from model.cuda.candidates import EAGER, KERNELS, MASKED, Workload, batcher_for, build_updater
 from model.cuda.kernels import has_kernels
-from model.cuda.shapes import lengths_of
 from model.cuda.trial import Trial
 from model.hardware import autocast
 from model.inference.beam import beam_search

@@ -5,13 +5,12 @@ import gc
 import pytest
 import torch
 from stand_in_cuda import StandInCuda
-from toy_models import SMALL, SPECIAL, random_model, random_pairs, talkative_model
+from toy_models import SMALL, SPECIAL, lengths_of, random_model, random_pairs, talkative_model
 
 from model.cuda import graphs
 from model.cuda.candidates import MASKED, Workload, batcher_for, build_updater
 from model.cuda.graphs import POOLED_STREAMS, CudaGraphs
 from model.cuda.searcher import CapturedSearcher
-from model.cuda.shapes import lengths_of
 from model.inference.search import SearchConfig
 from model.learning.schedule import OptimizerConfig
 from model.learning.update import UpdateConfig

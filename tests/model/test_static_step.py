@@ -6,12 +6,12 @@ import random
 import pytest
 import torch
 from torch.testing import assert_close
-from toy_models import ARCHITECTURES, SMALL, VARIATIONS, random_model, random_pairs
+from toy_models import ARCHITECTURES, SMALL, VARIATIONS, lengths_of, random_model, random_pairs
 
 from benchmarks.gpu.tape import capture_on_tape
 from model.cuda import step
 from model.cuda.candidates import MASKED, Workload, build_updater
-from model.cuda.shapes import MOST_SHAPES, fit_layout, lengths_of
+from model.cuda.shapes import MOST_SHAPES, fit_layout
 from model.learning.loss import PADDING
 from model.learning.micro_batches import padded_batches
 from model.learning.schedule import OptimizerConfig

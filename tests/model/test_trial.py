@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import pytest
 import torch
-from toy_models import ARCHITECTURES, SMALL, VARIATIONS, random_pairs
+from toy_models import ARCHITECTURES, SMALL, VARIATIONS, lengths_of, random_pairs
 
 from model.cuda import step
 from model.cuda.candidates import EAGER, MASKED, Workload, layout_for
-from model.cuda.shapes import lengths_of
 from model.cuda.step import StaticUpdater
 from model.cuda.trial import Trial
 from model.learning.loss import Objective

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 from torch.testing import assert_close
-from toy_models import ARCHITECTURES, SMALL, VARIATIONS, random_model, random_pairs, searcher_of
+from toy_models import ARCHITECTURES, SMALL, VARIATIONS, lengths_of, random_model, random_pairs, searcher_of
 
 from benchmarks.gpu.rehearsal import _Counter
 from model.attention import attend, attention_mask, join_heads, split_heads
@@ -14,7 +14,7 @@ from model.batch import source_side
 from model.cuda.candidates import KERNELS, Workload
 from model.cuda.decoding import FixedDecoding
 from model.cuda.search import FixedSearch
-from model.cuda.shapes import fit_layout, lengths_of
+from model.cuda.shapes import fit_layout
 from model.cuda.step import StaticUpdater
 from model.cuda.trial import Trial
 from model.hardware import best_device

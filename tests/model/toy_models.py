@@ -21,6 +21,7 @@ from model.inference.search import EXTRA_TOKENS, SpecialTokens
 from model.inference.torch_engine import TorchEngine
 from model.layers import Dropout
 from model.learning.loss import Objective
+from model.learning.ragged import RaggedPairs
 from model.text.directions import Directions
 from model.transformer import Transformer
 
@@ -58,6 +59,10 @@ def one_a_row(pairs):
 
 def translator_of(model, tokenizer, languages=("en", "de")):
     return Translator(TorchEngine([model], tokenizer), tokenizer, Directions.one(languages))
+
+
+def lengths_of(pairs):
+    return RaggedPairs.of(pairs).lengths
 
 
 def real_logits(model, batch):

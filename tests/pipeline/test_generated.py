@@ -47,7 +47,7 @@ def test_replaced_references_still_supply_the_validation_set(tmp_path):
 def test_a_split_off_test_set_is_apart_from_training_and_validation_as_the_corpus_grows(tmp_path):
     small, large = (prepared(tmp_path / str(n), PAIRS[:n], valid=None, test_pairs=30) for n in (600, 1200))
     for data in (small, large):
-        test = set(data.test("held-out").sources)
+        test = set(data.test_sets("held-out")["en", "de"].sources)
         assert 15 < len(test) == data.manifest.dropped["test"] < 50
         assert not test & {*data.valid().sources, *(source for source, _ in [*stored(small), *stored(data)])}
 

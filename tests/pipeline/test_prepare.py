@@ -96,7 +96,7 @@ def test_crlf_and_decomposed_accents_give_the_same_shards(tmp_path):
 def test_held_out_sets_are_never_filtered_or_normalized(tmp_path):
     odd = [("Same", "Same"), ("", "leer"), ("a  b", "u\u0308  „x“"), ("long " * 400, "kurz"), ("Same", "Same")]
     data = prepared(tmp_path, PAIRS, valid=odd, test=odd)
-    assert data.valid() == data.test("news")
+    assert data.valid() == data.test_sets("news")["en", "de"]
     assert list(zip(data.valid().sources, data.valid().references, strict=True)) == odd
 
 
