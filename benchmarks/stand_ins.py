@@ -22,6 +22,7 @@ from model.config import PRESETS, ModelConfig
 from model.folder import folder_files
 from model.hardware import tune_process
 from model.learning.schedule import OptimizerConfig
+from model.text.directions import Directions
 from model.transformer import Transformer
 from pipeline.lanes import LaneConfig
 from pipeline.storage import Folder
@@ -53,7 +54,17 @@ def main() -> None:
         config = replace(PRESETS[args.preset], vocab_size=data.manifest.vocab_size, norm="post", positions="sinusoidal")
         small = replace(config, encoder_layers=1, decoder_layers=1, d_ff=256) if wide else config
         optimizer = OptimizerConfig("muon", 2e-3 if wide else 3e-3, 20 if wide else 100, "linear", 10_000)
-        plan = Plan(out, small, optimizer, LaneConfig(1, 1024, 1), CheckpointConfig(10_000), minutes=args.minutes)
+        directions = Directions.one(data.manifest.languages)
+        plan = Plan(
+            out,
+            small,
+            optimizer,
+            LaneConfig(1, 1024, 1),
+            CheckpointConfig(10_000),
+            data.folder,
+            directions,
+            minutes=args.minutes,
+        )
         progress = train(plan, data)
         weights = Checkpoints(out).tensors(progress.step, WEIGHTS)
         with torch.no_grad():

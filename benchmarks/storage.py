@@ -22,6 +22,7 @@ from jobs.training.plan import CheckpointConfig, Plan, Supervisor
 from model.config import TINY
 from model.hardware import tune_process
 from model.learning.schedule import OptimizerConfig
+from model.text.directions import Directions
 from pipeline.lanes import LaneConfig
 from pipeline.shards import PreparedData
 from pipeline.storage import Folder
@@ -52,8 +53,11 @@ def main() -> None:
         s3.delay = 2 * args.delay
         model = replace(TINY, vocab_size=local.manifest.vocab_size)
         optimizer, lanes = OptimizerConfig("adam", 1e-3, 1, "linear", 10**6), LaneConfig(2, 1024, 1, window=800)
-        plan = Plan(remote, model, optimizer, lanes, CheckpointConfig(10**6))
-        loops = [Loop(replace(plan, out=out), data, Supervisor(), CPU, "here") for out, data in places]
+        directions = Directions.one(local.manifest.languages)
+        plan = Plan(remote, model, optimizer, lanes, CheckpointConfig(10**6), local.folder, directions)
+        loops = [
+            Loop(replace(plan, out=out, data=data.folder), data, Supervisor(), CPU, "here") for out, data in places
+        ]
         seconds, before = [0.0, 0.0], s3.requests
         for loop in loops:
             stack.enter_context(closing(loop))

@@ -12,6 +12,7 @@ from jobs.training.plan import CheckpointConfig, Plan, Supervisor
 from model.config import ModelConfig
 from model.hardware import tune_process
 from model.learning.schedule import OptimizerConfig
+from model.text.directions import Directions
 from pipeline.lanes import LaneConfig
 from pipeline.shards import PreparedData
 from pipeline.storage import Folder
@@ -30,15 +31,17 @@ def main(out: Path) -> None:
     tune_process()
     if "RANK" in os.environ:
         dist.init_process_group("gloo")
+    data = PreparedData.open(Folder.at(settings["data"]))
+    assert data
     plan = Plan(
         Folder.at(out),
         ModelConfig(**settings["model"]),
         OptimizerConfig(**settings["optimizer"]),
         LaneConfig(**settings["lanes"]),
         CheckpointConfig(settings["save_every"], minutes=1e6, keep_last=1000),
+        data.folder,
+        Directions.one(data.manifest.languages),
     )
-    data = PreparedData.open(Folder.at(settings["data"]))
-    assert data
     loop = CountingLoop(plan, data, Supervisor(), CPU, "here")
     # Every contestant is scored afterwards, off the clock.
     loop.valid = {direction: texts.first(8) for direction, texts in loop.valid.items()}

@@ -95,7 +95,7 @@ def time_worker(rehearsal: Rehearsal, rank: int) -> Timings:
         torch.cuda.set_device(device)
     meeting = (rehearsal.scratch / "rendezvous").as_uri()
     dist.init_process_group("nccl" if rehearsal.gpus else "gloo", meeting, rank=rank, world_size=rehearsal.workers)
-    data = PreparedData.open(plan.data or plan.out / "data")
+    data = PreparedData.open(plan.data)
     assert data
     with closing(Loop(plan, data, Supervisor(), device, node="here")) as loop:
         setup_seconds = time.perf_counter() - began

@@ -20,7 +20,6 @@ from model.hardware import choose_dtype, common_dtype, decoding_dtype, peak_flop
 from model.inference.torch_engine import TorchEngine
 from model.inference.translator import Translator
 from model.learning.update import UpdateConfig
-from model.text.directions import Directions
 from model.transformer import Transformer
 from pipeline.lanes import LaneReader
 from pipeline.shards import PreparedData
@@ -87,10 +86,9 @@ class Loop:
         if said := build_errors.get(dtype):
             self._notify(f"Training without C kernels, which is slower. The compiler said: {said}")
 
-        directions = plan.directions or Directions.one(data.manifest.languages)
         tokenizer = data.tokenizer()
         engine = TorchEngine([self.model], tokenizer, decoding_dtype(plan.precision, device), capture=False)
-        self.translator = Translator(engine, tokenizer, directions)
+        self.translator = Translator(engine, tokenizer, plan.directions)
         self.curves = Curves(self.team, supervisor, self.progress, dtype, cost)
         self.system = SystemMetrics(self.team, nodes, device.type == "cuda", self.progress.seconds)
         self.flush_every = DETAIL_EVERY if device.type == "cuda" else 1

@@ -28,6 +28,8 @@ class Plan:
     optimizer: OptimizerConfig
     lanes: LaneConfig
     checkpoints: CheckpointConfig
+    data: Folder
+    directions: Directions
     label_smoothing: float = 0.1
     precision: str = "auto"
     compile: bool = False
@@ -36,11 +38,9 @@ class Plan:
     minutes: float | None = None
     recompute: bool = False
     bf16_all_reduce: bool = False
-    data: Folder | None = None  # Where it is not out/data.
     initial: Folder | None = None  # A model folder whose weights to start from.
     step: StepKind = "auto"
     given_up: Mapping[str, str] = field(default_factory=dict)  # Steps that killed earlier workers, and how.
-    directions: Directions | None = None  # Where they are not the data's one, untagged.
 
 
 class Validation(NamedTuple):

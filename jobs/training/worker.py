@@ -100,7 +100,7 @@ def work(plan: Plan, threads: int, mailbox: Any) -> Progress:
     plan = replace(plan, given_up=ray.get(mailbox.given_up_steps.remote()))
     device, node = ray.train.torch.get_device(), ray.get_runtime_context().get_node_id()
     try:
-        if (data := PreparedData.open(plan.data or plan.out / "data")) is None:
+        if (data := PreparedData.open(plan.data)) is None:
             raise not_shared(plan.out, ray.util.get_node_ip_address())
         with closing(RaySupervisor(mailbox)) as supervisor, closing(Loop(plan, data, supervisor, device, node)) as loop:
             try:
