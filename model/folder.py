@@ -5,15 +5,14 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from .config import ModelConfig
 from .description import CONFIG, FORMAT_VERSION, WEIGHTS, DamagedModel, naming_damage, read_description
+from .replacing import without_initialization
 from .text.directions import Directions
 from .text.tokenizer import SOURCE_TOKENIZER, TOKENIZER, Tokenizer
 from .transformer import Transformer
@@ -50,18 +49,8 @@ def folder_files(
     }
 
 
-class _SkipInitialization(TorchFunctionMode):
-    """Drawing weights takes longer than reading them. The meta device would skip it too, but is slow to import."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") in ("uniform_", "normal_", "kaiming_uniform_"):
-            return args[0] if args else kwargs["tensor"]
-        return func(*args, **kwargs or {})
-
-
 def build_model(config: ModelConfig, weights: Mapping[str, Tensor]) -> Transformer:
-    # Loading a model must not use up the caller's random numbers.
-    with torch.random.fork_rng(devices=[]), _SkipInitialization():
+    with without_initialization():
         model = Transformer(config)
     model.load_state_dict(weights)
     return model.eval()

@@ -1,9 +1,11 @@
-"""One layer of the encoder and one of the decoder (sections 3.1 and 3.3)."""
+"""The layers of the encoder and of the decoder, and their stacks (sections 3.1 and 3.3)."""
 
 from collections.abc import Callable
 from functools import partial
 
+import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from .attention import CrossAttention, SelfAttention
 from .config import ModelConfig
@@ -83,3 +85,27 @@ class DecoderLayer(nn.Module):
         x = self.around_self(x, self.self_attention, mask, rotation)
         x = self.around_cross(x, self.cross_attention, memory, memory_mask)
         return self.around_feed_forward(x, self.feed_forward)
+
+
+class Stack(nn.ModuleList):
+    """The encoder's layers or the decoder's, one after another. Only the decoder has a memory."""
+
+    recompute = False  # Keep only each layer's input for the backward pass, and run the layer again then.
+
+    def forward(
+        self,
+        x: Tensor,
+        mask: Tensor,
+        rotation: Tensor | None,
+        memory: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+    ) -> Tensor:
+        context = (mask, rotation) if memory is None else (mask, rotation, memory, memory_mask)
+        for layer in self:
+            x = self.run_layer(layer, x, *context)
+        return x
+
+    def run_layer(self, layer: nn.Module, x: Tensor, *context: Tensor | None) -> Tensor:
+        if self.recompute and torch.is_grad_enabled():
+            return checkpoint(layer, x, *context, use_reentrant=False)
+        return layer(x, *context)

@@ -2,12 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from .attention import attention_mask
 from .batch import Side
 from .config import ModelConfig
-from .layers import DecoderLayer, Dropout, EncoderLayer
+from .layers import DecoderLayer, Dropout, EncoderLayer, Stack
 from .positions import sinusoids
 
 ZERO_INIT_EMBEDDING_SCALE = 0.4
@@ -26,12 +25,11 @@ class Transformer(nn.Module):
         self.output_bias = nn.Parameter(torch.zeros(config.vocab_size), False) if config.output_bias else None
         self.position_embedding = nn.Embedding(config.max_length + 1, width) if config.positions == "learned" else None
         self.dropout = Dropout(config.dropout)
-        self.encoder = nn.ModuleList(EncoderLayer(config) for _ in range(config.encoder_layers))
-        self.decoder = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_layers))
+        self.encoder = Stack(EncoderLayer(config) for _ in range(config.encoder_layers))
+        self.decoder = Stack(DecoderLayer(config) for _ in range(config.decoder_layers))
         # Post-norm layers end in a norm of their own.
         self.encoder_norm = nn.LayerNorm(width) if config.norm == "pre" else nn.Identity()
         self.decoder_norm = nn.LayerNorm(width) if config.norm == "pre" else nn.Identity()
-        self.recompute = False  # Keep only each layer's input for the backward pass, and run the layer again then.
 
         for module in self.modules():
             if isinstance(module, nn.Embedding):
@@ -90,14 +88,14 @@ class Transformer(nn.Module):
     def encode(self, source: Side) -> Tensor:
         """The memory that the decoder reads: [B, S, D]."""
         x, rotation = self.embed(source.ids, source.positions, source=True)
-        x = self.run_layers(self.encoder, x, self.mask(source, source), rotation)
+        x = self.encoder(x, self.mask(source, source), rotation)
         return self.encoder_norm(x)
 
     def decode(self, source: Side, memory: Tensor, target: Side) -> Tensor:
         """The decoder's state [B, T, D] at each position of `target`, which is already shifted right."""
         x, rotation = self.embed(target.ids, target.positions)
         mask = self.mask(target, target, causal=True)
-        x = self.run_layers(self.decoder, x, mask, rotation, memory, self.mask(target, source))
+        x = self.decoder(x, mask, rotation, memory, self.mask(target, source))
         return self.decoder_norm(x)
 
     def forward(self, source: Side, target: Side) -> Tensor:
@@ -106,9 +104,3 @@ class Transformer(nn.Module):
     def logits(self, states: Tensor) -> Tensor:
         """[..., D] -> [..., V]."""
         return nn.functional.linear(states, self.output_weight, self.output_bias)
-
-    def run_layers(self, layers: nn.ModuleList, x: Tensor, *context: Tensor | None) -> Tensor:
-        recompute = self.recompute and torch.is_grad_enabled()
-        for layer in layers:
-            x = checkpoint(layer, x, *context, use_reentrant=False) if recompute else layer(x, *context)
-        return x

@@ -4,29 +4,40 @@ Without gradients, tokens keep their shape, and each class does what the plain o
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..attention import CrossAttention, SelfAttention
-from ..batch import Side
-from ..layers import Dropout, Residual
+from ..hardware import products_dtype
+from ..layers import Dropout, Residual, Stack
+from ..replacing import replace_submodules
 from ..transformer import Transformer
 from . import fused
 from .dropout import WindowDropout
 from .flat_attention import attend_flat, flatten
 
 
-class FlatTransformer(Transformer):
-    def decode(self, source: Side, memory: Tensor, target: Side) -> Tensor:
-        if torch.is_grad_enabled():
-            memory = flatten(memory, self.compute_dtype)
-        return super().decode(source, memory, target)
+class FlatStack(Stack):
+    def __init__(self, plain: Stack) -> None:
+        super().__init__(plain)
+        self.recompute, self.training = plain.recompute, plain.training
 
-    def run_layers(self, layers: nn.ModuleList, x: Tensor, *context: Tensor | None) -> Tensor:
+    def forward(
+        self,
+        x: Tensor,
+        mask: Tensor,
+        rotation: Tensor | None,
+        memory: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+    ) -> Tensor:
         if not torch.is_grad_enabled():
-            return super().run_layers(layers, x, *context)
-        flat = super().run_layers(layers, flatten(x, self.compute_dtype), *context)
+            return super().forward(x, mask, rotation, memory, memory_mask)
+        dtype = products_dtype(x)
+        if memory is not None:
+            memory = flatten(memory, dtype)
+        flat = super().forward(flatten(x, dtype), mask, rotation, memory, memory_mask)
         return flat[: x.size(0) * x.size(1)].view(x.shape)
 
 
@@ -66,16 +77,16 @@ class FusedResidual(Residual):
         return fused.add_masked(x, result, self.dropout.mask(result)) if self.dropout.active else x + result
 
 
-FAST: dict[type[nn.Module], type[nn.Module]] = {
-    Transformer: FlatTransformer,
-    SelfAttention: FlatSelfAttention,
-    CrossAttention: FlatCrossAttention,
-    Residual: FusedResidual,
-    Dropout: WindowDropout,
-}
-
-
 def apply(model: Transformer) -> None:
-    """Turns each module into its fast subclass, in place. The parameters and their names stay as they are."""
-    for module in model.modules():
-        module.__class__ = FAST.get(type(module), type(module))
+    """Replaces the model's submodules by their fast subclasses. The parameters and their names stay as they are."""
+    config = model.config
+    model.encoder, model.decoder = FlatStack(model.encoder), FlatStack(model.decoder)
+    replace_submodules(
+        model,
+        {
+            SelfAttention: partial(FlatSelfAttention, config),
+            CrossAttention: partial(FlatCrossAttention, config),
+            Residual: partial(FusedResidual, config),
+            Dropout: partial(WindowDropout, config.dropout),
+        },
+    )

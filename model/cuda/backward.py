@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ..batch import Side
+from ..layers import Stack
 from ..transformer import Transformer
 
 
-class _Cut(NamedTuple):
+class Cut(NamedTuple):
     """A place where the autograd graph is severed."""
 
     outputs: Sequence[Tensor]
@@ -19,23 +19,33 @@ class _Cut(NamedTuple):
     layer: nn.Module | None  # The one that reads them, if only one does.
 
 
-class CutTransformer(Transformer):
-    cuts: list[_Cut]
+class CutStack(Stack):
+    """Severs the graph before each layer and the memory, and adds those places to `cuts`."""
 
-    def forward(self, source: Side, target: Side) -> Tensor:
-        self.cuts = []
-        return self.decode(source, self._cut(self.encode(source), None), target)
+    def __init__(self, layers: Stack, cuts: list[Cut]) -> None:
+        super().__init__(layers)
+        self.cuts = cuts
 
-    def run_layers(self, layers: nn.ModuleList, x: Any, *context: Tensor | None) -> Tensor:
-        for layer in layers:
-            x = layer(self._cut(x, layer), *context)
-        return x
+    def forward(
+        self,
+        x: Any,
+        mask: Tensor,
+        rotation: Tensor | None,
+        memory: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+    ) -> Any:
+        if memory is not None:
+            memory = self._cut(memory, None)
+        return super().forward(x, mask, rotation, memory, memory_mask)
+
+    def run_layer(self, layer: nn.Module, x: Any, *context: Tensor | None) -> Any:
+        return layer(self._cut(x, layer), *context)
 
     def _cut(self, x: Any, layer: nn.Module | None) -> Any:
         """x is a tensor, or a named tuple of them."""
         outputs = x if isinstance(x, tuple) else [x]
         inputs = [output.detach().requires_grad_() for output in outputs]
-        self.cuts.append(_Cut(outputs, inputs, layer))
+        self.cuts.append(Cut(outputs, inputs, layer))
         return type(x)(*inputs) if isinstance(x, tuple) else inputs[0]
 
 
@@ -70,8 +80,8 @@ class LayerwiseBackward:
     """Carries the gradients of a `working` copy into those of the `model`."""
 
     def __init__(self, model: Transformer, working: Transformer) -> None:
-        working.__class__ = CutTransformer
-        assert isinstance(working, CutTransformer)
+        self.cuts: list[Cut] = []  # Of the forward pass whose backward pass is still to come.
+        working.encoder, working.decoder = CutStack(working.encoder, self.cuts), CutStack(working.decoder, self.cuts)
         self.working = working
         waiting = {
             id(theirs): (ours, theirs)
@@ -88,8 +98,8 @@ class LayerwiseBackward:
     def __call__(self, loss: Tensor, weight: Tensor) -> Iterator[Tensor]:
         """`loss.backward(weight)` after the working copy's forward pass. Yields `buckets`, each once it is complete."""
         loss.backward(weight)
-        while self.working.cuts:
-            cut = self.working.cuts.pop()
+        while self.cuts:
+            cut = self.cuts.pop()
             if cut.layer:
                 yield self._layers[cut.layer].collect()
             gradients: Any = [leaf.grad for leaf in cut.inputs]
@@ -98,5 +108,5 @@ class LayerwiseBackward:
 
     def abandon(self) -> None:
         """Frees what a pass that failed has left."""
-        self.working.cuts = []
+        self.cuts.clear()
         self.working.zero_grad()

@@ -32,7 +32,7 @@ class StaticUpdater(BaseUpdater):
         if layout.varlen:
             from .kernels import layers  # Only here is Triton needed.
 
-            layers.apply(self._objective)
+            layers.apply(self._objective, self._backward.cuts)
         elif config.compile:
             self._objective.compile_blocks()
 

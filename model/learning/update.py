@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compress_hook
 from torch.nn.parallel import DistributedDataParallel
 
-from .. import cpu
 from ..batch import Batch, make_batch
+from ..cpu import layers as cpu_layers
 from ..cpu import loss as cpu_loss
 from ..cpu.all_reduce import CpuAllReduce
 from ..hardware import autocast
@@ -147,12 +147,12 @@ class Updater(BaseUpdater):
         if config.distributed:
             all_reduce = CpuAllReduce() if on_cpu else GroupAllReduce()
         super().__init__(model, config, all_reduce)
-        model.recompute = config.recompute
+        model.encoder.recompute = model.decoder.recompute = config.recompute
         objective = Objective(model, config.label_smoothing)
         if config.compile:
             objective.compile_blocks()
         elif on_cpu:
-            cpu.apply(model)
+            cpu_layers.apply(model)
             cpu_loss.apply(objective, config.dtype)
         self.objective: nn.Module = objective
         if config.distributed:

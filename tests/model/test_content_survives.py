@@ -10,7 +10,7 @@ import torch
 from small_corpora import grammar_pairs
 from toy_models import talkative_model, translator_of
 
-from model import cpu
+from model.cpu import layers as cpu_layers
 from model.inference.requests import Request
 from model.inference.search import Sampling, SearchConfig
 from model.text.content import Atom, Close, Open
@@ -152,7 +152,7 @@ def test_elements_may_nest_deeper_than_python_calls(tokenizer):
 def test_a_model_in_training_aligns_as_the_plain_one_does_also_in_bf16(tokenizer):
     """Validation translates with the CPU's fast layers."""
     plain, fast = random_translator(tokenizer, 0), random_translator(tokenizer, 0)
-    cpu.apply(fast.model)
+    cpu_layers.apply(fast.model)
     pairs = [tuple(tokenizer.encode(pair)) for pair in grammar_pairs(3)]
     for dtype, tolerance in ((torch.float32, 1e-4), (torch.bfloat16, 0.2)):
         fast.engine.dtype = dtype

@@ -4,6 +4,7 @@ from torch.testing import assert_close
 from toy_models import ARCHITECTURES, SMALL, VARIATIONS, loss_and_gradients, one_a_row, random_model, random_pairs
 
 from model.batch import make_batch
+from model.cpu import layers as cpu_layers
 from model.cpu.kernels import library
 from model.learning.schedule import OptimizerConfig
 from model.learning.update import UpdateConfig, Updater
@@ -31,7 +32,8 @@ def test_flat_tokens_give_the_same_loss_and_gradients(architecture, longest, pac
 @pytest.mark.parametrize("recompute", [False, True])
 def test_the_rows_that_fill_up_a_bf16_batch_teach_nothing(architecture, recompute):
     model = random_model(**architecture)
-    batch, model.recompute = make_batch(one_a_row(random_pairs(3)), model.config), recompute
+    batch = make_batch(one_a_row(random_pairs(3)), model.config)
+    model.encoder.recompute = model.decoder.recompute = recompute
     exact_loss, exact = loss_and_gradients(model, batch, flat=False)
     loss, gradients = loss_and_gradients(model, batch, flat=True, dtype=torch.bfloat16)
     assert_close(loss, exact_loss, rtol=0.01, atol=0)
@@ -49,3 +51,13 @@ def test_bf16_training_on_a_cpu_meets_few_shapes_of_products():
     products = [event for event in profile.events() if event.name in ("aten::mm", "aten::addmm")]
     sizes = {size for event in products for shape in event.input_shapes for size in shape}
     assert sizes == {32, 48, 50, 64, 96, 128}  # The model's widths, and multiples of 64.
+
+
+def test_the_fast_path_keeps_the_parameters_the_mode_and_the_random_numbers():
+    model = random_model(dropout=0.1, output_bias=True).eval()
+    before, random_state = list(model.named_parameters()), torch.get_rng_state()
+    cpu_layers.apply(model)
+    after = list(model.named_parameters())
+    assert [(name, id(parameter)) for name, parameter in after] == [(name, id(parameter)) for name, parameter in before]
+    assert not any(module.training for module in model.modules())
+    assert torch.equal(torch.get_rng_state(), random_state)

@@ -122,7 +122,8 @@ def test_divergence_shows_in_the_results(dtype, bad):
 @pytest.mark.parametrize("recompute", [False, True])
 def test_a_model_with_dropout_learns_the_same(architecture, recompute):
     model = random_model(**architecture, dropout=0.3)
-    batch, model.recompute, results = make_batch(one_a_row(random_pairs(5)), model.config), recompute, []
+    batch, results = make_batch(one_a_row(random_pairs(5)), model.config), []
+    model.encoder.recompute = model.decoder.recompute = recompute
     for flat in (True, False):
         torch.manual_seed(0)
         with torch.profiler.profile() as profile:

@@ -69,7 +69,8 @@ def test_recomputing_layers_keeps_less_and_gives_the_same_gradients_with_dropout
     model, batch = random_model(dropout=0.3), make_batch(one_a_row(random_pairs(20)), SMALL)
 
     def run(recompute):
-        model.recompute, kept = recompute, []
+        model.encoder.recompute = model.decoder.recompute = recompute
+        kept = []
         torch.manual_seed(1)
         with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x.numel()) or x, lambda x: x):
             loss = Objective(model, 0.1)(batch)[0]

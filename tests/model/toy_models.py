@@ -7,9 +7,10 @@ from dataclasses import replace
 import torch
 from torch.testing import assert_close
 
-from model import Translator, cpu
+from model import Translator
 from model.batch import source_side
 from model.config import ModelConfig
+from model.cpu import layers as cpu_layers
 from model.cpu import loss as cpu_loss
 from model.cpu.dropout import WindowDropout
 from model.cuda.searcher import CapturedSearcher
@@ -22,6 +23,7 @@ from model.inference.torch_engine import TorchEngine
 from model.layers import Dropout
 from model.learning.loss import Objective
 from model.learning.ragged import RaggedPairs
+from model.replacing import replace_submodules
 from model.text.directions import Directions
 from model.transformer import Transformer
 
@@ -74,11 +76,9 @@ def loss_and_gradients(model, batch, flat, dtype=torch.float32):
     model = copy.deepcopy(model)
     objective = Objective(model, 0.1)
     if flat:
-        cpu.apply(model)
+        cpu_layers.apply(model)
         cpu_loss.apply(objective, dtype)
-    for module in model.modules():
-        if isinstance(module, Dropout):
-            module.__class__ = WindowDropout
+    replace_submodules(model, {Dropout: lambda: WindowDropout(model.config.dropout)})
     with autocast(model.device, dtype):
         loss, _ = objective(batch)
     return loss, torch.autograd.grad(loss, [each for each in model.parameters() if each.requires_grad])

@@ -1,6 +1,7 @@
 """The model's layers over the kernels. They take one row of sentences, flat, as [N, D]."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
@@ -8,9 +9,11 @@ from torch import Tensor, nn
 from ...attention import CrossAttention, SelfAttention
 from ...batch import Side
 from ...hardware import products_dtype
-from ...layers import FeedForward, Residual
+from ...layers import FeedForward, Residual, Stack
 from ...learning.loss import Objective
-from ..backward import CutTransformer
+from ...replacing import replace_submodules
+from ...transformer import Transformer
+from ..backward import Cut, CutStack
 from . import residual
 from .attention import attend, spans_between
 from .linear import linear
@@ -25,18 +28,30 @@ class Normed(NamedTuple):
     rounded: Tensor  # For the products.
 
 
-class RowTransformer(CutTransformer):
+class RowTransformer(Transformer):
     def mask(self, queries: Side, keys: Side, causal: bool = False) -> Any:
         return spans_between(queries.sentences[0], keys.sentences[0], causal)
 
-    def encode(self, source: Side) -> Tensor:
-        return super().encode(source).squeeze(0).to(self.compute_dtype)
 
-    def run_layers(self, layers: nn.ModuleList, x: Tensor, *context: Tensor | None) -> Tensor:
-        x = x.squeeze(0)
-        if self.config.norm == "pre":
-            return super().run_layers(layers, x, *context).unsqueeze(0)
-        normed: Any = super().run_layers(layers, Normed(x, x.to(self.compute_dtype)), *context)
+class RowStack(CutStack):
+    def __init__(self, layers: Stack, cuts: list[Cut], post_norm: bool) -> None:
+        super().__init__(layers, cuts)
+        self.post_norm = post_norm
+
+    def forward(
+        self,
+        x: Tensor,
+        mask: Tensor,
+        rotation: Tensor | None,
+        memory: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+    ) -> Tensor:
+        x, dtype = x.squeeze(0), products_dtype(x)
+        if memory is not None:
+            memory = memory.squeeze(0).to(dtype)
+        if not self.post_norm:
+            return super().forward(x, mask, rotation, memory, memory_mask).unsqueeze(0)
+        normed = super().forward(Normed(x, x.to(dtype)), mask, rotation, memory, memory_mask)
         return normed.rounded.unsqueeze(0)
 
 
@@ -73,17 +88,19 @@ class RowResidual(Residual):
     forward = around
 
 
-FAST: dict[type[nn.Module], type[nn.Module]] = {
-    CutTransformer: RowTransformer,
-    SelfAttention: RowSelfAttention,
-    CrossAttention: RowCrossAttention,
-    FeedForward: RowFeedForward,
-    Residual: RowResidual,
-}
-
-
-def apply(objective: Objective) -> None:
-    """Turns each module of a working copy into its fast subclass, in place."""
+def apply(objective: Objective, cuts: list[Cut]) -> None:
+    """Replaces the modules of a working copy by their fast subclasses. `cuts` are those of its backward pass."""
+    model, config = objective.model, objective.model.config
     objective.of_chunk = chunk_loss
-    for module in objective.modules():
-        module.__class__ = FAST.get(type(module), type(module))
+    model.encoder = RowStack(model.encoder, cuts, post_norm=config.norm == "post")
+    model.decoder = RowStack(model.decoder, cuts, post_norm=config.norm == "post")
+    replace_submodules(
+        objective,
+        {
+            Transformer: partial(RowTransformer, config),
+            SelfAttention: partial(RowSelfAttention, config),
+            CrossAttention: partial(RowCrossAttention, config),
+            FeedForward: partial(RowFeedForward, config),
+            Residual: partial(RowResidual, config),
+        },
+    )
