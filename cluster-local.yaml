@@ -20,7 +20,6 @@ file_mounts:
   ~/.raymt/source/pipeline: pipeline
   ~/.raymt/source/raymt.py: raymt.py
   ~/.raymt/source/pyproject.toml: pyproject.toml
-  ~/.raymt/source/constraints.txt: constraints.txt
   ~/.raymt/source/README.md: README.md
 rsync_exclude: [__pycache__]
 

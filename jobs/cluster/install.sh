@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prepares one machine of a cluster: Python 3.11, the versions in constraints.txt, and the shell's environment.
+# Prepares one machine of a cluster: Python 3.11, the versions in requirements.lock, and the shell's environment.
 set -eo pipefail
 cd ~/.raymt
 . ./settings.sh
@@ -22,4 +22,5 @@ if [[ ! -x venv/bin/pip ]]; then
         uv/bin/uv venv --clear --seed --python 3.11 venv
     fi
 fi
-venv/bin/pip install --quiet --constraint source/constraints.txt --editable './source[s3]'
+venv/bin/pip install --quiet --no-deps --requirement source/jobs/cluster/requirements.lock
+venv/bin/pip install --quiet --no-deps --no-build-isolation --editable ./source
