@@ -1,5 +1,5 @@
 AWSTemplateFormatVersion: "2010-09-09"
-Description: What raymt's cluster.yaml needs, made once - a bucket, a firewall, two roles and a pinned machine image.
+Description: What raymt's cluster.yaml needs, once a region - a bucket, a firewall, two roles and a pinned image.
 
 Parameters:
   SshFrom:
@@ -10,6 +10,15 @@ Parameters:
     Type: AWS::SSM::Parameter::Value<AWS::EC2::Image::Id>
     Description: Looked up when the stack is deployed, so that machines started later all get the same image.
     Default: /aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+  Corpus:
+    Type: String
+    Description: A folder on S3 that the machines may read, as BUCKET/FOLDER/ or BUCKET/. None if empty.
+    Default: ""
+    AllowedPattern: '([a-z0-9.-]+/([^*?]+/)?)?'
+    ConstraintDescription: must be BUCKET/FOLDER/ or BUCKET/, with the last slash and without s3://
+
+Conditions:
+  HasCorpus: !Not [!Equals [!Ref Corpus, ""]]
 
 Resources:
   Bucket:
@@ -62,7 +71,8 @@ Resources:
                 Resource: !Sub "${Bucket.Arn}/runs/*"
   WorkerProfile:
     Type: AWS::IAM::InstanceProfile
-    Properties: {InstanceProfileName: raymt-worker, Roles: [!Ref WorkerRole]}
+    # IAM's names hold in all regions, so each region's stack needs its own.
+    Properties: {InstanceProfileName: !Sub "raymt-worker-${AWS::Region}", Roles: [!Ref WorkerRole]}
 
   HeadRole:
     Type: AWS::IAM::Role
@@ -124,7 +134,23 @@ Resources:
                 Condition: {StringEquals: {"iam:AWSServiceName": spot.amazonaws.com}}
   HeadProfile:
     Type: AWS::IAM::InstanceProfile
-    Properties: {InstanceProfileName: raymt-head, Roles: [!Ref HeadRole]}
+    Properties: {InstanceProfileName: !Sub "raymt-head-${AWS::Region}", Roles: [!Ref HeadRole]}
+
+  ReadCorpus:
+    Type: AWS::IAM::Policy
+    Condition: HasCorpus
+    Properties:
+      PolicyName: corpus
+      Roles: [!Ref HeadRole, !Ref WorkerRole]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: ["s3:GetObject"]
+            Resource: !Sub "arn:${AWS::Partition}:s3:::${Corpus}*"
+          - Effect: Allow  # Without it, S3 answers "access denied" for a file that does not exist.
+            Action: ["s3:ListBucket"]
+            Resource: !Join ["", ["arn:", !Ref "AWS::Partition", ":s3:::", !Select [0, !Split ["/", !Ref Corpus]]]]
 
 Outputs:
   Storage:
