@@ -1,1 +1,1 @@
-"""What cluster.yaml and cluster-local.yaml run on their machines. Nothing here imports torch."""
+"""What the machines and pods of a cluster run. Nothing here imports torch."""

@@ -4,13 +4,16 @@ import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import yaml
 
 from model.errors import UserError
 
+from .ray_internals.kuberay import in_kuberay_pod, kuberay_config
+
 LAUNCHER_CONFIG = "~/ray_bootstrap_config.yaml"  # `ray up` leaves it on the head, with each node type's resources.
+MOST_NODES_OF_A_TYPE = 1024  # A KubeRay group without `maxReplicas` may have two billion.
 
 Workers = Literal["auto"] | int | tuple[int, int]
 
@@ -33,16 +36,23 @@ class Request:
         return f"{count} {'GPU' if self.gpu else 'CPU'} worker{'s' * (self.most > 1)}"
 
 
-def launchable_nodes() -> list[Node]:
-    """Every node that the autoscaler may have running at once, if this is the head of a `ray up` cluster."""
+def _autoscaler_config() -> dict[str, Any]:
+    if in_kuberay_pod():
+        return kuberay_config()
     path = Path(os.path.expanduser(LAUNCHER_CONFIG))
-    config = (yaml.safe_load(path.read_text()) if path.is_file() else None) or {}
+    return (yaml.safe_load(path.read_text()) if path.is_file() else None) or {}
+
+
+def launchable_nodes() -> list[Node]:
+    """Every node that the autoscaler may have running at once, if this is the head under `ray up` or KubeRay."""
+    config = _autoscaler_config()
     heads, workers = [], []
     for name, kind in config.get("available_node_types", {}).items():
         resources = kind.get("resources") or {}
         node = Node(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)))
-        heads += [node] * (name == config.get("head_node_type"))
-        workers += [node] * kind.get("max_workers", 0)
+        if name == config.get("head_node_type"):
+            heads.append(node)
+        workers += [node] * min(kind.get("max_workers", 0), MOST_NODES_OF_A_TYPE)
     workers.sort(key=lambda node: (node.gpus, node.cpus), reverse=True)
     return heads + workers[: config.get("max_workers")]
 
