@@ -131,7 +131,7 @@ def test_html_keeps_its_markup(server, store):
 
 
 def test_notices_come_with_the_answer(server, store):
-    [notice, *_] = server.post(q="dog " * (store.good.max_length + 1)).json()["notices"]
+    [notice, *_] = server.post(q="dog " * (store.good.engine.max_length + 1)).json()["notices"]
     assert "translated in parts" in notice
 
 

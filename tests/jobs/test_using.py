@@ -73,7 +73,7 @@ def test_ctranslate2_returns_our_greedy_output(models, name, tmp_path):
     # A toy model is too unsure of itself to keep its words under int8; benchmarks/translate.py scores a real one.
     for folder in (models / name, tmp_path / "export"):
         quantized = load_engine([str(folder)], "ctranslate2", "int8")
-        assert quantized.engine.compute_type.startswith("int8")
+        assert quantized.engine.model.compute_type.startswith("int8")
         assert score(quantized.translate(SOURCES, beam=1), expected, "de")["chrf"] > 50
 
 
@@ -86,7 +86,7 @@ def test_an_int8_export_loads_when_scales_are_equal(models, tmp_path):
             tensor.zero_()
     for file, content in folder_files(config, weights, ours.tokenizer, {"languages": ["en", "de"]}).items():
         (tmp_path / file).write_bytes(content)
-    assert load_engine([str(tmp_path)], "ctranslate2", "int8").engine.compute_type.startswith("int8")
+    assert load_engine([str(tmp_path)], "ctranslate2", "int8").engine.model.compute_type.startswith("int8")
 
 
 def test_transformers_has_our_logits_and_greedy_output(models, tmp_path):
