@@ -1,5 +1,6 @@
 """One run at a time in an --out: `flock` on a local folder, a lease on object storage. Neither outlives its holder."""
 
+import errno
 import fcntl
 import logging
 import os
@@ -23,6 +24,7 @@ LOCK = ".lock"
 RENEW_SECONDS, EXPIRY_SECONDS, SETTLE_SECONDS = 3.0, 20.0, 1.0
 GLANCE_SECONDS = 0.2  # For which a run waits for the lock, since `is_held` takes it for an instant.
 LARGEST_SKEW_SECONDS = 15 * 60  # S3 refuses a client whose clock is further off.
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # Lustre without `flock`, NFS without its lock service.
 
 
 def exclusive(out: Folder) -> AbstractContextManager["Lease | None"]:
@@ -36,7 +38,7 @@ def is_held(out: Folder) -> bool:
     if not out.is_local:
         return _is_renewed(out)
     with open(f"{out.uri}/{LOCK}", "rb") as file:
-        return not _try_flock(file.fileno(), fcntl.LOCK_SH)
+        return not _try_flock(out, file.fileno(), fcntl.LOCK_SH)
 
 
 def _is_renewed(out: Folder) -> bool:
@@ -58,11 +60,18 @@ def _renewal(lease: ConditionalFile, found: str) -> str | None:
     return None
 
 
-def _try_flock(descriptor: int, kind: int) -> bool:
+def _try_flock(out: Folder, descriptor: int, kind: int) -> bool:
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
+    except OSError as error:
+        if error.errno not in NO_LOCKS:
+            raise
+        raise UserError(
+            f"The file system of {out} has no locks ({error.strerror}), so nothing would keep two runs apart."
+            " Choose an --out on another one, or ask for it to be mounted with locks."
+        ) from error
     return True
 
 
@@ -92,7 +101,7 @@ def _flock(out: Folder) -> Iterator[None]:
         raise UserError(f"Cannot write in {out}: {error.strerror}. Choose another --out.") from error
     try:
         deadline = time.monotonic() + GLANCE_SECONDS
-        while not _try_flock(descriptor, fcntl.LOCK_EX):
+        while not _try_flock(out, descriptor, fcntl.LOCK_EX):
             if time.monotonic() > deadline:
                 raise _in_use(out, os.read(descriptor, 200).decode(errors="replace").strip())
             time.sleep(GLANCE_SECONDS / 20)

@@ -1,3 +1,5 @@
+import errno
+import os
 import subprocess
 import sys
 import uuid
@@ -37,6 +39,16 @@ def test_a_local_folder_is_held_until_its_holder_is_killed(tmp_path):
         holder.kill()
     with lock.exclusive(Folder.at(tmp_path)):
         assert str(holder.pid) not in (tmp_path / ".lock").read_text()
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
+def test_a_file_system_without_locks_is_refused_by_name(tmp_path, monkeypatch, number):
+    def flock(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(lock.fcntl, "flock", flock)
+    with pytest.raises(UserError, match=f"{tmp_path} has no locks"), lock.exclusive(Folder.at(tmp_path)):
+        pass
 
 
 def test_a_renewed_lease_refuses_a_second_run(bucket):
