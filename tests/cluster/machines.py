@@ -45,8 +45,8 @@ def why_not_here():
     return f"cannot make namespaces here: {attempt.stderr.strip()}" if attempt.returncode else None
 
 
-def wait_for(condition, what, explain=lambda: ""):
-    deadline = time.monotonic() + PATIENCE / 2
+def wait_for(condition, what, explain=lambda: "", patience=PATIENCE / 2):
+    deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}.\n{explain()}"
         time.sleep(1)
@@ -66,9 +66,12 @@ def hold(namespaces, script):
 
 
 class Machine:
-    """Sees this computer's programs read-only, and none of its other files. `disk` is its root, seen from outside."""
+    """Sees this computer's programs read-only, and none of its other files. `disk` is its root, seen from outside.
 
-    def __init__(self, name, address, disk, read_only):
+    `read_only` and `writable` map further paths in the machine to this computer's.
+    """
+
+    def __init__(self, name, address, disk, read_only, writable):
         self.name, self.address, self.disk = name, address, disk
         self._children = []
         # Root under the login name of cluster.yaml. As on Debian and Ubuntu, the host name means a loopback address.
@@ -84,11 +87,12 @@ class Machine:
 
         shared = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ssl", "/etc/ld.so.cache"]
         shared += ["/etc/os-release", sys.base_prefix, os.path.realpath(sys.base_prefix), sys.prefix]
-        mounts = {path: path for path in shared if os.path.exists(path)} | read_only
+        mounts = {path: path for path in shared if os.path.exists(path)} | read_only | writable
         script = [f"cd {shlex.quote(str(disk))}", f"echo {name} > /proc/sys/kernel/hostname", "ip link set lo up"]
         for inside, source in mounts.items():
             self.path(inside).mkdir(parents=True, exist_ok=True) if os.path.isdir(source) else self.write(inside, "")
-            script.append(shlex.join(["mount", "--bind", "-o", "ro", str(source), str(self.path(inside))]))
+            mode = "rw" if inside in writable else "ro"
+            script.append(shlex.join(["mount", "--bind", "-o", mode, str(source), str(self.path(inside))]))
         script += ["mount -t proc proc proc", "mount -t sysfs -o ro sysfs sys", "mount --rbind /dev dev"]
         script += ["mount -t tmpfs tmpfs dev/shm", "exec chroot . bash -c 'echo ready; read'"]
         self._holder = hold(
@@ -166,9 +170,9 @@ class Network:
         self._machines = []
         self._switch = hold(["--net"], "ip link add name switch up type bridge; echo ready; read")
 
-    def add(self, name, read_only=None):
+    def add(self, name, read_only=None, writable=None):
         address = f"10.77.0.{10 + len(self._machines)}"
-        machine = Machine(name, address, self._folder / name, read_only or {})
+        machine = Machine(name, address, self._folder / name, read_only or {}, writable or {})
         self._machines.append(machine)
         cable = f"ip link add name {name} up master switch type veth peer name eth0 netns {machine.pid}"
         on_switch = [program("nsenter"), f"--target={self._switch.pid}", "--net"]
