@@ -87,10 +87,10 @@ finish() {
     fi
 }
 
-[[ -n ${SLURMD_NODENAME:-} && $# -gt 0 ]] || fail "Submit this as: sbatch [OPTION ...] slurm.sbatch RECIPE [KEY=VALUE ...]"
+[[ -n ${SLURMD_NODENAME:-} && $# -gt 0 ]] || fail "Usage: sbatch [OPTION ...] slurm.sbatch RECIPE [KEY=VALUE ...]"
 command -v raymt >/dev/null || fail "raymt is not on the PATH. Activate its environment, then submit again."
 [[ " $* " != *" --overwrite "* ]] ||
-    fail "With --overwrite, a requeued job would discard its own work. Delete the run's folder, or choose another --out."
+    fail "With --overwrite, a requeued job would discard its own work. Delete its folder, or choose another --out."
 if [[ -z ${MLFLOW_TRACKING_URI:-} && $(findmnt -no OPTIONS -T .) =~ nolock|localflock|local_lock=(all|posix) ]]; then
     fail "Locks in $PWD hold on one node only, so two jobs could damage its mlflow.db." \
         "Set MLFLOW_TRACKING_URI to a server, or to sqlite:///FILE with a file for this job alone."
@@ -105,7 +105,7 @@ RAY_AUTH_TOKEN=$(python3 -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled MLFLOW_DISABLE_TELEMETRY=true
 export RAY_worker_niceness=0  # Ray's 15 would put training behind every other process.
-export TRITON_HOME=${TRITON_HOME:-$HOME}  # Compiled kernels should outlast Ray's temporary home.
+export TRITON_HOME=${TRITON_HOME:-$HOME} XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache}  # To outlast Ray's own home.
 export RAY_memory_monitor_refresh_ms=0  # It would kill our workers when other jobs fill the node.
 unset OMP_NUM_THREADS  # Many sites set 1, which would hold every worker to one thread.
 unset RAY_ADDRESS

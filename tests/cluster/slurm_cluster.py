@@ -6,7 +6,6 @@ import re
 from machines import HOME, PROJECT, wait_for
 
 TOOLS = ("munged", "slurmctld", "slurmd", "sbatch")
-NODE_MEGABYTES = 8000
 JOB_PATIENCE = 1200  # Seconds. On a busy computer, two jobs at once take many minutes.
 ENDED = ("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "NODE_FAIL")
 
@@ -40,7 +39,7 @@ class SlurmCluster:
         self.login = self.nodes["n1"]
         config = CONFIG.format(controller=self.login)
         for node in self.nodes.values():
-            config += f"NodeName={node.name} NodeAddr={node.address} CPUs=4 RealMemory={NODE_MEGABYTES}\n"
+            config += f"NodeName={node.name} NodeAddr={node.address} CPUs=4 RealMemory=8000\n"
         key = os.urandom(32).hex()
         for node in self.nodes.values():
             node.write("/etc/slurm/slurm.conf", config)
