@@ -5,18 +5,17 @@ from pathlib import Path
 
 import pytest
 import yaml
-from first_release import make_first_edition, unpack_release
 from quick_runs import contents, stored
+from stored.releases import FIRST, unpack
 
 from jobs.recipes.defaults import AUGMENT, CorpusSize, model_config, resolve
 from jobs.recipes.editions import EDITION, FIRST_EDITION, in_edition
 from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.schema import Augment
 from jobs.recipes.variations import SWEEPS, load_sweep
-from jobs.runs.run import Run, Sibling
+from jobs.runs.sweep import run_sweep
 from model.config import TINY
 from model.errors import UserError
-from pipeline.storage import Folder
 
 SIZE = CorpusSize(29_000, 400_000)
 
@@ -26,7 +25,7 @@ def settings(recipe):
 
 
 def test_the_first_edition_of_each_built_in_recipe_is_the_releases(tmp_path):
-    released = unpack_release(tmp_path / "release") / "jobs" / "recipes"
+    released = unpack(FIRST, tmp_path) / "built-in"
     for path in released.rglob("*.yaml"):  # Or `extends` would find today's.
         document = yaml.safe_load(path.read_bytes())
         parent = {"extends": str(released / f"{document['extends']}.yaml")} if "extends" in document else {}
@@ -80,21 +79,28 @@ def test_a_wrong_value_in_a_dict_is_not_blamed_on_the_recipe_that_it_extends():
 
 
 def test_a_new_run_is_augmented_and_an_old_one_only_once_it_is_overwritten(project):
-    project.run("train.augment={}", stages=["train"])
-    make_first_edition("out")
-    before = contents("out/checkpoints")
-    project.run(stages=["train"])
-    assert contents("out/checkpoints") == before
-    assert yaml.safe_load(Path("out/recipe.yaml").read_bytes())["train"]["augment"] == Augment().model_dump()
+    unpack(FIRST, project.folder)
+    before = contents("runs/toy/checkpoints")
+    project.run(stages=["train"], out="runs/toy")
+    assert contents("runs/toy/checkpoints") == before
+    assert yaml.safe_load(Path("runs/toy/recipe.yaml").read_bytes())["train"]["augment"] == Augment().model_dump()
 
-    project.run(stages=["train"], overwrite=True)
-    state = stored("out/run.json")
+    project.run("train.steps=2", stages=["train"], out="runs/toy", overwrite=True)
+    state = stored("runs/toy/run.json")
     assert (state["edition"], state["training"]["train.augment"]) == (EDITION, AUGMENT.model_dump())
 
 
+def test_a_run_without_a_record_of_augmentation_goes_on_without(project):
+    unpack(FIRST, project.folder)
+    with pytest.raises(UserError, match=r"trained with train\.augment="):
+        project.run("train.steps=602", "train.augment.subword_dropout=0.1", stages=["train"], out="runs/toy")
+    project.run("train.steps=602", stages=["train"], out="runs/toy")
+    assert stored("runs/toy/report.json")["resumed_from"] == 600
+
+
 def test_a_variation_added_to_an_old_sweep_is_comparable_with_the_others(project):
-    recipe, out = load_recipe("toy.yaml"), Folder.at("out")
-    with Run(recipe, out, sweep=True):
-        make_first_edition("out")
-    with Run(recipe, out, sweep=True) as sweep, Run(recipe, out / "variations/b", sibling=Sibling("b", sweep)) as added:
-        assert added.recipe.train.augment == Augment()
+    sweep = unpack(FIRST, project.folder) / "trial.yaml"
+    sweep.write_text(sweep.read_text().replace("{base: {}}", "{base: {}, added: {train.seed: 2}}"))
+    run_sweep("trial.yaml", [], None, False)
+    added = yaml.safe_load(Path("runs/trial/variations/added/recipe.yaml").read_bytes())
+    assert added["train"]["augment"] == Augment().model_dump()

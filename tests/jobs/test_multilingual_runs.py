@@ -6,7 +6,6 @@ from dataclasses import replace
 import mlflow
 import pytest
 from commands import RAYMT, client_in, environment, raymt
-from first_release import make_first_edition
 from quick_runs import UNREGISTERED, Project, stored
 from three_languages import DIRECTIONS, triples, write_tmx, write_tsv
 from torch.testing import assert_close
@@ -207,15 +206,6 @@ def test_a_command_that_is_killed_ends_with_the_weights_of_one_that_is_not(proje
 def test_a_wrong_recipe_is_refused_before_anything_starts(project, override, message):
     with pytest.raises(UserError, match=message):
         check_inputs(load_recipe("many.yaml", [override]))
-
-
-def test_a_run_without_a_record_of_augmentation_goes_on_without(project):
-    project.run("train.augment={}", stages=["train"], out="old")
-    make_first_edition("old")
-    with pytest.raises(UserError, match=r"trained with train\.augment="):
-        project.run("train.steps=8", "train.augment.subword_dropout=0.1", stages=["train"], out="old")
-    project.run("train.steps=8", stages=["train"], out="old")
-    assert stored("old/report.json")["resumed_from"] == 6
 
 
 def test_a_glossary_joins_the_model_and_its_registered_version_without_training(project):
