@@ -1,11 +1,12 @@
-"""rayjob.yaml against a real Kubernetes API server, with KubeRay's schema.
+"""rayjob.yaml against a real Kubernetes API server, with KubeRay's schema and Ray's own KubeRay autoscaler.
 
 There is no operator and no kubelet. The tests do their part: they make the RayCluster that the RayJob describes, and
-give a test machine the variables and rights of its head's pod.
+start Ray on test machines with the variables and commands of its pods.
 """
 
 import gzip
 import json
+import re
 import shlex
 from copy import deepcopy
 
@@ -23,6 +24,8 @@ ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 RAY, CORE = "apis/ray.io/v1/namespaces/default", "api/v1/namespaces/default"
 RBAC = "apis/rbac.authorization.k8s.io/v1/namespaces/default"
 LAUNCHABLE = "from jobs.runtime.capacity import launchable_nodes; print([node[:2] for node in launchable_nodes()])"
+SMALL_NODE = "--num-cpus=1 --object-store-memory=200000000"
+ENDLESS = "train.steps=1000000 train.checkpoint_every=1000000 train.checkpoint_minutes=1000"
 
 
 def test_the_manifest_names_the_ray_that_is_installed_and_drains_within_its_grace_period():
@@ -104,6 +107,7 @@ def become_pod(machine, pod):
     settings = variables(pod) | {"RAYMT_RUNS": "/runs", "MLFLOW_TRACKING_URI": "sqlite:////tmp/mlflow.db"}
     settings |= {"PYTHONPATH": "/home/ubuntu/raymt", "GLOO_SOCKET_IFNAME": "eth0"}
     settings |= {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT_HTTPS": "6443"}
+    settings |= {"RAY_raylet_start_wait_time_s": "120", "RAY_agent_register_timeout_ms": "120000"}  # For busy cores.
     settings |= {"RAY_CLUSTER_NAME": "raymt", "RAY_USAGE_STATS_KUBERAY_IN_USE": "1", "RAY_enable_autoscaler_v2": "1"}
     settings |= {"RAY_AUTH_MODE": CLUSTER["authOptions"]["mode"], "RAY_AUTH_TOKEN": "5eed" * 16}
     machine.write("~/.bashrc", "".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items()))
@@ -126,6 +130,25 @@ def kubernetes(network, shared_data):
     kubernetes.create_cluster("raymt", CLUSTER)
     become_pod(kubernetes.machine, HEAD_POD)
     return kubernetes
+
+
+@pytest.fixture(scope="module")
+def head(kubernetes):
+    start = f"ray start --head --no-monitor {SMALL_NODE} --node-ip-address={kubernetes.machine.address}"
+    explain = "{ tail -n 20 /tmp/ray/session_latest/logs/{raylet.*,*agent*}; false; }"
+    kubernetes.machine.run(f"RAY_CLOUD_INSTANCE_ID=head RAY_NODE_TYPE_NAME=headgroup {start} || {explain}")
+    return kubernetes.machine
+
+
+def submit(head, name, settings):
+    """The manifest's entry point with the demo recipe. Returns a function that reads the job's log."""
+    entrypoint = re.sub(r" run .*", f" run demo name={name} {settings}", yaml.safe_load(MANIFEST)["spec"]["entrypoint"])
+    head.run(f"ray job submit --address http://127.0.0.1:8265 --submission-id {name} --no-wait -- {entrypoint}")
+    return lambda: head.run(f"cat /tmp/ray/session_latest/logs/job-driver-{name}.log", check=False).stdout
+
+
+def end_head(head):
+    head.run(shlex.join(HEAD_POD["spec"]["containers"][0]["lifecycle"]["preStop"]["exec"]["command"]))
 
 
 @pytest.mark.cluster
@@ -192,3 +215,52 @@ def test_only_what_an_autoscaler_may_launch_counts(kubernetes):
         assert launchable("raymt") == ("[]", "")
     finally:
         kubernetes.machine.write(f"{ACCOUNT}/token", "head")
+
+
+@pytest.mark.cluster
+@pytest.mark.slow
+def test_a_job_makes_the_autoscaler_raise_the_gpu_group_from_zero(kubernetes, head):
+    def replicas():
+        _, cluster = kubernetes.ask("GET", f"{RAY}/rayclusters/raymt")
+        return json.loads(cluster)["spec"]["workerGroupSpecs"][0]["replicas"]
+
+    pod = resource("v1", "Pod", "head", **HEAD_POD)
+    pod["metadata"]["labels"] = {"ray.io/cluster": "raymt", "ray.io/node-type": "head", "ray.io/group": "headgroup"}
+    kubernetes.create(f"{CORE}/pods", pod)
+    options = f"--cluster-name raymt --cluster-namespace default --gcs-address {head.address}:6379"
+    head.start(f"echo $$ > autoscaler.pid; RAY_HEAD_POD_NAME=head exec ray kuberay-autoscaler {options}", "/tmp/scaler")
+    assert replicas() == 0
+    log = submit(head, "gpus", "train.device=auto")
+    try:
+        wait_for(lambda: "Starting 1" in log() or "Error" in log(), "the request for workers", log)
+        assert "Starting 1 GPU worker" in log()
+        assert wait_for(replicas, "a GPU pod", lambda: log() + head.read("/tmp/scaler")[-5000:]) == 1
+    finally:
+        head.run("kill $(cat autoscaler.pid)")
+        end_head(head)
+
+
+@pytest.mark.cluster
+@pytest.mark.slow
+def test_ending_a_workers_pod_saves_a_checkpoint_and_ending_the_heads_saves_another_and_fails_the_job(network, head):
+    def checkpoints():
+        return sorted(head.path("/runs/ended/checkpoints").glob("*/checkpoint.json"))
+
+    head.path("/runs").mkdir(exist_ok=True)
+    worker = network.add("worker", {"~/raymt": PROJECT}, writable={"/runs": head.path("/runs")})
+    become_pod(worker, WORKER_POD)
+    # The container's command, in the operator's form. Kubernetes signals that shell's process.
+    start = f"ray start --block {SMALL_NODE} --address={head.address}:6379 --node-ip-address={worker.address}"
+    worker.start(f"echo $$ > container.pid; PYTHONUNBUFFERED=1 exec bash -c 'ulimit -n 4096; {start}'", "/tmp/ray.log")
+    wait_for(lambda: "block forever" in worker.read("/tmp/ray.log"), "the worker", lambda: worker.read("/tmp/ray.log"))
+
+    log = submit(head, "ended", f"train.device=cpu train.workers=2 {ENDLESS}")
+    wait_for(lambda: "Training on 2" in log(), "training to start", log)
+    assert checkpoints() == []
+    worker.run("kill $(cat container.pid)")
+    (on_drain,) = wait_for(checkpoints, "a checkpoint", lambda: worker.read("/tmp/ray.log") + log())
+
+    end_head(head)
+    assert checkpoints()[-1] > on_drain, log()
+    status = "ray job status --address http://127.0.0.1:8265 ended"
+    wait_for(lambda: "failed" in head.run(status).stdout, "the job to count as failed", log)
