@@ -1,1 +1,1 @@
-"""Every GPU check and figure; without a GPU, a rehearsal of what can be shown on a CPU."""
+"""The acceptance command: does raymt work on this card, and how fast?"""

@@ -1,67 +1,70 @@
-"""The benchmark's parts. Run as a module, it does one, and prints each finding as a line of JSON."""
+"""The parts, in their order. Run as a module, this does one."""
 
 import json
-import subprocess
+import os
+import pkgutil
 import sys
-from collections.abc import Callable, Iterator
-from functools import partial
+import time
+import traceback
+from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import torch
 
-from model.hardware import tune_process
+from model.errors import describe_error
 
-from . import decoding, peer_training, rehearsal, training
-from .workload import FULL, SMALL, Figures, Sizes
+from .findings import Findings, check
+from .tape import capture_on_tape
+from .workload import SIZES
 
-
-def run_tests(_: Sizes) -> Iterator[Figures]:
-    """Without those that compile, which take minutes. The training parts hold compiled steps to the eager one."""
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "--tb=line",
-        "-k",
-        "not True and not compiled",
-        "tests/model/test_gpu.py",
-        *(["tests/model/test_triton_kernels.py"] if torch.cuda.is_available() else []),
-    ]
-    done = subprocess.run(command, capture_output=True, text=True)
-    lines = done.stdout.splitlines()
-    yield {"tests": [line for line in lines[:-1] if line.startswith(("FAILED", "ERROR"))] + lines[-1:]}
-    if done.returncode:
-        raise SystemExit(lines[-1] if lines else done.stderr)
+ROOT = Path(__file__).resolve().parents[2]
 
 
 class Part(NamedTuple):
-    run: Callable[[Sizes], Iterator[Figures]]
-    weight: int  # Its share of the time.
+    function: str  # Only its own process imports it, so a missing library fails no other part.
+    weight: int  # Its share of the time: about the seconds that it may take on a card.
 
 
-ON_A_GPU = {
-    "profile": Part(training.profile, 30),
-    "decoder": Part(decoding.compare, 55),
-    "tests": Part(run_tests, 90),
-    "base": Part(partial(training.time_candidates, "base"), 90),
-    "big": Part(partial(training.time_candidates, "big"), 80),
-    "peer-base": Part(partial(peer_training.time_peer, "base"), 60),
-    "peer-big": Part(partial(peer_training.time_peer, "big"), 60),
+PARTS = {
+    "build": Part("building:build", 40),
+    "kernels": Part("kernels:run_tests", 90),
+    "steps": Part("steps:hold_to_eager", 90),
+    "speed": Part("speed:time_and_profile", 70),
+    "run": Part("whole_run:stop_and_resume", 190),
+    "translate": Part("translating:translate", 45),
+    "peer-search": Part("peers:time_searches", 100),
+    "peer-base": Part("peers:time_base", 120),
+    "peer-big": Part("peers:time_big", 120),
 }
-REHEARSAL = {
-    "shapes": Part(rehearsal.shapes, 1),
-    "operations": Part(rehearsal.operations, 1),
-    "batching": Part(rehearsal.batching, 1),
-    "replay": Part(rehearsal.replay, 1),
-}
-PARTS = ON_A_GPU | REHEARSAL
+ACCEPTANCE = ["build", "kernels", "steps", "speed", "run", "translate"]
+PEERS = ["build", "speed", "peer-search", "peer-base", "peer-big"]
 
 
-def main(name: str, size: str) -> None:
-    tune_process()
-    for figures in PARTS[name].run(SMALL if size == "small" else FULL):
-        print(json.dumps(figures), flush=True)
+def stand_in_for_a_gpu() -> None:
+    """For the rest of the process: Triton's interpreter, and tapes in place of graphs."""
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when it is imported.
+    for module in ("step", "searcher"):
+        patch(f"model.cuda.{module}.capture_for", lambda _: capture_on_tape).start()
+
+
+def findings_of(name: str, size: str, work: Path) -> Findings:
+    os.environ.pop("TRITON_INTERPRET", None)
+    try:
+        if name != "build" and not torch.cuda.is_available():
+            stand_in_for_a_gpu()
+        yield from pkgutil.resolve_name(f"{__package__}.{PARTS[name].function}")(SIZES[size], work)
+    except Exception as error:
+        traceback.print_exc()
+        yield check("raises no error", False, describe_error(error))
+
+
+def main(name: str, size: str, work: str, findings: str) -> None:
+    began = time.monotonic()
+    with open(findings, "a") as file:
+        for finding in findings_of(name, size, Path(work)):
+            print(json.dumps(finding), file=file, flush=True)
+            print(f"After {time.monotonic() - began:.0f} s: {finding.name}")
 
 
 if __name__ == "__main__":

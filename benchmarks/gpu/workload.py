@@ -1,39 +1,51 @@
-"""What is measured: random ids in sentences of news-like lengths, bucketed into updates as the lanes do it."""
+"""What is measured: the sizes, and random ids in sentences of news-like lengths, bucketed as the lanes do it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from model.config import BASE, BIG, ModelConfig
-from model.cuda.candidates import Update, Workload
+from model.cuda.candidates import KERNELS, MASKED, Candidate, Update, Workload
+from model.cuda.kernels import has_kernels
+from model.hardware import best_device, choose_dtype, micro_batch_tokens
 from model.learning.ragged import Ragged, RaggedPairs
 from model.learning.schedule import OptimizerConfig
 from model.learning.update import UpdateConfig
 from pipeline.bucketing import bucket, padded_budget
 
-Figures = dict[str, Any]
-
-LANES, WINDOW = 8, 65_536
+RUN = "acceptance"  # The name of the whole run, and of its folder.
+LANES = 8
 SAMPLED_UPDATES = 256  # As many as a run fits its shapes to.
+WINDOW = 65_536
 
 
 class Sizes(NamedTuple):
     models: Mapping[str, ModelConfig]
     tokens: int  # Of an update on one GPU. On eight, each has one lane's.
-    updates: int  # In a timed round.
+    timed_updates: int  # In a round.
+    pairs: int  # Of the corpus.
+    steps: int  # Between the checkpoints of the whole run.
     sentences: int  # To translate.
+    learning_rate: float
 
     @property
     def lane_tokens(self) -> int:
         return self.tokens // LANES
 
 
-TOY = replace(BASE, vocab_size=200, encoder_layers=1, decoder_layers=1, d_model=32, d_ff=64, heads=2)
-FULL = Sizes({"base": BASE, "big": BIG}, 25_000, 20, 3000)
-SMALL = Sizes({"base": TOY, "big": replace(TOY, d_model=64)}, 2400, 2, 4)
+TOY = replace(BASE, vocab_size=500, encoder_layers=1, decoder_layers=1, d_model=32, d_ff=64, heads=2, max_length=32)
+FULL = Sizes(
+    {"base": BASE, "big": BIG},
+    tokens=25_000, timed_updates=16, pairs=60_000, steps=200, sentences=3000, learning_rate=4e-4,
+)  # fmt: skip
+SMALL = Sizes(
+    {"base": TOY, "big": replace(TOY, d_ff=128)},
+    tokens=400, timed_updates=2, pairs=2000, steps=40, sentences=20, learning_rate=5e-3,
+)  # fmt: skip
+SIZES = {"full": FULL, "small": SMALL}
 
 
 def news_pairs(count: int, config: ModelConfig, seed: int = 0) -> RaggedPairs:
@@ -74,3 +86,21 @@ def workload_of(updates: Sequence[Update], config: ModelConfig) -> Workload:
 
 def update_config(tokens: int, dtype: torch.dtype) -> UpdateConfig:
     return UpdateConfig(OptimizerConfig("adam", 1e-4, 1, "inverse_sqrt", 1), tokens, dtype=dtype)
+
+
+def static_step(config: ModelConfig) -> Candidate:
+    """The one that a run should end up with on this device."""
+    device = best_device()
+    return KERNELS if has_kernels(config, device, choose_dtype("auto", device)) else MASKED
+
+
+class Case:
+    """One model, on updates of so many lanes. Its shapes are fitted to other updates than the timed ones."""
+
+    def __init__(self, sizes: Sizes, preset: str, lanes: int = LANES, dtype: torch.dtype | None = None) -> None:
+        self.model, self.device, tokens = sizes.models[preset], best_device(), lanes * sizes.lane_tokens
+        self.name = f"{preset}, {tokens} tokens"
+        self.update = update_config(tokens, dtype or choose_dtype("auto", self.device))
+        self.budget = micro_batch_tokens(self.model, self.device, self.update.dtype)
+        updates = news_updates(SAMPLED_UPDATES + sizes.timed_updates, self.model, sizes.lane_tokens, lanes)
+        self.workload, self.timed = workload_of(updates, self.model), updates[SAMPLED_UPDATES:]

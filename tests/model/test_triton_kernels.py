@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 import torch
+from operation_counter import OperationCounter
 from torch.testing import assert_close
 from toy_models import ARCHITECTURES, SMALL, VARIATIONS, lengths_of, random_model, random_pairs, searcher_of
 
-from benchmarks.gpu.rehearsal import _Counter
 from model.attention import attend, attention_mask, join_heads, split_heads
 from model.batch import source_side
 from model.cuda.candidates import KERNELS, Workload
@@ -121,7 +121,7 @@ def test_one_long_row_gives_the_eager_steps_gradients(architecture, budget):
     eager, static = Updater(copy.deepcopy(model), config), StaticUpdater(model, config, layout)
     expected = eager.accumulate(padded_batches([pairs], model.config, 9999), 1)
     batches = layout.batches([pairs])
-    with _Counter() as counter:
+    with OperationCounter() as counter:
         found = static.accumulate(batches, 1)
     assert counter.operations > 0 and counter.host_reads == 0
     assert_close(found, expected, atol=0, rtol=TOLERANCE)
