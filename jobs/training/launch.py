@@ -86,9 +86,14 @@ class Launch:
                 earlier_groups = placement_groups()
                 fitting = self._fit(mailbox, scratch)
                 stack.callback(_stop_trainer, mailbox, fitting, earlier_groups)
+                stopping = False
                 while True:
                     finished = bool(wait([fitting], POLL_SECONDS).done)
-                    letters, silence = ray.get(mailbox.collect.remote(self.signal is not None))
+                    if self.signal and not stopping:
+                        stopping = True
+                        if self.training:
+                            log.info("Saving a checkpoint. Another Ctrl-C stops without one.")
+                    letters, silence = ray.get(mailbox.collect.remote(stopping))
                     for letter in letters:
                         self._read(letter)
                         listen(letter)
@@ -140,10 +145,9 @@ class Launch:
         return result
 
     def _on_signal(self, number: int) -> None:
+        """It may interrupt a write to stderr, so it must write nothing itself."""
         if self.signal and time.monotonic() - self._signalled > 1:  # Sooner, it is the same one sent to our group.
             raise Interrupted(number)
-        if self.training and not self.signal:
-            log.info("Saving a checkpoint. Another Ctrl-C stops without one.")
         self.signal, self._signalled = number, time.monotonic()
 
     def _read(self, letter: object) -> None:
