@@ -9,12 +9,25 @@ from typing import Any
 from safetensors import SafetensorError
 
 from .config import ModelConfig
-from .errors import NewerFormat, UserError, check_format
+from .errors import Migration, NewerFormat, UserError, migrate
 from .text.directions import Directions
 from .text.tokenizer import TOKENIZER
 
 FORMAT_VERSION = 1
 WEIGHTS, CONFIG = "model.safetensors", "config.json"
+
+
+def _add_word_dropout(description: dict[str, Any]) -> dict[str, Any]:
+    """The first release trained without it."""
+    return description | {"model": {"word_dropout": 0.0, **description["model"]}}
+
+
+def _add_tokenizer_checksums(description: dict[str, Any]) -> dict[str, Any]:
+    """The first release stored none, so its tokenizers are checked by their sizes alone."""
+    return {"sha256": {}, **description}
+
+
+MIGRATIONS: list[Migration] = [_add_word_dropout, _add_tokenizer_checksums]
 
 
 class DamagedModel(UserError):
@@ -39,14 +52,18 @@ def naming_damage(folder: Path) -> Iterator[None]:
         raise DamagedModel(f"The model in {folder} is damaged ({reason})") from error
 
 
+def parse_description(content: bytes, where: object) -> dict[str, Any]:
+    """The content of a config.json, in today's shape."""
+    return migrate(json.loads(content), FORMAT_VERSION, where, MIGRATIONS)
+
+
 def read_description(folder: Path) -> tuple[ModelConfig, dict[str, Any]]:
     """The model's dimensions, and the whole file."""
     for name in (CONFIG, WEIGHTS, TOKENIZER):
         if not (folder / name).is_file():
             raise UserError(f"{folder} is not a model folder: it has no {name}. A run leaves one in runs/NAME/model.")
     with naming_damage(folder):
-        description = json.loads((folder / CONFIG).read_bytes())
-        check_format(description, FORMAT_VERSION, folder / CONFIG)
+        description = parse_description((folder / CONFIG).read_bytes(), folder / CONFIG)
         return ModelConfig(**description["model"]), description
 
 

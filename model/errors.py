@@ -1,7 +1,10 @@
-"""The one exception that reaches users as a message instead of a traceback, and the stored-format check."""
+"""The one exception that reaches users as a message instead of a traceback, and opening stored formats."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+# From a stored document to a newer one. It changes nothing in a document that is new enough.
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 class UserError(Exception):
@@ -29,3 +32,11 @@ def check_format(stored: Mapping[str, Any], known: int, where: object) -> None:
         raise UserError(f"{where} has no format_version, so raymt did not write it. Check the path.")
     if version > known:
         raise NewerFormat(f"{where} has format_version {version}, and this raymt reads up to {known}. Upgrade raymt.")
+
+
+def migrate(stored: dict[str, Any], known: int, where: object, migrations: Sequence[Migration]) -> dict[str, Any]:
+    """A stored document in today's shape, after `check_format`. The file stays as it is."""
+    check_format(stored, known, where)
+    for migration in migrations:
+        stored = migration(stored)
+    return stored

@@ -62,10 +62,10 @@ def load_folder(folder: Path) -> tuple[Transformer, Tokenizer]:
     with naming_damage(folder):
         model = build_model(config, _read_weights(folder / WEIGHTS, config))
         Directions.stored(description)
-        if SOURCE_TOKENIZER in description.get("tokenizers", []) and not (folder / SOURCE_TOKENIZER).is_file():
+        if SOURCE_TOKENIZER in description["tokenizers"] and not (folder / SOURCE_TOKENIZER).is_file():
             raise DamagedModel(f"The model in {folder} has lost its {SOURCE_TOKENIZER}")
         tokenizer = Tokenizer.load(folder)
-        _check_tokenizer(tokenizer, config, description.get("sha256", {}))
+        _check_tokenizer(tokenizer, config, description["sha256"])
     return model, tokenizer
 
 
@@ -82,7 +82,7 @@ def _read_weights(path: Path, config: ModelConfig) -> dict[str, Tensor]:
 
 def _check_tokenizer(tokenizer: Tokenizer, config: ModelConfig, expected: Mapping[str, str]) -> None:
     for name, checksum in _tokenizer_checksums(tokenizer).items():
-        if expected.get(name, checksum) != checksum:
+        if name in expected and expected[name] != checksum:
             raise ValueError(f"{name} does not match its checksum")
     rows = config.source_vocab_size or config.vocab_size
     if tokenizer.vocab_size != config.vocab_size or tokenizer.source.vocab_size > rows:

@@ -5,7 +5,11 @@ from dataclasses import fields
 from typing import Any
 
 
-def significant(settings: Any, released: Collection[str]) -> dict[str, Any]:
-    """A dataclass's `released` fields, and any later one that departs from its default: the released behaviour."""
-    values = {field: getattr(settings, field.name) for field in fields(settings)}
-    return {field.name: value for field, value in values.items() if field.name in released or value != field.default}
+def significant(settings: Any, always: Collection[str]) -> dict[str, Any]:
+    """A dataclass's fields that `always` names, and any other that differs from its default."""
+    counted = {}
+    for field in fields(settings):
+        value = getattr(settings, field.name)
+        if field.name in always or value != field.default:
+            counted[field.name] = value
+    return counted

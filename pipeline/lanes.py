@@ -36,7 +36,7 @@ class LaneConfig:
     seed: int
     weights: Mapping[str, float] = field(default_factory=dict)  # How often, on average, an epoch shows a corpus.
     window: int = 65_536  # Pairs that a lane holds in memory.
-    spread_copies: bool = True  # False is for runs that began before a pair's copies were kept apart.
+    spread_copies: bool = True  # Keeps a weighted pair's copies in different batches.
     augmentation: Augmentation = field(default_factory=Augmentation)
     uses: tuple[Use, ...] = ()  # In place of `weights`, for a model of several directions or of tagged sources.
 

@@ -262,4 +262,8 @@ class _Preparation:
             length_histograms=dict(zip(SIDES, histograms.tolist(), strict=True)),
             dropped_examples=dict(self.drops.examples),
             warnings=list(self.warnings.values()),
+            directions=[],
+            serves={},
+            parts_of={},
+            test_directions=[],
         )

@@ -34,7 +34,8 @@ class PrepareConfig:
         return list(dict.fromkeys(language for direction in self.all_directions for language in direction))
 
 
-RELEASED_SETTINGS = (
+# Any other setting joins the fingerprint only when it is changed. Editing this list would outdate all prepared data.
+ALWAYS_FINGERPRINTED = (
     *("languages", "vocab_size", "vocab_type", "vocab_sample", "max_length", "max_ratio", "drop_copies"),
     *("check_language", "valid_pairs", "seed", "test_pairs", "shared_vocab"),
 )

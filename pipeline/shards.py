@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from model.errors import check_format
+from model.errors import Migration, migrate
 from model.text.directions import Direction
 from model.text.tokenizer import Tokenizer
 
@@ -39,7 +40,7 @@ class Texts:
         return [*self.references, *further]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
     fingerprint: str  # Of the inputs' content and the settings.
     languages: list[str]
@@ -61,10 +62,10 @@ class Manifest:
     warnings: list[str]
     format_version: int = FORMAT_VERSION
     # The rest is empty unless corpora have languages of their own. A direction is named by its place in `directions`.
-    directions: list[list[str]] = field(default_factory=list)
-    serves: dict[str, list[list[int]]] = field(default_factory=dict)  # By corpus: a direction, and 1 if backward.
-    parts_of: dict[str, str] = field(default_factory=dict)  # The recipe's name for a corpus, where it differs.
-    test_directions: list[list[int]] = field(default_factory=list)  # Of each test set. Each has a file.
+    directions: list[list[str]]
+    serves: dict[str, list[list[int]]]  # By corpus: a direction, and 1 if backward.
+    parts_of: dict[str, str]  # The recipe's name for a corpus, where it differs.
+    test_directions: list[list[int]]  # Of each test set. Each has a file.
 
     @property
     def all_directions(self) -> list[Direction]:
@@ -89,6 +90,14 @@ class Manifest:
         return [(name, self.all_directions[n]) for name, its in zip(self.tests, numbers, strict=True) for n in its]
 
 
+def _add_directions(manifest: dict[str, Any]) -> dict[str, Any]:
+    """The first release prepared one direction: that of `languages`."""
+    return {"directions": [], "serves": {}, "parts_of": {}, "test_directions": [], **manifest}
+
+
+MIGRATIONS: list[Migration] = [_add_directions]
+
+
 def shard_name(index: int) -> str:
     return f"train/{index:05d}.parquet"
 
@@ -109,8 +118,7 @@ class PreparedData:
         """None unless a preparation has finished here."""
         if not folder.exists(MANIFEST):
             return None
-        stored = folder.read_json(MANIFEST)
-        check_format(stored, FORMAT_VERSION, folder / MANIFEST)
+        stored = migrate(folder.read_json(MANIFEST), FORMAT_VERSION, folder / MANIFEST, MIGRATIONS)
         try:
             return cls(folder, Manifest(**stored))
         except TypeError as error:

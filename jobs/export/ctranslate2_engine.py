@@ -43,6 +43,12 @@ def _device() -> str:
     return "cuda"
 
 
+def read_export_description(folder: Path) -> dict[str, Any]:
+    description: dict[str, Any] = json.loads((folder / DESCRIPTION).read_bytes())
+    check_format(description, FORMAT_VERSION, folder / DESCRIPTION)
+    return description
+
+
 def load_ctranslate2(folder: Path, precision: str = "auto", threads: int | None = None) -> Translator:
     if precision not in COMPUTE_TYPES:
         raise UserError(f"Unknown precision {precision!r}. Choose one of: {', '.join(COMPUTE_TYPES)}.")
@@ -54,8 +60,7 @@ def load_ctranslate2(folder: Path, precision: str = "auto", threads: int | None 
         "intra_threads": threads // streams_for(threads),
     }
     try:
-        description = json.loads((folder / DESCRIPTION).read_bytes())
-        check_format(description, FORMAT_VERSION, folder / DESCRIPTION)
+        description = read_export_description(folder)
         model = require("ctranslate2").Translator(str(folder), **options)
     except (ValueError, RuntimeError) as error:
         raise UserError(

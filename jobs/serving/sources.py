@@ -1,12 +1,11 @@
 """From a MODEL argument to the files to serve."""
 
-import json
 from typing import NamedTuple
 
 from model.description import read_directions
 from model.text.directions import Directions
 
-from ..export.ctranslate2_engine import DESCRIPTION
+from ..export.ctranslate2_engine import DESCRIPTION, read_export_description
 from ..loading.models import MODEL_FILES, open_model
 
 
@@ -28,7 +27,7 @@ def resolve(location: str) -> str:
 def read_model(location: str) -> ModelFiles:
     with open_model(location) as folder:
         if (folder / DESCRIPTION).exists():
-            directions = Directions.stored(json.loads((folder / DESCRIPTION).read_bytes()))
+            directions = Directions.stored(read_export_description(folder))
         else:
             directions = read_directions(folder)  # Refuses a wrong folder before Ray's slow start.
         paths = [path for path in folder.iterdir() if path.name.endswith(MODEL_FILES)]

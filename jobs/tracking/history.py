@@ -34,19 +34,23 @@ def moves(versions: Sequence[ModelVersion], champion: str | None) -> list[Move]:
     return found
 
 
+def _migrated_tags(version: ModelVersion) -> dict[str, str]:
+    """The one migration of a version's tags. The first release recorded no move, and promoted as it registered."""
+    tags = dict(version.tags)
+    has_move = any(key.startswith(PREFIX) and how == CONTEST for key, how in tags.items())
+    if tags.get(registry.JUDGED_TAG) == "champion" and not has_move:
+        created = datetime.fromtimestamp(version.creation_timestamp / 1000, UTC)
+        tags[created.strftime(PREFIX + TIME)] = CONTEST
+    return tags
+
+
 def _recorded(versions: Sequence[ModelVersion]) -> list[Move]:
     found = []
     for version in versions:
-        own = []
-        for key, how in version.tags.items():
-            with suppress(ValueError):
-                own.append(Move(datetime.strptime(key, PREFIX + TIME).replace(tzinfo=UTC), int(version.version), how))
-        if version.tags.get(registry.JUDGED_TAG) == "champion" and all(move.how != CONTEST for move in own):
-            # The first release left no such tag, and judged a version as it was made.
-            own.append(
-                Move(datetime.fromtimestamp(version.creation_timestamp / 1000, UTC), int(version.version), CONTEST)
-            )
-        found += own
+        for key, how in _migrated_tags(version).items():
+            with suppress(ValueError):  # The tag is not a move.
+                time = datetime.strptime(key, PREFIX + TIME).replace(tzinfo=UTC)
+                found.append(Move(time, int(version.version), how))
     return sorted(found)
 
 

@@ -157,7 +157,7 @@ def champion_of(name: str) -> str | None:
 
 
 def settings_of(name: str, number: str) -> dict[str, str] | None:
-    """None of a version that the first release made."""
+    """None if the version was logged without settings."""
     with _quietly():
         return (mlflow.models.get_model_info(f"models:/{name}/{number}").metadata or {}).get(SETTINGS)
 

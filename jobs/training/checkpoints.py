@@ -57,6 +57,7 @@ def _digest(*blocks: bytes | memoryview) -> str:
 
 
 def _seal(manifest: Mapping[str, Any]) -> str:
+    """Of the manifest as it is stored, so a migration would have to come after the seal is checked."""
     return _digest(json.dumps([manifest["progress"], manifest["sha256"]], sort_keys=True).encode())
 
 

@@ -49,12 +49,12 @@ class Directions:
 
     @classmethod
     def stored(cls, description: Mapping[str, Any]) -> "Directions":
-        """From a model's config.json, or prepared data's manifest."""
+        """From a model's config.json, or an export's raymt.json."""
         listed = description.get("directions") or [description["languages"]]
         return cls(tuple((source, target) for source, target in listed), bool(description.get("tagged")))
 
     def description(self) -> dict[str, Any]:
-        """The inverse of `stored`. One untagged direction is written as the first release wrote it."""
+        """The inverse of `stored`. One untagged direction needs only `languages`."""
         if len(self.trained) == 1 and not self.tagged:
             return {"languages": self.trained[0]}
         return {"languages": self.trained[0], "directions": self.trained, "tagged": self.tagged}

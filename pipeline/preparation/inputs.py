@@ -11,7 +11,7 @@ from model.text.tokenizer import Tokenizer
 from .. import held_out, reading
 from ..corpus import Corpus, Generated
 from ..fingerprints import significant
-from ..settings import RELEASED_SETTINGS, PrepareConfig
+from ..settings import ALWAYS_FINGERPRINTED, PrepareConfig
 from ..shards import Texts
 from ..sources.downloads import Fetcher
 from ..sources.locations import outer_files, split_member
@@ -99,7 +99,7 @@ class Inputs:
             return of(corpora) if isinstance(corpora, Corpus) else list(map(of, corpora))
 
         described = {
-            "config": significant(self.config, RELEASED_SETTINGS),
+            "config": significant(self.config, ALWAYS_FINGERPRINTED),
             "train": [(corpus.name, of(corpus)) for corpus in self.train],
             "valid": self.valid and of_set(self.valid),
             "tests": {name: of_set(corpora) for name, corpora in self.tests.items()},
