@@ -52,7 +52,9 @@ class Address(NamedTuple):
     def usable(self) -> str:
         """With the credentials escaped, as libraries want them."""
         escaped = ":".join(quote(unquote(part), safe="") for part in self.credentials.split(":", 1))
-        return self.scheme + (escaped and f"{escaped}@") + self.place + (self.query and f"?{self.query}") + self.member
+        credentials = f"{escaped}@" if escaped else ""
+        query = f"?{self.query}" if self.query else ""
+        return self.scheme + credentials + self.place + query + self.member
 
 
 def public(location: str) -> str:

@@ -59,7 +59,8 @@ def augmented(
 ) -> pa.Table:
     """A pair that a change would make longer than `max_length` tokens stays as it was."""
     table = _with_text_changed(table, shares, tokenizer, max_length, random)
-    if len(rows := np.flatnonzero(random.random(len(table)) < shares.typos)):
+    rows = np.flatnonzero(random.random(len(table)) < shares.typos)
+    if len(rows) > 0:
         sources = with_typos(table["source_ids"].take(rows).combine_chunks(), tokenizer.source, random)
         table = _replaced(table, rows, {"source_ids": pa.chunked_array([sources])}, max_length)
     if shares.subword_dropout:
@@ -84,10 +85,11 @@ def _with_text_changed(
     rows = np.flatnonzero(drawn.any(axis=1))
     if not len(rows):
         return table
-    changes, slips = map(_Changes._make, drawn[rows].tolist()), Random(int(random.integers(2**63)))
+    changes = map(_Changes._make, drawn[rows].tolist())
+    text_random = Random(int(random.integers(2**63)))
     sources = tokenizer.source.decode_many(table["source_ids"].take(rows).to_pylist())
     targets = tokenizer.decode_many(table["target_ids"].take(rows).to_pylist())
-    pairs = [_changed(*pair, slips) for pair in zip(sources, targets, changes, strict=True)]
+    pairs = [_changed(*pair, text_random) for pair in zip(sources, targets, changes, strict=True)]
     columns = {
         "source_ids": encode(pa.chunked_array([[source for source, _ in pairs]]), tokenizer.source),
         "target_ids": encode(pa.chunked_array([[target for _, target in pairs]]), tokenizer),

@@ -23,7 +23,8 @@ def bucket(source_lengths: Indices, target_lengths: Indices, tokens: int, budget
     ends = np.cumsum(target_lengths[order])
     batches, start = [], 0
     while start < len(order):
-        stop = int(ends.searchsorted((ends[start - 1] if start else 0) + tokens, side="right"))
+        tokens_before = ends[start - 1] if start > 0 else 0
+        stop = int(ends.searchsorted(tokens_before + tokens, side="right"))
         padded = np.maximum.accumulate(longer[start:stop]) * np.arange(1, stop - start + 1)
         stop = start + max(1, int(padded.searchsorted(budget, side="right")))
         batches.append(order[start:stop])

@@ -67,8 +67,10 @@ class Split(NamedTuple):
 
     def offered(self, keys: NDArray[np.uint64]) -> list[int]:
         """The lowest key is always offered, in case no source of a small corpus falls in the range."""
-        lowest = self.valid_below > 0 and len(keys) > 0 and keys == keys.min()
-        return np.flatnonzero((keys < self.valid_below) | (keys > self.test_above) | lowest).tolist()
+        is_offered = (keys < self.valid_below) | (keys > self.test_above)
+        if self.valid_below > 0 and len(keys) > 0:
+            is_offered |= keys == keys.min()
+        return np.flatnonzero(is_offered).tolist()
 
     def sets(self, offered: Iterable[tuple[int, str, str]]) -> tuple[Texts, Texts]:
         """The validation and the test set, with one pair for each source."""
@@ -76,10 +78,15 @@ class Split(NamedTuple):
         for key, source, target in offered:
             pairs.setdefault(key, (source, target))
         keys = sorted(pairs)
-        valid = [key for key in keys if key < self.valid_below] or keys[: self.valid_below > 0]
+        valid = [key for key in keys if key < self.valid_below]
+        if not valid and self.valid_below > 0:
+            valid = keys[:1]
         test = [key for key in keys if key > self.test_above and key not in valid[:1]]
-        first, second = (Texts(*([pairs[key][side] for key in some] for side in (0, 1))) for some in (valid, test))
-        return first, second
+
+        def texts(chosen: list[int]) -> Texts:
+            return Texts([pairs[key][0] for key in chosen], [pairs[key][1] for key in chosen])
+
+        return texts(valid), texts(test)
 
 
 def held_out_table(texts: Texts, tokenizer: Tokenizer, name: str) -> pa.Table:

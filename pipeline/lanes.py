@@ -5,6 +5,7 @@ window at a time, turns it into examples, augments them, buckets them by length 
 takes one batch from each lane, so what it holds does not depend on how many workers read the lanes.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -120,7 +121,8 @@ class Lane:
                 self._window = coming.result() if coming else self._load(epoch, number)
                 self._place = epoch, number
                 self._read_ahead(*self._after(epoch, number))
-            if (window := self._window) and batch + 1 < len(window.edges):
+            window = self._window
+            if window and batch + 1 < len(window.edges):
                 self.cursor = Cursor(epoch, number, batch + 1)
                 return window.pairs[window.edges[batch] : window.edges[batch + 1]]
             self.cursor = Cursor(*self._after(epoch, number))
@@ -138,7 +140,7 @@ class Lane:
         return range(total * share // lanes, total * (share + 1) // lanes)
 
     def _windows(self, epoch: int) -> int:
-        return -(-len(self._rows(epoch)) // self.config.window)
+        return math.ceil(len(self._rows(epoch)) / self.config.window)
 
     def _after(self, epoch: int, number: int) -> tuple[int, int]:
         return (epoch, number + 1) if number + 1 < self._windows(epoch) else (epoch + 1, 0)
@@ -151,7 +153,10 @@ class Lane:
         table = self._read(epoch, start, stop)
 
         random = np.random.default_rng([config.seed, epoch, self._share(epoch), number])
-        table, weights = directed(table, config.uses) if config.uses else (table, _weights(table, config.weights))
+        if config.uses:
+            table, weights = directed(table, config.uses)
+        else:
+            weights = _weights(table, config.weights)
         copies = np.floor(weights + random.random(len(table))).astype(np.int64)
         if not copies.any():
             return None
@@ -161,26 +166,29 @@ class Lane:
             table = augmented(table, config.augmentation, self._tokenizer, self.data.manifest.max_length, random)
         if config.uses:
             table = tagged(table, config.uses)
-        lengths, tokens, batches = _pairs(table).lengths, config.batch_tokens, list[Indices]()
+        lengths, tokens = _pairs(table).lengths, config.batch_tokens
+        batches: list[Indices] = []
         for rows in rounds:
             rows = random.permutation(rows)
             batches += [
                 rows[batch] for batch in bucket(lengths[0, rows], lengths[1, rows], tokens, padded_budget(tokens))
             ]
-        shuffled = [copies[:0], *(batches[index] for index in random.permutation(len(batches)))]
-        return _Window(_laid_out(table, np.concatenate(shuffled)), list(accumulate(map(len, shuffled))))
+        shuffled = [batches[index] for index in random.permutation(len(batches))]
+        edges = [0, *accumulate(map(len, shuffled))]
+        return _Window(_laid_out(table, np.concatenate(shuffled)), edges)
 
     def _read(self, epoch: int, start: int, stop: int) -> pa.Table:
         """Rows `start` to `stop` of the epoch's order."""
         size, shard_rows = self.data.manifest.row_group, np.array(self.data.manifest.shard_rows)
-        counts = -(-shard_rows // size)
+        counts = np.ceil(shard_rows / size).astype(np.int64)
         shards = np.repeat(np.arange(len(counts)), counts)  # Of each row group, as are the next two.
         groups = np.arange(len(shards)) - np.repeat(np.cumsum(counts) - counts, counts)
         rows = np.minimum(size, shard_rows[shards] - groups * size)
 
         order = np.random.default_rng([self.config.seed, epoch]).permutation(len(groups))
         starts = np.concatenate([[0], np.cumsum(rows[order])])
-        low, high = int(np.searchsorted(starts, start, side="right")) - 1, int(np.searchsorted(starts, stop))
+        low = int(np.searchsorted(starts, start, side="right")) - 1
+        high = int(np.searchsorted(starts, stop))
         runs = [(int(shard), groups[list(run)].tolist()) for shard, run in groupby(order[low:high], shards.__getitem__)]
         with ThreadPoolExecutor(1 if self.data.folder.is_local else REMOTE_READERS) as readers:
             tables = list(readers.map(lambda run: self.data.row_groups(*run), runs))

@@ -46,8 +46,8 @@ def by_language_pair(corpus: Corpus, directions: Sequence[Direction], fetcher: F
     if corpus.languages:
         return [replace(corpus, languages=own_spelling(corpus.languages, directions, corpus.name))]
     pairs = pairs_of(directions)
-    held = _pairs_held(corpus, pairs, fetcher) if pairs[1:] else pairs
-    if not held[1:]:
+    held = _pairs_held(corpus, pairs, fetcher) if len(pairs) > 1 else pairs
+    if len(held) == 1:
         return [replace(corpus, languages=held[0])]
     names = (f"{corpus.name} ({direction_name(pair)})" for pair in held)
     return [

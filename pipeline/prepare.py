@@ -97,12 +97,9 @@ class _Preparation:
     def run(self, fingerprint: str | None) -> PreparedData:
         inputs, config = self.inputs, self.config
         sets = HeldOutSets(inputs)
-        for notice in (
-            unchecked_notices(config.all_languages if config.directions else config.languages)
-            if config.check_language
-            else ()
-        ):
-            self._warn(notice, notice)
+        if config.check_language:
+            for notice in unchecked_notices(config.all_languages if config.directions else config.languages):
+                self._warn(notice, notice)
 
         intake = Intake(inputs, self.schedule)
         chunks = self._counted(intake.read_corpora(), self.roles[: len(inputs.train)])

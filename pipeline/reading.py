@@ -97,7 +97,9 @@ def read_lines(location: str) -> Iterator[str]:
 
 def _check_options(corpus: Corpus) -> None:
     where = f"Corpus {corpus.name}"
-    if (bool(corpus.source), bool(corpus.target)) != (not corpus.path, not corpus.path):
+    only_path = corpus.path and not corpus.source and not corpus.target
+    only_sides = corpus.source and corpus.target and not corpus.path
+    if not (only_path or only_sides):
         raise UserError(f"{where} needs either `path`, or both `source` and `target`.")
     formats = [*_SIDE_READERS, *(_PAIR_READERS if corpus.path else ())]
     if corpus.format and corpus.format.lower() not in formats:

@@ -77,7 +77,8 @@ class Manifest:
     @property
     def examples(self) -> dict[Direction, int]:
         """The pairs that each direction trains on."""
-        counts = dict.fromkeys(directions := self.all_directions, 0)
+        directions = self.all_directions
+        counts = dict.fromkeys(directions, 0)
         for corpus, pairs in self.corpora.items():
             for direction, _ in self.served_by(corpus):
                 counts[directions[direction]] += pairs["kept"]

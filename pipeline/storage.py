@@ -67,7 +67,8 @@ _recordings: list[set[str]] = []
 @contextmanager
 def recording_writes() -> Iterator[set[str]]:
     """The addresses of the files that this process writes meanwhile."""
-    _recordings.append(written := set[str]())
+    written: set[str] = set()
+    _recordings.append(written)
     try:
         yield written
     finally:
@@ -119,7 +120,8 @@ class Folder:
         try:
             yield filesystem, f"{root}/{name}" if name else root
         except (OSError, pa.ArrowInvalid) as error:
-            reason = os.strerror(number) if (number := getattr(error, "errno", None)) else " ".join(str(error).split())
+            number = getattr(error, "errno", None)
+            reason = os.strerror(number) if number else " ".join(str(error).split())
             cure = "Check the free space and the permissions" if action == "write" else "Check the storage and the file"
             kind = StorageError
             if is_outage(error):

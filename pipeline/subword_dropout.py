@@ -37,7 +37,10 @@ def split_pieces(sentences: pa.Array, tokenizer: Tokenizer, rate: float, random:
     offsets = sentences.offsets.to_numpy() - sentences.offsets[0].as_py()
     ids = sentences.flatten().to_numpy()
     places = np.arange(len(ids))
-    while len(places := places[random.random(len(places), np.float32) < rate]):
+    while True:
+        places = places[random.random(len(places), np.float32) < rate]
+        if len(places) == 0:
+            break
         places = places[halves[ids[places], 0] != WHOLE]
         left, right = halves[ids[places]].T
         offsets = offsets + places.searchsorted(offsets)

@@ -16,7 +16,13 @@ THREADS = 4  # Fixed: unigram's sums, and with them its pieces, depend on it.
 
 
 def suitable_size(pairs: int) -> int:
-    return next((size for limit, size in ((5_000, 2000), (100_000, 6000), (1_000_000, 8000)) if pairs < limit), 32_000)
+    if pairs < 5_000:
+        return 2000
+    if pairs < 100_000:
+        return 6000
+    if pairs < 1_000_000:
+        return 8000
+    return 32_000
 
 
 def usual_size(pairs: int, config: PrepareConfig) -> int:
@@ -26,7 +32,7 @@ def usual_size(pairs: int, config: PrepareConfig) -> int:
 
 def tags_of(config: PrepareConfig) -> list[str]:
     targets = Directions(config.all_directions).targets
-    return list(map(tag_of, targets)) if targets[1:] else []
+    return list(map(tag_of, targets)) if len(targets) > 1 else []
 
 
 def train_vocabulary(sentences: list[str], pairs: int, config: PrepareConfig) -> tuple[bytes, list[str]]:

@@ -97,7 +97,8 @@ class Store:
                 "Another service has saved to this storage, so this one saves to %s.", self._snapshots / self._fork
             )
             return
-        name = f"{int(names[-1][:9]) + 1 if names else 1:09d}-{digest(content)}.db.gz"
+        number = int(names[-1][:9]) + 1 if names else 1
+        name = f"{number:09d}-{digest(content)}.db.gz"
         self._attempted.add(name)
         self._snapshots.write(name, packed)
         self._descend_from(name)

@@ -145,8 +145,10 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         if arguments.action == "stop":
             stop(folder)
+        elif arguments.action == "serve":
+            serve(arguments.storage, folder, arguments.port)
         else:
-            (serve if arguments.action == "serve" else start)(arguments.storage, folder, arguments.port)
+            start(arguments.storage, folder, arguments.port)
     except (UserError, OSError, sqlite3.Error) as error:
         sys.exit(str(error))
 

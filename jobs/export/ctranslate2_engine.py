@@ -118,14 +118,11 @@ class CTranslate2Engine:
         ]
         stride = math.ceil(len(starts) / MOST_OMISSIONS)
         words = list(pairwise([*starts[::stride], len(pieces)]))
-        # CTranslate2 does not score an empty source.
-        sources = [
-            pieces,
-            *(
-                pieces[:start] + pieces[end:] or [self._source_pieces[self.tokenizer.source.unknown_id]]
-                for start, end in words
-            ),
-        ]
+        unknown = self._source_pieces[self.tokenizer.source.unknown_id]
+        sources = [pieces]
+        for start, end in words:
+            without_word = pieces[:start] + pieces[end:]
+            sources.append(without_word or [unknown])  # CTranslate2 does not score an empty source.
         targets = [[self._pieces[token] for token in target]] * len(sources)
         scored = self.model.score_batch(
             sources, targets, max_batch_size=batch_tokens, batch_type="tokens", max_input_length=0

@@ -33,7 +33,8 @@ def export_transformers(folder: Path, out: Path) -> None:
     if directions.tagged and any(len(tokenizer.tag_ids(tag_of(each))) > 1 for each in directions.targets):
         raise UserError("The Marian export needs a token for each language's tag, which this vocabulary lacks.")
     pieces = [piece[1:] if LANGUAGE_CODE.fullmatch(piece, 1) else piece for piece in tokenizer.vocabulary()]
-    pieces += [] if PAD in pieces else [PAD]  # We need no padding token, and Marian does.
+    if PAD not in pieces:  # We need no padding token, and Marian does.
+        pieces.append(PAD)
     embedding = torch.zeros(len(pieces), config.d_model)
     embedding[: config.vocab_size] = model.embedding.weight.detach()
     bias = torch.zeros(1, len(pieces))

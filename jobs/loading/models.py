@@ -94,7 +94,9 @@ def load_translator(location: str, precision: str = "auto", ensemble: Sequence[s
                 f"{location} is an export. Use `translate --engine ctranslate2`, or the run's model folder."
             )
         translator = Translator.load(path, precision)
-    return translator.ensemble(*(load_translator(other, precision) for other in ensemble)) if ensemble else translator
+    if not ensemble:
+        return translator
+    return translator.ensemble(*(load_translator(other, precision) for other in ensemble))
 
 
 def load_engine(locations: Sequence[str], engine: Engine, precision: str, threads: int | None = None) -> Translator:
@@ -105,7 +107,7 @@ def load_engine(locations: Sequence[str], engine: Engine, precision: str, thread
 
         keep_freed_memory()
         return translator
-    if locations[1:]:
+    if len(locations) > 1:
         raise UserError("CTranslate2 runs no ensembles. Leave out --engine.")
     with open_model(locations[0]) as path, tempfile.TemporaryDirectory() as scratch:
         if (path / DESCRIPTION).exists():

@@ -48,7 +48,10 @@ def _unspaced_script_of(lines: Sequence[str]) -> str | None:
     spaced = counts.pop(None, 0)
     if 2 * counts.total() <= spaced:
         return None
-    return "Jpan" if 10 * (counts["Hira"] + counts["Kana"]) > counts.total() else counts.most_common(1)[0][0]
+    if 10 * (counts["Hira"] + counts["Kana"]) > counts.total():
+        return "Jpan"
+    [(commonest, _)] = counts.most_common(1)
+    return commonest
 
 
 def _unspaced_script(letter: str) -> str | None:

@@ -31,7 +31,10 @@ def mean_bleu_p_value(sets: Sequence[PairedSet]) -> float:
         for index, rows in enumerate([np.arange(size), *random.choice(size, (RESAMPLES, size))]):
             differences[index] += (_bleu(b[rows].sum(0)) - _bleu(a[rows].sum(0))) / len(sets)
     real, resampled = abs(differences[0]), abs(differences[1:])
-    return float((1 + np.sum(resampled - resampled.mean() > real)) / (1 + RESAMPLES)) if real else 1.0
+    if real == 0:
+        return 1.0
+    more_extreme = np.sum(resampled - resampled.mean() > real)
+    return float((1 + more_extreme) / (1 + RESAMPLES))
 
 
 def _statistics(metric: BLEU, lines: list[str], texts: Texts) -> NDArray[np.int64]:

@@ -19,13 +19,16 @@ def preservation(
         numbers = Counter(digits for number in NUMBER.findall(translation) for digits in _readings(number))
         for (kind, text), count in wanted.items():
             name = {"tag": "tags", "number": "numbers"}.get(kind, "placeholders")
-            found = min(count, numbers[digits_of(text)] if kind == "number" else translation.count(text))
             if kind == "number":
+                found = min(count, numbers[digits_of(text)])
                 numbers[digits_of(text)] -= found
+            else:
+                found = min(count, translation.count(text))
             kept[name] += found
             total[name] += count
         for _, terms in glossary.find(source) if glossary else ():
-            kept["terms"] += any(term.wording.casefold() in translation.casefold() for term in terms)
+            if any(term.wording.casefold() in translation.casefold() for term in terms):
+                kept["terms"] += 1
             total["terms"] += 1
     return {kind: kept[kind] / total[kind] for kind in KINDS if total[kind]}
 
@@ -37,4 +40,6 @@ def _readings(number: str) -> list[str]:
 
 def describe(shares: dict[str, float]) -> list[str]:
     """One line, or none where the sources had nothing to keep."""
-    return [f"Kept: {', '.join(f'{share:.1%} of {kind}' for kind, share in shares.items())}"] if shares else []
+    if not shares:
+        return []
+    return ["Kept: " + ", ".join(f"{share:.1%} of {kind}" for kind, share in shares.items())]

@@ -71,7 +71,10 @@ class Follower:
             self._failed = wanted, time.monotonic() + RETRY_SECONDS
             before = self._before
             served = before if before and before.name == wanted else self._load(read_model(wanted))
-            self._before, self.served, self._resolved, self._failed = self.served, served, wanted, None
+            self._before = self.served
+            self.served = served
+            self._resolved = wanted
+            self._failed = None
             log.info(f"{self.location} has moved. Now serving {wanted}.")
         self.problem = None
 

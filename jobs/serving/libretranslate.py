@@ -54,7 +54,8 @@ def _word(parameters: Mapping[str, Any], name: str) -> str:
 def _direction(source: str, target: str, directions: Directions) -> tuple[str | None, str]:
     """As the model spells them. A source that is left out is detected; a target may be left out if there is one."""
     fitting = list(directions.trained)
-    if named_source := source not in ("", "auto"):
+    named_source = source not in ("", "auto")
+    if named_source:
         own_source = spelled_as(source, directions.sources)
         fitting = [each for each in fitting if each[0] == own_source]
     if target:
@@ -65,7 +66,8 @@ def _direction(source: str, target: str, directions: Directions) -> tuple[str | 
         raise Refusal(f"The model does not translate{asked}. It translates from {directions}.")
     if len({into for _, into in fitting}) > 1:
         raise Refusal(f"The request has no target. The model translates from {directions}.")
-    return fitting[0][0] if named_source else None, fitting[0][1]
+    first_source, first_target = fitting[0]
+    return (first_source if named_source else None), first_target
 
 
 def write_translations(order: Order, texts: Sequence[Translated], as_list: bool) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def serve_model(
 
 
 def _read_glossary(file: str, directions: Directions) -> Glossary:
-    if directions.trained[1:]:
+    if len(directions.trained) > 1:
         raise UserError(f"--glossary is for one direction, and the model translates from {directions}. Leave it out.")
     return read_glossary(file, directions.trained[0])
 

@@ -12,7 +12,9 @@ class Size(NamedTuple):
     cpus_each: int
 
     def __str__(self) -> str:
-        return f"{self.replicas} {'GPU' if self.gpu else 'CPU'} replica{'s' * (self.replicas > 1)}"
+        device = "GPU" if self.gpu else "CPU"
+        noun = "replicas" if self.replicas > 1 else "replica"
+        return f"{self.replicas} {device} {noun}"
 
 
 def choose_size(wanted: int | None, gpus: int, cpus: int, alone: bool) -> Size:
@@ -23,5 +25,6 @@ def choose_size(wanted: int | None, gpus: int, cpus: int, alone: bool) -> Size:
         return Size(wanted or gpus, True, 0)
     replicas = wanted or max(1, min(cpus, MOST_STREAMS))
     if replicas > cpus:
-        raise UserError(f"{replicas} replica{'s' * (replicas > 1)} would need a CPU each, and {cpus} are free.")
+        noun = "replicas" if replicas > 1 else "replica"
+        raise UserError(f"{replicas} {noun} would need a CPU each, and {cpus} are free.")
     return Size(replicas, False, cpus // replicas if alone else 1)

@@ -52,7 +52,8 @@ def _read(text: str, order: Order, directions: Directions) -> _Text:
     source, detected = order.source, None
     if source is None:
         words = " ".join(map(text_of, _Page(text).segments)) if order.html else text
-        source, _ = detected = _source_of(words, order.target, directions)
+        detected = _source_of(words, order.target, directions)
+        source = detected.language
     if (source, order.target) not in directions.trained:
         return _Text(text, source, detected)
     page = _Page(text, (source, order.target)) if order.html else None

@@ -28,9 +28,14 @@ def contest(
     settled = {str(each.version) for each in registry.versions_of(name) if registry.is_judged(each)}
     champion = registry.champion_of(name)
     while True:
-        wins = champion == own or ((not champion or bleu > bleu_of(champion)) and may_replace(champion))
-        judged_against, champion = champion, registry.champion_of(name)
-        if champion == judged_against:  # Scoring takes time, in which the alias may move.
+        if champion == own:
+            wins = True
+        else:
+            is_better = not champion or bleu > bleu_of(champion)
+            wins = is_better and may_replace(champion)
+        compared_with = champion
+        champion = registry.champion_of(name)
+        if champion == compared_with:  # Scoring takes time, in which the alias may move.
             break
     rival = history.predecessor(name, own) if champion == own else champion  # It was interrupted, or promoted.
     if wins:

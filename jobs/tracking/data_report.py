@@ -1,6 +1,7 @@
 """What preparation found, as MLflow metrics and one self-contained page."""
 
 import json
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from html import escape
@@ -17,10 +18,12 @@ STYLE = "body{font:14px sans-serif;margin:2em}td,th{padding:2px 10px;text-align:
 
 def padding_share(data: PreparedData, lanes: LaneConfig) -> float:
     """Of both sides of the first lane's first batches."""
-    reader, real, padded = LaneReader(data, lanes, rank=0, workers=lanes.lanes), 0, 0
+    reader = LaneReader(data, lanes, rank=0, workers=lanes.lanes)
+    real = padded = 0
     for _ in range(SAMPLED_BATCHES):
         lengths = np.array([(len(source) + 1, len(target) + 1) for source, target in reader.next_update()[0]])
-        real, padded = real + lengths.sum(), padded + lengths.max(axis=0).sum() * len(lengths)
+        real += lengths.sum()
+        padded += lengths.max(axis=0).sum() * len(lengths)
     return float(1 - real / padded)
 
 
@@ -61,7 +64,7 @@ def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) 
 
 def _histogram(side: str, counts: list[int]) -> str:
     longest = max(length for length, count in enumerate(counts) if count)
-    width = -(-longest // BINS)
+    width = math.ceil(longest / BINS)
     bins = {start: sum(counts[start : start + width]) for start in range(1, longest + 1, width)}
     rows = "".join(
         f'<tr><td>{start}–{start + width - 1}</td><td><meter max="{max(bins.values())}" value="{count}"></meter></td>'

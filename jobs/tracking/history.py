@@ -79,9 +79,10 @@ def _succession(history: Sequence[Move]) -> list[int]:
     line: list[int] = []
     for move in history:
         if move.how == ROLLBACK and move.version in line:
-            while line.pop() != move.version:
-                pass
-        line.append(move.version)
+            while line[-1] != move.version:
+                line.pop()
+        else:
+            line.append(move.version)
     return line
 
 

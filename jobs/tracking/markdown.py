@@ -8,7 +8,9 @@ DESCRIPTION_CHARACTERS = 5000  # MLflow's limit.
 def code(text: object, longest: int = 300) -> str:
     """A code span, which a backtick or a blank line would end."""
     plain = " ".join(str(text).replace("`", "'").split()) or " "
-    return f"`{plain if len(plain) <= longest else plain[: longest - 1] + '…'}`"
+    if len(plain) > longest:
+        plain = plain[: longest - 1] + "…"
+    return f"`{plain}`"
 
 
 def fitted(lines: Iterable[str], characters: int) -> str:

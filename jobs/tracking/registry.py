@@ -62,9 +62,11 @@ def model_names() -> list[str]:
 
 
 def _all_pages(search: Callable[..., Any]) -> list[Any]:
-    found = list(page := search())
+    page = search()
+    found = list(page)
     while page.token:
-        found += (page := search(page_token=page.token))
+        page = search(page_token=page.token)
+        found += page
     return found
 
 

@@ -39,7 +39,8 @@ def tracking_uri() -> str:
 
 
 def database() -> Path | None:
-    return Path(uri.removeprefix(SQLITE)) if (uri := tracking_uri()).startswith(SQLITE) else None
+    uri = tracking_uri()
+    return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
 
 
 def local_files() -> list[str]:

@@ -31,7 +31,12 @@ TABLES_TAG = "mlflow.loggedArtifacts"  # The UI compares the files that it lists
 
 def _as_input(dataset: Dataset) -> DatasetInput:
     location = dataset.location[:LONGEST_VALUE]
-    kind = "http" if location.startswith(("http://", "https://")) else "s3" if location.startswith("s3://") else "local"
+    if location.startswith(("http://", "https://")):
+        kind = "http"
+    elif location.startswith("s3://"):
+        kind = "s3"
+    else:
+        kind = "local"
     source = json.dumps({"url" if kind == "http" else "uri": location})
     profile = json.dumps({"num_rows": dataset.pairs})
     described = MlflowDataset(dataset.name[:LONGEST_NAME], dataset.digest, kind, source, profile=profile)
@@ -89,7 +94,8 @@ class Tracker:
 
         def announce(client: MlflowClient, run_id: str) -> None:
             listed = json.loads(client.get_run(run_id).data.tags.get(TABLES_TAG, "[]"))
-            tables = json.dumps([*listed, entry := {"path": name, "type": "table"}])
+            entry = {"path": name, "type": "table"}
+            tables = json.dumps([*listed, entry])
             if entry not in listed and len(tables) <= LONGEST_VALUE:
                 client.set_tag(run_id, TABLES_TAG, tables)
 
@@ -124,7 +130,10 @@ class Tracker:
 
     def wait(self) -> str:
         """The run's id, once MLflow has everything. One that has never answered may be mistyped, and gets less time."""
-        if not (self._drain(PATIENCE_SECONDS) or (self._client and self._drain(retrying.PATIENCE_SECONDS))):
+        drained = self._drain(PATIENCE_SECONDS)
+        if not drained and self._client:
+            drained = self._drain(retrying.PATIENCE_SECONDS)
+        if not drained:
             raise UserError(
                 f"{self._failure or 'MLflow does not answer.'} Nothing is lost: when it works, run the same command"
                 " again to send the curves and register the model."
@@ -179,7 +188,8 @@ class Tracker:
             if experiment.lifecycle_stage == "deleted":  # Its name stays taken.
                 client.restore_experiment(experiment_id)
         else:
-            artifacts = (path.parent / ARTIFACTS / self.experiment).as_uri() if (path := database()) else None
+            path = database()
+            artifacts = (path.parent / ARTIFACTS / self.experiment).as_uri() if path else None
             experiment_id = client.create_experiment(self.experiment, artifacts)
         provenance = provenance_tags("mlflow.source.git.commit")
         tags = {KEY_TAG: self.key, **self.tags, **provenance, **family}

@@ -48,7 +48,7 @@ def cues(lines: Lines, is_webvtt: bool, refusal: Callable[[int, str], Exception]
             elif (is_before_timing and (is_number or (is_webvtt and index == 0))) or (is_aside and not has_begun):
                 continue
             elif not found or _BROKEN_TIMING.match(text) or (is_webvtt and "-->" in text) or (is_number and not index):
-                faulty = block[1][0] if index == 0 and block[1:] and ":" not in text else offset
+                faulty = block[1][0] if index == 0 and len(block) > 1 and ":" not in text else offset
                 raise refusal(faulty, f"a cue's times should come here, such as {example}. Mend that line")
             elif len(found[-1].lines) == MAX_CUE_LINES:
                 raise refusal(offset, f"a cue has more than {MAX_CUE_LINES} lines. Check the times above that line")

@@ -36,18 +36,24 @@ def divided(content: Content, weights: Sequence[int], closes_elements: bool) -> 
 
 def _cut_costs(units: list[str | Mark], element_penalty: int) -> dict[int, int]:
     """The places with text on both sides where a word begins, and how unwelcome a cut is there."""
-    costs, depth, last, place, place_depth = {}, 0, "", None, 0
+    costs = {}
+    depth = 0  # Of the open elements.
+    last = ""  # The latest character that is no space.
+    place, place_depth = None, 0  # The space after it, if there is one.
     for index, unit in enumerate(units):
         if not isinstance(unit, str):
-            depth += isinstance(unit, Open) - isinstance(unit, Close)
+            if isinstance(unit, Open):
+                depth += 1
+            elif isinstance(unit, Close):
+                depth -= 1
         elif unit == " ":
             place, place_depth = index, depth
         else:
             pause = _PAUSE_BONUS if last in _PAUSES else 0
             if last and place is not None:
-                costs[place] = element_penalty * bool(place_depth) - pause - _SPACE_BONUS
+                costs[place] = (element_penalty if place_depth else 0) - pause - _SPACE_BONUS
             elif last == units[index - 1] and _can_part(last, unit):
-                costs[index] = element_penalty * bool(depth) - pause
+                costs[index] = (element_penalty if depth else 0) - pause
             last, place = unit, None
     return costs
 

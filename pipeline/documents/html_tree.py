@@ -52,8 +52,9 @@ def parse(text: str, refusal: Callable[[int, str], Exception]) -> Node:
     tokens = _Tokenizer(text).tokens(refusal)
     for (kind, name, start), (_, _, end) in zip(tokens, [*tokens[1:], ("", "", len(text))], strict=False):
         if kind == "end" and open_names[name]:
-            while (node := close_innermost(start)).name != name:
-                pass
+            while open_nodes[-1].name != name:
+                close_innermost(start)
+            node = close_innermost(start)
             node.end, node.is_closed = end, True
             continue
         while kind != "end" and open_nodes[-1].name in _IMPLIED_ENDS.get(name, ()):
@@ -67,7 +68,7 @@ def parse(text: str, refusal: Callable[[int, str], Exception]) -> Node:
         if kind == "start":
             open_nodes.append(node)
             open_names[name] += 1
-    while open_nodes[1:]:
+    while len(open_nodes) > 1:
         close_innermost(len(text))
     return root
 

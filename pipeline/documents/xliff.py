@@ -84,6 +84,8 @@ class XliffDocument(Document[str]):
 
     def _read_trans_unit(self, unit: Node, inherited: Mapping[str, str]) -> None:
         source, segmented, target = self._source_of(unit), unit.child("seg-source"), unit.child("target")
+        if segmented is not None:
+            source = segmented
         attributes = {**inherited, **(target.attrib if target is not None else {})}
         if attributes.get("state") in _CLOSED_STATES:
             return
@@ -105,7 +107,7 @@ class XliffDocument(Document[str]):
                     filled.append(mid)
             if filled and target is not None:
                 self._mark(target, state)
-        elif _is_untranslated(source := source if segmented is None else segmented, target, is_unfinished):
+        elif _is_untranslated(source, target, is_unfinished):
             filled = [mid for mid in sources if not _is_locked_segment(definitions.get(segment_id(mid)))]
             if filled or not (sources or self._is_trados):  # Trados keeps the document's structure in such units.
                 self._add(_Gap(source, target, [sources[mid] for mid in filled] or [source], state), inherited)

@@ -70,7 +70,10 @@ class InlineReader:
         elif is_break(code) or original_reference(code) in self._breaks:
             builder.line_break(whole)
         elif angular := _ANGULAR_TAG.fullmatch(code.get("id", "")):
-            (builder.start if angular[1] == "START" else builder.end)(whole, angular[2])
+            if angular[1] == "START":
+                builder.start(whole, angular[2])
+            else:
+                builder.end(whole, angular[2])
         elif code.tag in _PLACEHOLDERS and (tag := TAG.fullmatch(code.text or code.get("equiv-text", ""))):
             builder.tag(whole, tag)
         else:

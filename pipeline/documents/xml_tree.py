@@ -44,7 +44,8 @@ def parse(text: str, refusal: Callable[[int, str], Exception]) -> Node:
 
     def start(name: str, attributes: dict[str, str]) -> None:
         nonlocal depth
-        if (depth := depth + 1) > MAX_DEPTH:
+        depth += 1
+        if depth > MAX_DEPTH:
             raise refusal(offset(), f"elements are nested more than {MAX_DEPTH} deep. Export the file again")
         node = cast(Node, builder.start(local_name(name), {local_name(key): each for key, each in attributes.items()}))
         node.written_name, node.start = name, offset()

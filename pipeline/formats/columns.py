@@ -210,7 +210,7 @@ def _suggestion(
             tags[text] = tags[text] or cells[code][0]
     options = [Option(" ".join(cells[index]), tags[index], _role(names[index]) if names else None) for index in texts]
     sides = likeliest_sides(options, languages)
-    return sides and (texts[sides[0]], texts[sides[1]])
+    return (texts[sides[0]], texts[sides[1]]) if sides else None
 
 
 def _prose(cells: list[str]) -> int:
@@ -232,7 +232,11 @@ def _label(name: str) -> str:
 def _role(name: str) -> int | None:
     """0 for the name of a source, and 1 for that of a target."""
     label = _label(name)
-    return 0 if label in _ROLES[0] else 1 if label in (*_ROLES[1], *_REFERENCES) else None
+    if label in _ROLES[0]:
+        return 0
+    if label in _ROLES[1] or label in _REFERENCES:
+        return 1
+    return None
 
 
 def _language_tag(name: str) -> str:

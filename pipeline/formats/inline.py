@@ -25,11 +25,14 @@ def sentence(element: Element | None, breaks: Collection[str] = ()) -> str:
     text = element.text or ""
     for child in element:
         if child.tag in _CODES:
-            text += " " if is_break(child) or original_reference(child) in breaks else ""
+            if is_break(child) or original_reference(child) in breaks:
+                text += " "
         elif not is_deleted(child):
-            text += " " if child.get("datarefstart") in breaks else ""
+            if child.get("datarefstart") in breaks:
+                text += " "
             text += sentence(child, breaks)
-            text += " " if child.get("datarefend") in breaks else ""
+            if child.get("datarefend") in breaks:
+                text += " "
         text += child.tail or ""
     return text
 

@@ -67,7 +67,8 @@ class _Collector:
         except expat.ExpatError as error:
             cure = "The file seems cut short: copy it again" if final else "Mend that line, or export the file again"
             raise self._refusal(f"not well-formed XML ({expat.ErrorString(error.code)}). {cure}") from error
-        if (self._fed - self._parser.CurrentByteIndex if self._has_root else self._fed) > MAX_LINE_BYTES:
+        parsed = self._parser.CurrentByteIndex if self._has_root else 0
+        if self._fed - parsed > MAX_LINE_BYTES:
             raise self._refusal(f"a tag, comment or DOCTYPE is longer than {MAX_LINE_BYTES:,} bytes. Remove it")
         finished, self._finished = self._finished, []
         return finished

@@ -110,7 +110,8 @@ def _layout(
     titles = _title_rows(sample) if position is None else position
     if titles:
         log.warning("%s: skipping what is above line %d as a title.", file, sample[titles].line)
-    sample = sample[titles + (names is not None) :]
+    header_rows = 0 if names is None else 1
+    sample = sample[titles + header_rows :]
     if not sample:
         return None
     if not quoted and _looks_quoted(sample):
@@ -129,7 +130,9 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
     start, size, filled = [], 0, 0
     for line in lines:
         start.append("" if not filled and re.fullmatch(r'("?sep=."?)?\s*', line) else line)
-        size, filled = size + len(line) + 1, filled + bool(start[-1].strip())
+        size += len(line) + 1
+        if start[-1].strip():
+            filled += 1
         if filled == _SAMPLE_LINES or (filled and size > MAX_LINE_BYTES):
             break
     return start

@@ -50,7 +50,9 @@ def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row
 def _tags(attributes: Mapping[str, str], languages: tuple[str, str]) -> list[str]:
     source = attributes.get("source-language") or attributes.get("srclang") or languages[0]
     target = attributes.get("target-language") or attributes.get("trglang") or attributes.get("#target-lang")
-    return [source, target or languages[matches(source, languages[0])]]  # Left out, it is taken to be the other one.
+    if not target:  # It is taken to be the other language.
+        target = languages[1] if matches(source, languages[0]) else languages[0]
+    return [source, target]
 
 
 def _segments(file: File, encoding: str | None) -> Iterator[_Segment]:

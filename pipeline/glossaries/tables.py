@@ -41,7 +41,12 @@ def read_delimited(text: str, file: File, languages: tuple[str, str]) -> Iterato
     split = [sum(len(row.cells) > 1 for row in rows) for rows in tables]
     # A list of names may have a comma here and there.
     is_list = file.suffix != ".csv" and max(split) <= len(tables[0]) / 2
-    rows = named[0] if named else tables[0 if split[0] or is_list else split.index(max(split))]
+    if named:
+        rows = named[0]
+    elif split[0] or is_list:
+        rows = tables[0]
+    else:
+        rows = tables[split.index(max(split))]
     return _concepts(rows, str(file), languages)
 
 

@@ -26,9 +26,8 @@ def read(text: str, file: File, languages: tuple[str, str]) -> Iterator[Concept]
         seen.update(tags)
         sources = [term for index in candidates(tags, *languages) for term, _ in _terms(sections[index]) if term]
         targets = [term for index in candidates(tags, *languages[::-1]) for term in _terms(sections[index])]
-        yield Concept(
-            sources, None if _property(entry, ("translatable",)).lower() in ("no", "false") else usable(targets)
-        )
+        is_untranslatable = _property(entry, ("translatable",)).lower() in ("no", "false")
+        yield Concept(sources, None if is_untranslatable else usable(targets))
     if not seen:
         raise UserError(f"{file} holds no TBX entries. Export the termbase as TBX, CSV or xlsx.")
     for language in languages:

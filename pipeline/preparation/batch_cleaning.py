@@ -158,8 +158,10 @@ class CleanedWriter:
             kept.append(self._keyed(its, role))
             if not role.generated:
                 candidates[corpus] = _candidates(its, self.splits[corpus])
-            if its := where(its, its["readable"].to_numpy()):
-                found += [(corpus, *warning) for warning in _suspicions(its, role.languages or self.languages).items()]
+            readable_rows = where(its, its["readable"].to_numpy())
+            if len(readable_rows) > 0:
+                warnings = _suspicions(readable_rows, role.languages or self.languages)
+                found += [(corpus, kind, text) for kind, text in warnings.items()]
         scattered = self.scatter(number, deduplicate(pa.concat_tables(kept)))
         drops = count_drops(marked(table, {"replaced": np.array([role.replaced for role in self.roles])[corpora]}))
         drops.merge(scattered.drops)

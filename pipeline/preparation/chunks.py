@@ -86,7 +86,8 @@ def recut(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         while table:
             held.append(table.slice(0, CHUNK_ROWS - rows))
             table = table.slice(len(held[-1]))
-            rows, size = rows + len(held[-1]), size + text_bytes(held[-1])
+            rows += len(held[-1])
+            size += text_bytes(held[-1])
             if rows == CHUNK_ROWS or size >= CHUNK_CHARACTERS:
                 yield pa.concat_tables(held)
                 held, rows, size = [], 0, 0
@@ -99,7 +100,8 @@ def packed(stretches: Iterable[Each]) -> list[Sequence[Each]]:
     tasks: list[list[Each]] = []
     rows = size = 0
     for stretch in stretches:
-        rows, size = rows + stretch.rows, size + stretch.text_bytes
+        rows += stretch.rows
+        size += stretch.text_bytes
         if not tasks or rows > CHUNK_ROWS or size > CHUNK_CHARACTERS or len(tasks[-1]) == MOST_STRETCHES:
             tasks.append([])
             rows, size = stretch.rows, stretch.text_bytes

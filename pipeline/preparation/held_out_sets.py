@@ -91,7 +91,8 @@ class HeldOutSets:
         """What may have been a source in the corpus."""
         for texts in split.values():
             yield from texts.sources
-            yield from texts.references if self.config.directions else ()
+            if self.config.directions:
+                yield from texts.references
 
     def label(self, pair: Direction) -> str:
         """For messages: nothing where there is only one."""

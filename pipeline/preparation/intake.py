@@ -35,12 +35,17 @@ def _survey_all(_: int, spans: Sequence[Span]) -> list[Surveyed]:
 
 def _task_numbers(sizes: Sequence[float]) -> list[int]:
     """Small neighbours share a task."""
-    numbers, total, count = [0], 0.0, 0
+    numbers = []
+    task, total, count = 0, 0.0, 0
     for size in sizes:
         is_full = count > 0 and (total + size > TASK_BYTES or count == TASK_FILES)
-        numbers.append(numbers[-1] + is_full)
-        total, count = (size, 1) if is_full else (total + size, count + 1)
-    return numbers[1:]
+        if is_full:
+            task += 1
+            total, count = 0.0, 0
+        numbers.append(task)
+        total += size
+        count += 1
+    return numbers
 
 
 class Intake:
@@ -139,7 +144,8 @@ class Intake:
 
     def _ranges(self, part: Part, number: int) -> Sequence[LineRange | TsvRange]:
         """Empty unless its files can be split."""
-        corpus, indexes = self.inputs.train[number], [index for file in part if (index := self._index(file))]
+        corpus = self.inputs.train[number]
+        indexes = [index for index in map(self._index, part) if index]
         if len(indexes) < len(part) or not self._may_split(part, corpus):
             return []
         if len(indexes) == 2:

@@ -29,7 +29,8 @@ class ByteRange(NamedTuple):
         skip = self.skip
         for table in line_tables(self._from_a_line_start()):
             wanted = table.slice(min(skip, len(table)), count)
-            skip, count = max(0, skip - len(table)), count - len(wanted)
+            skip = max(0, skip - len(table))
+            count -= len(wanted)
             yield wanted
         if count:
             raise UserError(f"{self.file} changed while it was being read. Run again once it is complete.")
@@ -46,7 +47,9 @@ class LineIndex:
     def __init__(self, file: File, size: int, feeds: Sequence[int], ends_with_feed: bool) -> None:
         self.file, self.size = file, size
         self._feeds_before = np.concatenate([[0], np.cumsum(feeds)])  # Each block, and the end.
-        self.lines = int(self._feeds_before[-1]) + (not ends_with_feed)
+        self.lines = int(self._feeds_before[-1])
+        if not ends_with_feed:
+            self.lines += 1
 
     def _block_with_feed(self, number: int) -> int:
         """Feeds are numbered from 1. Before the first is the first block, and after the last is none."""

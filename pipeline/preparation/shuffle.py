@@ -6,6 +6,7 @@ round of tasks reads each bucket's slices and splits them further. So no task gr
 as n log n, where every partition reading from every chunk would take n².
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -56,13 +57,13 @@ class Partitioning:
     @classmethod
     def of(cls, pairs: int, size: int, shard_rows: int) -> "Partitioning":
         """`size` is the text's, in bytes."""
-        shards = -(-pairs // shard_rows)
+        shards = math.ceil(pairs / shard_rows)
         fitting = min(chunks.CHUNK_ROWS // shard_rows, chunks.CHUNK_CHARACTERS * shards // max(size, 1))
         return cls(shards, max(1, fitting))
 
     @property
     def partitions(self) -> int:
-        return -(-self.shards // self.shards_each)
+        return math.ceil(self.shards / self.shards_each)
 
     @property
     def widths(self) -> list[int]:

@@ -51,7 +51,9 @@ def survey(span: Span) -> Surveyed:
     counting = span.count_lines and (span.start > 0 or _is_plain_utf8(span.file, span.encoding))
     for content in stored_blocks(span.file, span.start, span.stop):
         digest.update(content)
-        for start in range(0, len(content) if counting else 0, BLOCK_BYTES):
+        if not counting:
+            continue
+        for start in range(0, len(content), BLOCK_BYTES):
             block = content[start : start + BLOCK_BYTES]
             feeds.append(int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))))
             if utf8 is None and not block.isascii():

@@ -14,8 +14,9 @@ from .chunks import ROWS, row_tables
 def tsv_tables(line_tables: Iterable[pa.Table], first_line: int, layout: Layout) -> Iterator[pa.Table]:
     for lines in line_tables:
         numbered = lines.append_column("line", pa.array(np.arange(first_line, first_line + len(lines))))
-        if numbered := numbered.slice(min(len(lines), max(0, layout.first_line - first_line))):
-            yield _rows(numbered.combine_chunks(), layout)
+        header_lines = max(0, layout.first_line - first_line)
+        if header_lines < len(lines):
+            yield _rows(numbered.slice(header_lines).combine_chunks(), layout)
         first_line += len(lines)
 
 

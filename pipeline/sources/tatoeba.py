@@ -49,7 +49,7 @@ class Release(NamedTuple):
     def _notice_varieties(self) -> None:
         """Judged by the first lines. The languages are the last two columns."""
         lines = preview(self.labels).split("\n")[:-1] if self.labels else []
-        rows = [cells for line in lines if len(cells := line.split()) >= 2]
+        rows = [cells for cells in map(str.split, lines) if len(cells) >= 2]
         for column, file in ((-2, self.src), (-1, self.trg)):
             labels = sorted({cells[column] for cells in rows})
             if not all(Language.of(label).is_alike(Language.of(labels[0])) for label in labels):

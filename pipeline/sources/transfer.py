@@ -86,7 +86,8 @@ class Transfer:
         except requests.exceptions.SSLError as error:
             raise TransferError("the secure connection failed (REQUESTS_CA_BUNDLE names certificates)") from error
         except requests.ConnectTimeout as error:
-            raise (_Transient if self._answered else TransferError)("the server does not answer") from error
+            kind = _Transient if self._answered else TransferError
+            raise kind("the server does not answer") from error
         except (requests.ConnectionError, requests.Timeout) as error:
             raise _Transient("the server cannot be reached") from error
         except urllib3.exceptions.HTTPError as error:
@@ -126,5 +127,6 @@ class Transfer:
             return int(span[1]), None if span[2] == "*" else int(span[2])
         if status in (206, 416):
             self.discard()
-        passing = status in (206, 408, 416, 429) or status >= 500
-        raise (_Transient if passing else TransferError)(f"HTTP {status} {response.reason}")
+        is_transient = status in (206, 408, 416, 429) or status >= 500
+        kind = _Transient if is_transient else TransferError
+        raise kind(f"HTTP {status} {response.reason}")

@@ -72,8 +72,9 @@ def _clause(rng: random.Random, with_place: bool) -> Clause:
         auxiliary, finite = ("have", "haben") if subject.plural else ("has", "hat")
         verbs, german = f"{auxiliary} {verb.english_participle}", f"{german} {verb.german_participle}"
     else:
-        modal = rng.choice(MODALS)
-        verbs, finite, german = f"{modal[0]} {verb.english}", modal[1 + subject.plural], f"{german} {verb.german}"
+        english_modal, german_singular, german_plural = rng.choice(MODALS)
+        finite = german_plural if subject.plural else german_singular
+        verbs, german = f"{english_modal} {verb.english}", f"{german} {verb.german}"
     return Clause(f"{subject.english} {verbs} {english}", subject.german, finite, german)
 
 

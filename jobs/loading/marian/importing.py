@@ -11,7 +11,7 @@ import torch
 from google.protobuf.message import DecodeError
 from torch import Tensor
 
-from model.config import Activation, ModelConfig
+from model.config import Activation, ModelConfig, Tying
 from model.errors import UserError
 from model.folder import build_model, folder_files
 from model.text.segmenting import LANGUAGE_CODE
@@ -60,7 +60,8 @@ def import_marian(folder: Path, out: Path) -> Path:
         ValueError, LookupError, TypeError, AttributeError, RuntimeError, EOFError,
         DecodeError, pickle.UnpicklingError, safetensors.SafetensorError,
     ) as error:  # fmt: skip
-        reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:100]}"
+        first_line = str(error).partition("\n")[0]
+        reason = f"{type(error).__name__}: {first_line[:100]}"
         raise UserError(f"The Marian model in {folder} is damaged ({reason}). Copy the folder again.") from error
     if codes := LANGUAGE_CODE.findall(" ".join(tokenizer.source.vocabulary())):
         log.warning(f"This model has several target languages. Start each source with a code, such as {codes[0]}.")
@@ -74,6 +75,9 @@ def import_marian(folder: Path, out: Path) -> Path:
 
 def _our_config(theirs: dict[str, Any]) -> ModelConfig:
     shared, tied = theirs.get("share_encoder_decoder_embeddings", True), theirs.get("tie_word_embeddings", True)
+    tying: Tying = "none"
+    if tied:
+        tying = "all" if shared else "target"
     return ModelConfig(
         vocab_size=theirs["vocab_size" if shared else "decoder_vocab_size"],
         source_vocab_size=None if shared else theirs["vocab_size"],
@@ -86,7 +90,7 @@ def _our_config(theirs: dict[str, Any]) -> ModelConfig:
         start_id=theirs["decoder_start_token_id"],
         end_id=theirs["eos_token_id"],
         activation=ACTIVATIONS[theirs["activation_function"]],
-        tied_embeddings="none" if not tied else "all" if shared else "target",
+        tied_embeddings=tying,
         output_bias=True,
     )
 
