@@ -39,7 +39,7 @@ from pipeline.preparation.shuffle import (
     merging_tasks,
     partition_tasks,
 )
-from pipeline.preparation.work import Work
+from pipeline.preparation.work import WorkFolder
 from pipeline.storage import Folder
 
 from .prepare import base_pairs
@@ -63,7 +63,7 @@ def with_rays(folder: Path, chunks: int) -> int:
 
 
 def with_ours(folder: Path, chunks: int) -> int:
-    work, partitioning = Work(Folder.at(folder / f"work-{chunks}")), Partitioning(chunks, 1)
+    work, partitioning = WorkFolder(Folder.at(folder / f"work-{chunks}")), Partitioning(chunks, 1)
 
     def run(step: Pass, tasks: Sequence[Task]) -> list[Any]:
         return [receipt for _, receipt in sorted(run_on_ray(step, dict(enumerate(tasks)), lambda _: None).items())]

@@ -17,7 +17,7 @@ from . import held_out
 from .cleaning import Drops
 from .language_pairs import pair_of, reverse
 from .languages import unchecked_notices
-from .preparation.batch_cleaning import Cleaned, Job, Role, cleaning_pass
+from .preparation.batch_cleaning import ChunkToClean, Cleaned, Role, cleaning_pass
 from .preparation.chunks import packed
 from .preparation.engine import Engine, Mapper, Progress
 from .preparation.held_out_sets import HeldOutSets
@@ -27,7 +27,7 @@ from .preparation.sampling import Learned, enough_partitions, learn_vocabulary, 
 from .preparation.schedule import Schedule
 from .preparation.shuffle import Partitioning, Scatter, Scattered, Slice, merging_pass, merging_tasks, partition_tasks
 from .preparation.tokenizing import SIDES, HeldOutKeys, ShardWriter, Tokenized, tokenizing_pass
-from .preparation.work import WORK, DamagedWork, Work
+from .preparation.work import WORK, DamagedWork, WorkFolder
 from .shards import MANIFEST, ROW_GROUP, Manifest, PreparedData, Texts, test_set_name, valid_set_name, write_table
 from .storage import Folder, StorageError
 
@@ -55,7 +55,7 @@ def prepare_resuming(
 
     The manifest comes last, so an unfinished folder never passes for data. It gets `fingerprint`, if that is known.
     """
-    stamp, work = inputs.stamp(), Work(out / WORK)
+    stamp, work = inputs.stamp(), WorkFolder(out / WORK)
 
     def finish(resumed: bool) -> PreparedData:
         data = _Preparation(inputs, out, Schedule(work, engine, progress, resumed), stamp).run(fingerprint)
@@ -142,7 +142,7 @@ class _Preparation:
 
     def _clean(self, chunks: list[Chunk], partitioning: Partitioning, splits: list[held_out.Split]) -> list[Cleaned]:
         firsts = {chunk.corpus: chunk for chunk in reversed(chunks)}
-        tasks = packed(Job(chunk, chunk is firsts[chunk.corpus]) for chunk in chunks)
+        tasks = packed(ChunkToClean(chunk, chunk is firsts[chunk.corpus]) for chunk in chunks)
         scatter = Scatter(self.work, "clean", partitioning, partitioning.widths[0])
         cleaned = self.schedule.run("Cleaning", cleaning_pass(scatter, self.roles, self.config, splits), tasks, Cleaned)
         if self.inputs.stamp() != self.stamp:

@@ -1,11 +1,11 @@
-"""Saying no: the error that a client gets, and the bounds on what the server holds at once."""
+"""Admission control: the error that a client gets, and the bounds on what the server holds at once."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 
 
-class Refusal(Exception):
+class RequestError(Exception):
     """The client gets this status, and the message as LibreTranslate's {"error": ...}."""
 
     def __init__(self, message: str, status: HTTPStatus = HTTPStatus.BAD_REQUEST) -> None:
@@ -13,16 +13,16 @@ class Refusal(Exception):
         self.status = status
 
 
-class Room:
-    """For use from one event loop."""
+class AdmissionLimit:
+    """A bound on how much is admitted at once. For use from one event loop."""
 
     def __init__(self, size: int) -> None:
         self.size, self.held = size, 0
 
     @contextmanager
-    def holding(self, amount: int) -> Iterator[None]:
+    def admit(self, amount: int) -> Iterator[None]:
         if self.held + amount > self.size:
-            raise Refusal("The server's queue is full. Try again shortly.", HTTPStatus.TOO_MANY_REQUESTS)
+            raise RequestError("The server's queue is full. Try again shortly.", HTTPStatus.TOO_MANY_REQUESTS)
         self.held += amount
         try:
             yield

@@ -20,7 +20,7 @@ GATHER_SECONDS = 0.01
 USUAL_SENTENCE = 64  # Tokens. A batch is as slow as its longest sentence, so longer ones join only their like.
 
 
-class Work(NamedTuple):
+class Workload(NamedTuple):
     """Sentences for the model. `run` takes any of them, together with those of other work of the same `kind`."""
 
     kind: object
@@ -30,17 +30,17 @@ class Work(NamedTuple):
 
 
 @dataclass
-class Ticket:
-    """Stands for one request in the queue."""
+class RequestState:
+    """What the batcher keeps of one request, over all its passes through the model."""
 
     served: int = 0  # Tokens.
-    abandoned: bool = False
+    cancelled: bool = False
 
 
 @dataclass(eq=False)
 class _Job:
-    work: Work
-    ticket: Ticket
+    work: Workload
+    request: RequestState
     waiting: list[int]  # Indices of sentences, the shortest last.
     results: dict[int, Any] = field(default_factory=dict)
     done: Future[None] = field(default_factory=Future)
@@ -60,12 +60,12 @@ class Batcher:
         """For any other use of the device: a GPU must be left alone while a graph is captured."""
         return self._thread.submit(function)
 
-    def run(self, ticket: Ticket, work: Work) -> list[Any]:
-        """Blocks until each sentence has its result. Raises CancelledError once the ticket is abandoned."""
+    def run(self, request: RequestState, work: Workload) -> list[Any]:
+        """Blocks until each sentence has its result. Raises CancelledError once the request is cancelled."""
         if not work.sentences:
             return []
         indices = range(len(work.sentences))
-        job = _Job(work, ticket, sorted(indices, key=lambda index: -work.tokens[index]))
+        job = _Job(work, request, sorted(indices, key=lambda index: -work.tokens[index]))
         with self._lock:
             self._jobs.append(job)
             if not self._running:
@@ -78,7 +78,7 @@ class Batcher:
         self._gather()
         with self._lock:
             for job in self._jobs:
-                if job.ticket.abandoned and not job.done.done():
+                if job.request.cancelled and not job.done.done():
                     job.done.set_exception(CancelledError())
             self._jobs = [job for job in self._jobs if not job.done.done()]
             self._running = bool(self._jobs)
@@ -102,18 +102,19 @@ class Batcher:
 
     def _next_batch(self) -> list[tuple[_Job, int]]:
         """Service counts in whole batches, so a small request's second pass still goes before a new large one."""
-        jobs = sorted(self._jobs, key=lambda job: (job.ticket.served // self.batch_tokens, len(job.waiting)))
+        jobs = sorted(self._jobs, key=lambda job: (job.request.served // self.batch_tokens, len(job.waiting)))
         first = jobs[0]
         longest = max(USUAL_SENTENCE, 2 * first.work.tokens[first.waiting[-1]])
-        batch, room = list[tuple[_Job, int]](), self.batch_tokens
+        batch: list[tuple[_Job, int]] = []
+        budget = self.batch_tokens
         for job in jobs:
             while job.waiting and job.work.kind == first.work.kind:
                 tokens = job.work.tokens[job.waiting[-1]]
-                if batch and tokens > min(room, longest):
+                if batch and tokens > min(budget, longest):
                     break
                 batch.append((job, job.waiting.pop()))
-                job.ticket.served += tokens
-                room -= tokens
+                job.request.served += tokens
+                budget -= tokens
         return batch
 
     def _run_batch(self, batch: list[tuple[_Job, int]]) -> None:
@@ -136,8 +137,8 @@ class Batcher:
 class QueuedEngine:
     """One request's engine: its sentences wait in the batcher's queue, and share batches with other requests'."""
 
-    def __init__(self, engine: Engine, batcher: Batcher, ticket: Ticket) -> None:
-        self._engine, self._batcher, self._ticket = engine, batcher, ticket
+    def __init__(self, engine: Engine, batcher: Batcher, request: RequestState) -> None:
+        self._engine, self._batcher, self._request = engine, batcher, request
         self.max_length, self.batch_tokens = engine.max_length, engine.batch_tokens
 
     def search(
@@ -149,11 +150,11 @@ class QueuedEngine:
 
         sentences = list(zip(sources, keys, strict=True))
         tokens = [max(SHORTEST_CHARGE, len(ids)) for ids in sources]
-        return self._batcher.run(self._ticket, Work((self._engine, config), sentences, tokens, run))
+        return self._batcher.run(self._request, Workload((self._engine, config), sentences, tokens, run))
 
     def evidence(self, pairs: Sequence[IdPair], batch_tokens: int) -> list[Weights]:
         def run(some_pairs: list[IdPair]) -> list[Weights]:
             return self._engine.evidence(some_pairs, batch_tokens)
 
         tokens = [max(SHORTEST_CHARGE, len(source), len(target)) for source, target in pairs]
-        return self._batcher.run(self._ticket, Work(self._engine, list(pairs), tokens, run))
+        return self._batcher.run(self._request, Workload(self._engine, list(pairs), tokens, run))

@@ -12,7 +12,7 @@ from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from .admission import Refusal, Room
+from .admission import AdmissionLimit, RequestError
 
 READ_SECONDS = 30
 MOST_FIELDS = 2000
@@ -23,7 +23,7 @@ class BodyReader:
     def __init__(self, characters: int) -> None:
         self._characters = characters
         self._most_bytes = BYTES_A_CHARACTER * characters + 2**18
-        self._room = Room(max(2**26, 4 * self._most_bytes))  # For all the bodies that are arriving.
+        self._arriving = AdmissionLimit(max(2**26, 4 * self._most_bytes))  # For all the bodies that are arriving.
 
     async def parameters(self, request: Request) -> dict[str, Any]:
         body = await self._read(request)
@@ -36,38 +36,40 @@ class BodyReader:
             else:
                 found = _as_dict(parse_qsl(body.decode(), True, errors="strict", max_num_fields=MOST_FIELDS))
         except UnicodeDecodeError:
-            raise Refusal("The request is not in UTF-8.") from None
+            raise RequestError("The request is not in UTF-8.") from None
         except (ValueError, RecursionError, MultiPartException) as error:
-            raise Refusal(f"The request is neither valid JSON nor a valid form ({str(error)[:200]}).") from None
+            raise RequestError(f"The request is neither valid JSON nor a valid form ({str(error)[:200]}).") from None
         if not isinstance(found, dict):
-            raise Refusal("The request must be a JSON object, with the keys q, source and target.")
+            raise RequestError("The request must be a JSON object, with the keys q, source and target.")
         return _as_dict(request.query_params.multi_items()) | found
 
     async def _read(self, request: Request) -> bytes:
         """A refused body is read to its end and dropped, or a client that is still sending would miss the answer."""
-        body, refusal = bytearray(), None
+        body, rejection = bytearray(), None
         try:
             async with asyncio.timeout(READ_SECONDS):
                 with ExitStack() as held:
                     async for chunk in request.stream():
-                        if refusal:
+                        if rejection:
                             continue
                         try:
                             self._check_size(len(body) + len(chunk))
-                            held.enter_context(self._room.holding(len(chunk)))
+                            held.enter_context(self._arriving.admit(len(chunk)))
                             body += chunk
-                        except Refusal as error:
-                            body, refusal = bytearray(), error
+                        except RequestError as error:
+                            body, rejection = bytearray(), error
                             held.close()
         except TimeoutError:
-            refusal = refusal or Refusal(f"The request took over {READ_SECONDS} s to send.", HTTPStatus.REQUEST_TIMEOUT)
-        if refusal:
-            raise refusal
+            rejection = rejection or RequestError(
+                f"The request took over {READ_SECONDS} s to send.", HTTPStatus.REQUEST_TIMEOUT
+            )
+        if rejection:
+            raise rejection
         return bytes(body)
 
     def _check_size(self, size: int) -> None:
         if size > self._most_bytes:
-            raise Refusal(f"Send at most {self._characters:,} characters.", HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+            raise RequestError(f"Send at most {self._characters:,} characters.", HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 
     async def _multipart(self, headers: Headers, body: bytes) -> dict[str, Any]:
         async def stream() -> AsyncGenerator[bytes, None]:

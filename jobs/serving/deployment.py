@@ -12,14 +12,14 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt
 from model.errors import UserError, last_line
 
 from ..runtime.ray_session import is_private
-from .orders import Delivery, Order
+from .orders import TranslationRequest, TranslationResponse
 from .replica import Replica, StoredModel
 from .settings import Decoder
 from .sizing import Size, choose_size
 
 log = logging.getLogger("raymt")
 
-ATTEMPTS = 3  # Of an order whose replica dies.
+ATTEMPTS = 3  # Of a request whose replica dies.
 
 
 def size_here(wanted: int | None) -> Size:
@@ -39,9 +39,9 @@ class Replicas:
                 raise error
 
     @retry(retry=retry_if_exception_type(ray.exceptions.RayActorError), stop=stop_after_attempt(ATTEMPTS), reraise=True)
-    async def translate(self, model: StoredModel, order: Order) -> Delivery:
+    async def translate(self, model: StoredModel, request: TranslationRequest) -> TranslationResponse:
         """Cancelling this drops the replica's work too."""
-        outcome = await self._translate.remote(model, order)
+        outcome = await self._translate.remote(model, request)
         if isinstance(outcome, UserError):
             raise outcome
         return outcome
@@ -53,7 +53,7 @@ class Replicas:
 
 
 @contextmanager
-def deployed(name: str, wanted: int | None, decoder: Decoder, most_orders: int) -> Iterator[Replicas]:
+def deployed(name: str, wanted: int | None, decoder: Decoder, max_requests: int) -> Iterator[Replicas]:
     """Without Serve's own HTTP proxy, whose address is one for a whole cluster, and might not be ours to choose."""
     logging_config = {"enable_access_log": False}
     serve.start(proxy_location="Disabled", logging_config=logging_config)
@@ -61,18 +61,18 @@ def deployed(name: str, wanted: int | None, decoder: Decoder, most_orders: int) 
     try:
         size = size_here(wanted)
         log.info(f"Starting {size}.")
-        most_orders *= size.replicas  # The front keeps count, so Serve need never hold one back.
+        max_requests *= size.replicas  # The ingress keeps count, so Serve need never hold one back.
         deployment = serve.deployment(
             Replica,
             num_replicas=size.replicas,
-            max_ongoing_requests=most_orders,
+            max_ongoing_requests=max_requests,
             ray_actor_options={"num_gpus": int(size.gpu), "num_cpus": size.cpus_each},
             health_check_period_s=1,
             graceful_shutdown_wait_loop_s=0.1,
             logging_config=logging_config,
         )
         try:
-            application = deployment.bind(decoder, most_orders, max(1, size.cpus_each))
+            application = deployment.bind(decoder, max_requests, max(1, size.cpus_each))
             handle = serve.run(application, name=name, route_prefix=None)
         except RuntimeError as error:
             raise UserError(f"The replicas did not start ({last_line(error)}). See Ray's log.") from error

@@ -28,7 +28,7 @@ class Served(NamedTuple):
     directions: Directions
 
 
-class Follower:
+class AliasWatcher:
     """A request keeps the `served` that it began with. That is replaced only by a model that every replica has."""
 
     def __init__(self, location: str, first: ModelFiles, replicas: Replicas) -> None:
@@ -46,7 +46,7 @@ class Follower:
 
         def watch() -> None:
             while not stop.wait(POLL_SECONDS):
-                self._look()
+                self._poll()
 
         threading.Thread(target=watch, daemon=True).start()
         try:
@@ -54,7 +54,7 @@ class Follower:
         finally:
             stop.set()
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         try:
             self.running = self.replicas.running()
             self._follow(resolve(self.location))

@@ -20,10 +20,10 @@ from starlette.routing import Route
 from model.errors import UserError, last_line
 
 from . import libretranslate
-from .admission import Refusal, Room
+from .admission import AdmissionLimit, RequestError
 from .bodies import BodyReader
 from .detection import detect
-from .following import Follower
+from .following import AliasWatcher
 from .metrics import Metrics
 from .settings import SMALL_REQUEST, Limits
 
@@ -36,14 +36,14 @@ CLIENT_GONE = 499  # As nginx logs it.
 LARGEST_REQUESTS = 2  # For each replica, the queue has room for the characters of this many.
 
 
-class Front:
-    def __init__(self, follower: Follower, limits: Limits, api_key: str | None) -> None:
-        self._follower, self._limits, self._api_key = follower, limits, api_key
+class Ingress:
+    def __init__(self, watcher: AliasWatcher, limits: Limits, api_key: str | None) -> None:
+        self._watcher, self._limits, self._api_key = watcher, limits, api_key
         self._bodies = BodyReader(limits.characters)
-        replicas = follower.replicas.size.replicas
-        self._requests = Room(limits.requests * replicas)
-        self._large_requests = Room(max(1, self._requests.size // 2))
-        self._large_characters = Room(LARGEST_REQUESTS * limits.characters * replicas)
+        replicas = watcher.replicas.size.replicas
+        self._requests = AdmissionLimit(limits.requests * replicas)
+        self._large_requests = AdmissionLimit(max(1, self._requests.size // 2))
+        self._large_characters = AdmissionLimit(LARGEST_REQUESTS * limits.characters * replicas)
         self._metrics = Metrics()
 
     def application(self) -> Starlette:
@@ -65,8 +65,8 @@ class Front:
         async def answer(request: Request) -> Response:
             try:
                 response = await handler(request)
-            except Refusal as refusal:
-                response = _error(str(refusal), refusal.status)
+            except RequestError as rejection:
+                response = _error(str(rejection), rejection.status)
             except UserError as error:
                 response = _error(str(error), HTTPStatus.BAD_REQUEST)
             except ClientDisconnect:
@@ -83,51 +83,51 @@ class Front:
         began = time.monotonic()
         parameters = await self._bodies.parameters(request)
         self._check_key(request, parameters)
-        served = self._follower.served
-        order = libretranslate.read_order(parameters, served.directions, self._limits.characters)
+        served = self._watcher.served
+        translation = libretranslate.read_request(parameters, served.directions, self._limits.characters)
         as_list = isinstance(parameters["q"], list)
         del parameters  # Whatever else it holds is not counted in the queue.
         with ExitStack() as admitted:
-            admitted.enter_context(self._requests.holding(1))
-            if order.characters > SMALL_REQUEST:
-                admitted.enter_context(self._large_requests.holding(1))
-                admitted.enter_context(self._large_characters.holding(order.characters))
-            delivery = await _while_connected(request, self._follower.replicas.translate(served.stored, order))
+            admitted.enter_context(self._requests.admit(1))
+            if translation.characters > SMALL_REQUEST:
+                admitted.enter_context(self._large_requests.admit(1))
+                admitted.enter_context(self._large_characters.admit(translation.characters))
+            response = await _while_connected(request, self._watcher.replicas.translate(served.stored, translation))
         self._metrics.seconds.observe(time.monotonic() - began)
-        self._metrics.characters.labels(order.target).inc(order.characters)
-        self._metrics.notices.inc(sum(len(text.notices) for text in delivery.texts))
-        for size in delivery.batch_sizes:
+        self._metrics.characters.labels(translation.target).inc(translation.characters)
+        self._metrics.notices.inc(sum(len(text.notices) for text in response.texts))
+        for size in response.batch_sizes:
             self._metrics.batch_sentences.observe(size)
-        answer = libretranslate.write_translations(order, delivery.texts, as_list)
+        answer = libretranslate.write_translations(translation, response.texts, as_list)
         return JSONResponse(answer, headers={"X-Raymt-Model": quote(served.name, safe=":/@")})
 
     async def _detect(self, request: Request) -> Response:
         parameters = await self._bodies.parameters(request)
         self._check_key(request, parameters)
         text = " ".join(libretranslate.read_texts(parameters, self._limits.characters))
-        languages = libretranslate.languages_of(self._follower.served.directions)
-        with self._requests.holding(1):
+        languages = libretranslate.languages_of(self._watcher.served.directions)
+        with self._requests.admit(1):
             best, *others = await asyncio.to_thread(detect, text, languages)
         likely = [best, *(each for each in others if each.confidence >= 1)]
         return JSONResponse(list(map(libretranslate.write_detection, likely)))
 
     async def _languages(self, _: Request) -> Response:
-        return JSONResponse(libretranslate.write_languages(self._follower.served.directions))
+        return JSONResponse(libretranslate.write_languages(self._watcher.served.directions))
 
     async def _health(self, request: Request) -> Response:
-        follower = self._follower
-        health: dict[str, Any] = {"status": "ok" if follower.running else "unavailable"}
+        watcher = self._watcher
+        health: dict[str, Any] = {"status": "ok" if watcher.running else "unavailable"}
         if self._has_key(request, request.query_params):
-            health |= {"model": follower.served.name, "replicas": follower.running, "problem": follower.problem}
-        return JSONResponse(health, HTTPStatus.OK if follower.running else HTTPStatus.SERVICE_UNAVAILABLE)
+            health |= {"model": watcher.served.name, "replicas": watcher.running, "problem": watcher.problem}
+        return JSONResponse(health, HTTPStatus.OK if watcher.running else HTTPStatus.SERVICE_UNAVAILABLE)
 
     async def _show_metrics(self, request: Request) -> Response:
         self._check_key(request, request.query_params)
-        metrics, follower = self._metrics, self._follower
+        metrics, watcher = self._metrics, self._watcher
         metrics.queued.set(self._requests.held)
-        metrics.replicas.set(follower.running)
-        metrics.following.set(follower.problem is None)
-        metrics.model.info({"model": follower.served.name})
+        metrics.replicas.set(watcher.running)
+        metrics.following.set(watcher.problem is None)
+        metrics.model.info({"model": watcher.served.name})
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     def _has_key(self, request: Request, parameters: Mapping[str, Any]) -> bool:
@@ -138,7 +138,7 @@ class Front:
 
     def _check_key(self, request: Request, parameters: Mapping[str, Any]) -> None:
         if not self._has_key(request, parameters):
-            raise Refusal("The API key is missing or wrong. Send it as api_key.", HTTPStatus.FORBIDDEN)
+            raise RequestError("The API key is missing or wrong. Send it as api_key.", HTTPStatus.FORBIDDEN)
 
 
 def _error(message: str, status: int) -> Response:

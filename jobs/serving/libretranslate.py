@@ -1,4 +1,4 @@
-"""LibreTranslate's API: its parameters as an order, and translations and languages as its JSON."""
+"""LibreTranslate's API: its parameters as a request, and translations and languages as its JSON."""
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -9,8 +9,8 @@ import langcodes
 from model.text.directions import Directions, spelled_as
 from model.text.language import Language
 
-from .admission import Refusal
-from .orders import Detection, Order, Translated
+from .admission import RequestError
+from .orders import Detection, Translated, TranslationRequest
 
 MOST_TEXTS = 1000
 
@@ -18,36 +18,36 @@ MOST_TEXTS = 1000
 def read_texts(parameters: Mapping[str, Any], most_characters: int) -> tuple[str, ...]:
     given = parameters.get("q")
     if given is None:
-        raise Refusal("The request has no q, the text.")
+        raise RequestError("The request has no q, the text.")
     texts = given if isinstance(given, list) else [given]
     if not all(isinstance(text, str) for text in texts):
-        raise Refusal("q must be a string, or a list of strings.")
+        raise RequestError("q must be a string, or a list of strings.")
     if len(texts) > MOST_TEXTS or sum(map(len, texts)) > most_characters:
         message = f"Send at most {most_characters:,} characters, in at most {MOST_TEXTS:,} texts."
-        raise Refusal(message, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        raise RequestError(message, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
     try:
         "".join(texts).encode()
     except UnicodeEncodeError:
-        raise Refusal("q holds half of a surrogate pair, so it was cut in the middle of a character.") from None
+        raise RequestError("q holds half of a surrogate pair, so it was cut in the middle of a character.") from None
     return tuple(texts)
 
 
-def read_order(parameters: Mapping[str, Any], directions: Directions, most_characters: int) -> Order:
+def read_request(parameters: Mapping[str, Any], directions: Directions, most_characters: int) -> TranslationRequest:
     texts = read_texts(parameters, most_characters)
     source, target = _direction(_word(parameters, "source"), _word(parameters, "target"), directions)
     text_format = _word(parameters, "format") or "text"
     if text_format not in ("text", "html"):
-        raise Refusal(f"format is text or html, not {text_format}.")
+        raise RequestError(f"format is text or html, not {text_format}.")
     alternatives = str(parameters.get("alternatives") or 0)
     if not (alternatives.isdecimal() and len(alternatives) < 5):
-        raise Refusal("alternatives is a number, 0 or more.")
-    return Order(texts, source, target, text_format == "html", int(alternatives))
+        raise RequestError("alternatives is a number, 0 or more.")
+    return TranslationRequest(texts, source, target, text_format == "html", int(alternatives))
 
 
 def _word(parameters: Mapping[str, Any], name: str) -> str:
     value = parameters.get(name) or ""
     if not isinstance(value, str) or len(value) > 100 or not value.isprintable():
-        raise Refusal(f"{name} must be one short string.")
+        raise RequestError(f"{name} must be one short string.")
     return value
 
 
@@ -63,19 +63,19 @@ def _direction(source: str, target: str, directions: Directions) -> tuple[str | 
         fitting = [each for each in fitting if each[1] == own_target]
     if not fitting:
         asked = (f" from {source}" if named_source else "") + (f" to {target}" if target else "")
-        raise Refusal(f"The model does not translate{asked}. It translates from {directions}.")
+        raise RequestError(f"The model does not translate{asked}. It translates from {directions}.")
     if len({into for _, into in fitting}) > 1:
-        raise Refusal(f"The request has no target. The model translates from {directions}.")
+        raise RequestError(f"The request has no target. The model translates from {directions}.")
     first_source, first_target = fitting[0]
     return (first_source if named_source else None), first_target
 
 
-def write_translations(order: Order, texts: Sequence[Translated], as_list: bool) -> dict[str, Any]:
+def write_translations(request: TranslationRequest, texts: Sequence[Translated], as_list: bool) -> dict[str, Any]:
     """Where q was a list, each key holds a list."""
     columns: dict[str, list[Any]] = {"translatedText": [text.text for text in texts]}
-    if order.source is None:
+    if request.source is None:
         columns["detectedLanguage"] = [write_detection(text.detected) for text in texts if text.detected]
-    if order.alternatives:
+    if request.alternatives:
         columns["alternatives"] = [text.alternatives for text in texts]
     if any(text.notices for text in texts):
         columns["notices"] = [text.notices for text in texts]

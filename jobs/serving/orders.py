@@ -1,11 +1,11 @@
-"""What the HTTP front asks of a replica, and what it gets back."""
+"""What the HTTP ingress asks of a replica, and what it gets back."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
 @dataclass(frozen=True)
-class Order:
+class TranslationRequest:
     texts: tuple[str, ...]
     source: str | None  # As the model spells it. None asks for detection.
     target: str
@@ -30,6 +30,6 @@ class Translated:
     detected: Detection | None = None
 
 
-class Delivery(NamedTuple):
+class TranslationResponse(NamedTuple):
     texts: list[Translated]
-    batch_sizes: list[int]  # The sentences in each batch that the replica has run since its last delivery.
+    batch_sizes: list[int]  # The sentences in each batch that the replica has run since its last response.

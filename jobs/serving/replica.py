@@ -1,4 +1,4 @@
-"""A process that translates. Each order names its model, so a replica that was restarted needs no telling."""
+"""A process that translates. Each request names its model, so a replica that was restarted needs no telling."""
 
 import asyncio
 import sys
@@ -17,15 +17,15 @@ from model.inference.translator import Translator
 
 from ..loading.models import load_engine
 from ..runtime.ray_internals.serving import listen_on_the_nodes_address
-from .batching import Batcher, QueuedEngine, Ticket
+from .batching import Batcher, QueuedEngine, RequestState
 from .detection import detect
-from .orders import Delivery, Order
+from .orders import TranslationRequest, TranslationResponse
 from .settings import SMALL_REQUEST, Decoder
-from .translating import translate_order
+from .translating import translate_request
 
 CPU_BATCH_TOKENS = 512  # About 30 sentences. Larger batches gain little on a CPU, and keep a small request waiting.
 KEPT_MODELS = 2  # The one before serves its last requests, and makes a rollback immediate.
-LARGE_ORDERS = 4  # At once. The text's stages hold Python's lock, which the model's thread needs too.
+LARGE_REQUESTS = 4  # At once. The text's stages hold Python's lock, which the model's thread needs too.
 SWITCH_SECONDS = 0.0001  # That thread may wait this long for the lock after each tensor operation. Python's is 0.005.
 
 
@@ -44,14 +44,14 @@ def _check_device() -> None:
 class Replica:
     """A UserError is returned, not raised, so that it reaches the user without Ray's wrapping."""
 
-    def __init__(self, decoder: Decoder, most_orders: int, threads: int) -> None:
+    def __init__(self, decoder: Decoder, max_requests: int, threads: int) -> None:
         listen_on_the_nodes_address()
         sys.setswitchinterval(SWITCH_SECONDS)
         self._decoder, self._threads = decoder, threads
         self._batcher = Batcher(decoder.batch_tokens or CPU_BATCH_TOKENS)
         self._models: dict[StoredModel, Future[Translator]] = {}
-        self._order_threads = ThreadPoolExecutor(most_orders, "order")
-        self._large_orders = asyncio.Semaphore(LARGE_ORDERS)
+        self._request_threads = ThreadPoolExecutor(max_requests, "request")
+        self._large_requests = asyncio.Semaphore(LARGE_REQUESTS)
         self._device_check: Future[None] | None = None  # Since the last unforeseen error.
 
     def check_health(self) -> None:
@@ -69,19 +69,19 @@ class Replica:
             raise
         return None
 
-    async def translate(self, model: StoredModel, order: Order) -> Delivery | UserError:
-        ticket = Ticket()
+    async def translate(self, model: StoredModel, request: TranslationRequest) -> TranslationResponse | UserError:
+        state = RequestState()
         try:
             loaded = await self._translator(model)
-            translator = replace(loaded, engine=QueuedEngine(loaded.engine, self._batcher, ticket))
-            async with self._large_orders if order.characters > SMALL_REQUEST else nullcontext():
+            translator = replace(loaded, engine=QueuedEngine(loaded.engine, self._batcher, state))
+            async with self._large_requests if request.characters > SMALL_REQUEST else nullcontext():
                 work = asyncio.wrap_future(
-                    self._order_threads.submit(translate_order, translator, order, self._decoder)
+                    self._request_threads.submit(translate_request, translator, request, self._decoder)
                 )
                 try:
                     texts = await asyncio.shield(work)
                 except asyncio.CancelledError:  # The client has gone. Its place is free once its thread has stopped.
-                    ticket.abandoned = True
+                    state.cancelled = True
                     await asyncio.gather(work, return_exceptions=True)
                     raise
         except UserError as error:
@@ -90,7 +90,7 @@ class Replica:
             self._suspect_device()
             raise
         sizes = self._batcher.batch_sizes
-        return Delivery(texts, [sizes.popleft() for _ in range(len(sizes))])
+        return TranslationResponse(texts, [sizes.popleft() for _ in range(len(sizes))])
 
     def _suspect_device(self) -> None:
         """A check that has failed stands, and one that waits will see this error's effect too."""
@@ -121,7 +121,7 @@ class Replica:
             except UserError as error:
                 raise UserError(str(error).replace(folder, "its folder")) from None
         source, target = translator.directions.trained[0]
-        translate_order(translator, Order(("One, two.",), source, target), decoder)
+        translate_request(translator, TranslationRequest(("One, two.",), source, target), decoder)
         detect("One, two.", [source, target])
         if ray.get_gpu_ids() and not decoder.batch_tokens:
             self._batcher.batch_tokens = translator.engine.batch_tokens

@@ -40,17 +40,17 @@ def serve_model(
         import uvicorn
 
         from .deployment import deployed
-        from .following import Follower
-        from .front import Front
+        from .following import AliasWatcher
+        from .front import Ingress
 
         name = re.sub(r"[^\w.]+", "-", f"raymt-{socket.gethostname()}-{url_of(bound).removeprefix('http://')}")
-        follower = Follower(location, model, stack.enter_context(deployed(name, replicas, decoder, limits.requests)))
+        watcher = AliasWatcher(location, model, stack.enter_context(deployed(name, replicas, decoder, limits.requests)))
         del model  # The object store has the files.
-        stack.enter_context(follower.watching())
-        application = Front(follower, limits, listener.api_key).application()
+        stack.enter_context(watcher.watching())
+        application = Ingress(watcher, limits, listener.api_key).application()
         config = uvicorn.Config(application, access_log=False, timeout_graceful_shutdown=DRAIN_SECONDS)
         bound.listen(config.backlog)
-        log.info(f"Serving {follower.served.name} ({follower.served.directions}) on {url_of(bound)}. Ctrl-C stops it.")
+        log.info(f"Serving {watcher.served.name} ({watcher.served.directions}) on {url_of(bound)}. Ctrl-C stops it.")
         uvicorn.Server(config).run([bound])
 
 

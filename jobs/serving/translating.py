@@ -1,4 +1,4 @@
-"""From an order's texts, plain or HTML, to their translations."""
+"""From a request's texts, plain or HTML, to their translations."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from pipeline.documents.passages import text_of
 from pipeline.languages import SHORTEST_JUDGED, identified_code
 
 from .detection import SAMPLE, detect
-from .orders import Detection, Order, Translated
+from .orders import Detection, Translated, TranslationRequest
 from .settings import Decoder
 
 
@@ -38,25 +38,25 @@ class _Text(NamedTuple):
     page: _Page | None = None
 
 
-def translate_order(translator: Translator, order: Order, decoder: Decoder) -> list[Translated]:
-    texts = [_read(text, order, translator.directions) for text in order.texts]
-    requests = [
-        Request(segment, text.source, order.target, decoder.glossary) for text in texts for segment in text.segments
+def translate_request(translator: Translator, request: TranslationRequest, decoder: Decoder) -> list[Translated]:
+    texts = [_read(text, request, translator.directions) for text in request.texts]
+    segments = [
+        Request(segment, text.source, request.target, decoder.glossary) for text in texts for segment in text.segments
     ]
-    n_best = 1 if order.html else min(1 + order.alternatives, decoder.search.beam)
-    results = iter(translator.translate_requests(requests, replace(decoder.search, n_best=n_best)))
+    n_best = 1 if request.html else min(1 + request.alternatives, decoder.search.beam)
+    results = iter(translator.translate_requests(segments, replace(decoder.search, n_best=n_best)))
     return [_written(text, list(islice(results, len(text.segments)))) for text in texts]
 
 
-def _read(text: str, order: Order, directions: Directions) -> _Text:
-    source, detected = order.source, None
+def _read(text: str, request: TranslationRequest, directions: Directions) -> _Text:
+    source, detected = request.source, None
     if source is None:
-        words = " ".join(map(text_of, _Page(text).segments)) if order.html else text
-        detected = _source_of(words, order.target, directions)
+        words = " ".join(map(text_of, _Page(text).segments)) if request.html else text
+        detected = _source_of(words, request.target, directions)
         source = detected.language
-    if (source, order.target) not in directions.trained:
+    if (source, request.target) not in directions.trained:
         return _Text(text, source, detected)
-    page = _Page(text, (source, order.target)) if order.html else None
+    page = _Page(text, (source, request.target)) if request.html else None
     return _Text(text, source, detected, page.segments if page else [text], page)
 
 

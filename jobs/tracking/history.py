@@ -1,4 +1,4 @@
-"""Who was champion when. MLflow keeps no history of an alias, so each move leaves a tag on the version that got it.
+"""The alias history of @champion. MLflow keeps none, so each move leaves a tag on the version that got it.
 
 A tag's key holds the time, so two moves never overwrite each other.
 """
@@ -74,19 +74,19 @@ def record_outside_move(name: str, champion: str | None) -> None:
             record(name, champion, OUTSIDE)
 
 
-def _succession(history: Sequence[Move]) -> list[int]:
+def _rollback_stack(history: Sequence[Move]) -> list[int]:
     """The champions that no rollback has undone, ending with the present one."""
-    line: list[int] = []
+    stack: list[int] = []
     for move in history:
-        if move.how == ROLLBACK and move.version in line:
-            while line[-1] != move.version:
-                line.pop()
+        if move.how == ROLLBACK and move.version in stack:
+            while stack[-1] != move.version:
+                stack.pop()
         else:
-            line.append(move.version)
-    return line
+            stack.append(move.version)
+    return stack
 
 
 def predecessor(name: str, champion: str | None) -> str | None:
     """Where a rollback would go."""
-    line = _succession(moves(registry.versions_of(name), champion))
-    return next((str(number) for number in reversed(line) if str(number) != champion), None)
+    stack = _rollback_stack(moves(registry.versions_of(name), champion))
+    return next((str(number) for number in reversed(stack) if str(number) != champion), None)

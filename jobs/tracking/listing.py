@@ -1,4 +1,4 @@
-"""What `raymt models` shows: the registry's versions, and who was champion when."""
+"""What `raymt models` shows: the registry's versions, and the history of @champion."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,13 +14,13 @@ from .evidence import TAG
 TITLES = ("Name", "Version", "Aliases", "Created (UTC)", "Valid BLEU", "Contest")
 
 
-class Reign(TypedDict):
+class AliasPeriod(TypedDict):
     since: str | None  # Unknown for a move outside raymt that it has not yet noted.
     until: str | None
     how: str
 
 
-class Contest(TypedDict):
+class ComparisonSummary(TypedDict):
     result: str
     rival: int
     bleu: float
@@ -29,47 +29,49 @@ class Contest(TypedDict):
     sentences: int
 
 
-class Listed(TypedDict):
+class VersionSummary(TypedDict):
     name: str
     version: int
     aliases: list[str]
     created: str
     run_id: str | None
     valid_bleu: float | None
-    contest: Contest | None
-    champion: list[Reign]
+    contest: ComparisonSummary | None
+    champion: list[AliasPeriod]
 
 
-def list_versions(name: str | None) -> tuple[list[Listed], list[str]]:
+def list_versions(name: str | None) -> tuple[list[VersionSummary], list[str]]:
     """Of one model, or of all; and their histories as lines of text."""
-    listed, lines = list[Listed](), list[str]()
+    listed, lines = list[VersionSummary](), list[str]()
     with registry.looking_up(name or "any registered model") as client:
         for each in [name] if name else registry.model_names():
             versions = registry.require_versions(each) if name else registry.versions_of(each)
             aliases = {alias: str(number) for alias, number in client.get_registered_model(each).aliases.items()}
-            reigns = _reigns(history.moves(versions, aliases.get("champion")))
-            listed += [_listed(version, aliases, reigns) for version in sorted(versions, key=lambda v: int(v.version))]
-            if reigns:
+            periods = _alias_periods(history.moves(versions, aliases.get("champion")))
+            listed += [
+                _summary(version, aliases, periods) for version in sorted(versions, key=lambda v: int(v.version))
+            ]
+            if periods:
                 lines += ["", f"Champions of {each}:"]
-                lines += [f"  {_plain(its['since']):<19}  version {number} ({its['how']})" for number, its in reigns]
+                lines += [f"  {_plain(its['since']):<19}  version {number} ({its['how']})" for number, its in periods]
     return listed, lines
 
 
-def _reigns(moves: Sequence[history.Move]) -> list[tuple[int, Reign]]:
+def _alias_periods(moves: Sequence[history.Move]) -> list[tuple[int, AliasPeriod]]:
     times = [None if move.time == history.UNKNOWN else _iso(move.time) for move in moves]
     return [
-        (move.version, Reign(since=since, until=until, how=move.how))
+        (move.version, AliasPeriod(since=since, until=until, how=move.how))
         for move, since, until in zip(moves, times, [*times[1:], None], strict=False)
     ]
 
 
-def _listed(version: ModelVersion, aliases: dict[str, str], reigns: list[tuple[int, Reign]]) -> Listed:
+def _summary(version: ModelVersion, aliases: dict[str, str], periods: list[tuple[int, AliasPeriod]]) -> VersionSummary:
     number, tags = int(version.version), version.tags
     contest = valid_bleu = None
     with suppress(KeyError, ValueError):
         valid_bleu = float(tags[registry.BLEU_TAG])
     with suppress(KeyError, ValueError):
-        contest = Contest(
+        contest = ComparisonSummary(
             result=tags[f"{TAG}result"],
             rival=int(tags[f"{TAG}rival"]),
             bleu=float(tags[f"{TAG}bleu"]),
@@ -77,7 +79,7 @@ def _listed(version: ModelVersion, aliases: dict[str, str], reigns: list[tuple[i
             p_value=float(tags[f"{TAG}p_value"]),
             sentences=int(tags[f"{TAG}sentences"]),
         )
-    return Listed(
+    return VersionSummary(
         name=version.name,
         version=number,
         aliases=sorted(alias for alias, holder in aliases.items() if holder == str(number)),
@@ -85,15 +87,15 @@ def _listed(version: ModelVersion, aliases: dict[str, str], reigns: list[tuple[i
         run_id=version.run_id,
         valid_bleu=valid_bleu,
         contest=contest,
-        champion=[reign for holder, reign in reigns if holder == number],
+        champion=[period for holder, period in periods if holder == number],
     )
 
 
-def as_table(listed: Sequence[Listed]) -> list[str]:
+def as_table(listed: Sequence[VersionSummary]) -> list[str]:
     return tabulate(map(_row, listed), TITLES, tablefmt="plain", disable_numparse=True).splitlines()
 
 
-def _row(each: Listed) -> tuple[str, ...]:
+def _row(each: VersionSummary) -> tuple[str, ...]:
     contest, bleu, outcome = each["contest"], each["valid_bleu"], ""
     if contest:
         outcome = (

@@ -26,7 +26,7 @@ def promote(name: str, version: int) -> int | None:
                 registry.check_in_fresh_process(chosen, registry.download(f"models:/{name}/{version}", Path(scratch)))
         before = registry.champion_of(name)
         if before != str(version):
-            _crown(chosen, before, history.PROMOTE)
+            _set_champion(chosen, before, history.PROMOTE)
         return int(before) if before else None
 
 
@@ -39,11 +39,11 @@ def rollback(name: str) -> tuple[int | None, int]:
         if not (earlier := history.predecessor(name, before)):
             state = f"no champion before version {before}" if before else "never had a champion"
             raise UserError(f"{name} has {state}. Choose one with `raymt promote {name} VERSION`.")
-        _crown(versions[earlier], before, history.ROLLBACK)
+        _set_champion(versions[earlier], before, history.ROLLBACK)
         return int(before) if before else None, int(earlier)
 
 
-def _crown(version: ModelVersion, before: str | None, how: str) -> None:
+def _set_champion(version: ModelVersion, before: str | None, how: str) -> None:
     name, number, client = version.name, str(version.version), registry.open_client()
     history.record_outside_move(name, before)
     client.set_registered_model_alias(name, "champion", number)

@@ -55,7 +55,7 @@ class Tracker:
         self._refused: dict[str, str] = {}
         self._sent: dict[str, set[int]] = {}
         self._failure: str | None = None
-        self._heard = time.monotonic()
+        self._last_answer = time.monotonic()
         self._wake, self._closed = threading.Event(), False
         self._jobs.append(lambda client, run_id: client.update_run(run_id, "RUNNING"))
         threading.Thread(target=self._keep_sending, daemon=True).start()
@@ -148,11 +148,11 @@ class Tracker:
             log.warning("MLflow has not received everything. Running the same command again sends the curves.")
         self._closed = True
 
-    def _drain(self, patience: float) -> bool:
+    def _drain(self, timeout: float) -> bool:
         self._wake.set()
-        self._heard = time.monotonic()
+        self._last_answer = time.monotonic()
         while self._records or self._jobs:
-            if time.monotonic() - self._heard > patience:
+            if time.monotonic() - self._last_answer > timeout:
                 return False
             time.sleep(0.05)
         return True
@@ -168,7 +168,7 @@ class Tracker:
                     else:
                         self._jobs[0](client, self._run_id)
                         self._jobs.popleft()
-                    self._heard = time.monotonic()
+                    self._last_answer = time.monotonic()
             except Exception as error:
                 if self._failure is None:
                     log.warning(f"{describe_failure(error)} The run goes on, and its metrics will follow.")

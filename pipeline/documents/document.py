@@ -9,7 +9,7 @@ from typing import ClassVar, Generic, Self
 from model.errors import UserError
 from model.text.content import Content
 from model.text.language import Language
-from pipeline.documents.passages import Passage, Spelling, text_of, trimmed
+from pipeline.documents.passages import DocumentPassage, Spelling, text_of, trimmed
 from pipeline.documents.splicing import Edit, Lines, spliced
 from pipeline.formats.languages import other_variants, surely_differ
 
@@ -24,7 +24,7 @@ class Document(ABC, Generic[Spelling]):
     def __init__(self, text: str, languages: tuple[str, str], name: str) -> None:
         self.text, self.languages, self.name = text, languages, name
         self.lines = Lines(text)
-        self.passages: list[Passage[Spelling]] = []
+        self.passages: list[DocumentPassage[Spelling]] = []
         self._parse()
         self._worded = [index for index, passage in enumerate(self.passages) if passage.has_words]
 
@@ -57,7 +57,7 @@ class Document(ABC, Generic[Spelling]):
     def _edits(self, translations: list[Content]) -> Iterable[Edit]:
         """Given a translation for each passage."""
 
-    def _usable(self, translation: Content, passage: Passage[Spelling]) -> Content:
+    def _usable(self, translation: Content, passage: DocumentPassage[Spelling]) -> Content:
         _, translation, _ = trimmed(_NOT_TEXT.sub(" ", item) if isinstance(item, str) else item for item in translation)
         if not text_of(translation).strip():
             self._warn(passage.line, "the model wrote nothing, so the source is copied")

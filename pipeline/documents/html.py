@@ -12,7 +12,7 @@ from model.text.language import Language
 from pipeline.documents import html_tree
 from pipeline.documents.attributes import Attribute, StartTag
 from pipeline.documents.document import Document
-from pipeline.documents.html_tree import COMMENT, RAW, TEXT, Node
+from pipeline.documents.html_tree import COMMENT, RAW, TEXT, HtmlNode
 from pipeline.documents.passages import PassageBuilder, text_of
 from pipeline.documents.splicing import Edit, spliced
 from pipeline.formats.languages import surely_differ
@@ -58,8 +58,8 @@ class HtmlDocument(Document[_Span]):
     def _parse(self) -> None:
         self._places: list[_Span | Attribute] = []  # One for each passage.
         self._language_edits: list[Edit] = []
-        self._roles: dict[Node, _Role] = {}
-        self._has_text: set[Node] = set()
+        self._roles: dict[HtmlNode, _Role] = {}
+        self._has_text: set[HtmlNode] = set()
         root = html_tree.parse(self.text, self._refusal)
         for node, is_translated in reversed(self._visit(root)):  # Children come before their parents.
             self._roles[node] = self._role(node, is_translated)
@@ -69,7 +69,7 @@ class HtmlDocument(Document[_Span]):
         order = sorted(range(len(self._places)), key=lambda index: self._places[index].start)
         self.passages, self._places = [self.passages[i] for i in order], [self._places[i] for i in order]
 
-    def _visit(self, root: Node) -> list[tuple[Node, bool]]:
+    def _visit(self, root: HtmlNode) -> list[tuple[HtmlNode, bool]]:
         """Reads the attributes. Returns each node before its children, and whether its text is to be translated."""
         visited, waiting = [], [(node, _Scope()) for node in root.children]
         while waiting:
@@ -80,7 +80,7 @@ class HtmlDocument(Document[_Span]):
             waiting += [(child, scope) for child in node.children]
         return visited
 
-    def _read_tag(self, node: Node, scope: _Scope) -> _Scope:
+    def _read_tag(self, node: HtmlNode, scope: _Scope) -> _Scope:
         tag = StartTag.at(self.text, node.start, node.inner_start)
         stated = tag.get("translate").lower() if "translate" in tag.attributes else None
         if stated in ("", "yes", "no") or "notranslate" in tag.get("class").split():
@@ -99,7 +99,7 @@ class HtmlDocument(Document[_Span]):
         is_code = node.name in RAW or (node.name in _CODE and stated is None)
         return scope._replace(is_allowed=False) if is_code else scope
 
-    def _read_attributes(self, node: Node, tag: StartTag) -> None:
+    def _read_attributes(self, node: HtmlNode, tag: StartTag) -> None:
         names = [] if node.name in ("link", "style") else list(_READ_ATTRIBUTES)  # A style sheet's title is its key.
         if node.name == "meta" and _READ_METADATA.fullmatch(tag.get("name") or tag.get("property")):
             names.append("content")
@@ -111,7 +111,7 @@ class HtmlDocument(Document[_Span]):
             builder.text(_SPACES.sub(" ", attribute.value))
             self._add(builder, attribute)
 
-    def _relabelled(self, node: Node, tag: StartTag) -> Iterator[Edit]:
+    def _relabelled(self, node: HtmlNode, tag: StartTag) -> Iterator[Edit]:
         if not (target := self._target_tag):
             return
         values = {name: target for name in ("lang", "xml:lang") if tag.get(name)}
@@ -122,7 +122,7 @@ class HtmlDocument(Document[_Span]):
             values["dir"] = "rtl" if target_rtl else "ltr"
         yield from tag.setting(values)
 
-    def _role(self, node: Node, is_translated: bool) -> _Role:
+    def _role(self, node: HtmlNode, is_translated: bool) -> _Role:
         if node.name == TEXT:
             if self.text[node.start : node.end].isspace():
                 return _Role.TEXT
@@ -141,9 +141,9 @@ class HtmlDocument(Document[_Span]):
             return _Role.FILLER if following and following[1].islower() else _Role.BLOCK
         return _Role.WORD if _Role.WORD in roles or node.name in ("img", "input", "math") else _Role.FILLER
 
-    def _read_children(self, parent: Node) -> Iterator[Node]:
+    def _read_children(self, parent: HtmlNode) -> Iterator[HtmlNode]:
         """Adds the passages among the children, and yields the children that have passages of their own."""
-        run: list[Node] = []
+        run: list[HtmlNode] = []
         for child in [*parent.children, None]:
             if child and self._roles[child] is not _Role.BLOCK:
                 run.append(child)
@@ -156,14 +156,14 @@ class HtmlDocument(Document[_Span]):
                 yield child
             run = []
 
-    def _is_menu(self, run: list[Node]) -> bool:
+    def _is_menu(self, run: list[HtmlNode]) -> bool:
         """Links with no words between them are no sentence."""
         elements = [node.name for node in run if self._roles[node] is _Role.ELEMENT]
         between = "".join(html.unescape(self.text[node.start : node.end]) for node in run if node.name == TEXT)
         is_apart = len(elements) == 1 or all(name == "a" or "-" in name for name in elements)
         return is_apart and not any(map(str.isalnum, between))
 
-    def _built(self, run: list[Node], is_preformatted: bool) -> PassageBuilder[_Span]:
+    def _built(self, run: list[HtmlNode], is_preformatted: bool) -> PassageBuilder[_Span]:
         builder = PassageBuilder[_Span]()
         waiting = [(node, False) for node in reversed(run)]
         while waiting:

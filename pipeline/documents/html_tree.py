@@ -28,22 +28,22 @@ _IMPLIED_ENDS = {  # The open elements that a start tag closes.
 
 
 @dataclass(eq=False, slots=True)
-class Node:
+class HtmlNode:
     name: str
     start: int
     inner_start: int = 0
     inner_end: int = 0
     end: int = 0
     is_closed: bool = False  # By its own end tag, or it needs none.
-    children: list["Node"] = field(default_factory=list)
+    children: list["HtmlNode"] = field(default_factory=list)
 
 
-def parse(text: str, refusal: Callable[[int, str], Exception]) -> Node:
+def parse(text: str, refusal: Callable[[int, str], Exception]) -> HtmlNode:
     """Like a browser, it takes tags that are left open or out of order. A text that ends within markup is refused."""
-    root = Node("", 0, 0, len(text), len(text))
+    root = HtmlNode("", 0, 0, len(text), len(text))
     open_nodes, open_names = [root], Counter[str]()
 
-    def close_innermost(at: int) -> Node:
+    def close_innermost(at: int) -> HtmlNode:
         node = open_nodes.pop()
         open_names[node.name] -= 1
         node.inner_end = node.end = at
@@ -63,7 +63,7 @@ def parse(text: str, refusal: Callable[[int, str], Exception]) -> Node:
         if name == TEXT and siblings and siblings[-1].name == TEXT:
             siblings[-1].end = end
             continue
-        node = Node(STRAY if kind == "end" else name, start, end, end, end, is_closed=kind != "start")
+        node = HtmlNode(STRAY if kind == "end" else name, start, end, end, end, is_closed=kind != "start")
         siblings.append(node)
         if kind == "start":
             open_nodes.append(node)

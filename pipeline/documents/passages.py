@@ -19,7 +19,7 @@ _WEBVTT_TAGS = ("c", "lang", "rt", "ruby", "v")
 
 
 @dataclass(frozen=True)
-class Passage(Generic[Spelling]):
+class DocumentPassage(Generic[Spelling]):
     content: Content
     before: Content  # Outer spaces, and the marks that enclose all of it. They stay where they are.
     after: Content
@@ -110,7 +110,7 @@ class PassageBuilder(Generic[Spelling]):
         """The last code must keep its order among those so marked."""
         self._ordered.add(len(self._items) - 1)
 
-    def build(self, line: int) -> Passage[Spelling]:
+    def build(self, line: int) -> DocumentPassage[Spelling]:
         items = self._items
         marks = {position: item for position, item in enumerate(items) if not isinstance(item, str)}
         first, last = _core(items)
@@ -124,7 +124,7 @@ class PassageBuilder(Generic[Spelling]):
         leading, content, trailing = trimmed(core)
         spellings = {mark: self._spellings[position] for position, mark in marks.items()}
         before, after = (*items[:first], leading), (trailing, *items[last:])
-        return Passage(content, before, after, line, spellings, tuple(ordered), padded)
+        return DocumentPassage(content, before, after, line, spellings, tuple(ordered), padded)
 
     def _add(self, mark: Mark, spelling: Spelling) -> None:
         self._spellings[len(self._items)] = spelling

@@ -19,7 +19,7 @@ _VALID_ESCAPES = re.compile(r"""(?:[^\\]|\\[ntrabfv"\\0-7]|\\x[0-9a-fA-F])*+""")
 _COUNTS_TRIED = 200
 
 
-class _Gap(NamedTuple):
+class _MissingTranslation(NamedTuple):
     """An entry's translations, each with the index of its message, or None where it has text already."""
 
     entry: Entry
@@ -29,7 +29,7 @@ class _Gap(NamedTuple):
 class PoDocument(Document[str]):
     def _parse(self) -> None:
         self._messages: list[Message] = []
-        self._gaps: list[_Gap] = []
+        self._missing: list[_MissingTranslation] = []
         found = list(entries(io.StringIO(self.text, newline=""), self.name))
         if not found:
             raise self._refusal(0, "there are no messages. Check the file and --format")
@@ -96,12 +96,12 @@ class PoDocument(Document[str]):
             forms.append(None if text else len(self._messages))
             if not text:
                 self._messages.append(Message(source, entry.flags, entry.line))
-        self._gaps.append(_Gap(entry, forms))
+        self._missing.append(_MissingTranslation(entry, forms))
 
     def _edits(self, translations: list[Content]) -> Iterator[Edit]:
-        if self._gaps and self._completions:
+        if self._missing and self._completions:
             yield self._completed_header()
-        for entry, forms in self._gaps:
+        for entry, forms in self._missing:
             if "fuzzy" not in entry.flags:
                 yield self._fuzzy_flag(entry)
             old, fields = entry.translations, []

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from model.text.content import Content
-from pipeline.documents.passages import CODE_OR_TAG, Passage, PassageBuilder, text_of
+from pipeline.documents.passages import CODE_OR_TAG, DocumentPassage, PassageBuilder, text_of
 from pipeline.formats.po import escape, unescape
 
 
@@ -53,7 +53,7 @@ class Message:
             if syntaxes and _UNNUMBERED.search(found[0]):
                 builder.keep_in_order()
         builder.text(escaped[position:])
-        self.passage: Passage[str] = builder.build(line)
+        self.passage: DocumentPassage[str] = builder.build(line)
 
     def written(self, translation: Content) -> str:
         """What stands between the quotes. In a message with tags, a < of the model's is escaped for HTML too."""

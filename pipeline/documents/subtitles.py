@@ -11,7 +11,7 @@ from model.text.segmenting import join_sentences
 from pipeline.documents.cues import Cue, Line, blocks, cues
 from pipeline.documents.dividing import divided
 from pipeline.documents.document import Document
-from pipeline.documents.passages import TAG, Passage, PassageBuilder, merged, text_of
+from pipeline.documents.passages import TAG, DocumentPassage, PassageBuilder, merged, text_of
 from pipeline.documents.splicing import Edit
 
 MAX_PAUSE_SECONDS = 2.0
@@ -32,7 +32,7 @@ class _Turn(NamedTuple):
 
     cue: Cue
     lines: list[Line]
-    passage: Passage[str]
+    passage: DocumentPassage[str]
     is_new_speaker: bool
 
     @property
@@ -72,7 +72,7 @@ class SubRipDocument(Document[str]):
         """What stands between the words of the source language."""
         return join_sentences(["", ""], self.languages[0])
 
-    def _passage(self, text: str, offset: int) -> Passage[str]:
+    def _passage(self, text: str, offset: int) -> DocumentPassage[str]:
         builder, position = PassageBuilder[str](), 0
         is_at_start = True
         for code in [*_CODE.finditer(text), None]:
@@ -90,7 +90,7 @@ class SubRipDocument(Document[str]):
             position = code.end() if code else position
         return builder.build(self.lines.number_at(offset))
 
-    def _joined(self, sentence: list[_Turn]) -> Passage[str]:
+    def _joined(self, sentence: list[_Turn]) -> DocumentPassage[str]:
         """The turns' contents as one, with keys that are unique among them all."""
         if len(sentence) == 1:
             return replace(sentence[0].passage, before=(), after=())
@@ -101,7 +101,7 @@ class SubRipDocument(Document[str]):
             keyed = {mark: replace(mark, key=mark.key * MAX_SENTENCE_CUES + index) for mark in old}
             items += [self._space, *(item if isinstance(item, str) else keyed[item] for item in turn.passage.content)]
             spellings |= {keyed[mark]: spelling for mark, spelling in old.items()}
-        return Passage(merged(items[1:]), (), (), sentence[0].passage.line, spellings, (), frozenset())
+        return DocumentPassage(merged(items[1:]), (), (), sentence[0].passage.line, spellings, (), frozenset())
 
     def _edits(self, translations: list[Content]) -> Iterator[Edit]:
         for sentence, passage, translation in zip(self._sentences, self.passages, translations, strict=True):

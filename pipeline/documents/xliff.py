@@ -9,7 +9,7 @@ from pipeline.documents.attributes import StartTag
 from pipeline.documents.document import Document
 from pipeline.documents.splicing import Edit, spliced
 from pipeline.documents.xliff_inline import InlineReader, written
-from pipeline.documents.xml_tree import Node
+from pipeline.documents.xml_tree import XmlElement
 from pipeline.formats.inline import is_break, sentence
 from pipeline.formats.xliff import segment_id, segment_marks
 from pipeline.formats.xliff_states import MACHINE_SUBSTATE, unfinished_state, unfinished_trados_state
@@ -29,12 +29,12 @@ _CLOSED_STATES = ("final", "signed-off", "reviewed")  # A target that is empty i
 
 
 @dataclass
-class _Gap:
+class _MissingTarget:
     """A target to write: one that exists, or a new one after `source`."""
 
-    source: Node  # Its content is the target's, with a translation in place of each of `parts`.
-    target: Node | None
-    parts: list[Node]
+    source: XmlElement  # Its content is the target's, with a translation in place of each of `parts`.
+    target: XmlElement | None
+    parts: list[XmlElement]
     state: _Values = field(default_factory=dict)  # The target's own.
 
 
@@ -42,7 +42,7 @@ class XliffDocument(Document[str]):
     has_character_references = True
 
     def _parse(self) -> None:
-        self._gaps: list[_Gap] = []
+        self._missing: list[_MissingTarget] = []
         self._marking: list[Edit] = []
         root = xml_tree.parse(self.text, self._refusal)
         if root.tag != "xliff":
@@ -56,13 +56,13 @@ class XliffDocument(Document[str]):
         if root.get("srclang"):
             self._settle_languages(root, "srcLang", "trgLang")
 
-    def _settle_languages(self, node: Node, source_name: str, target_name: str) -> None:
+    def _settle_languages(self, node: XmlElement, source_name: str, target_name: str) -> None:
         source, target = node.get(source_name.lower(), ""), node.get(target_name.lower(), "")
         self._check_languages(source, target, node.start)
-        if not target and self._target_tag and self._gaps and self._gaps[-1].source.start > node.start:
+        if not target and self._target_tag and self._missing and self._missing[-1].source.start > node.start:
             self._mark(node, {target_name: self._target_tag})
 
-    def _read_group(self, group: Node, inherited: Mapping[str, str]) -> None:
+    def _read_group(self, group: XmlElement, inherited: Mapping[str, str]) -> None:
         inherited = {**inherited, **group.attrib}
         for child in group.all():
             attributes = {**inherited, **child.attrib}
@@ -73,16 +73,16 @@ class XliffDocument(Document[str]):
             elif child.tag == "unit" and not _is_locked(attributes):
                 self._read_unit(child, attributes)
 
-    def _read_unit(self, unit: Node, inherited: Mapping[str, str]) -> None:
+    def _read_unit(self, unit: XmlElement, inherited: Mapping[str, str]) -> None:
         self._breaks = {data.get("id", "") for data in unit.all("originaldata/data") if is_break(data)}
         for segment in unit.all("segment"):
             source, target = self._source_of(segment), segment.child("target")
             is_unfinished = bool(unfinished_state(segment.attrib)) and segment.get("substate") != MACHINE_SUBSTATE
             if segment.get("state") not in _CLOSED_STATES and _is_untranslated(source, target, is_unfinished):
-                self._add(_Gap(source, target, [source]), inherited)
+                self._add(_MissingTarget(source, target, [source]), inherited)
                 self._mark(segment, _STATE_2)
 
-    def _read_trans_unit(self, unit: Node, inherited: Mapping[str, str]) -> None:
+    def _read_trans_unit(self, unit: XmlElement, inherited: Mapping[str, str]) -> None:
         source, segmented, target = self._source_of(unit), unit.child("seg-source"), unit.child("target")
         if segmented is not None:
             source = segmented
@@ -95,7 +95,7 @@ class XliffDocument(Document[str]):
         definitions = {segment_id(seg.get("id", "")): seg for seg in unit.all("seg-defs/seg")}
         sources, targets = segment_marks(segmented), segment_marks(target)
         state = {} if self._is_trados else _STATE_1
-        gaps_before, filled = len(self._gaps), []
+        missing_before, filled = len(self._missing), []
         if sources and targets:
             for mid, mark in sources.items():
                 definition = definitions.get(segment_id(mid))
@@ -103,64 +103,66 @@ class XliffDocument(Document[str]):
                 if mid not in targets:
                     self._warn(self.lines.number_at(mark.start), f"the target has no place for segment {mid}")
                 elif not _is_locked_segment(definition) and _is_untranslated(mark, targets[mid], is_open):
-                    self._add(_Gap(mark, targets[mid], [mark]), inherited)
+                    self._add(_MissingTarget(mark, targets[mid], [mark]), inherited)
                     filled.append(mid)
             if filled and target is not None:
                 self._mark(target, state)
         elif _is_untranslated(source, target, is_unfinished):
             filled = [mid for mid in sources if not _is_locked_segment(definitions.get(segment_id(mid)))]
             if filled or not (sources or self._is_trados):  # Trados keeps the document's structure in such units.
-                self._add(_Gap(source, target, [sources[mid] for mid in filled] or [source], state), inherited)
+                self._add(
+                    _MissingTarget(source, target, [sources[mid] for mid in filled] or [source], state), inherited
+                )
         for mid in filled:
             if (definition := definitions.get(segment_id(mid))) is not None:
                 self._mark(definition, _STATE_TRADOS)
-        if len(self._gaps) > gaps_before and "mq:status" in self._tag(unit).attributes:
+        if len(self._missing) > missing_before and "mq:status" in self._tag(unit).attributes:
             self._mark(unit, {"mq:status": "MachineTranslated"})
 
-    def _source_of(self, unit: Node) -> Node:
+    def _source_of(self, unit: XmlElement) -> XmlElement:
         if (source := unit.child("source")) is None:
             raise self._refusal(unit.start, f"<{unit.written_name}> has no <source>. Export the file again")
         return source
 
-    def _add(self, gap: _Gap, inherited: Mapping[str, str]) -> None:
-        keeps_spaces = self._is_trados or "preserve" in (inherited.get("space"), gap.source.get("space"))
-        for part in gap.parts:
-            if part is not gap.source and part.all(".//mrk[@mtype='seg']"):
+    def _add(self, missing: _MissingTarget, inherited: Mapping[str, str]) -> None:
+        keeps_spaces = self._is_trados or "preserve" in (inherited.get("space"), missing.source.get("space"))
+        for part in missing.parts:
+            if part is not missing.source and part.all(".//mrk[@mtype='seg']"):
                 raise self._refusal(part.start, "a segment holds another. Export the file again")
             reader = InlineReader(self.text, self._breaks, keeps_spaces)
             self.passages.append(reader.passage(part, self.lines.number_at(part.start)))
-        self._gaps.append(gap)
+        self._missing.append(missing)
 
-    def _tag(self, node: Node) -> StartTag:
+    def _tag(self, node: XmlElement) -> StartTag:
         return StartTag.at(self.text, node.start, node.inner_start)
 
-    def _mark(self, node: Node, values: _Values) -> None:
+    def _mark(self, node: XmlElement, values: _Values) -> None:
         self._marking += self._tag(node).setting(values)
 
     def _edits(self, translations: list[Content]) -> Iterator[Edit]:
         yield from self._marking
         texts = map(written, self.passages, translations)
-        for gap in self._gaps:
-            origin = gap.source.inner_start
-            edits = [Edit(part.inner_start - origin, part.inner_end - origin, next(texts)) for part in gap.parts]
-            content = spliced(self.text[origin : gap.source.inner_end], edits)
-            if (target := gap.target) is None:
-                yield self._new_target(gap, content)
+        for missing in self._missing:
+            origin = missing.source.inner_start
+            edits = [Edit(part.inner_start - origin, part.inner_end - origin, next(texts)) for part in missing.parts]
+            content = spliced(self.text[origin : missing.source.inner_end], edits)
+            if (target := missing.target) is None:
+                yield self._new_target(missing, content)
                 continue
-            yield from self._tag(target).setting(gap.state)
+            yield from self._tag(target).setting(missing.state)
             if target.inner_start == target.end:
                 yield Edit(self._tag(target).attributes_end, target.end, f">{content}</{target.written_name}>")
             else:
                 yield Edit(target.inner_start, target.inner_end, content)
 
-    def _new_target(self, gap: _Gap, content: str) -> Edit:
+    def _new_target(self, missing: _MissingTarget, content: str) -> Edit:
         """Indented as the source is, and in its namespace."""
-        source, indent_start = gap.source, gap.source.start
+        source, indent_start = missing.source, missing.source.start
         while self.text[indent_start - 1] in " \t":
             indent_start -= 1
         line_end = self.lines.ending if self.text[indent_start - 1] in "\r\n" else ""
         name = source.written_name[: -len(source.tag)] + "target"
-        values = {"xml:space": source.get("space"), **gap.state}
+        values = {"xml:space": source.get("space"), **missing.state}
         attributes = "".join(f' {key}="{value}"' for key, value in values.items() if value)
         indent = line_end + self.text[indent_start : source.start]
         return Edit(source.end, source.end, f"{indent}<{name}{attributes}>{content}</{name}>")
@@ -171,11 +173,11 @@ def _is_locked(attributes: Mapping[str, str]) -> bool:
     return is_locked or attributes.get("translate") == "no" or attributes.get("approved") == "yes"
 
 
-def _is_locked_segment(definition: Node | None) -> bool:
+def _is_locked_segment(definition: XmlElement | None) -> bool:
     return definition is not None and _is_locked(definition.attrib)
 
 
-def _is_untranslated(source: Node, target: Node | None, is_unfinished: bool) -> bool:
+def _is_untranslated(source: XmlElement, target: XmlElement | None, is_unfinished: bool) -> bool:
     """The target is missing, has no text, or is a copy of the source that its state calls unfinished."""
     words, translated = sentence(source).split(), sentence(target).split()
     if not words:  # Nothing but codes, which an empty target would lose.

@@ -4,8 +4,8 @@ import re
 from xml.sax.saxutils import escape
 
 from model.text.content import Content
-from pipeline.documents.passages import CODE_OR_TAG, TAG, Passage, PassageBuilder, text_of
-from pipeline.documents.xml_tree import Node
+from pipeline.documents.passages import CODE_OR_TAG, TAG, DocumentPassage, PassageBuilder, text_of
+from pipeline.documents.xml_tree import XmlElement
 from pipeline.formats.inline import is_break, is_deleted, original_reference
 
 _ENCLOSING = {"g", "pc", "mrk"}
@@ -22,13 +22,13 @@ class InlineReader:
         self._text, self._breaks, self._keeps_spaces = text, breaks, keeps_spaces
         self._builder = PassageBuilder[str]()
 
-    def passage(self, source: Node, line: int) -> Passage[str]:
+    def passage(self, source: XmlElement, line: int) -> DocumentPassage[str]:
         self._read(source)
         return self._builder.build(line)
 
-    def _read(self, parent: Node) -> None:
+    def _read(self, parent: XmlElement) -> None:
         self._read_text(parent.text or "")
-        kept_from: Node | None = None  # An <sm translate="no"/> whose end is still to come.
+        kept_from: XmlElement | None = None  # An <sm translate="no"/> whose end is still to come.
         ends = {child.get("startref") for child in parent.all("em")}
         for child in parent.all():
             if kept_from is None and child.tag == "sm" and child.get("translate") == "no" and child.get("id") in ends:
@@ -54,7 +54,7 @@ class InlineReader:
             position = tag.end()
         self._builder.text(text[position:])
 
-    def _read_code(self, code: Node) -> None:
+    def _read_code(self, code: XmlElement) -> None:
         builder, whole = self._builder, self._text[code.start : code.end]
         pair = f"#{code.get('startref') or code.get('rid') or code.get('id')}"
         if code.get("mtype") == "protected" or code.get("translate") == "no":
@@ -82,7 +82,7 @@ class InlineReader:
             builder.keep_in_order()
 
 
-def written(passage: Passage[str], translation: Content) -> str:
+def written(passage: DocumentPassage[str], translation: Content) -> str:
     """Where the text is itself HTML, a < of the model's is escaped for that too."""
     is_html = any(code.startswith("&lt;") for code in passage.spellings.values())
     guards_tags = is_html and "<" not in text_of(passage.content)

@@ -11,7 +11,7 @@ from pipeline.formats.markup import CONTROL_REFERENCE, MAX_DEPTH, local_name
 _TAG = re.compile(r"""<(?:[^>"']++|"[^"]*+"|'[^']*+')*+>""")
 
 
-class Node(Element):
+class XmlElement(Element):
     """Names are in lower case and without a prefix, as the readers of corpora have them."""
 
     written_name: str
@@ -20,17 +20,17 @@ class Node(Element):
     inner_end: int
     end: int
 
-    def child(self, path: str) -> "Node | None":
-        return cast("Node | None", self.find(path))
+    def child(self, path: str) -> "XmlElement | None":
+        return cast("XmlElement | None", self.find(path))
 
-    def all(self, path: str = "*") -> list["Node"]:
-        return cast(list[Node], self.findall(path))
+    def all(self, path: str = "*") -> list["XmlElement"]:
+        return cast(list[XmlElement], self.findall(path))
 
 
-def parse(text: str, refusal: Callable[[int, str], Exception]) -> Node:
+def parse(text: str, refusal: Callable[[int, str], Exception]) -> XmlElement:
     # XML forbids references to control characters, but Trados writes them. They are read as tabs of equal length.
     data = CONTROL_REFERENCE.sub(lambda found: b"&#" + b"9;".rjust(len(found[0]) - 2, b"0"), text.encode())
-    parser, builder = expat.ParserCreate("utf-8"), TreeBuilder(element_factory=Node)
+    parser, builder = expat.ParserCreate("utf-8"), TreeBuilder(element_factory=XmlElement)
     depth = bytes_seen = characters_seen = 0
 
     def offset() -> int:
@@ -47,14 +47,16 @@ def parse(text: str, refusal: Callable[[int, str], Exception]) -> Node:
         depth += 1
         if depth > MAX_DEPTH:
             raise refusal(offset(), f"elements are nested more than {MAX_DEPTH} deep. Export the file again")
-        node = cast(Node, builder.start(local_name(name), {local_name(key): each for key, each in attributes.items()}))
+        node = cast(
+            XmlElement, builder.start(local_name(name), {local_name(key): each for key, each in attributes.items()})
+        )
         node.written_name, node.start = name, offset()
         node.inner_start = tag_end(node.start)
 
     def end(name: str) -> None:
         nonlocal depth
         depth -= 1
-        node = cast(Node, builder.end(local_name(name)))
+        node = cast(XmlElement, builder.end(local_name(name)))
         if text.startswith("/>", node.inner_start - 2):
             node.inner_end = node.end = node.inner_start
         else:
@@ -72,4 +74,4 @@ def parse(text: str, refusal: Callable[[int, str], Exception]) -> Node:
     except expat.ExpatError as error:
         reason = f"not well-formed XML ({expat.ErrorString(error.code)}). Mend that line, or export the file again"
         raise refusal(offset(), reason) from error
-    return cast(Node, builder.close())
+    return cast(XmlElement, builder.close())

@@ -11,13 +11,13 @@ MAX_CELL_LINES = 50
 _RETURN = "\ud800"  # Stands in for a carriage return, at which the csv module would end the row. No text holds it.
 
 
-class Record(NamedTuple):
+class TableRecord(NamedTuple):
     line: int
     cells: list[str]
     problem: str | None
 
 
-def records(lines: Iterable[str], separator: str, quoted: bool) -> Iterator[Record]:
+def records(lines: Iterable[str], separator: str, quoted: bool) -> Iterator[TableRecord]:
     """The rows that hold anything. A quote that does not close as CSV prescribes is text, and swallows no rows."""
     numbered = enumerate(lines, 1)
     ahead: deque[tuple[int, str]] = deque()
@@ -28,7 +28,7 @@ def records(lines: Iterable[str], separator: str, quoted: bool) -> Iterator[Reco
             cells, used = _parse_quoted(line, separator, ahead, numbered)
         cells = cells or line.split(separator)
         if any(map(str.strip, cells)):
-            yield Record(number, cells, problem_of(*used))
+            yield TableRecord(number, cells, problem_of(*used))
 
 
 def _parse_quoted(

@@ -11,9 +11,9 @@ from model.errors import UserError
 from model.text.language import Language
 from pipeline.corpus import Corpus
 from pipeline.formats.advice import Option, likeliest_sides
-from pipeline.formats.directions import Directions, holds_codes
+from pipeline.formats.directions import RowDirections, holds_codes
 from pipeline.formats.languages import (
-    Direction,
+    Orientation,
     candidates,
     could_be_language,
     direction_of,
@@ -34,12 +34,12 @@ _ABBREVIATIONS = ("id", "no", "mt")  # As the name of a column, seldom Indonesia
 _SHOWN_COLUMNS = 12
 
 
-class Layout(NamedTuple):
+class ColumnLayout(NamedTuple):
     """Positions from 0. With `directions`, each row goes through its `orient`, and `check` follows the last."""
 
     source: int
     target: int
-    directions: Directions | None = None
+    directions: RowDirections | None = None
 
 
 def plain(name: str) -> str:
@@ -66,16 +66,16 @@ def names_languages(names: Sequence[str], languages: Sequence[str] = ()) -> bool
 
 def layout(
     names: Sequence[str] | None, sample: Sequence[Sequence[str]], file: File, corpus: Corpus, languages: tuple[str, str]
-) -> Layout:
+) -> ColumnLayout:
     """Where the source and the target are. The rows of `sample` are equally long."""
     width = len(names or sample[0])
     cells = [[row[index].strip() for row in sample] for index in range(width)]
     found = None
     if corpus.columns and all(isinstance(column, int) for column in corpus.columns):
         source, target = (int(column) - 1 for column in corpus.columns)
-        found = Layout(source, target) if max(source, target) < width else None
+        found = ColumnLayout(source, target) if max(source, target) < width else None
     elif names and (sides := by_name(names, corpus, languages)):
-        found = Layout(*sides) if corpus.columns else _named_layout(names, sides, file, languages)
+        found = ColumnLayout(*sides) if corpus.columns else _named_layout(names, sides, file, languages)
     elif not corpus.columns and (not names or corpus.header):
         found = _unnamed_layout(cells, file, languages)
     if found is None:
@@ -90,7 +90,7 @@ def choose(
 ) -> tuple[int, int]:
     """The source's and the target's position, for a reader that takes all rows to run as those of `sample` do."""
     source, target, directions = layout(names, sample, file, corpus, languages)
-    is_backward = directions and _directions_in(sample, directions) == {Direction.BACKWARD}
+    is_backward = directions and _directions_in(sample, directions) == {Orientation.BACKWARD}
     return (target, source) if is_backward else (source, target)
 
 
@@ -115,7 +115,7 @@ def _by_role(names: Sequence[str], languages: tuple[str, str]) -> tuple[int, int
     if (sides := _only(sources, targets)) is None:
         return None
     stated = _language_tag(names[sides[0]]), _language_tag(names[sides[1]])  # As in `Source (de)`.
-    return {Direction.FORWARD: sides, Direction.BACKWARD: sides[::-1]}.get(direction_of(stated, languages))
+    return {Orientation.FORWARD: sides, Orientation.BACKWARD: sides[::-1]}.get(direction_of(stated, languages))
 
 
 def _mixed(names: Sequence[str], languages: tuple[str, str]) -> tuple[int, int] | None:
@@ -131,39 +131,39 @@ def _mixed(names: Sequence[str], languages: tuple[str, str]) -> tuple[int, int] 
     return None
 
 
-def _named_layout(names: Sequence[str], sides: tuple[int, int], file: File, languages: tuple[str, str]) -> Layout:
+def _named_layout(names: Sequence[str], sides: tuple[int, int], file: File, languages: tuple[str, str]) -> ColumnLayout:
     tags = [_language_tag(name) for name in names]
     if sides != _only(*_by_language(names, languages)):
-        return Layout(*sides, Directions.named([plain(name) for name in names], file, languages))
+        return ColumnLayout(*sides, RowDirections.named([plain(name) for name in names], file, languages))
     for position, language, other in zip(sides, languages, languages[::-1], strict=True):
         if variants := variants_among(tags, language, other):
             unread = [name for name, tag in zip(names, tags, strict=True) if tag in variants and tag != tags[position]]
             log.warning(f"{file}: reading the column {names[position]} as {language}, and not {', '.join(unread)}.")
-    return Layout(*sides)
+    return ColumnLayout(*sides)
 
 
-def _unnamed_layout(cells: list[list[str]], file: File, languages: tuple[str, str]) -> Layout | None:
+def _unnamed_layout(cells: list[list[str]], file: File, languages: tuple[str, str]) -> ColumnLayout | None:
     """The only two columns of text. Two columns of codes beside them give their languages, as in Tatoeba's tests."""
     if len(cells) == 2:
-        return Layout(0, 1)
+        return ColumnLayout(0, 1)
     texts = [index for index, column in enumerate(cells) if not all(map(_NOT_TEXT.fullmatch, column))]
     if len(texts) == 2:
-        return Layout(texts[0], texts[1])
+        return ColumnLayout(texts[0], texts[1])
     codes = [index for index in texts if holds_codes(cells[index])]
     if len(codes) == 2 and len(texts) == 4:
         source, target = (index for index in texts if index not in codes)
-        return Layout(source, target, Directions(codes[0], codes[1], file, languages))
+        return ColumnLayout(source, target, RowDirections(codes[0], codes[1], file, languages))
     return None
 
 
-def _directions_in(sample: Sequence[Sequence[str]], directions: Directions) -> set[Direction]:
+def _directions_in(sample: Sequence[Sequence[str]], directions: RowDirections) -> set[Orientation]:
     return {directions.of([row[position] for position in directions.positions]) for row in sample}
 
 
 def _notice_overruled_directions(
     names: Sequence[str], sample: Sequence[Sequence[str]], file: File, languages: tuple[str, str]
 ) -> None:
-    directions = Directions.named([plain(name) for name in names], file, languages)
+    directions = RowDirections.named([plain(name) for name in names], file, languages)
     if directions and len(_directions_in(sample, directions)) > 1:
         log.warning(
             f"{file}: its rows name different directions, but `columns` reads them all one way."

@@ -7,7 +7,7 @@ from functools import lru_cache
 from model.errors import UserError
 from model.text.language import Language
 from pipeline.corpus import Row
-from pipeline.formats.languages import Direction, direction_of, matches, notice_variants
+from pipeline.formats.languages import Orientation, direction_of, matches, notice_variants
 
 _LANGUAGE = r"[ _.-]?(lang|language|locale)([ _-]?(code|id|tag))?"
 _SOURCE_TAG = re.compile(rf"(\w+\.)*(source|src){_LANGUAGE}")
@@ -18,7 +18,7 @@ _CODE = re.compile(r"[a-zA-Z]{2,3}([-_][a-zA-Z0-9]{2,4}){0,2}")
 _MOST_PAIRS = 1000
 
 
-class Directions:
+class RowDirections:
     """Turns each row of one file the recipe's way. `positions` are the columns that say how a row runs."""
 
     def __init__(self, source: int | None, target: int | None, file: object, languages: tuple[str, str]) -> None:
@@ -29,7 +29,7 @@ class Directions:
         self._others: set[tuple[str, str]] = set()
 
     @classmethod
-    def named(cls, names: Sequence[str], file: object, languages: tuple[str, str]) -> "Directions | None":
+    def named(cls, names: Sequence[str], file: object, languages: tuple[str, str]) -> "RowDirections | None":
         """From columns such as `source_language` and `tgt_lang`, or `lp`. The names are in lower case."""
         source, target, pair = (
             next((index for index, name in enumerate(names) if pattern.fullmatch(name)), None)
@@ -39,7 +39,7 @@ class Directions:
             return cls(source, target, file, languages)
         return None if pair is None else cls(pair, pair, file, languages)
 
-    def of(self, cells: Sequence[str]) -> Direction:
+    def of(self, cells: Sequence[str]) -> Orientation:
         """`cells` are those of a row at `positions`."""
         return direction_of(self._tags(cells), self._languages)
 
@@ -47,12 +47,12 @@ class Directions:
         """The row with our source first. One between other languages is untranslated."""
         tags = self._tags(cells)
         direction = direction_of(tags, self._languages)
-        seen = self._others if direction is Direction.OTHER_LANGUAGES else self._kept
+        seen = self._others if direction is Orientation.OTHER_LANGUAGES else self._kept
         if len(seen) < _MOST_PAIRS:
             seen.add(tags)
-        if direction is Direction.BACKWARD:
+        if direction is Orientation.BACKWARD:
             return row._replace(source=row.target, target=row.source)
-        return row if direction is Direction.FORWARD else row._replace(problem=row.problem or "untranslated")
+        return row if direction is Orientation.FORWARD else row._replace(problem=row.problem or "untranslated")
 
     def check(self) -> None:
         """Call it after the last row."""

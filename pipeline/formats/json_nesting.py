@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pipeline.corpus import Corpus
 from pipeline.formats import columns
-from pipeline.formats.json_stream import MAX_DEPTH, Piece
+from pipeline.formats.json_stream import MAX_DEPTH, JsonFragment
 from pipeline.formats.languages import could_be_language, is_known
 
 _MAX_FIELD_DEPTH = 5  # Fields that lie deeper in a record are not looked at.
@@ -51,9 +51,9 @@ class RecordFinder:
         self._corpus, self._languages = corpus, languages
         self._sides = lru_cache(maxsize=1024)(self._named_sides)
 
-    def in_document(self, pieces: Iterable[Piece]) -> Found:
+    def in_document(self, fragments: Iterable[JsonFragment]) -> Found:
         top = Place()
-        for value, keys, is_item in pieces:
+        for value, keys, is_item in fragments:
             place = top.under(*keys) if keys else top
             if is_item:
                 if _is_container(value) or not keys:

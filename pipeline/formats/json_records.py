@@ -12,8 +12,8 @@ from pipeline.corpus import Corpus, Row
 from pipeline.formats import columns
 from pipeline.formats.decoding import preview
 from pipeline.formats.json_nesting import Fields, Place, RecordFinder
-from pipeline.formats.json_stream import Document
-from pipeline.formats.lines import EXCERPT, Damaged, text_lines
+from pipeline.formats.json_stream import JsonDocument
+from pipeline.formats.lines import EXCERPT, DamagedLine, text_lines
 from pipeline.sources.files import File
 
 log = logging.getLogger("raymt")
@@ -31,7 +31,7 @@ def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row
     source_key, target_key, directions = names[layout.source], names[layout.target], layout.directions
     name = str(file)
     for number, fields in chain(start, records):
-        if isinstance(fields, Damaged):
+        if isinstance(fields, DamagedLine):
             yield Row(fields[:EXCERPT], "", name, number, fields.problem)
             continue
         source, target = fields.get(source_key, ""), fields.get(target_key, "")
@@ -48,29 +48,29 @@ def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row
 
 def _layout(
     sample: list[Fields], file: File, corpus: Corpus, languages: tuple[str, str]
-) -> tuple[list[str], columns.Layout]:
+) -> tuple[list[str], columns.ColumnLayout]:
     """The names of the fields, and which of them hold what."""
     names = list(dict.fromkeys(chain.from_iterable(sample)))
     if not names:
-        return [""], columns.Layout(0, 0)
+        return [""], columns.ColumnLayout(0, 0)
     rows = [[fields.get(name, "") for name in names] for fields in sample]
     are_arrays = all(name.isdigit() for name in names)
     return names, columns.layout(None if are_arrays else names, rows, file, corpus, languages)
 
 
-def _records(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[tuple[int, Fields | Damaged]]:
+def _records(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[tuple[int, Fields | DamagedLine]]:
     """Each record with its line, or in a document with its number."""
     finder, splits = RecordFinder(corpus, languages), _Splits(file)
     if not _is_line_by_line(file):
-        document = Document(file, corpus.encoding)
-        for place, fields in finder.in_document(document.pieces()):
+        document = JsonDocument(file, corpus.encoding)
+        for place, fields in finder.in_document(document.fragments()):
             document.records += 1
             if not place.keys or splits.allow(place.keys[0]):
                 yield document.records, fields
         return
     top = Place()
     for number, value in _lines(file, corpus.encoding):
-        if isinstance(value, Damaged):
+        if isinstance(value, DamagedLine):
             yield number, value
         else:
             for _, fields in finder.in_item(value, top):
@@ -119,7 +119,7 @@ def _is_line_by_line(file: File) -> bool:
 
 def _lines(file: File, encoding: str | None) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(text_lines(file, encoding), 1):
-        if isinstance(line, Damaged):
+        if isinstance(line, DamagedLine):
             yield number, line
         elif text := line.lstrip("\ufeff").strip():
             try:

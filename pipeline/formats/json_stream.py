@@ -19,20 +19,20 @@ _TOO_LONG = f"longer than {MAX_LINE_BYTES:,} bytes. Remove it"
 _Event = tuple[str, Any]
 
 
-class Piece(NamedTuple):
+class JsonFragment(NamedTuple):
     value: Any
     keys: tuple[str, ...]  # Of the objects around it, from the outside in.
     is_item: bool  # Of an array.
 
 
-class Document:
+class JsonDocument:
     def __init__(self, file: File, encoding: str | None) -> None:
         self._file = file
         self._blocks = filter(None, utf8_blocks(file, encoding))
         self._unparsed = 0  # Bytes since the last event.
-        self.records = 0  # Counted by whoever takes the pieces, so that a refusal can say where it is.
+        self.records = 0  # Counted by whoever takes the fragments, so that a refusal can say where it is.
 
-    def pieces(self) -> Iterator[Piece]:
+    def fragments(self) -> Iterator[JsonFragment]:
         """The top values. A top array, and any value over the size limit, comes as its items or members instead."""
         events = self._events()
         try:
@@ -40,7 +40,7 @@ class Document:
                 if first[0] == "start_array":
                     yield from self._children(events, (), is_array=True)
                 else:
-                    yield from self._pieces(first, events, (), is_item=False)
+                    yield from self._fragments(first, events, (), is_item=False)
         except (ijson.JSONError, UnicodeDecodeError) as error:
             reason = "invalid bytes" if "UTF" in str(error).upper() else str(error).splitlines()[0].strip(" .")
             raise self._refusal(f"not valid JSON ({reason}). Mend it, or copy the file again") from error
@@ -62,7 +62,9 @@ class Document:
                 raise self._refusal(f"nested more than {MAX_DEPTH} deep. Export the file again")
             yield event
 
-    def _pieces(self, first: _Event, events: Iterator[_Event], keys: tuple[str, ...], is_item: bool) -> Iterator[Piece]:
+    def _fragments(
+        self, first: _Event, events: Iterator[_Event], keys: tuple[str, ...], is_item: bool
+    ) -> Iterator[JsonFragment]:
         """The value that starts with `first`."""
         ahead: list[_Event] = []
         depth, size = _NESTING.get(first[0], 0), 0
@@ -75,14 +77,14 @@ class Document:
         except ijson.JSONError as error:  # The records before the fault are counted first, to say where it is.
             events = _failing(error)
         if not depth:
-            yield Piece(_built([first, *ahead]), keys, is_item)
+            yield JsonFragment(_built([first, *ahead]), keys, is_item)
             return
         before = self.records
         yield from self._children(chain(ahead, events), keys, is_array=first[0] == "start_array")
         if self.records == before and (is_item or not keys):  # No group of records, then, but a record itself.
             raise self._refusal(_TOO_LONG)
 
-    def _children(self, events: Iterator[_Event], keys: tuple[str, ...], is_array: bool) -> Iterator[Piece]:
+    def _children(self, events: Iterator[_Event], keys: tuple[str, ...], is_array: bool) -> Iterator[JsonFragment]:
         """Reads up to the end of the open array or object."""
         inner_keys = keys
         for kind, content in events:
@@ -91,7 +93,7 @@ class Document:
             if kind == "map_key":
                 inner_keys = (*keys, content)
             else:
-                yield from self._pieces((kind, content), events, inner_keys, is_item=is_array)
+                yield from self._fragments((kind, content), events, inner_keys, is_item=is_array)
 
     def _refusal(self, reason: str) -> UserError:
         return UserError(f"{self._file}, record {self.records + 1}: {reason}.")

@@ -28,7 +28,7 @@ _BARE_CODE = re.compile(r"[a-z]{2,3}([-_][a-z]{2})?", re.IGNORECASE)
 _MOST_TAGS = 1000
 
 
-class Direction(Enum):
+class Orientation(Enum):
     FORWARD = "forward"
     BACKWARD = "backward"
     OTHER_LANGUAGES = "other languages"
@@ -99,12 +99,12 @@ def _distance(tag: str, language: str, other: str) -> tuple[bool, ...] | None:
 
 
 @lru_cache(maxsize=4096)
-def direction_of(tags: tuple[str, str], languages: tuple[str, str]) -> Direction:
+def direction_of(tags: tuple[str, str], languages: tuple[str, str]) -> Orientation:
     """How a pair that names its own source and target language runs. A blank or unfamiliar tag says nothing."""
     forward, backward = _agreement(tags, languages), _agreement(tags[::-1], languages)
     if max(forward, backward) < 0:
-        return Direction.OTHER_LANGUAGES
-    return Direction.FORWARD if forward >= backward else Direction.BACKWARD
+        return Orientation.OTHER_LANGUAGES
+    return Orientation.FORWARD if forward >= backward else Orientation.BACKWARD
 
 
 def _agreement(tags: tuple[str, str], languages: tuple[str, str]) -> int:

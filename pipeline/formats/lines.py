@@ -15,26 +15,26 @@ MAX_LINE_BYTES = 1 << 20
 EXCERPT = 200
 
 
-class Damaged(str):
+class DamagedLine(str):
     """What can be shown of a line that cannot be used."""
 
     problem: str
 
 
-class Undecodable(Damaged):
+class Undecodable(DamagedLine):
     problem = "undecodable"
 
 
-class TooLong(Damaged):
+class TooLong(DamagedLine):
     problem = "too_long"
 
 
 def problem_of(*texts: str) -> str | None:
-    return next((text.problem for text in texts if isinstance(text, Damaged)), None)
+    return next((text.problem for text in texts if isinstance(text, DamagedLine)), None)
 
 
 def text_lines(file: "File", encoding: str | None) -> Iterator[str]:
-    """One item for each line. One that cannot be used keeps its place, as a `Damaged`."""
+    """One item for each line. One that cannot be used keeps its place, as a `DamagedLine`."""
     return chain.from_iterable(map(decode_lines, whole_lines(utf8_blocks(file, encoding), file)))
 
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from model.errors import UserError
 from pipeline.corpus import Corpus, Row
 from pipeline.formats import columns
-from pipeline.formats.directions import Directions
+from pipeline.formats.directions import RowDirections
 from pipeline.formats.lines import decode_line, problem_of
 from pipeline.sources.files import File
 
@@ -28,7 +28,7 @@ def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row
 
 def _choose(
     parquet: pq.ParquetFile, file: File, corpus: Corpus, languages: tuple[str, str]
-) -> tuple[list[str], Directions | None]:
+) -> tuple[list[str], RowDirections | None]:
     """The names of the source, the target, and any columns that give a row's direction."""
     first = _flat(next(parquet.iter_batches(batch_size=32, use_threads=False)))
     cells = [[""] * len(first) if pa.types.is_nested(column.type) else _texts(column) for column in first.columns]
@@ -41,7 +41,7 @@ def _choose(
     return [first.column_names[index] for index in chosen], directions
 
 
-def _rows(parquet: pq.ParquetFile, names: list[str], directions: Directions | None, file: File) -> Iterator[Row]:
+def _rows(parquet: pq.ParquetFile, names: list[str], directions: RowDirections | None, file: File) -> Iterator[Row]:
     name, number = str(file), 0
     for batch in parquet.iter_batches(batch_size=_BATCH_ROWS, columns=names, use_threads=False):
         table = _flat(batch)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from model.errors import UserError
 from pipeline.corpus import Reference
-from pipeline.formats.lines import EXCERPT, MAX_LINE_BYTES, Damaged, TooLong, Undecodable, text_lines
+from pipeline.formats.lines import EXCERPT, MAX_LINE_BYTES, DamagedLine, TooLong, Undecodable, text_lines
 from pipeline.sources.files import File
 
 _TAG = re.compile(r"(</?seg(?:\s[^<>]*)?/?>)", re.IGNORECASE)
@@ -18,7 +18,7 @@ _ATTRIBUTE = re.compile(r"""\b(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s>]+))""")
 _ESCAPE = re.compile(r"<!\[CDATA\[(.*?)]]>|&(?:amp|lt|gt|quot|apos|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
 
 
-class _Segment(NamedTuple):
+class _SgmlSegment(NamedTuple):
     text: str
     place: tuple[str, str]  # Its document's id and its own.
     further: int | None  # Which further reference it belongs to, from 0.
@@ -42,9 +42,9 @@ class _Position:
             elif not closing:
                 self._enter_document(_attributes(attributes))
 
-    def segment(self, text: str, tag: str) -> _Segment:
+    def segment(self, text: str, tag: str) -> _SgmlSegment:
         self._count += 1
-        return _Segment(text, (self._document, _attributes(tag).get("id", str(self._count))), self._further)
+        return _SgmlSegment(text, (self._document, _attributes(tag).get("id", str(self._count))), self._further)
 
     def _enter_document(self, attributes: dict[str, str]) -> None:
         self._document, self._count, self._further = attributes.get("docid", ""), 0, None
@@ -63,16 +63,16 @@ def segments(file: File, encoding: str | None) -> Iterator[str]:
     further: dict[tuple[str, str], list[str | None]] = defaultdict(list)
     for text, place, rank in _segments(file, encoding):
         if rank is not None:
-            if isinstance(text, Damaged):
+            if isinstance(text, DamagedLine):
                 raise UserError(f"{file}: segment {place[1]} of {place[0]} cannot be decoded. Save the file as UTF-8.")
             further[place] += [None] * (rank + 1 - len(further[place]))
             further[place][rank] = text or None
     for text, place, rank in _segments(file, encoding):
         if rank is None:
-            yield text if isinstance(text, Damaged) else Reference.of(text, further.get(place, ()))
+            yield text if isinstance(text, DamagedLine) else Reference.of(text, further.get(place, ()))
 
 
-def _segments(file: File, encoding: str | None) -> Iterator[_Segment]:
+def _segments(file: File, encoding: str | None) -> Iterator[_SgmlSegment]:
     text: str | None = None  # Of the open segment.
     position, tag = _Position(), ""
     number, opened, undecodable = 0, 0, False

@@ -10,8 +10,8 @@ from itertools import chain, islice
 from model.errors import UserError
 from pipeline.corpus import Corpus, Row
 from pipeline.formats import columns
-from pipeline.formats.cells import Record, records
-from pipeline.formats.directions import Directions, holds_codes
+from pipeline.formats.cells import TableRecord, records
+from pipeline.formats.directions import RowDirections, holds_codes
 from pipeline.formats.lines import EXCERPT, MAX_LINE_BYTES, text_lines
 from pipeline.sources.files import File
 
@@ -23,7 +23,7 @@ _SEPARATORS = ("\t", " ||| ", ";", "|", ",")  # Of two that fit, the one that is
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     file: str
     first_line: int  # After any title and header.
     separator: str
@@ -32,9 +32,9 @@ class Layout:
     target: int
     width: int
     least: int  # Cells that a row must have.
-    directions: Directions | None
+    directions: RowDirections | None
 
-    def rows(self, records: Iterable[Record]) -> Iterator[Row]:
+    def rows(self, records: Iterable[TableRecord]) -> Iterator[Row]:
         least, directions = self.least, self.directions
         for line, cells, problem in records:
             if cells == self.names:  # Files that were joined repeat their header.
@@ -62,7 +62,7 @@ def _read(file: File, corpus: Corpus, languages: tuple[str, str], is_csv: bool) 
 
 def _records(
     file: File, corpus: Corpus, languages: tuple[str, str], is_csv: bool
-) -> tuple[Iterator[Record], str, bool]:
+) -> tuple[Iterator[TableRecord], str, bool]:
     """With their separator, and whether cells can be quoted."""
     lines = text_lines(file, corpus.encoding)
     start = _first_lines(lines)
@@ -73,19 +73,19 @@ def _records(
     return records(chain(start, lines), separator, quoted), separator, quoted
 
 
-def line_by_line_layout(file: File, corpus: Corpus, languages: tuple[str, str]) -> Layout | None:
+def line_by_line_layout(file: File, corpus: Corpus, languages: tuple[str, str]) -> TableLayout | None:
     """Of a TSV file, if each line can be read without the others."""
     rows, separator, quoted = _records(file, corpus, languages, is_csv=False)
     layout = None if quoted else _layout(list(islice(rows, _SAMPLE_LINES)), file, corpus, languages, separator, quoted)
     return layout if layout and not layout.directions else None
 
 
-def has_named_header(sample: list[Record], corpus: Corpus, languages: tuple[str, str]) -> bool:
+def has_named_header(sample: list[TableRecord], corpus: Corpus, languages: tuple[str, str]) -> bool:
     return corpus.header is not False and _named_header(sample, corpus, languages) is not None
 
 
 def read_records(
-    rows: Iterator[Record],
+    rows: Iterator[TableRecord],
     file: File,
     corpus: Corpus,
     languages: tuple[str, str],
@@ -101,8 +101,8 @@ def read_records(
 
 
 def _layout(
-    sample: list[Record], file: File, corpus: Corpus, languages: tuple[str, str], separator: str, quoted: bool
-) -> Layout | None:
+    sample: list[TableRecord], file: File, corpus: Corpus, languages: tuple[str, str], separator: str, quoted: bool
+) -> TableLayout | None:
     """None if the table has no rows."""
     names = None
     if (position := _header_position(sample, corpus, languages)) is not None:
@@ -122,7 +122,7 @@ def _layout(
     # Columns that are usually empty, such as a last one for notes, may be left off.
     last_needed = max(source, target, *(directions.positions if directions else ()))
     least = min(width, max(_usual(_filled(record.cells) for record in sample), last_needed + 1))
-    return Layout(str(file), sample[0].line, separator, names, source, target, width, least, directions)
+    return TableLayout(str(file), sample[0].line, separator, names, source, target, width, least, directions)
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:
@@ -163,7 +163,7 @@ def _separator(start: list[str], file: File, corpus: Corpus, languages: tuple[st
     )
 
 
-def _named_header(sample: list[Record], corpus: Corpus, languages: tuple[str, str]) -> int | None:
+def _named_header(sample: list[TableRecord], corpus: Corpus, languages: tuple[str, str]) -> int | None:
     for position, record in enumerate(sample[:_HEADER_ROWS]):
         if found := columns.by_name(record.cells, corpus, languages):
             # Not so where every row names its languages beside its text.
@@ -176,14 +176,14 @@ def _named_header(sample: list[Record], corpus: Corpus, languages: tuple[str, st
     return None
 
 
-def _are_language_columns(sample: list[Record], positions: tuple[int, int]) -> bool:
+def _are_language_columns(sample: list[TableRecord], positions: tuple[int, int]) -> bool:
     """Whether these two hold nothing but codes, whichever, with sentences beside them."""
     rows = [record.cells for record in sample if len(record.cells) >= max(4, max(positions) + 1)]
     has_sentences = any(" " in cell or not cell.isascii() for cells in rows for cell in cells)
     return has_sentences and all(holds_codes([cells[position] for cells in rows]) for position in positions)
 
 
-def _header_position(sample: list[Record], corpus: Corpus, languages: tuple[str, str]) -> int | None:
+def _header_position(sample: list[TableRecord], corpus: Corpus, languages: tuple[str, str]) -> int | None:
     if corpus.header is False:
         return None
     if (position := _named_header(sample, corpus, languages)) is not None:
@@ -198,12 +198,12 @@ def _header_position(sample: list[Record], corpus: Corpus, languages: tuple[str,
     return None
 
 
-def _title_rows(sample: list[Record]) -> int:
+def _title_rows(sample: list[TableRecord]) -> int:
     """Without a header, only the first lines that have no separator at all can be told from data."""
     return next((index for index, row in enumerate(sample[:_HEADER_ROWS]) if row.problem or len(row.cells) > 1), 0)
 
 
-def _looks_quoted(sample: list[Record]) -> bool:
+def _looks_quoted(sample: list[TableRecord]) -> bool:
     """As a spreadsheet writes: every cell in quotes, or doubled quotes inside quotes."""
     cells = [cell for record in sample for cell in record.cells if cell]
     enclosed = [cell[1:-1] for cell in cells if cell[0] == cell[-1] == '"']

@@ -11,7 +11,7 @@ from typing import Any
 from model.errors import UserError
 from pipeline.corpus import Corpus, Row
 from pipeline.formats import tables
-from pipeline.formats.cells import Record
+from pipeline.formats.cells import TableRecord
 from pipeline.sources.files import File
 
 log = logging.getLogger("raymt")
@@ -28,7 +28,7 @@ def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row
             yield from tables.read_records(_records(workbook, name), File(place, file.address), corpus, languages)
 
 
-def sheets(file: File) -> dict[str, list[Record]]:
+def sheets(file: File) -> dict[str, list[TableRecord]]:
     """All of a small workbook."""
     with _opened(file) as workbook:
         return {name: list(_records(workbook, name)) for name in workbook.sheet_names}
@@ -72,7 +72,7 @@ def _corpus_sheets(workbook: Any, file: File, corpus: Corpus, languages: tuple[s
     return chosen
 
 
-def _records(workbook: Any, name: str) -> Iterator[Record]:
+def _records(workbook: Any, name: str) -> Iterator[TableRecord]:
     """The rows that hold anything. Rows and columns are counted as Excel shows them."""
     sheet = workbook.get_sheet_by_name(name)
     if sheet.start is None:
@@ -81,7 +81,7 @@ def _records(workbook: Any, name: str) -> Iterator[Record]:
     for number, values in enumerate(sheet.iter_rows(), 1):
         cells = [_text(value) for value in values]
         if any(map(str.strip, cells)):
-            yield Record(number, margin + cells, None)
+            yield TableRecord(number, margin + cells, None)
 
 
 def _text(value: object) -> str:

@@ -18,7 +18,7 @@ log = logging.getLogger("raymt")
 _Element = TypeVar("_Element", bound=Element)
 
 
-class _Segment(NamedTuple):
+class _XliffSegment(NamedTuple):
     source: str
     target: str | None
     line: int
@@ -55,7 +55,7 @@ def _tags(attributes: Mapping[str, str], languages: tuple[str, str]) -> list[str
     return [source, target]
 
 
-def _segments(file: File, encoding: str | None) -> Iterator[_Segment]:
+def _segments(file: File, encoding: str | None) -> Iterator[_XliffSegment]:
     header_breaks: set[str] = set()  # Trados defines the codes of each <file> in its header.
     in_header = False
     for unit, inherited in units(file, encoding, {"trans-unit", "unit", "segment", "ph"}):
@@ -73,15 +73,15 @@ def _segments(file: File, encoding: str | None) -> Iterator[_Segment]:
         in_header = unit.tag == "ph"
 
 
-def _whole(unit: Element, inherited: Mapping[str, str], breaks: Collection[str]) -> _Segment:
+def _whole(unit: Element, inherited: Mapping[str, str], breaks: Collection[str]) -> _XliffSegment:
     source, target = sentence(unit.find("source"), breaks), unit.find("target")
     if target is None:
-        return _Segment(source, None, line_of(unit), inherited, None)
+        return _XliffSegment(source, None, line_of(unit), inherited, None)
     attributes = {**inherited, **target.attrib, "#target-lang": target.get("lang", "")}
-    return _Segment(source, sentence(target, breaks), line_of(unit), attributes, unfinished_state(attributes))
+    return _XliffSegment(source, sentence(target, breaks), line_of(unit), attributes, unfinished_state(attributes))
 
 
-def _marked_segments(unit: Element, inherited: Mapping[str, str], breaks: Collection[str]) -> list[_Segment]:
+def _marked_segments(unit: Element, inherited: Mapping[str, str], breaks: Collection[str]) -> list[_XliffSegment]:
     """Version 1 marks segments in a copy of the source, <seg-source>, and with the same `mid` in the target.
 
     A unit stays whole if all of it is translated and its segments have no states of their own.
@@ -99,7 +99,7 @@ def _marked_segments(unit: Element, inherited: Mapping[str, str], breaks: Collec
     for mid, mark in sources.items():
         target = sentence(targets.get(mid), breaks)
         unfinished = whole.unfinished or states.get(segment_id(mid))
-        segments.append(_Segment(sentence(mark, breaks), target, line_of(mark), whole.attributes, unfinished))
+        segments.append(_XliffSegment(sentence(mark, breaks), target, line_of(mark), whole.attributes, unfinished))
     is_complete = all(segment.target and segment.target.strip() for segment in segments)
     return [whole] if is_complete and not states else segments
 

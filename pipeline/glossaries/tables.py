@@ -10,7 +10,7 @@ from model.errors import UserError
 from pipeline.corpus import Corpus
 from pipeline.documents.splicing import LINE_END
 from pipeline.formats import columns, workbook
-from pipeline.formats.cells import Record, records
+from pipeline.formats.cells import TableRecord, records
 from pipeline.formats.languages import is_known, matches
 from pipeline.glossaries.concept import Concept, usable
 from pipeline.sources.files import File
@@ -27,7 +27,7 @@ _STATUS_NAMES = ("status", "approved", "usage")
 _REMARKS = (*_STATUS_NAMES, *_KEPT_IF, "comment", "comments", "note", "notes", "definition", "description")
 
 
-class _Layout(NamedTuple):
+class _GlossaryLayout(NamedTuple):
     first_row: int
     source: int
     target: int
@@ -60,7 +60,7 @@ def read_workbook(file: File, languages: tuple[str, str]) -> Iterator[Concept]:
         yield from _concepts(sheets[name], f"{file} [{name}]", languages)
 
 
-def _concepts(rows: list[Record], place: str, languages: tuple[str, str]) -> Iterator[Concept]:
+def _concepts(rows: list[TableRecord], place: str, languages: tuple[str, str]) -> Iterator[Concept]:
     first_row, source, target, names = _named_layout(rows, languages) or _unnamed_layout(rows, place, languages)
     # Among several languages, an empty cell is a translation that nobody has given yet.
     others = [name for index, name in enumerate(names) if index not in (source, target)]
@@ -97,15 +97,15 @@ def _names(cells: list[str]) -> list[str]:
     return ["source" if name in ("term", "terms") else name for name in names]
 
 
-def _named_layout(rows: list[Record], languages: tuple[str, str]) -> _Layout | None:
+def _named_layout(rows: list[TableRecord], languages: tuple[str, str]) -> _GlossaryLayout | None:
     for index, row in enumerate(rows[:_HEADER_ROWS]):
         names = _names(row.cells)
         if sides := columns.by_name(names, Corpus("glossary"), languages):
-            return _Layout(index + 1, *sides, names)
+            return _GlossaryLayout(index + 1, *sides, names)
     return None
 
 
-def _unnamed_layout(rows: list[Record], place: str, languages: tuple[str, str]) -> _Layout:
+def _unnamed_layout(rows: list[TableRecord], place: str, languages: tuple[str, str]) -> _GlossaryLayout:
     """The first two columns that hold words."""
     names = _names(rows[0].cells) if rows else []
     stated = [name for name in names if is_known(name)]
@@ -119,4 +119,4 @@ def _unnamed_layout(rows: list[Record], place: str, languages: tuple[str, str]) 
     source = min(worded, default=0)
     target = min(worded - {source}, default=source + 1)
     is_titled_list = len(worded) == 1 and (names[0] in ("source", *_KEPT_IF) or matches(names[0], languages[0]))
-    return _Layout(1 if is_titled_list else 0, source, target, [])
+    return _GlossaryLayout(1 if is_titled_list else 0, source, target, [])

@@ -22,7 +22,7 @@ from .engine import Pass
 from .line_ranges import LineRange
 from .problems import count_drops, is_kept, marked, where, with_columns
 from .shuffle import KEYED, Scatter, Slice, deduplicate
-from .work import Work
+from .work import WorkFolder
 
 # Characters that `normalize` leaves alone whatever stands beside them: Latin, Greek, Cyrillic, punctuation, kana,
 # Chinese and Hangul, all without their combining marks.
@@ -44,7 +44,7 @@ class Role(NamedTuple):
     languages: tuple[str, str] | None = None  # Where they may differ from the recipe's.
 
 
-class Job(NamedTuple):
+class ChunkToClean(NamedTuple):
     chunk: Unpacked | LineRange
     first_of_corpus: bool
 
@@ -66,9 +66,9 @@ class Cleaned:
     candidates: dict[int, list[tuple[int, str, str]]]  # To be held out, by corpus: the source's key and both sides.
 
 
-def read_chunks(jobs: Sequence[Job], work: Work) -> pa.Table:
+def read_chunks(chunks: Sequence[ChunkToClean], work: WorkFolder) -> pa.Table:
     tables = []
-    for chunk, first_of_corpus in jobs:
+    for chunk, first_of_corpus in chunks:
         table = chunk.read(work)
         corpus, first = np.full(len(table), chunk.corpus, np.int32), np.full(len(table), first_of_corpus)
         tables.append(with_columns(table, corpus=corpus, first_of_corpus=first))
@@ -128,7 +128,7 @@ def _by_corpus(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
 def _clean_each(table: pa.Table, config: PrepareConfig, roles: Sequence[Role]) -> pa.Table:
     """Each corpus in its own languages."""
     configs = [replace(config, languages=role.languages or config.languages) for role in roles]
-    return pa.concat_tables([clean(its, configs[corpus]) for corpus, its in _by_corpus(table)])
+    return pa.concat_tables([clean(rows, configs[corpus]) for corpus, rows in _by_corpus(table)])
 
 
 def _suspicions(table: pa.Table, languages: tuple[str, str]) -> dict[str, str]:
@@ -153,12 +153,12 @@ class CleanedWriter:
         corpora, readable = table["corpus"].to_numpy(), table["readable"].to_numpy()
         found, kept = list[tuple[int, str, str]](), list[pa.Table]()
         candidates = {}
-        for corpus, its in _by_corpus(table):
+        for corpus, rows in _by_corpus(table):
             role = self.roles[corpus]
-            kept.append(self._keyed(its, role))
+            kept.append(self._keyed(rows, role))
             if not role.generated:
-                candidates[corpus] = _candidates(its, self.splits[corpus])
-            readable_rows = where(its, its["readable"].to_numpy())
+                candidates[corpus] = _candidates(rows, self.splits[corpus])
+            readable_rows = where(rows, rows["readable"].to_numpy())
             if len(readable_rows) > 0:
                 warnings = _suspicions(readable_rows, role.languages or self.languages)
                 found += [(corpus, kind, text) for kind, text in warnings.items()]

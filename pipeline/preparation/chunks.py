@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..corpus import Row
-from .engine import Stretch
-from .work import Work, sealed
+from .engine import RowBlock
+from .work import WorkFolder, sealed
 
-Each = TypeVar("Each", bound=Stretch)
+Each = TypeVar("Each", bound=RowBlock)
 
 CHUNK_ROWS, CHUNK_CHARACTERS = 200_000, 2**26  # What one task holds. Characters are counted in bytes of UTF-8.
-MOST_STRETCHES = 64  # That one task reads.
+MOST_BLOCKS = 64  # That one task reads.
 ROWS_AT_ONCE, CHARACTERS_AT_ONCE = 10_000, 2**22  # That a reader hands over as Python objects.
 RAW = pa.schema({"source": pa.string(), "target": pa.string(), "file": pa.string(), "line": pa.int64()})
 ROWS = RAW.append(pa.field("problem", pa.string()))
@@ -30,7 +30,7 @@ class Unpacked:
     rows: int
     text_bytes: int
 
-    def read(self, work: Work) -> pa.Table:
+    def read(self, work: WorkFolder) -> pa.Table:
         return deserialize(work.read(self.name))
 
 
@@ -72,7 +72,7 @@ def paired_table(sources: pa.Table, targets: pa.Table, file: str, first_line: in
     return pa.table([sources["text"], targets["text"], pa.repeat(file, len(lines)), lines, problems], schema=ROWS)
 
 
-def write_chunks(tables: Iterable[pa.Table], corpus: int, work: Work, prefix: str) -> list[Unpacked]:
+def write_chunks(tables: Iterable[pa.Table], corpus: int, work: WorkFolder, prefix: str) -> list[Unpacked]:
     chunks: list[Unpacked] = []
     for table in recut(tables):
         chunks.append(Unpacked(f"{prefix}-{len(chunks)}", corpus, len(table), text_bytes(table)))
@@ -95,15 +95,15 @@ def recut(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
         yield pa.concat_tables(held)
 
 
-def packed(stretches: Iterable[Each]) -> list[Sequence[Each]]:
+def packed(blocks: Iterable[Each]) -> list[Sequence[Each]]:
     """Neighbours, as many at a time as one task holds."""
     tasks: list[list[Each]] = []
     rows = size = 0
-    for stretch in stretches:
-        rows += stretch.rows
-        size += stretch.text_bytes
-        if not tasks or rows > CHUNK_ROWS or size > CHUNK_CHARACTERS or len(tasks[-1]) == MOST_STRETCHES:
+    for block in blocks:
+        rows += block.rows
+        size += block.text_bytes
+        if not tasks or rows > CHUNK_ROWS or size > CHUNK_CHARACTERS or len(tasks[-1]) == MOST_BLOCKS:
             tasks.append([])
-            rows, size = stretch.rows, stretch.text_bytes
-        tasks[-1].append(stretch)
+            rows, size = block.rows, block.text_bytes
+        tasks[-1].append(block)
     return list(tasks)

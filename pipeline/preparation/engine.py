@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from .work import Work
+from .work import WorkFolder
 
 # Runs a function on each item, and yields (index, result) in any order.
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[tuple[int, Any]]]
@@ -19,7 +19,7 @@ def map_in_process(function: Callable[[Any], Any], items: Sequence[Any]) -> Iter
     return enumerate(map(function, items))
 
 
-class Stretch(Protocol):
+class RowBlock(Protocol):
     """Stored rows, of which a task reads a few."""
 
     @property
@@ -29,7 +29,7 @@ class Stretch(Protocol):
     def text_bytes(self) -> int: ...
 
 
-Task = Sequence[Any]  # Of stretches.
+Task = Sequence[Any]  # Of row blocks.
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Pass:
     """
 
     name: str  # In the work folder.
-    work: Work
+    work: WorkFolder
     source: str  # In Ray's dashboard, as are the transforms' names.
     transforms: Mapping[str, Callable[[pa.Table], pa.Table]]
     read: Callable[[Task], pa.Table]

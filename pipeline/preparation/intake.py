@@ -17,7 +17,7 @@ from .chunks import Unpacked, row_tables, write_chunks
 from .inputs import Inputs
 from .line_ranges import LineIndex, LineRange, cuts, line_ranges
 from .schedule import Schedule
-from .survey import Span, Surveyed, digest_of, feeds_of, spans_of, stored_blocks, survey
+from .survey import FileSpan, Surveyed, digest_of, feeds_of, spans_of, stored_blocks, survey
 from .unpacking import Parts, TsvRange, UnpackedParts, is_aligned_text, tsv_layout, unpack
 
 log = logging.getLogger("raymt")
@@ -29,7 +29,7 @@ TASK_BYTES = 2**24  # Of stored files, for a task that takes several.
 TASK_FILES = 2000
 
 
-def _survey_all(_: int, spans: Sequence[Span]) -> list[Surveyed]:
+def _survey_all(_: int, spans: Sequence[FileSpan]) -> list[Surveyed]:
     return [survey(span) for span in spans]
 
 
@@ -129,7 +129,7 @@ class Intake:
                 self._for_a_task(file), self._sizes[address], address in encodings, encodings.get(address)
             )
         ]
-        tasks: dict[int, list[Span]] = defaultdict(list)
+        tasks: dict[int, list[FileSpan]] = defaultdict(list)
         for number, (_, span) in zip(_task_numbers([s.stop - s.start for _, s in spans]), spans, strict=True):
             tasks[number].append(span)
         receipts = self.schedule.map("Checking", "survey", _survey_all, [*tasks.values()], list[Surveyed])

@@ -14,7 +14,7 @@ from ..formats.aligned import check_surplus
 from ..formats.line_batches import line_tables, texts_of
 from ..sources.files import File
 from . import chunks, survey
-from .work import Work
+from .work import WorkFolder
 
 
 class ByteRange(NamedTuple):
@@ -79,7 +79,7 @@ class LineRange:
     def text_bytes(self) -> int:
         return sum(side.stop - side.start for side in (self.source, self.target))
 
-    def read(self, work: Work) -> pa.Table:
+    def read(self, work: WorkFolder) -> pa.Table:
         sources, targets = (pa.concat_tables(side.lines(self.rows)) for side in (self.source, self.target))
         return chunks.paired_table(sources, targets, str(self.source.file), self.first + 1)
 

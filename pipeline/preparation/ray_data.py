@@ -17,7 +17,7 @@ from ray.data.datasource import Datasink, Datasource, ReadTask, WriteResult
 from .. import ray_tasks
 from ..storage import StorageError
 from .engine import Pass, Task
-from .work import Work
+from .work import WorkFolder
 
 LOCAL_POLL_SECONDS, REMOTE_POLL_SECONDS = 1, 10
 
@@ -86,7 +86,7 @@ def run_on_ray(step: Pass, tasks: Mapping[int, Task], progress: Callable[[int], 
 @contextmanager
 def _counting_receipts(step: Pass, tasks: Mapping[int, Task], progress: Callable[[int], None]) -> Iterator[None]:
     """A datasink tells the driver nothing until its last write."""
-    work, ended = Work(replace(step.work.folder, patient=False)), threading.Event()
+    work, ended = WorkFolder(replace(step.work.folder, patient=False)), threading.Event()
 
     def count() -> None:
         while not ended.wait(LOCAL_POLL_SECONDS if work.folder.is_local else REMOTE_POLL_SECONDS):

@@ -16,7 +16,7 @@ from ..vocabulary import train_vocabulary
 from .problems import is_kept, where
 from .shuffle import Slice, deduplicate, gather
 from .tokenizing import SIDES, HeldOutKeys, hold_out
-from .work import Work
+from .work import WorkFolder
 
 MOST_SEARCHED = 20  # Times the sample.
 
@@ -43,7 +43,7 @@ def enough_partitions(partitions: Sequence[Sequence[Slice]], pairs: int) -> Sequ
 def learn_vocabulary(
     _: int,
     partitions: Sequence[Sequence[Slice]],
-    work: Work,
+    work: WorkFolder,
     held_out: HeldOutKeys,
     pairs: int,
     config: PrepareConfig,

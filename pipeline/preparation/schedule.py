@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from .engine import Engine, Pass, Progress, Task, map_in_process, run_task
-from .work import Receipt, Work
+from .work import Receipt, WorkFolder
 
 
-def _with_receipt(function: Callable[[int, Any], Any], work: Work, step: str, numbered: tuple[int, Any]) -> Any:
+def _with_receipt(function: Callable[[int, Any], Any], work: WorkFolder, step: str, numbered: tuple[int, Any]) -> Any:
     receipt = function(*numbered)
     work.write_receipt(step, numbered[0], receipt)
     return receipt
@@ -19,7 +19,7 @@ def _with_receipt(function: Callable[[int, Any], Any], work: Work, step: str, nu
 class Schedule:
     """Each method returns every task's receipt, in the tasks' order."""
 
-    work: Work
+    work: WorkFolder
     engine: Engine
     progress: Progress
     resumed: bool

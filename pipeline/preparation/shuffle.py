@@ -23,7 +23,7 @@ from . import chunks
 from .chunks import RAW, deserialize, packed, serialize, text_bytes
 from .engine import Pass
 from .problems import count_drops, is_kept, marked, where
-from .work import Work, sealed
+from .work import WorkFolder, sealed
 
 FAN_OUT = 20
 READERS = 8
@@ -96,7 +96,7 @@ def partition_tasks(slices: Iterable[Slice], partitioning: Partitioning) -> list
     return [buckets.get(partition, []) for partition in range(partitioning.partitions)]
 
 
-def gather(slices: Sequence[Slice], work: Work) -> pa.Table:
+def gather(slices: Sequence[Slice], work: WorkFolder) -> pa.Table:
     def read(each: Slice) -> pa.Table:
         return deserialize(work.read(each.name, each.start, each.size))
 
@@ -117,7 +117,7 @@ def deduplicate(table: pa.Table) -> pa.Table:
 class Scatter:
     """Writes one round's files."""
 
-    work: Work
+    work: WorkFolder
     step: str
     partitioning: Partitioning
     width: int

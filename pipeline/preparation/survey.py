@@ -17,7 +17,7 @@ BLOCK_BYTES = 2**18  # Line feeds are counted for each.
 READ_BYTES = 2**24
 
 
-class Span(NamedTuple):
+class FileSpan(NamedTuple):
     file: File
     start: int
     stop: int
@@ -33,9 +33,9 @@ class Surveyed:
     ends_with_feed: bool
 
 
-def spans_of(file: File, size: int, count_lines: bool = False, encoding: str | None = None) -> list[Span]:
+def spans_of(file: File, size: int, count_lines: bool = False, encoding: str | None = None) -> list[FileSpan]:
     starts = range(0, max(size, 1), SPAN_BYTES)
-    return [Span(file, start, min(size, start + SPAN_BYTES), count_lines, encoding) for start in starts]
+    return [FileSpan(file, start, min(size, start + SPAN_BYTES), count_lines, encoding) for start in starts]
 
 
 def stored_blocks(file: File, start: int, stop: int) -> Iterator[bytes]:
@@ -45,7 +45,7 @@ def stored_blocks(file: File, start: int, stop: int) -> Iterator[bytes]:
             yield stored.read(min(READ_BYTES, stop - position))
 
 
-def survey(span: Span) -> Surveyed:
+def survey(span: FileSpan) -> Surveyed:
     digest, feeds = hashlib.sha256(), list[int]()
     utf8, content = None, b""
     counting = span.count_lines and (span.start > 0 or _is_plain_utf8(span.file, span.encoding))

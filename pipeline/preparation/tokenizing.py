@@ -20,7 +20,7 @@ from .encoding import encode
 from .engine import Pass
 from .problems import count_drops, is_kept, marked, where, with_columns
 from .shuffle import Partitioning, deduplicate, gather
-from .work import Work
+from .work import WorkFolder
 
 SIDES = ("source", "target")
 
@@ -91,7 +91,7 @@ class ShardWriter:
 
 
 def tokenizing_pass(
-    work: Work, held_out: HeldOutKeys, tokenizer: Tokenizer, config: PrepareConfig, writer: ShardWriter
+    work: WorkFolder, held_out: HeldOutKeys, tokenizer: Tokenizer, config: PrepareConfig, writer: ShardWriter
 ) -> Pass:
     transforms: dict[str, Callable[[pa.Table], pa.Table]] = {
         "deduplicate": deduplicate,

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..formats.cells import Record, records
-from ..formats.tables import Layout
+from ..formats.cells import TableRecord, records
+from ..formats.tables import TableLayout
 from .chunks import ROWS, row_tables
 
 
-def tsv_tables(line_tables: Iterable[pa.Table], first_line: int, layout: Layout) -> Iterator[pa.Table]:
+def tsv_tables(line_tables: Iterable[pa.Table], first_line: int, layout: TableLayout) -> Iterator[pa.Table]:
     for lines in line_tables:
         numbered = lines.append_column("line", pa.array(np.arange(first_line, first_line + len(lines))))
         header_lines = max(0, layout.first_line - first_line)
@@ -20,7 +20,7 @@ def tsv_tables(line_tables: Iterable[pa.Table], first_line: int, layout: Layout)
         first_line += len(lines)
 
 
-def _rows(lines: pa.Table, layout: Layout) -> pa.Table:
+def _rows(lines: pa.Table, layout: TableLayout) -> pa.Table:
     cells = pc.split_pattern(lines["text"], layout.separator)
     is_regular = pc.equal(pc.list_value_length(cells), layout.width).to_numpy()
     is_regular = is_regular & lines["problem"].is_null().to_numpy()
@@ -37,7 +37,7 @@ def _rows(lines: pa.Table, layout: Layout) -> pa.Table:
     return pa.concat_tables([regular, *irregular]).sort_by("line")
 
 
-def _records(lines: pa.Table, separator: str) -> Iterator[Record]:
+def _records(lines: pa.Table, separator: str) -> Iterator[TableRecord]:
     for line in lines.to_pylist():
         for record in records([line["text"]], separator, quoted=False):
-            yield Record(line["line"], record.cells, line["problem"])
+            yield TableRecord(line["line"], record.cells, line["problem"])

@@ -12,12 +12,12 @@ from .. import reading
 from ..corpus import Corpus
 from ..formats.decoding import utf8_blocks
 from ..formats.line_batches import line_tables, side_by_side
-from ..formats.tables import Layout, line_by_line_layout
+from ..formats.tables import TableLayout, line_by_line_layout
 from ..sources.pairing import Part
 from .chunks import Unpacked, paired_table, row_tables, write_chunks
 from .line_ranges import ByteRange
 from .tsv_tables import tsv_tables
-from .work import Work
+from .work import WorkFolder
 
 MOST_NOTICES = 20  # Of one task.
 
@@ -34,7 +34,7 @@ class Parts(NamedTuple):
 class TsvRange(NamedTuple):
     """One task: some lines of a large plain TSV file."""
 
-    layout: Layout
+    layout: TableLayout
     number: int  # The corpus's.
     where: ByteRange
     first: int  # From 0.
@@ -51,12 +51,12 @@ def is_aligned_text(part: Part, corpus: Corpus) -> bool:
     return len(part) == 2 and all(reading.format_of(file, part, corpus) == "text" for file in part)
 
 
-def tsv_layout(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Layout | None:
+def tsv_layout(part: Part, corpus: Corpus, languages: tuple[str, str]) -> TableLayout | None:
     is_tsv = len(part) == 1 and reading.format_of(part[0], part, corpus) == "tsv"
     return line_by_line_layout(part[0], corpus, languages) if is_tsv else None
 
 
-def unpack(number: int, task: Parts | TsvRange, languages: tuple[str, str], work: Work) -> UnpackedParts:
+def unpack(number: int, task: Parts | TsvRange, languages: tuple[str, str], work: WorkFolder) -> UnpackedParts:
     with collected_notices() as notices:
         chunks = write_chunks(_task_tables(task, languages), task.number, work, f"read/{number}")
     return UnpackedParts(chunks, notices)

@@ -35,7 +35,7 @@ def sealed(content: bytes | pa.Buffer) -> bytes:
 
 
 @dataclass(frozen=True)
-class Work:
+class WorkFolder:
     folder: Folder
 
     def is_for(self, purpose: str) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from model.text.language import Language
 from pipeline.formats.decoding import preview
-from pipeline.formats.languages import Direction, direction_of
+from pipeline.formats.languages import Orientation, direction_of
 from pipeline.sources.files import File
 
 log = logging.getLogger("raymt")
@@ -41,10 +41,10 @@ class Release(NamedTuple):
     def sides(self, languages: tuple[str, str]) -> list[tuple[File, File]]:
         """Our source with our target, or nothing if the folder is for other languages."""
         direction = direction_of(self.tags, languages)
-        if direction is Direction.OTHER_LANGUAGES:
+        if direction is Orientation.OTHER_LANGUAGES:
             return []
         self._notice_varieties()
-        return [(self.src, self.trg) if direction is Direction.FORWARD else (self.trg, self.src)]
+        return [(self.src, self.trg) if direction is Orientation.FORWARD else (self.trg, self.src)]
 
     def _notice_varieties(self) -> None:
         """Judged by the first lines. The languages are the last two columns."""

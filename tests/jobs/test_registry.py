@@ -32,7 +32,7 @@ LEARNING = (
 )
 
 
-def reigns(name="toy"):
+def alias_history(name="toy"):
     found = [
         (each["since"] or "~", v["version"], each["how"]) for v in list_versions(name)[0] for each in v["champion"]
     ]
@@ -140,13 +140,13 @@ def test_each_rollback_goes_further_back_and_the_history_keeps_all(versions):
         rollback("toy")
     promote("toy", 3)
     assert rollback("toy") == (3, 1)
-    assert [version for version, _ in reigns()] == [1, 2, 3, 4, 3, 2, 1, 3, 1]
+    assert [version for version, _ in alias_history()] == [1, 2, 3, 4, 3, 2, 1, 3, 1]
 
 
 def test_moves_made_in_mlflow_and_deleted_versions_are_allowed_for(versions):
     client = registry.open_client()
     client.set_registered_model_alias("toy", "champion", "4")
-    assert reigns()[-1] == (4, "outside raymt")
+    assert alias_history()[-1] == (4, "outside raymt")
     promote("toy", 1)
     assert rollback("toy") == (1, 4)
     client.delete_model_version("toy", "3")
@@ -193,7 +193,7 @@ def test_an_alias_moves_during_a_run_that_started_from_it(project):
     first, _, third = (registry.open_client().get_model_version("toy", number) for number in "123")
     assert third.tags["raymt.lineage.init_from.weights"] == first.tags["raymt.weights"]
     assert (third.tags["raymt.contest.rival"], third.aliases) == ("2", ["challenger"])
-    assert rollback("toy") == (2, 1) and reigns() == [(1, "promote"), (2, "promote"), (1, "rollback")]
+    assert rollback("toy") == (2, 1) and alias_history() == [(1, "promote"), (2, "promote"), (1, "rollback")]
 
 
 def test_a_gain_on_three_sentences_is_enough_only_for_the_rule_better(contested, project):

@@ -288,21 +288,21 @@ with ray_session(Path("ray.log"), 1):
             import model.hardware
 
             super().__init__(*arguments)
-            translate_order, spoilt = replica.translate_order, []
+            translate_request, spoilt = replica.translate_request, []
 
             def check_device(_device=None):
                 if spoilt:
                     raise RuntimeError("CUDA error: an illegal memory access was encountered")
 
-            def translate(translator, order, decoder):
-                if order.texts == ("Sticky.",):
+            def translate(translator, request, decoder):
+                if request.texts == ("Sticky.",):
                     spoilt.append(True)
                 check_device()
-                if order.texts == ("Passing.",):
+                if request.texts == ("Passing.",):
                     raise RuntimeError("CUDA out of memory")
-                return translate_order(translator, order, decoder)
+                return translate_request(translator, request, decoder)
 
-            replica.translate_order, model.hardware.check_device = translate, check_device
+            replica.translate_request, model.hardware.check_device = translate, check_device
 
         async def translate(self, *arguments):
             await super().translate(*arguments)
@@ -314,7 +314,7 @@ with ray_session(Path("ray.log"), 1):
 
         def process_that_translates(text):
             try:
-                return asyncio.run(replicas.translate(stored, orders.Order((text,), "en", "de")))
+                return asyncio.run(replicas.translate(stored, orders.TranslationRequest((text,), "en", "de")))
             except RuntimeError:
                 return None
 

@@ -8,9 +8,9 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 import pytest
 
 from benchmarks.services import wait_until
-from jobs.serving.batching import Batcher, Ticket, Work
+from jobs.serving.batching import Batcher, RequestState, Workload
 from jobs.serving.detection import detect
-from jobs.serving.libretranslate import read_order, write_languages
+from jobs.serving.libretranslate import read_request, write_languages
 from jobs.serving.listening import bind
 from jobs.serving.settings import Listener
 from jobs.serving.sizing import choose_size
@@ -22,7 +22,7 @@ class Queue:
     """A batcher that is held up until every request has arrived. Its sentences are pairs of a request and a length."""
 
     def __init__(self):
-        self.batcher, self.batches, self.tickets = Batcher(256), [], []
+        self.batcher, self.batches, self.states = Batcher(256), [], []
         self.after_batch = lambda: None
 
     def run(self, sentences):
@@ -35,12 +35,12 @@ class Queue:
     def serve(self, requests, kind=lambda _: 0, served=None):
         go = threading.Event()
         self.batcher.between_batches(go.wait)
-        self.tickets = [Ticket((served or {}).get(name, 0)) for name in requests]
+        self.states = [RequestState((served or {}).get(name, 0)) for name in requests]
         with ThreadPoolExecutor(len(requests)) as pool:
             works = [
-                Work(kind(name), [(name, n) for n in tokens], tokens, self.run) for name, tokens in requests.items()
+                Workload(kind(name), [(name, n) for n in tokens], tokens, self.run) for name, tokens in requests.items()
             ]
-            futures = [pool.submit(self.batcher.run, *each) for each in zip(self.tickets, works, strict=True)]
+            futures = [pool.submit(self.batcher.run, *each) for each in zip(self.states, works, strict=True)]
             wait_until(lambda: len(self.batcher._jobs) == len(requests), pause=0.001)
             go.set()
         return dict(zip(requests, futures, strict=True))
@@ -62,9 +62,9 @@ def test_small_requests_share_the_first_batch_and_long_sentences_stay_out_of_it(
     assert sorted(queue.batches[0]) == [("a", 16), ("b", 20)]
 
 
-def test_an_abandoned_request_gets_no_further_batch():
+def test_a_cancelled_request_gets_no_further_batch():
     queue = Queue()
-    queue.after_batch = lambda: setattr(queue.tickets[0], "abandoned", True)
+    queue.after_batch = lambda: setattr(queue.states[0], "cancelled", True)
     with pytest.raises(CancelledError):
         queue.serve({"gone": [200] * 50})["gone"].result()
     assert len(queue.batches) == 1
@@ -106,8 +106,8 @@ def test_clients_get_and_may_send_the_usual_codes():
         {"code": "src", "name": "src", "targets": ["zh-Hant"]},
         {"code": "zh-Hant", "name": "Chinese (Traditional)", "targets": []},
     ]
-    order = read_order({"q": "a", "source": "en", "target": "zh-Hant"}, directions, 10)
-    assert (order.source, order.target) == ("eng", "zho_Hant")
+    request = read_request({"q": "a", "source": "en", "target": "zh-Hant"}, directions, 10)
+    assert (request.source, request.target) == ("eng", "zho_Hant")
 
 
 def test_a_language_that_the_identifier_lacks_gets_what_the_others_leave():

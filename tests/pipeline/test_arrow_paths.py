@@ -21,7 +21,7 @@ from pipeline.preparation.engine import Engine, map_in_process
 from pipeline.preparation.inputs import Inputs
 from pipeline.preparation.line_ranges import LineRange
 from pipeline.preparation.schedule import Schedule
-from pipeline.preparation.work import Work
+from pipeline.preparation.work import WorkFolder
 from pipeline.reading import read_rows
 from pipeline.settings import PrepareConfig
 from pipeline.sources.downloads import Fetcher
@@ -84,7 +84,7 @@ def test_a_column_is_encoded_as_its_sentences_are(options):
 
 def chunked(corpus, folder):
     """The corpus's chunks, and their rows."""
-    work = Work(Folder.at(folder / "work"))
+    work = WorkFolder(Folder.at(folder / "work"))
     schedule = Schedule(work, Engine(map_in_process), lambda *_: None, resumed=False)
     found = intake.Intake(Inputs(PrepareConfig(("en", "de")), Fetcher({}), [corpus]), schedule).read_corpora()
     return found, [Row(**row) for chunk in found for row in chunk.read(work).to_pylist()]
