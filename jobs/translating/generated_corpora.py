@@ -35,10 +35,10 @@ PART_LINES = 50_000
 
 
 def search_key(search: SearchConfig) -> str:
-    """Spelled as the first release's `repr`."""
+    """It names cached translations, so its spelling must never change."""
 
-    def spelled(settings: object, *released: str) -> str:
-        values = significant(settings, released)
+    def spelled(settings: object, *always: str) -> str:
+        values = significant(settings, always)
         texts = {
             key: spelled(v, "seed", "temperature", "top_k") if is_dataclass(v) else repr(v) for key, v in values.items()
         }
