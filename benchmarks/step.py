@@ -20,7 +20,6 @@ import torch
 
 from model.batch import Pair
 from model.config import PRESETS
-from model.cost import flops_per_token
 from model.cuda.candidates import Update, batcher_for
 from model.hardware import best_device, choose_dtype, micro_batch_tokens, tune_process
 from model.learning.schedule import OptimizerConfig
@@ -93,7 +92,7 @@ def main() -> None:
     peak = matrix_peak(device, dtype)
     print(
         f"{args.preset}, {torch.cuda.get_device_name() if on_gpu else 'CPU'}, {dtype}, compile={args.compile}:"
-        f" {rate:,.0f} target tokens/s, {rate * flops_per_token(config) / peak:.0%} of the matrix-multiply peak"
+        f" {rate:,.0f} target tokens/s, {rate * config.flops_per_token / peak:.0%} of the matrix-multiply peak"
         f" of {peak / 1e9:,.0f} GFLOP/s{memory}; the warm-up round took {first:.0f} s"
     )
 

@@ -72,6 +72,11 @@ class ModelConfig:
         return self.d_model * (2 * attentions + 2 * feed_forwards + self.vocab_size)
 
     @property
+    def flops_per_token(self) -> int:
+        """Forward and backward matrix products with weights, for one source and one target token."""
+        return 6 * self.matrix_weights
+
+    @property
     def key_width(self) -> int:
         return self.d_k or self.d_model // self.heads
 

@@ -94,9 +94,8 @@ def decoding_batch_tokens(device: torch.device) -> int:
 
 def cpu_worker_bytes(config: ModelConfig, batch_tokens: int) -> int:
     """A generous guess: the libraries, five copies of the weights, and one micro-batch."""
-    layers = config.encoder_layers + config.decoder_layers
-    weights = config.d_model * (config.vocab_size + layers * (6 * config.d_model + 2 * config.d_ff))
-    return 2**29 + 4 * (5 * weights + min(batch_tokens, CPU_MICRO_BATCH_TOKENS) * _activations(config))
+    activations = min(batch_tokens, CPU_MICRO_BATCH_TOKENS) * _activations(config)
+    return 2**29 + 4 * (5 * config.matrix_weights + activations)
 
 
 def activation_bytes(config: ModelConfig, itemsize: int, recompute: bool = False) -> int:

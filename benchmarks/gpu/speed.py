@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch.profiler import DeviceType, ProfilerActivity
 
-from model.cost import flops_per_token
 from model.cuda.candidates import EAGER, MASKED, Candidate, Update, batcher_for, build_updater, free_memory
 from model.hardware import best_device, tune_process
 from model.learning.update import BaseUpdater
@@ -60,7 +59,7 @@ def _time(case: Case, candidate: Candidate, peak: float) -> Findings:
 
     before = loss()
     figures = speed(partial(train_on, updater, case.timed, case.budget), case.timed)
-    figures["share_of_peak"] = round(figures["tokens_a_second"] * flops_per_token(case.model) / peak, 3)
+    figures["share_of_peak"] = round(figures["tokens_a_second"] * case.model.flops_per_token / peak, 3)
     yield figure(f"{case.name}, {candidate}", figures)
     after = loss()
     yield check(f"{case.name}, {candidate}: the timed updates learn", after < before, f"from {before} to {after}")

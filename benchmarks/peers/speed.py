@@ -5,8 +5,6 @@ from collections.abc import Sequence
 
 import torch
 
-from model.cost import flops_per_token
-
 from ..step import matrix_peak
 from .contest import Contest, Contestant
 from .watching import Trace, watch
@@ -48,6 +46,6 @@ def compare_speed(contestants: Sequence[Contestant], contest: Contest, rounds: i
         rate, size = statistics.median(rates), statistics.mean(count for run in runs for count in run.tokens)
         print(
             f"| {name} | {rate:,.0f} | {rates[0]:,.0f} to {rates[-1]:,.0f}"
-            f" | {rate * flops_per_token(contest.model) / peak:.0%} | {size:,.0f}"
+            f" | {rate * contest.model.flops_per_token / peak:.0%} | {size:,.0f}"
             f" | {statistics.median(run.memory for run in runs) / 1e9:.2f} GB |"
         )

@@ -1,7 +1,6 @@
 """Hardware that is not here: computed from the measurements and assumptions of docs/performance.md, and not timed."""
 
 from model.config import ModelConfig
-from model.cost import flops_per_token
 
 GPU = "NVIDIA H200"
 GPU_BYTES = 141e9
@@ -19,7 +18,7 @@ def all_reduce_seconds(parameters: int, workers: int, bytes_a_second: float) -> 
 
 def gpu_update_seconds(model: ModelConfig, parameters: int, tokens: int, gpus: int) -> float:
     """One GPU's share of the work, but no less than launching takes; and an all-reduce that overlaps with nothing."""
-    computing = tokens / gpus * flops_per_token(model) / GPU_FLOPS
+    computing = tokens / gpus * model.flops_per_token / GPU_FLOPS
     launching = LAUNCH_SECONDS_A_LAYER * (model.encoder_layers + model.decoder_layers)
     link = INSIDE_A_NODE if gpus <= GPUS_A_NODE else BETWEEN_NODES
     return max(computing, launching) + all_reduce_seconds(parameters, gpus, link)

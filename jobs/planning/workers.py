@@ -7,7 +7,6 @@ from pathlib import Path
 import psutil
 
 from model.config import TINY
-from model.cost import flops_per_token
 from model.errors import UserError
 from model.hardware import CPU_MICRO_BATCH_TOKENS, activation_bytes, cpu_worker_bytes
 
@@ -74,7 +73,7 @@ def _slowest(timings: list[Timings]) -> Timings:
 
 def _on_cpus(wanted: Rehearsal, parameters: int, sentence_tokens: float, cores: int) -> Workers:
     """A large update is timed on a part of its tokens. The optimizer's time does not grow with them."""
-    plan, threads, flops = wanted.plan, wanted.threads, flops_per_token(wanted.plan.model)
+    plan, threads, flops = wanted.plan, wanted.threads, wanted.plan.model.flops_per_token
     is_here = wanted.workers <= 2 * cores  # As `Run` allows.
     count = wanted.workers if is_here else max(1, cores // threads)
     tokens_each = plan.lanes.tokens_per_update / wanted.workers

@@ -8,7 +8,6 @@ from typing import Any
 import yaml
 
 from model.config import ModelConfig
-from model.cost import flops_per_token
 from model.description import CONFIG
 from model.errors import UserError
 from model.hardware import cpu_worker_bytes
@@ -179,7 +178,7 @@ def training_facts(progress: Progress, model: ModelConfig) -> TrainingFacts:
         nodes=progress.nodes,
         hardware=progress.hardware,
         target_tokens=progress.tokens,
-        training_flops=progress.tokens * flops_per_token(model),
+        training_flops=progress.tokens * model.flops_per_token,
         skipped_updates=progress.skipped,
         training_seconds=round(progress.seconds, 1),
     )

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import safetensors.torch
 import torch
 
-from model.cost import flops_per_token
 from model.cpu.kernels import build_errors, library
 from model.cuda.candidates import EAGER, batcher_for, free_memory
 from model.description import WEIGHTS
@@ -71,7 +70,7 @@ class Loop:
             recompute=plan.recompute,
             bf16_all_reduce=plan.bf16_all_reduce,
         )
-        cost = Cost(flops_per_token(plan.model), *self.team.sum([peak_flops(device, dtype)]))
+        cost = Cost(plan.model.flops_per_token, *self.team.sum([peak_flops(device, dtype)]))
         self.choice = StepChoice(plan, data, update, device, self.team, supervisor)
 
         torch.manual_seed(plan.lanes.seed)

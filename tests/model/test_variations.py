@@ -12,7 +12,6 @@ from toy_models import SMALL, VARIATIONS, one_a_row, random_model, random_pairs,
 from model.attention import attention_mask
 from model.batch import make_batch
 from model.config import BASE
-from model.cost import flops_per_token
 from model.errors import UserError
 from model.learning.loss import Objective
 from model.transformer import Transformer
@@ -87,7 +86,7 @@ def test_flops_are_those_that_torch_counts(variation):
     with FlopCounterMode(display=False) as counter:
         Objective(model, 0.1)(make_batch([[([5] * 6, [6] * 6)]], model.config))[0].backward()
     counts = counter.get_flop_counts()["Global"]
-    assert counts[torch.ops.aten.mm] + counts[torch.ops.aten.addmm] == 7 * flops_per_token(model.config)
+    assert counts[torch.ops.aten.mm] + counts[torch.ops.aten.addmm] == 7 * model.config.flops_per_token
 
 
 @pytest.mark.parametrize(
