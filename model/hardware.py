@@ -12,7 +12,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from .config import ModelConfig, Precision
 from .cpu.allocator import keep_freed_memory
 from .errors import UserError
-from .inference.search import BATCH_TOKENS
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 CPU_MICRO_BATCH_TOKENS = 4096
@@ -83,13 +82,6 @@ def micro_batch_tokens(config: ModelConfig, device: torch.device, dtype: torch.d
         return CPU_MICRO_BATCH_TOKENS
     half_the_card = torch.cuda.get_device_properties(device).total_memory // 2
     return max(1024, half_the_card // activation_bytes(config, dtype.itemsize, recompute))
-
-
-def decoding_batch_tokens(device: torch.device) -> int:
-    """A GPU is kept busy only by large batches. The cache of `big` takes up to 1 GB for each BATCH_TOKENS."""
-    if device.type != "cuda":
-        return BATCH_TOKENS
-    return BATCH_TOKENS * min(8, max(1, torch.cuda.get_device_properties(device).total_memory // (4 * 2**30)))
 
 
 def cpu_worker_bytes(config: ModelConfig, batch_tokens: int) -> int:

@@ -11,8 +11,8 @@ import torch
 
 from ..batch import source_side
 from ..errors import describe_error
-from ..hardware import autocast, check_device, decoding_batch_tokens
-from ..inference.search import EXTRA_TOKENS, Hypothesis, SearchConfig, SpecialTokens
+from ..hardware import autocast, check_device
+from ..inference.search import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig, SpecialTokens
 from ..transformer import Transformer
 from .decoding import FixedDecoding
 from .graphs import Capture, Program, capture_for
@@ -27,6 +27,13 @@ FEWEST_ROWS, SHORTEST_SOURCE = 8, 32
 SMALL_BATCH = 0.25  # Of a full one.
 
 _one_at_a_time = threading.Lock()  # A search works in tensors that are kept, and a process has one capture under way.
+
+
+def decoding_batch_tokens(device: torch.device) -> int:
+    """A GPU is kept busy only by large batches. The cache of `big` takes up to 1 GB for each BATCH_TOKENS."""
+    if device.type != "cuda":
+        return BATCH_TOKENS
+    return BATCH_TOKENS * min(8, max(1, torch.cuda.get_device_properties(device).total_memory // (4 * 2**30)))
 
 
 class BatchShape(NamedTuple):

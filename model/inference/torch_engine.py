@@ -8,8 +8,8 @@ import torch
 
 from ..batch import make_batch, source_side
 from ..cpu.threads import side_by_side
-from ..cuda.searcher import CapturedSearcher
-from ..hardware import autocast, decoding_batch_tokens, without_cudnn_attention
+from ..cuda.searcher import CapturedSearcher, decoding_batch_tokens
+from ..hardware import autocast, without_cudnn_attention
 from ..text.tokenizer import Tokenizer
 from ..transformer import Transformer
 from .beam import beam_search
