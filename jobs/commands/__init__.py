@@ -1,1 +1,1 @@
-"""The subcommands. Each imports what it needs when it runs, so none pays for the libraries of another."""
+"""The subcommands, which parse, call and print. Each imports what it needs when it runs, so --help is quick."""

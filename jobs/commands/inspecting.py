@@ -6,12 +6,10 @@ from typing import Annotated
 
 import typer
 
-from .training import Out, Overrides, RecipeName
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+from .options import Json, Out, Overrides, RecipeName
 
 
-def plan(recipe: RecipeName, overrides: Overrides = None, out: Out = None, as_json: AsJson = False) -> None:
+def plan(recipe: RecipeName, overrides: Overrides = None, out: Out = None, as_json: Json = False) -> None:
     """Check a recipe, and estimate its run's time, memory and disk. It writes nothing to --out."""
     from pipeline.storage import Folder
 
@@ -29,7 +27,7 @@ def plan(recipe: RecipeName, overrides: Overrides = None, out: Out = None, as_js
 
 def status(
     out: Annotated[str, typer.Argument(metavar="OUT", help="A run's or a sweep's folder or s3:// address.")],
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Show whether a run is alive, how far it has come, and its latest scores."""
     from pipeline.storage import Folder

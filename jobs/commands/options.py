@@ -14,6 +14,9 @@ def lasting(output: str | None) -> str | None:
     return output
 
 
+RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a built-in recipe such as demo.")]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.steps=200.")]
+Out = Annotated[str | None, typer.Option(metavar="DIR", help="A folder or s3:// address. [default: runs/NAME]")]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder, models:/NAME@champion, or hf:NAME.")]
 Ensemble = Annotated[list[str] | None, typer.Option(metavar="MODEL", help="Another model to average with; repeatable.")]
 File = Annotated[str, typer.Option(metavar="FILE")]

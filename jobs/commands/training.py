@@ -8,15 +8,9 @@ import typer
 
 from ..console import log
 from ..stages import Stage
-from .using import From, To
+from .options import From, Out, Overrides, RecipeName, To
 
-RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a built-in recipe such as demo.")]
-Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.steps=200.")]
-Out = Annotated[str | None, typer.Option(metavar="DIR", help="A folder or s3:// address. [default: runs/NAME]")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Discard the run in --out, and start again.")]
-
-
-ALL_STAGES = tuple(Stage)
 
 
 @contextmanager
@@ -31,16 +25,15 @@ def _resumable(overwrite: bool) -> Iterator[None]:
 def _stages(
     stages: Sequence[Stage], recipe: str, overrides: list[str] | None, out: str | None, overwrite: bool
 ) -> None:
-    from ..recipes.loading import load_recipe
-    from ..runs.workflow import run_stages
+    from ..interface import driver
 
     with _resumable(overwrite):
-        run_stages(stages, load_recipe(recipe, overrides or []), out, overwrite)
+        driver.run(recipe, overrides or [], out, overwrite, stages)
 
 
 def run(recipe: RecipeName, overrides: Overrides = None, out: Out = None, overwrite: Overwrite = False) -> None:
     """Prepare, train, average, evaluate and register. Run it again to resume."""
-    _stages(ALL_STAGES, recipe, overrides, out, overwrite)
+    _stages(list(Stage), recipe, overrides, out, overwrite)
 
 
 def prepare(recipe: RecipeName, overrides: Overrides = None, out: Out = None, overwrite: Overwrite = False) -> None:
@@ -77,12 +70,10 @@ def finetune(
     to: To = None,
 ) -> None:
     """Train a model further on your corpus, and score it before and after. Run it again to resume."""
-    from ..runs.finetuning import finetuning_recipe
-    from ..runs.workflow import run_stages
+    from ..interface import driver
 
     with _resumable(overwrite):
-        recipe = finetuning_recipe(model, corpus, target, languages, overrides or [], out, (from_language, to))
-        run_stages(ALL_STAGES, recipe, out, overwrite)
+        driver.finetune(model, corpus, target, languages, overrides or [], out, (from_language, to), overwrite)
 
 
 def sweep(

@@ -1,1 +1,1 @@
-"""What `import raymt` needs in order to live in somebody else's process."""
+"""What raymt does, as functions. `import raymt` shows the public ones, and the command line calls them."""

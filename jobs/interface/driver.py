@@ -1,4 +1,7 @@
-"""The process that `caller.py` starts. It calls what the command line calls, and replies in place of printing."""
+"""The work that takes over a process. A command calls it in its own, and `import raymt` in a child, through `main`.
+
+The stages, Ray and MLflow are slow to import, so a mistake in the recipe is reported first.
+"""
 
 import json
 import os
@@ -7,7 +10,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, BinaryIO
 
@@ -15,29 +18,42 @@ from model.errors import UserError, describe_error
 from pipeline.addresses import without_secrets
 
 from ..console import show_messages
+from ..loading.models import open_model
 from ..recipes.loading import Overrides, RecipeSource, load_recipe
 from ..runtime.collector import collecting_rarely
 from ..runtime.interruption import Interrupted, on_signals
 from ..stages import Stage
 
+ALL_STAGES = tuple(Stage)
 
-def run(recipe: RecipeSource, overrides: Overrides, out: str | None, overwrite: bool) -> object:
+
+def run(
+    recipe: RecipeSource, overrides: Overrides, out: str | None, overwrite: bool, stages: Sequence[Stage] = ALL_STAGES
+) -> object:
     checked = load_recipe(recipe, overrides)
     from ..runs.workflow import run_stages
 
-    return run_stages(tuple(Stage), checked, out, overwrite)
+    return run_stages(stages, checked, out, overwrite)
 
 
-def finetune(out: str | None, overwrite: bool, **arguments: Any) -> object:
+def finetune(
+    model: str,
+    corpus: str,
+    target: str | None,
+    languages: tuple[str, str] | None,
+    overrides: Overrides,
+    out: str | None,
+    towards: tuple[str | None, str | None],
+    overwrite: bool,
+) -> object:
     from ..runs.finetuning import finetuning_recipe
     from ..runs.workflow import run_stages
 
-    return run_stages(tuple(Stage), finetuning_recipe(**arguments, out=out), out, overwrite)
+    recipe = finetuning_recipe(model, corpus, target, languages, overrides, out, towards)
+    return run_stages(ALL_STAGES, recipe, out, overwrite)
 
 
 def download(location: str, into: str) -> None:
-    from ..loading.models import open_model
-
     with open_model(location) as folder:
         shutil.copytree(folder, into)
 

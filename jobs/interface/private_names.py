@@ -22,7 +22,9 @@ PREFIX = "_raymt"
 
 def import_ours(name: str) -> ModuleType:
     """Under its own name, unless one of our packages' names is taken."""
-    if all(map(_is_ours, PACKAGES)):
+    if PREFIX not in sys.modules and all(map(_is_ours, PACKAGES)):
+        for package in PACKAGES:  # All at once, so that a later change of folder cannot replace one.
+            import_module(package)
         return import_module(name)
     if PREFIX not in sys.modules:
         parent = sys.modules[PREFIX] = ModuleType(PREFIX)

@@ -7,7 +7,6 @@ from typing import Any
 from sacrebleu.metrics import CHRF
 from sacrebleu.significance import PairedTest
 
-from model.errors import UserError
 from model.inference.translator import Translator
 from model.text.language import Language
 from pipeline.languages import identify
@@ -38,12 +37,10 @@ def compare_systems(
     if language and not Language.of(language).is_recognised:
         log.warning(f"--language {language} is not a known language, so the references' script picks BLEU's tokenizer.")
     outputs = []
-    for name, system in zip(names, systems, strict=True):
+    for system in systems:
         if not isinstance(system, Translator):
             outputs.append(system)
             continue
-        if not has_sources:
-            raise UserError(f"{name} is a model, so it needs text to translate. Add --source FILE.")
         outputs.append(system.translate(texts.sources, beam))
         language = language or system.languages[1]
     language = language or fallback_language or identify(" ".join(texts.references[:200])) or "und"

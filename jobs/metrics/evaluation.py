@@ -30,9 +30,11 @@ class Evaluation:
         tables = {"preservation": self.preservation, "robustness": self.robustness}
         return {**self.scores, **{key: table for key, table in tables.items() if table}}
 
-    def describe(self) -> list[str]:
-        noisy = robustness.describe(self.robustness) if self.robustness else []
-        return [scoring.describe(self.scores), *preservation.describe(self.preservation), *noisy]
+
+def describe(scores: Scores, noisy: Robustness | None) -> list[str]:
+    """The lines of `raymt evaluate`."""
+    kept = preservation.describe(scores.get("preservation", {}))
+    return [scoring.describe(scores), *kept, *(robustness.describe(noisy) if noisy else [])]
 
 
 def evaluate(

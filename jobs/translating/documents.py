@@ -18,7 +18,7 @@ from pipeline.formats.detection import SUFFIXES
 from pipeline.reading import one_file
 from pipeline.sources.files import File
 
-from .output import opened_output
+from .text_io import LineNotice, opened_output
 
 log = logging.getLogger("raymt")
 
@@ -54,7 +54,7 @@ def translate_document(
     format: str,
     translate: Callable[[list[Request]], list[Result]],
     languages: tuple[str, str],
-) -> None:
+) -> list[LineNotice]:
     """None stands for standard input or output. A segment that occurs twice is translated once."""
     file = _standard_input() if input_file is None or input_file == "-" else one_file(input_file)
     stored = read_text(file)
@@ -66,11 +66,10 @@ def translate_document(
     with opened_output(output) as stream:
         translated = translate([Request(segment) for segment in distinct]) if distinct else []
         results = dict(zip(distinct, translated, strict=True))
-        for line, segment in dict.fromkeys(zip(document.segment_lines, segments, strict=True)):
-            for notice in results[segment].notices:
-                log.warning(f"{file}, line {line}: {str(notice).rstrip('.')}.")
         text = document.filled([results[segment].content for segment in segments])
         stream.write(stored.encoded(text, document.has_character_references))
+    places = dict.fromkeys(zip(document.segment_lines, segments, strict=True))
+    return [LineNotice(line, notice, str(file)) for line, segment in places for notice in results[segment].notices]
 
 
 def _standard_input() -> File:

@@ -1,21 +1,34 @@
 """Lines in and out of `raymt translate`: UTF-8 whatever the locale, and only a newline ends one."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import BinaryIO
 
 from model.errors import UserError
+from model.inference.notices import Notice
 from model.inference.translator import WINDOW_CHARACTERS, WINDOW_LINES, blocks_of
+from pipeline.atomic import appearing, clear_partials
 from pipeline.formats.lines import MAX_LINE_BYTES, decode_lines, problem_of, whole_lines
 
-from .output import opened_output
-
-if TYPE_CHECKING:
-    from pipeline.shards import Texts
-
 READ_BYTES = 2**18
+
+
+@dataclass(frozen=True)
+class LineNotice:
+    """A notice about the translation of one line of the input."""
+
+    line: int  # From 1.
+    notice: Notice
+    document: str | None = None  # Its name, unless the input is plain text.
+
+    def __str__(self) -> str:
+        place = f"{self.document}, line {self.line}" if self.document else f"Line {self.line}"
+        return f"{place}: {str(self.notice).rstrip('.')}."
 
 
 def _read_lines(path: str) -> Iterator[str]:
@@ -53,7 +66,7 @@ def aligned_blocks(first: str, second: str) -> Iterator[tuple[list[str], list[st
             yield lefts, rights
             lefts, rights, characters = [], [], 0
     if counts[0] != counts[1] or not counts[0]:
-        raise _unequal(first, second, counts[0], counts[1])
+        raise unequal_lines(first, second, counts[0], counts[1])
     if lefts:
         yield lefts, rights
 
@@ -63,25 +76,8 @@ def read_aligned(first: str, second: str) -> tuple[list[str], list[str]]:
     return [line for block, _ in blocks for line in block], [line for _, block in blocks for line in block]
 
 
-def read_references(source: str, paths: Sequence[str]) -> "Texts":
-    """A test set with all its references: one in each file, or several in an SGML one. Each file is read once."""
-    from pipeline.held_out import further_of
-    from pipeline.shards import Texts
-
-    sources, references = read_aligned(source, paths[0])
-    further = further_of(references)
-    for path in paths[1:]:
-        lines = list(_read_lines(path))
-        if len(lines) != len(sources):
-            raise _unequal(source, path, len(sources), len(lines))
-        further += [list(lines), *further_of(lines)]
-    return Texts(sources, references, further)
-
-
-def _unequal(first: str, second: str, first_lines: int, second_lines: int) -> UserError:
-    return UserError(
-        f"{first} has {first_lines:,} lines and {second} has {second_lines:,}. Give files that match line for line."
-    )
+def unequal_lines(first: str, second: str, first_lines: int, second_lines: int) -> UserError:
+    return UserError(f"{first} has {first_lines:,} lines and {second} has {second_lines:,}. Match them line for line.")
 
 
 def as_utf8(argument: str) -> str:
@@ -89,8 +85,27 @@ def as_utf8(argument: str) -> str:
     return os.fsencode(argument).decode(errors="replace")
 
 
+@contextmanager
+def opened_output(path: str | None) -> Iterator[BinaryIO]:
+    """Standard output, a pipe, or a file that appears only when it is complete."""
+    if path is None or path == "-":
+        with open(os.dup(1), "wb") as stdout:  # A copy, which stays put while Ray's output goes to its log.
+            yield stdout
+        return
+    target = Path(os.path.realpath(path))
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
+            with open(path, "wb") as file:
+                yield file
+            return
+        clear_partials(target)
+        with appearing(target) as unfinished, unfinished.open("wb") as file:
+            yield file
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}. Check the folder and the free space.") from error
+
+
 def write_lines(lines: Iterable[str], path: str | None) -> None:
-    """A file appears only when it is complete."""
     with opened_output(path) as stream:
         for line in lines:
             stream.write(line.encode(errors="replace") + b"\n")

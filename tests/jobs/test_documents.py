@@ -154,15 +154,15 @@ def test_a_refusal_writes_nothing(content, message, tmp_path, monkeypatch):
     assert (tmp_path / "out").read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
 
 
-def test_standard_streams_and_notices(monkeypatch, capfd, caplog):
+def test_standard_streams_and_notices(monkeypatch, capfd):
     def translate(requests):
         assert [request.content for request in requests] == [("a dog",)]
         return [Result(("ein Hund",), notices=("a term was not used",))]
 
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"<p>a dog\n<p>\na dog"))))
-    translate_document(None, None, "html", translate, EN_DE)
+    notices = translate_document(None, None, "html", translate, EN_DE)
     assert capfd.readouterr().out == "<p>ein Hund\n<p>\nein Hund"
-    assert caplog.messages == [f"Standard input, line {line}: a term was not used." for line in (1, 3)]
+    assert list(map(str, notices)) == [f"Standard input, line {line}: a term was not used." for line in (1, 3)]
 
 
 def test_the_format_follows_the_name():

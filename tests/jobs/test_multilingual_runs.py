@@ -105,7 +105,7 @@ def test_the_registered_model_takes_its_direction_as_parameters(project):
 
 @pytest.mark.parametrize("direction", [{}, {"from_language": "en"}, {"to": "ja"}, {"from_language": "ja", "to": "de"}])
 def test_a_missing_or_unknown_direction_gets_the_models_own(project, direction):
-    files = {"source": "valid.en", "reference": "valid.de"}
+    files = {"source": "valid.en", "reference": ["valid.de"]}
     commands = [
         lambda: using.translate("many/model", "valid.en", **direction),
         lambda: using.score("many/model", "valid.en", "valid.de", **direction),

@@ -1,5 +1,6 @@
 """`import raymt`. test_notebook.py has whole runs."""
 
+import ast
 import json
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from small_corpora import grammar_pairs, prepared, write_corpus
 from toy_training import toy_plan
 
 import raymt
+from jobs.commands import using
 from jobs.interface import driver
 from jobs.recipes.loading import load_recipe
 from jobs.runtime.ray_session import LOOPBACK, QUIET
@@ -101,6 +103,13 @@ def test_the_functions_are_typed_and_raise_the_projects_error():
     assert raymt.UserError is UserError
 
 
+def test_a_type_checker_sees_the_names_that_there_are():
+    imports = [node for node in ast.walk(ast.parse(Path(raymt.__file__).read_text())) if type(node) is ast.ImportFrom]
+    typed = {alias.name for node in imports if node.module.startswith(("jobs.", "model.")) for alias in node.names}
+    assert typed - {"main"} == set(raymt.__all__) < set(dir(raymt))
+    assert all(getattr(raymt, name) for name in raymt.__all__) and not hasattr(raymt, "translat")
+
+
 def test_dicts_give_the_recipe_that_a_file_and_the_command_line_give(folder):
     given = {"extends": "demo", "data": {"train": ["train.tsv"]}}
     Path("demo.yaml").write_text(json.dumps(given))
@@ -147,6 +156,46 @@ def test_evaluate_gives_the_commands_result_even_beside_the_users_own_modules(mo
     users_modules(folder)
     lines = subprocess.check_output([sys.executable, "-c", BESIDE, model], env=environment(), text=True).splitlines()
     assert "is not a model folder" in lines[0] and json.loads(lines[1]) == json.loads(printed)
+
+
+def test_a_file_of_lines_is_translated_and_its_notices_are_returned(model, folder, caplog):
+    translator = raymt.load(model)
+    results = translator.translate_requests(map(raymt.Request, SOURCES), raymt.SearchConfig(beam=1))
+    notices = raymt.translate_file(translator, Path("test.en"), "out.de", beam=1)
+    assert Path("out.de").read_text().split("\n")[:-1] == [result.text for result in results]
+    assert notices == [raymt.LineNotice(n, each) for n, result in enumerate(results, 1) for each in result.notices]
+    assert raymt.LineNotice(1, raymt.CutShort()) in notices  # An untrained model does not stop.
+    assert caplog.messages == list(map(str, notices))
+
+
+def test_a_document_is_translated_as_the_command_does_it(model, folder):
+    Path("terms.tsv").write_text("dog\tWauwau\n")
+    Path("in.html").write_text("<h1>42</h1>\n<p>The <b>dog</b> sees {name}.</p>")
+    glossary = raymt.read_glossary(Path("terms.tsv"), ("en", "de"))
+    assert glossary == raymt.Glossary([raymt.Term("dog", "Wauwau")])
+    notices = raymt.translate_file(model, "in.html", Path("out.html"), glossary=glossary, beam=1)
+    printed = command("translate", model, "-i", "in.html", "--glossary", "terms.tsv", "--beam", "1", cwd=folder)
+    assert Path("out.html").read_bytes().decode() == printed.stdout and "Wauwau" in printed.stdout
+    assert {each.line for each in notices} == {2} and all(str(each) in printed.stderr for each in notices)
+
+
+def test_translate_file_refuses_before_it_loads_or_writes(folder):
+    copy = folder / "session" / "runtime_resources" / "working_dir_files" / "_ray_pkg_1"
+    with pytest.raises(UserError, match="would be lost"):
+        raymt.translate_file("nowhere", "test.en", copy / "out")
+    with pytest.raises(UserError, match="There is no --format docx"):
+        raymt.translate_file("nowhere", "test.en", "out", format="docx")
+    with pytest.raises(UserError, match="input should be a name or a path, not a list"):
+        raymt.translate_file("nowhere", SOURCES, "out")
+    with pytest.raises(UserError, match="needs a source and a target"):
+        raymt.read_glossary("terms.tsv", "de")
+    assert not Path("out").exists()
+
+
+def test_a_commands_missing_reference_is_not_taken_for_a_line_of_text(folder):
+    Path("one").write_text("missing.de\n")
+    with pytest.raises(UserError, match=r"missing\.de does not exist"):
+        using.compare("one", "one", ["missing.de"])
 
 
 def test_compare_takes_models_files_and_lists_and_several_references(model, folder):

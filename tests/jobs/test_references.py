@@ -9,11 +9,11 @@ from commands import raymt
 from sacrebleu.metrics import BLEU, CHRF
 from small_corpora import grammar_pairs
 
+from jobs.interface.evaluating import read_test_set
 from jobs.metrics.bleu_tokenizers import bleu_tokenizer
 from jobs.metrics.scoring import score
 from jobs.training.team import Team
 from jobs.training.validation import validate
-from jobs.translating.text_io import read_references
 from model.config import ModelConfig
 from model.errors import UserError
 from model.folder import folder_files
@@ -121,7 +121,7 @@ def test_wmt_xml_gives_all_references_of_the_target(tmp_path):
 def test_sgml_gives_all_references(tmp_path, template):
     write(tmp_path, {"a.en": SOURCES, "a.sgm": [template.format(*(segs([line]) for line in FIRST + SECOND))]})
     source, target = str(tmp_path / "a.en"), str(tmp_path / "a.sgm")
-    for texts in (held_out(source=source, target=target), read_references(source, [target])):
+    for texts in (held_out(source=source, target=target), read_test_set(source, [target])):
         assert texts == Texts(SOURCES, FIRST, [SECOND])
 
 
@@ -171,7 +171,7 @@ def test_evaluate_uses_each_reference(tmp_path, translator):
 def test_a_further_reference_of_another_length_is_refused(tmp_path):
     write(tmp_path, {"en": SOURCES, "a": FIRST, "b": SECOND[:1]})
     with pytest.raises(UserError, match=r"en has 2 lines and .*b has 1"):
-        read_references(str(tmp_path / "en"), [str(tmp_path / "a"), str(tmp_path / "b")])
+        read_test_set(str(tmp_path / "en"), [str(tmp_path / "a"), str(tmp_path / "b")])
 
 
 def test_compare_uses_each_reference_and_any_spelling(tmp_path):
