@@ -7,6 +7,7 @@ Whatever the user can put right raises `UserError`.
 """
 
 import importlib.util
+import sys
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -82,3 +83,11 @@ if not TYPE_CHECKING:  # Or a type checker would accept any name.
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]
+
+
+def _main() -> None:
+    """The `raymt` command. In a Ray job, the user's folder is first on the path, and may hold a model.py."""
+    sys.path.insert(0, str(_ROOT))
+    from jobs.cli import main
+
+    main()

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import subprocess
 import sys
 import tomllib
@@ -108,6 +109,19 @@ def test_a_type_checker_sees_the_names_that_there_are():
     typed = {alias.name for node in imports if node.module.startswith(("jobs.", "model.")) for alias in node.names}
     assert typed - {"main"} == set(raymt.__all__) < set(dir(raymt))
     assert all(getattr(raymt, name) for name in raymt.__all__) and not hasattr(raymt, "translat")
+
+
+def test_the_command_is_ours_with_the_users_modules_first_on_the_path(tmp_path):
+    """As in a Ray job."""
+    for name in ("model", "pipeline", "jobs"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('mine')\n")
+    module, function = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]["raymt"].split(":")
+    script = [sys.executable, "-X", "importtime", "-c", f"from {module} import {function}; {function}()"]
+    variables = environment(PYTHONPATH=os.pathsep.join([str(tmp_path), str(ROOT)]))
+    shown = subprocess.run([*script, "--help"], cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert shown.returncode == 0 and "finetune" in shown.stdout, shown.stderr[-1000:]
+    imported = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
+    assert "typer" in imported and not {"torch", "ray", "mlflow", "pyarrow"} & imported
 
 
 def test_dicts_give_the_recipe_that_a_file_and_the_command_line_give(folder):
