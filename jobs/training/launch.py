@@ -25,6 +25,7 @@ from ..runtime.ray_internals.training import (
     FileRendezvous,
     PrivateTrainer,
     controller_hooks,
+    is_worker_death,
     placement_groups,
     remove_placement_group,
 )
@@ -54,7 +55,7 @@ def _hooks(mailbox: Any) -> Any:
     """These run in Ray Train's controller."""
 
     def failed(errors: list[Exception]) -> None:
-        died = any("died" in str(error) for error in errors)
+        died = any(is_worker_death(error) for error in errors)
         cause = "its process or machine died" if died else last_line(errors[0])
         lost_node = not all_answer(ray.get(mailbox.nodes_of_suspect.remote()))
         ray.get(mailbox.report_death.remote(cause, lost_node))

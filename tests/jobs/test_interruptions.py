@@ -55,7 +55,8 @@ def test_a_killed_worker_ctrl_c_and_sigkill_change_nothing(tmp_path, monkeypatch
         wait_until(lambda: "resuming from step" in log.read_text())
         next_checkpoint(driver)
         assert ends_with_its_processes(driver, lambda: os.killpg(driver.pid, signal.SIGINT)) == 130
-        assert "A worker failed" in log.read_text() and "To resume, run the same command" in log.read_text()
+        assert "A worker failed (its process or machine died)" in log.read_text()
+        assert "To resume, run the same command" in log.read_text()
         saved = checkpoints.steps()[-1]
         client = client_in(tmp_path)
         [run] = client.search_runs([client.get_experiment_by_name("demo").experiment_id])

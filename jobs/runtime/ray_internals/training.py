@@ -10,6 +10,7 @@ import ray
 import torch.distributed as dist
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.torch.config import _TorchBackend
+from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 from ray.train.v2._internal.execution.callback import ControllerCallback, WorkerGroupCallback
 from ray.util.placement_group import PlacementGroup
 
@@ -23,6 +24,12 @@ def placement_groups() -> set[str]:
 
 def remove_placement_group(key: str) -> None:
     ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(key)))
+
+
+def is_worker_death(error: Exception) -> bool:
+    """Whether a worker's process or machine is gone. Its other errors are those that its code raised."""
+    deaths = ray.exceptions.RayActorError, ray.exceptions.NodeDiedError
+    return isinstance(error, WorkerHealthCheckFailedError) and isinstance(error.health_check_failure, deaths)
 
 
 def controller_hooks(
