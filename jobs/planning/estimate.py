@@ -3,7 +3,6 @@
 import math
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -157,9 +156,7 @@ class _Estimate:
         manifest, lanes, workers = self.corpora.manifest, self.plan.lanes, self.workers
         in_lanes = min(manifest.kept, lanes.window * lanes.lanes) / manifest.kept
         windows = machinery.LANE_BYTES_A_TOKEN * in_lanes * (manifest.source_tokens + manifest.target_tokens)
-        is_forked = sys.platform == "linux" and is_private() and workers.cores and not workers.projected
-        each = workers.each.memory_bytes + (-workers.each.import_bytes if is_forked else machinery.WORKER_BYTES)
-        training = workers.count * each + windows
+        training = workers.count * (workers.each.memory_bytes + machinery.WORKER_BYTES) + windows
         saving = 2 * self.checkpoint_bytes  # A copy of the tensors, and their files' bytes.
         preparing = machinery.TASK_BYTES_A_PAIR * min(manifest.read, usable_cores() * machinery.TASK_PAIRS)
         return round(machinery.DRIVER_AND_RAY_BYTES + max(training + saving, preparing))

@@ -7,7 +7,7 @@ IMPORTS = {Stage.PREPARE: 3.3, Stage.TRAIN: 2.8, Stage.AVERAGE: 0.6, Stage.EVALU
 SLOWDOWN = 1.07  # Of CPU workers that leave no core for Ray's timers.
 
 DRIVER_AND_RAY_BYTES = 1.55e9  # While training, with the libraries' files that all processes share.
-WORKER_BYTES = 0.12e9  # Ray's part of each worker that is not forked.
+WORKER_BYTES = 0.12e9  # Ray's part of each worker.
 TASK_BYTES_A_PAIR, TASK_PAIRS = 4000, 200_000  # Of a task that prepares data, at its peak.
 LANE_BYTES_A_TOKEN = 24  # This window and the next, as read and as laid out.
 WORK_BYTES_A_BYTE = 1.7  # In --out while preparing, for each byte of text.

@@ -42,7 +42,6 @@ class Timings(NamedTuple):
     greedy_seconds: float
     beam_seconds: float
     memory_bytes: int  # Without the libraries' files, which all processes share.
-    import_bytes: int  # The part of that which forked workers share too.
     gpu_bytes: int
 
 

@@ -87,7 +87,6 @@ def _own_bytes() -> int:
 
 def time_worker(rehearsal: Rehearsal, rank: int) -> Timings:
     import_seconds, began, plan = time.process_time(), time.perf_counter(), rehearsal.plan
-    import_bytes = _own_bytes()
     torch.set_num_threads(rehearsal.threads)
     tune_process()
     device = torch.device("cuda", rank) if rehearsal.gpus else torch.device("cpu")
@@ -127,7 +126,6 @@ def time_worker(rehearsal: Rehearsal, rank: int) -> Timings:
         greedy_seconds,
         beam_seconds,
         memory_bytes,
-        import_bytes,
         gpu_bytes=torch.cuda.max_memory_reserved(device) if rehearsal.gpus else 0,
     )
 

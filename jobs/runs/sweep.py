@@ -9,13 +9,12 @@ from tabulate import tabulate
 from model.errors import UserError
 
 from ..recipes.variations import load_sweep
-from ..runtime.ray_session import preloading
 from ..stages import Stage
 from ..stages.prepare import check_inputs
 from ..translating.text_io import write_lines
 from .destination import checked_out
 from .run import VARIATIONS, Run, Sibling
-from .workflow import preloads_for, run_stage
+from .workflow import run_stage
 
 log = logging.getLogger("raymt")
 
@@ -29,7 +28,7 @@ def run_sweep(name: str, overrides: Sequence[str], out: str | None, overwrite: b
     for recipe in variations.values():
         check_inputs(recipe)
     reports, failures = {}, []
-    with preloading(preloads_for(STAGES)), Run(base, folder, overwrite, will_train=True, sweep=True) as parent:
+    with Run(base, folder, overwrite, will_train=True, sweep=True) as parent:
         for number, (title, recipe) in enumerate(variations.items(), 1):
             log.info(f"Variation {number} of {len(variations)}: {title}")
             try:

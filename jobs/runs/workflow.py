@@ -10,8 +10,7 @@ from pipeline.shards import MANIFEST
 
 from ..metrics.scoring import describe
 from ..recipes.schema import Recipe
-from ..runtime.gpus import may_have_gpus
-from ..runtime.ray_session import in_ray_job, is_private, preloading, usable_cores
+from ..runtime.ray_session import in_ray_job, is_private, usable_cores
 from ..stages import Stage
 from ..stages.prepare import check_inputs, has_whole_data
 from ..tracking import fresh_process
@@ -20,23 +19,6 @@ from ..translating.text_io import write_lines
 from .destination import checked_out
 from .records import Report, SetScores
 from .run import Run
-
-FOR_PREPARING = ("pipeline.prepare", "pipeline.preparation.ray_data")
-FOR_CPU_TRAINING = (
-    "torch",
-    "jobs.runtime.ray_internals.training",
-    "jobs.training.worker",
-    "torch._dynamo",  # DDP imports it.
-    "jobs.training.worker:build_kernels",
-)
-
-
-def preloads_for(stages: Sequence[Stage]) -> list[str]:
-    """What Ray's workers will need. PyTorch is not imported before a fork where that might touch a GPU."""
-    preloads = [*FOR_PREPARING] if Stage.PREPARE in stages else []
-    if Stage.TRAIN in stages:
-        preloads += ["ray.train"] if may_have_gpus() else FOR_CPU_TRAINING
-    return preloads
 
 
 def run_stage(stage: Stage, run: Run) -> None:
@@ -60,13 +42,12 @@ def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwri
         check_inputs(recipe)
     if Stage.REGISTER in stages:
         require_registry()
-    with preloading(preloads_for(stages)), Run(recipe, folder, overwrite, will_train=Stage.TRAIN in stages) as run:
+    with Run(recipe, folder, overwrite, will_train=Stage.TRAIN in stages) as run:
         if stages[0] == Stage.TRAIN and not has_whole_data(run):
             stages = [Stage.PREPARE, *stages]
         with ExitStack() as overlapping:
             for stage in stages:
                 if stage == Stage.AVERAGE and Stage.REGISTER in stages:
-                    _leave_private_ray(run)  # First, since that ends every process that was started beside it.
                     overlapping.enter_context(fresh_process.warming_up())
                 run_stage(stage, run)
         if stages[-1] == Stage.PREPARE:

@@ -4,15 +4,15 @@ import json
 import logging
 import os
 import secrets
-import shutil
+import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, chdir, contextmanager, suppress
-from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
+from typing import TextIO
 
 import psutil
 
@@ -42,8 +42,8 @@ UNWATCHED = {  # A private Ray has no dashboard and gets no preemption notices, 
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",  # Look for new log files twice a second, not ten times.
 }
-
-_preloaded: ContextVar[Sequence[str]] = ContextVar("preloaded", default=())
+# Runs the head, and clears up after it even if it crashed.
+HEAD_SCRIPT = 'trap : TERM; folder=$1; shift; "$@"; rm -rf "$folder"; kill -s KILL 0'
 
 
 def in_ray_job() -> bool:
@@ -67,16 +67,6 @@ def threads_in_environment() -> int | None:
     """The user's OMP_NUM_THREADS. In a job it is Ray's own, and always 1."""
     setting = os.environ.get("OMP_NUM_THREADS", "")
     return int(setting) if setting.isdecimal() and not in_ray_job() else None
-
-
-@contextmanager
-def preloading(names: Sequence[str]) -> Iterator[None]:
-    """A private Ray that starts meanwhile imports each module, or calls each `module:function`, for all its workers."""
-    token = _preloaded.set(names)
-    try:
-        yield
-    finally:
-        _preloaded.reset(token)
 
 
 @contextmanager
@@ -130,60 +120,49 @@ def _token() -> str:
 
 @contextmanager
 def _private_ray(cpus: int) -> Iterator[None]:
-    from unittest.mock import patch
-
-    from .ray_internals.processes import private_processes, shut_down_at_once, start_fork_server
-
     os.environ.update(LOOPBACK | UNWATCHED, RAY_AUTH_TOKEN=_token())
     os.environ.setdefault(NICENESS, "0")
     cards = usable_gpus() if may_have_gpus() else Gpus([], [])
     for reason in cards.left_out:
         log.warning(reason)
-    scratch = Path(tempfile.mkdtemp(prefix="raymt-", dir="/tmp"))  # Short, since Ray's sockets live in it.
-    others = set(psutil.Process().children(recursive=True))
-    fork_server = None
-    try:
-        with ExitStack() as starting:
-            starting.enter_context(on_signals())
-            starting.enter_context(chdir(PROJECT))
-            starting.enter_context(patch.dict(os.environ, {**_private_home(scratch), **cards.environment}))
-            if sys.platform == "linux":  # Elsewhere, the system's libraries do not survive a fork.
-                fork_server = start_fork_server(scratch, PROJECT, _preloaded.get())
-            import ray
+    with _private_head(cpus, cards) as head:
+        import ray  # Only now, since it reads the variables above.
 
-            starting.enter_context(private_processes())
-            ray.init(
-                address="local",
-                num_cpus=cpus,
-                num_gpus=len(cards.usable),
-                include_dashboard=False,
-                object_store_memory=OBJECT_STORE_BYTES,
-                _temp_dir=str(scratch),
-            )
-        with _cleanup_if_killed(set(psutil.Process().children()) - others, scratch):
+        address = head.readline().strip()
+        if not address:
+            raise UserError("Ray did not start. See Ray's log, then run again.")
+        try:
+            with on_signals(), chdir(PROJECT):
+                ray.init(address=address)
             yield
-    finally:
-        started = set(psutil.Process().children(recursive=True)) - others
-        shut_down_at_once()
-        for process in started:
-            with suppress(psutil.Error):
-                process.kill()
-        if fork_server:
-            fork_server.communicate()
-        shutil.rmtree(scratch, ignore_errors=True)
+        finally:
+            ray.shutdown()
 
 
 @contextmanager
-def _cleanup_if_killed(children: set[psutil.Process], scratch: Path) -> Iterator[None]:
-    """After a SIGKILL, Ray's agents would linger for a minute and its files for ever. A shell waits to end both."""
-    groups = {os.getpgid(child.pid) for child in children} - {os.getpgrp()}
-    script = 'read -r _; folder=$1; shift; kill -s KILL -- "$@"; rm -rf "$folder"'
-    command = ["sh", "-c", script, "sh", str(scratch), *(f"-{group}" for group in groups)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as shell:
-        try:
-            yield
-        finally:
-            shell.kill()
+def _private_head(cpus: int, cards: Gpus) -> Iterator[TextIO]:
+    """A connection to `private_head.py`, which sends Ray's address. Closing it ends Ray, as does our death."""
+    scratch = Path(tempfile.mkdtemp(prefix="raymt-", dir="/tmp"))  # Short, since Ray's sockets live in it.
+    options = {
+        "num_cpus": cpus,
+        "num_gpus": len(cards.usable),
+        "object_store_memory": OBJECT_STORE_BYTES,
+        "_temp_dir": str(scratch),
+    }
+    ours, theirs = socket.socketpair()
+    with theirs:
+        script = Path(__file__).with_name("private_head.py")
+        command = [sys.executable, "-P", str(script), str(theirs.fileno()), json.dumps(options)]
+        head = subprocess.Popen(
+            ["sh", "-c", HEAD_SCRIPT, "sh", str(scratch), *command],
+            cwd=PROJECT,
+            env={**os.environ, **_private_home(scratch), **cards.environment},
+            stdin=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+            start_new_session=True,
+        )
+    with head, ours, ours.makefile() as connection:
+        yield connection
 
 
 def _private_home(scratch: Path) -> Mapping[str, str]:

@@ -13,13 +13,12 @@ import ray.train
 import ray.train.torch
 import torch
 
-from model.cpu.kernels import library
 from model.errors import UserError, describe_error
-from model.hardware import choose_dtype, tune_process
+from model.hardware import tune_process
 from pipeline.shards import PreparedData
 
 from ..runtime.nodes import not_shared
-from .loop import CPU, Loop
+from .loop import Loop
 from .mailbox import Failed
 from .plan import Event, Notice, Plan, Progress, Started, Supervisor
 
@@ -84,12 +83,6 @@ class RaySupervisor(Supervisor):
         if self._preempted and not before and self.leads:
             self.post(Notice("A machine is about to be taken away. Saving a checkpoint."))
         return self._preempted and not before
-
-
-def build_kernels() -> None:
-    """Those that a CPU worker is likely to train and validate with, built once before the workers are forked."""
-    library(choose_dtype("auto", CPU))
-    library(torch.float32)
 
 
 def work(plan: Plan, threads: int, mailbox: Any) -> Progress:

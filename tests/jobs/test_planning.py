@@ -26,7 +26,7 @@ from pipeline.preparation.engine import map_in_process
 from pipeline.prepare import prepare
 from pipeline.storage import Folder
 
-TIMINGS = Timings("a CPU", 1.0, 1.0, 0.5, 0.1, 1e-5, 1e-5, 1e-4, 1e-3, 10**8, 10**7, 0)
+TIMINGS = Timings("a CPU", 1.0, 1.0, 0.5, 0.1, 1e-5, 1e-5, 1e-4, 1e-3, 10**8, 0)
 
 
 @pytest.fixture

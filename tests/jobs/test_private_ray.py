@@ -1,61 +1,67 @@
-"""The private Ray's forked workers."""
+"""The life of a private Ray. test_demo.py watches its ports, and test_interruptions.py its last checkpoint."""
 
-import json
+import os
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
-import pytest
+import psutil
 from commands import environment
 
-from jobs.runtime.ray_internals.fork_client import can_be_forked
+from benchmarks.services import wait_until
 
 TWO_SESSIONS = """
-import json, os, sys, time
+import os, signal
 from pathlib import Path
-import psutil
-from jobs.runtime.ray_session import preloading, ray_session
+from jobs.runtime.ray_session import ray_session
 
-def look():
-    import random
-    return {
-        "preloaded": "wave" in sys.modules,
-        "variable": os.environ.get("GIVEN"),
-        "parent": os.getppid(),
-        "random": random.random(),
-    }
-
-seen = []
-for server_dies in (False, True):
-    with preloading(["wave"]), ray_session(Path("ray.log"), 1):
+signal.signal(signal.SIGTERM, lambda *_: None)
+answers = os.fdopen(os.dup(1), "w", buffering=1)
+for _ in range(2):
+    with ray_session(Path("ray.log"), 1):
         import ray
 
-        def ask(value):
-            return ray.get(ray.remote(look).options(runtime_env={"env_vars": {"GIVEN": value}}).remote())
-
-        seen.append(ask("first"))
-        if server_dies:
-            psutil.Process(seen[-1]["parent"]).kill()
-        seen.append(ask("second"))
-        started = psutil.Process().children(recursive=True)
-    alive = psutil.wait_procs(started, timeout=5)[1]
-    assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
-print(json.dumps(seen))
+        while input() == "home":
+            print(ray.get(ray.remote(lambda: os.environ["HOME"]).remote()), file=answers)
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
-def test_workers_are_forked_in_each_session_of_a_process_and_start_without_the_server_too(tmp_path):
+def have_ended(processes):
+    alive = psutil.wait_procs(processes, timeout=0)[1]
+    return all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+
+
+def test_it_outlives_a_sigterm_to_the_group_and_leaves_nothing_after_its_end_or_a_sigkill(tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     command = [sys.executable, "-c", TWO_SESSIONS]
-    seen = json.loads(subprocess.check_output(command, cwd=tmp_path, env=environment(), timeout=600))
-    assert [each["variable"] for each in seen] == ["first", "second"] * 2
-    assert [each["preloaded"] for each in seen[1::2]] == [True, False]
-    assert seen[0]["parent"] == seen[1]["parent"] and seen[0]["random"] != seen[1]["random"]
+    driver = psutil.Popen(command, cwd=tmp_path, env=environment(), process_group=0, **pipes)
+
+    def home_of_a_worker():
+        driver.stdin.write("home\n")
+        return Path(driver.stdout.readline().strip())
+
+    try:
+        first_home = home_of_a_worker()
+        assert (first_home / "ray_bootstrap_config.yaml").exists()  # Or Ray asks the clouds' metadata services.
+        os.killpg(driver.pid, signal.SIGTERM)
+        assert home_of_a_worker() == first_home
+        first_processes = driver.children(recursive=True)
+
+        driver.stdin.write("end\n")
+        second_home = home_of_a_worker()
+        assert not first_home.parent.exists() and have_ended(first_processes)
+        second_processes = driver.children(recursive=True)
+    finally:
+        driver.kill()
+        driver.communicate()
+    wait_until(lambda: not second_home.parent.exists() and have_ended(second_processes))
 
 
-@pytest.mark.parametrize(
-    "context",
-    [{"env_vars": {"PYTHONPATH": "elsewhere"}}, {"py_executable": "another"}, {"command_prefix": ["cd", "there"]}],
-)
-def test_a_worker_that_needs_another_python_is_not_forked(context):
-    usual = {"env_vars": {"A": "b"}, "py_executable": sys.executable, "command_prefix": []}
-    assert can_be_forked(usual) and not can_be_forked(usual | context)
+def test_a_ray_that_cannot_start_is_an_error_and_leaves_its_cause_in_the_log(tmp_path):
+    script = TWO_SESSIONS.replace('"ray.log"), 1', '"ray.log"), 0.5')  # Ray takes only whole CPUs.
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env=environment(), input="", capture_output=True, text=True
+    )
+    assert "UserError: Ray did not start" in result.stderr
+    assert "whole numbers" in (tmp_path / "ray.log").read_text()
