@@ -14,6 +14,7 @@ import requests
 import safetensors.torch
 from commands import RAYMT, ROOT, client_in, curve, environment, raymt
 from playwright.sync_api import expect, sync_playwright
+from watch_command import LOOPBACK_ADDRESSES, watching
 
 from benchmarks.services import free_port, serving
 from pipeline.synthetic.grammar import generate
@@ -44,11 +45,6 @@ def install_wheel(folder):
     return folder / "site"
 
 
-def can_isolate():
-    probe = ["unshare", "-rn", "ip", "link", "add", "type", "veth"]
-    return shutil.which("unshare") and subprocess.run(probe, capture_output=True).returncode == 0
-
-
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
     site, folder, home = (
@@ -58,12 +54,10 @@ def demo(tmp_path_factory):
     (folder / "model.py").write_text("MINE = True\n")
     valid = [(HOSTILE, "Ein Skript."), *generate()["valid"]]
     (folder / "valid.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in valid), encoding="utf-8")
-    watch = [sys.executable, Path(__file__).with_name("watch_command.py"), site / "findings.json"]
-    watch = ["unshare", "-rn", *watch, "--isolated"] if can_isolate() else watch
     # As on a user's machine: libraries report less, or nothing, when they see that a test or CI runs them.
     plain = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
     result = subprocess.run(
-        [*watch, site / "bin" / "raymt", "run", *DEMO, "train.workers=2"],
+        [*watching(site / "findings.json"), site / "bin" / "raymt", "run", *DEMO, "train.workers=2"],
         cwd=folder,
         env=plain | {"PYTHONPATH": str(site), "HOME": str(home), "RAYMT_COMMIT": "0123abc"},
         capture_output=True,
@@ -94,11 +88,10 @@ def test_the_demo_learns_on_two_ddp_workers_and_says_so(demo):
 
 
 def test_it_stays_on_loopback_and_leaves_nothing_behind(demo):
-    loopback = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
-    exposed = [owner for address, _, owner in demo.findings["listening"] if address not in loopback]
+    exposed = [owner for address, _, owner in demo.findings["listening"] if address not in LOOPBACK_ADDRESSES]
     assert len(demo.findings["listening"]) > 5
     assert exposed == []
-    assert set(demo.findings["peers"]) <= loopback
+    assert set(demo.findings["peers"]) <= LOOPBACK_ADDRESSES
     assert demo.findings["left"] == []
     assert not list(demo.home.glob("*ray*"))
 

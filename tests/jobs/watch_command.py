@@ -5,6 +5,7 @@ any packet for the world outside is counted there.
 """
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import psutil
 
+LOOPBACK_ADDRESSES = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 DEAD_END = """link set lo up
 link add out type veth peer name end
 link set out addrgenmode none up
@@ -20,6 +22,15 @@ link set end addrgenmode none up
 address add 192.0.2.1/24 dev out
 route add default via 192.0.2.2
 """
+
+
+def watching(findings):
+    """What goes before a command to watch it, in a network namespace where the system allows one."""
+    watch = [sys.executable, __file__, findings]
+    probe = ["unshare", "-rn", "ip", "link", "add", "type", "veth"]
+    if shutil.which("unshare") and subprocess.run(probe, capture_output=True).returncode == 0:
+        return ["unshare", "-rn", *watch, "--isolated"]
+    return watch
 
 
 def main(findings, *command):
