@@ -1,4 +1,4 @@
-"""The Python examples of the README and docs/ run, and the commands, flags and recipe keys that they show exist."""
+"""The Python examples of the README and docs/ run, and their commands, flags, recipe keys and links exist."""
 
 import re
 import subprocess
@@ -44,7 +44,15 @@ def shell_lines(text):
 CLI = typer.main.get_command(app)
 CALL = re.compile(r"(?:^|[\s/])(?<!-name )(raymt|python -m jobs|(?<!\S)\./run) +([^|;&]*)")
 FLAG = re.compile(r"(?<![\w-])--?[a-z][\w-]*")
-FLAGS_OF_OTHER_PROGRAMS = {"--flag", "--long", "--submission-id", "--use-fuzzy", "--working-dir"}
+FLAGS_OF_OTHER_PROGRAMS = {
+    "--allowed-hosts",
+    "--exclusive",
+    "--flag",
+    "--long",
+    "--submission-id",
+    "--use-fuzzy",
+    "--working-dir",
+}
 
 
 def flags_of(command):
@@ -187,6 +195,42 @@ def test_the_checks_notice_what_does_not_exist():
     assert unknown_keys(page) == [
         *("train.stepz", "data.train.0.wait", "model.head", "data.test.news.targets", "model.width", "steps")
     ]
+
+
+# Links
+
+
+def anchors(text):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", text), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    text = FENCED.sub("", page.read_text(encoding="utf-8"))
+    broken = []
+    for link in re.findall(r"\]\((?!\w+://)([^)\s]+)\)", text):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors(target.read_text(encoding="utf-8"))):
+            broken.append(link)
+    return broken
+
+
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md", "CONTRIBUTING.md", "docs/first-model.ipynb"])
+def test_its_links_resolve(page):
+    assert broken_links(ROOT / page) == []
+
+
+def test_a_missing_page_or_anchor_is_noticed(tmp_path):
+    (tmp_path / "b.md").write_text("## BLEU's `tokenizer`\n```sh\n# remark\n```\n")
+    links = ["#top", "b.md#bleus-tokenizer", "https://example.org/c.md", "#bottom", "b.md#remark", "c.md"]
+    (tmp_path / "a.md").write_text("# Top\n" + " ".join(f"[text]({link})" for link in links))
+    assert broken_links(tmp_path / "a.md") == ["#bottom", "b.md#remark", "c.md"]
+
+
+def test_the_readme_links_to_every_page():
+    assert [page for page in PAGES if page != "README.md" and f"]({page})" not in PAGES["README.md"]] == []
 
 
 # Python examples
