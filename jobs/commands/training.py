@@ -83,7 +83,7 @@ def sweep(
     overwrite: Overwrite = False,
 ) -> None:
     """Train each variation of a recipe, and print their table. Run it again to resume."""
-    from ..runs.sweep import run_sweep
+    from ..stages.sweep import run_sweep
 
     with _resumable(overwrite):
         run_sweep(sweep, overrides or [], out, overwrite)

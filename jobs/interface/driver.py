@@ -31,7 +31,7 @@ def run(
     recipe: RecipeSource, overrides: Overrides, out: str | None, overwrite: bool, stages: Sequence[Stage] = ALL_STAGES
 ) -> object:
     checked = load_recipe(recipe, overrides)
-    from ..runs.workflow import run_stages
+    from ..stages.workflow import run_stages
 
     return run_stages(stages, checked, out, overwrite)
 
@@ -46,8 +46,8 @@ def finetune(
     towards: tuple[str | None, str | None],
     overwrite: bool,
 ) -> object:
-    from ..runs.finetuning import finetuning_recipe
-    from ..runs.workflow import run_stages
+    from ..stages.finetuning import finetuning_recipe
+    from ..stages.workflow import run_stages
 
     recipe = finetuning_recipe(model, corpus, target, languages, overrides, out, towards)
     return run_stages(ALL_STAGES, recipe, out, overwrite)

@@ -20,11 +20,11 @@ from pipeline.storage import Folder
 from ..console import log, progress_bar
 from ..recipes.defaults import resolve
 from ..recipes.schema import Recipe
-from ..runs.destination import default_out
-from ..runs.finetuning import initial_tokenizer
 from ..runs.run import ADDRESSES, Run, corpus_size
 from ..runtime.ray_session import is_private, threads_in_environment, usable_cores
 from ..stages import Stage
+from ..stages.destination import default_out
+from ..stages.finetuning import initial_tokenizer
 from ..stages.prepare import check_inputs, inputs_of
 from ..stages.train import plan_of
 from ..training.plan import Plan

@@ -31,11 +31,11 @@ from ..recipes.corpora import corpus_of, downloads_of, named_entries
 from ..recipes.defaults import model_config
 from ..recipes.loading import SYNTHETIC
 from ..recipes.schema import CorpusEntry, GeneratedEntry, Model, Recipe
-from ..runs.finetuning import initial_tokenizer
 from ..runs.glossary import read_terms
 from ..runs.run import Run
 from ..runtime.preparing import RayEngine
 from ..translating.generated_corpora import Generation
+from .finetuning import initial_tokenizer
 
 log = logging.getLogger("raymt")
 

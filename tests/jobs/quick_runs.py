@@ -10,9 +10,9 @@ from toy_training import Watcher
 
 from jobs.recipes.loading import load_recipe
 from jobs.runs.run import Run
-from jobs.runs.workflow import run_stages
 from jobs.stages import prepare as prepare_stage
 from jobs.stages import train as train_stage
+from jobs.stages.workflow import run_stages
 from jobs.tracking import fresh_process, registry
 from jobs.training.checkpoints import Checkpoints
 from jobs.training.loop import train

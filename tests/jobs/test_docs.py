@@ -17,7 +17,7 @@ from benchmarks.services import free_port, kill_tree, start, wait_until
 from jobs.cli import app
 from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.schema import Recipe
-from jobs.runs.workflow import run_stages
+from jobs.stages.workflow import run_stages
 
 PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")

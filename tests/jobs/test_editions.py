@@ -13,7 +13,7 @@ from jobs.recipes.editions import EDITION, FIRST_EDITION, in_edition
 from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.schema import Augment
 from jobs.recipes.variations import SWEEPS, load_sweep
-from jobs.runs.sweep import run_sweep
+from jobs.stages.sweep import run_sweep
 from model.config import TINY
 from model.errors import UserError
 

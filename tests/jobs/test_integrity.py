@@ -15,9 +15,9 @@ from commands import client_in, environment
 from quick_runs import UNREGISTERED, contents, stored
 
 from jobs.loading.models import load_translator
-from jobs.runs.finetuning import finetuning_recipe
 from jobs.runs.run import Run
-from jobs.runs.workflow import run_stages
+from jobs.stages.finetuning import finetuning_recipe
+from jobs.stages.workflow import run_stages
 from jobs.tracking import registry
 from jobs.tracking.contest import contest
 from jobs.tracking.tracker import Tracker

@@ -6,7 +6,7 @@ import pytest
 from quick_runs import UNREGISTERED, stored
 from small_corpora import grammar_pairs
 
-from jobs.runs.finetuning import finetuning_recipe
+from jobs.stages.finetuning import finetuning_recipe
 from model.errors import UserError
 
 ALL = (*UNREGISTERED, "register")

@@ -15,11 +15,11 @@ from benchmarks.services import kill_tree, start, wait_until
 from jobs.commands import using
 from jobs.loading.models import load_engine, load_translator
 from jobs.recipes.loading import load_recipe
-from jobs.runs.finetuning import finetuning_recipe
 from jobs.runs.run import Run
-from jobs.runs.workflow import run_stages
+from jobs.stages.finetuning import finetuning_recipe
 from jobs.stages.prepare import check_inputs
 from jobs.stages.train import plan_of
+from jobs.stages.workflow import run_stages
 from jobs.training.checkpoints import Checkpoints
 from model.errors import UserError
 from pipeline.storage import Folder

@@ -13,7 +13,7 @@ from small_corpora import inputs_for
 from stored.releases import FIRST, RECORDED, SECOND, unpack
 
 from jobs.recipes.loading import load_recipe
-from jobs.runs.workflow import run_stages
+from jobs.stages.workflow import run_stages
 from jobs.translating.generated_corpora import search_key
 from model import Translator
 from model.inference.search import Sampling, SearchConfig

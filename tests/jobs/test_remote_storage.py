@@ -11,7 +11,8 @@ from quick_runs import UNREGISTERED, contents
 
 from benchmarks.services import MlflowServer
 from benchmarks.slow_s3 import BUCKET, forwarding, s3_server
-from jobs.runs import lock, workflow
+from jobs.runs import lock
+from jobs.stages import workflow
 from jobs.tracking import registry
 from model.errors import UserError
 from pipeline import retrying

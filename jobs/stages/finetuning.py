@@ -16,10 +16,10 @@ from ..loading.models import lineage, load_translator, open_model, weights_diges
 from ..recipes.defaults import inherited_model
 from ..recipes.loading import Draft, Overrides, name_from
 from ..recipes.schema import Recipe
+from ..runs.ownership import STATE, stored_key
+from ..runs.run import INITIAL, Run
 from ..tracking.store import without_secrets
 from .destination import check_destination, runs_folder
-from .ownership import STATE, stored_key
-from .run import INITIAL, Run
 
 log = logging.getLogger("raymt")
 

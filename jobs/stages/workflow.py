@@ -10,15 +10,15 @@ from pipeline.shards import MANIFEST
 
 from ..metrics.scoring import describe
 from ..recipes.schema import Recipe
+from ..runs.records import Report, SetScores
+from ..runs.run import Run
 from ..runtime.ray_session import in_ray_job, is_private, usable_cores
-from ..stages import Stage
-from ..stages.prepare import check_inputs, has_whole_data
 from ..tracking import fresh_process
 from ..tracking.store import database, require_registry, tracking_uri, without_secrets
 from ..translating.text_io import write_lines
+from . import Stage
 from .destination import checked_out
-from .records import Report, SetScores
-from .run import Run
+from .prepare import check_inputs, has_whole_data
 
 
 def run_stage(stage: Stage, run: Run) -> None:
@@ -51,7 +51,7 @@ def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwri
                     overlapping.enter_context(fresh_process.warming_up())
                 run_stage(stage, run)
         if stages[-1] == Stage.PREPARE:
-            from ..stages.train import report_data
+            from .train import report_data
 
             report_data(run)
     if Stage.REGISTER in stages:

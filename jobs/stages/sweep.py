@@ -9,11 +9,11 @@ from tabulate import tabulate
 from model.errors import UserError
 
 from ..recipes.variations import load_sweep
-from ..stages import Stage
-from ..stages.prepare import check_inputs
+from ..runs.run import VARIATIONS, Run, Sibling
 from ..translating.text_io import write_lines
+from . import Stage
 from .destination import checked_out
-from .run import VARIATIONS, Run, Sibling
+from .prepare import check_inputs
 from .workflow import run_stage
 
 log = logging.getLogger("raymt")
