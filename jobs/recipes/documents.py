@@ -1,6 +1,7 @@
 """A recipe's YAML as plain values, with the line on which each key stands."""
 
 import re
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,20 @@ Key = tuple[str | int, ...]
 
 
 DEEPEST = 50
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a key was written."""
+
+    source: Path | str  # A file, or what a message calls anything else, such as an override.
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.source} line {self.line}" if self.line else str(self.source)
+
+    def is_under(self, folder: Path) -> bool:
+        return isinstance(self.source, Path) and self.source.is_relative_to(folder)
 
 
 class _TooLarge(Exception):
@@ -66,7 +81,7 @@ def parse_value(text: str) -> Any:
         return text
 
 
-def read_document(path: Path) -> tuple[dict[str, Any], dict[Key, str]]:
+def read_document(path: Path) -> tuple[dict[str, Any], dict[Key, Origin]]:
     try:
         content = path.read_bytes()
         text = decode(content, encoding_of(content, path, "utf-8"), path)  # YAML is Unicode, and skips the mark.
@@ -77,16 +92,16 @@ def read_document(path: Path) -> tuple[dict[str, Any], dict[Key, str]]:
         raise error.explained(path) from None
     except yaml.YAMLError as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", " ".join(str(error).split()))
-        where = f"{path} line {mark.line + 1}" if mark else path
+        where = Origin(path, mark.line + 1 if mark else None)
         raise UserError(f"{where} is not valid YAML ({problem}). Indent with spaces, and quote odd values.") from error
     if not isinstance(document, dict):
         raise UserError(f"{path} is not a recipe. A recipe is YAML with at least `languages` and `data.train`.")
-    places: dict[Key, str] = {(): str(path)}
-    _locate(root, (), path, places)
-    return document, places
+    origins: dict[Key, Origin] = {(): Origin(path)}
+    _locate(root, (), path, origins)
+    return document, origins
 
 
-def _locate(node: yaml.Node | None, key: Key, path: Path, places: dict[Key, str]) -> None:
+def _locate(node: yaml.Node | None, key: Key, path: Path, origins: dict[Key, Origin]) -> None:
     if len(key) > 4:
         return
     children: list[tuple[str | int, yaml.Node, yaml.Node]] = []
@@ -95,8 +110,8 @@ def _locate(node: yaml.Node | None, key: Key, path: Path, places: dict[Key, str]
     elif isinstance(node, yaml.SequenceNode):
         children = [(index, value, value) for index, value in enumerate(node.value)]
     for name, start, value in children:
-        place = f"{path} line {start.start_mark.line + 1}"
-        if (*key, name) in places:
-            raise UserError(f"{place}: `{name}` is given twice, and the first would be lost. Join them.")
-        places[*key, name] = place
-        _locate(value, (*key, name), path, places)
+        origin = Origin(path, start.start_mark.line + 1)
+        if (*key, name) in origins:
+            raise UserError(f"{origin}: `{name}` is given twice, and the first would be lost. Join them.")
+        origins[*key, name] = origin
+        _locate(value, (*key, name), path, origins)

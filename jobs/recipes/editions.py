@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .documents import Key
+from .documents import Key, Origin
 from .schema import Augment, Recipe
 
 FIRST_EDITION, EDITION = 1, 2
@@ -26,20 +26,21 @@ SUPERSEDED: dict[str, dict[tuple[str, str], Any]] = {
 }
 
 
-def _superseded_values(places: Mapping[Key, str], built_in: Path) -> dict[tuple[str, str], Any]:
+def _superseded_values(origins: Mapping[Key, Origin], built_in: Path) -> dict[tuple[str, str], Any]:
     """Of the keys that a recipe takes from a built-in one. What a user has set has no earlier value."""
     return {
         key: value
         for name, values in SUPERSEDED.items()
         for key, value in values.items()
-        if places.get(key, "").startswith(f"{built_in / name}.yaml line ")
+        if key in origins and origins[key].source == built_in / f"{name}.yaml"
     }
 
 
-def _displaced_keys(recipe: Recipe, places: Mapping[Key, str], built_in: Path) -> set[str]:
+def _displaced_keys(recipe: Recipe, origins: Mapping[Key, Origin], built_in: Path) -> set[str]:
     """A built-in recipe's newer shape gives way to a user's initial model, preset or width, as its first one did."""
-    new_shape = {key for _, key in _superseded_values(places, built_in) if key in SHAPE}
-    inherited = {key for key in ("preset", *SHAPE) if places.get(("model", key), "").startswith(f"{built_in}/")}
+    new_shape = {key for _, key in _superseded_values(origins, built_in) if key in SHAPE}
+    from_built_in = {key for key, origin in origins.items() if origin.is_under(built_in)}
+    inherited = {key for key in ("preset", *SHAPE) if ("model", key) in from_built_in}
     if recipe.init_from:
         return new_shape | (inherited & {"preset"})
     if "preset" not in inherited:
@@ -49,11 +50,11 @@ def _displaced_keys(recipe: Recipe, places: Mapping[Key, str], built_in: Path) -
     return set()
 
 
-def across_editions(recipe: Recipe, places: Mapping[Key, str], built_in: Path) -> Recipe:
+def across_editions(recipe: Recipe, origins: Mapping[Key, Origin], built_in: Path) -> Recipe:
     """Makes a recipe that was written for the first edition valid in today's, and lets `in_edition` go back."""
-    displaced = _displaced_keys(recipe, places, built_in)
+    displaced = _displaced_keys(recipe, origins, built_in)
     recipe = recipe.model_copy(update={"model": recipe.model.model_copy(update=dict.fromkeys(displaced))})
-    recipe._superseded = _superseded_values(places, built_in)
+    recipe._superseded = _superseded_values(origins, built_in)
     for key in displaced:
         recipe._superseded.pop(("model", key), None)
     return recipe

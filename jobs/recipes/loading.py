@@ -17,7 +17,7 @@ from pipeline.addresses import without_secrets
 
 from ..loading.model_names import anchored_model
 from . import schema
-from .documents import Key, parse_value, read_document
+from .documents import Key, Origin, parse_value, read_document
 from .editions import across_editions
 from .schema import FORMAT_VERSION, Recipe
 
@@ -48,13 +48,13 @@ class Draft:
     """A recipe that is not yet checked, and where each of its keys was written."""
 
     document: dict[str, Any]
-    places: dict[Key, str]
+    origins: dict[Key, Origin]
 
     @classmethod
     def read(cls, path: Path) -> "Draft":
-        document, places = _inherit(path, seen=())
+        document, origins = _inherit(path, seen=())
         document.setdefault("name", name_from(path.stem))
-        return cls(document, places)
+        return cls(document, origins)
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Draft":
@@ -62,24 +62,24 @@ class Draft:
         own = deepcopy(dict(given))
         name = name_from(Path(str(own.get("extends") or "")).stem)
         inner = [(section, key) for section in SECTIONS if isinstance(own.get(section), dict) for key in own[section]]
-        places: dict[Key, str] = dict.fromkeys([(), *((key,) for key in own), *inner], "The recipe")
-        document, places = _extend(own, places, Path.cwd(), seen=())
+        origins: dict[Key, Origin] = dict.fromkeys([(), *((key,) for key in own), *inner], Origin("The recipe"))
+        document, origins = _extend(own, origins, Path.cwd(), seen=())
         document.setdefault("name", name)
-        return cls(document, places)
+        return cls(document, origins)
 
-    def set(self, dotted: str, value: Any, place: str, folder: Path) -> None:
+    def set(self, dotted: str, value: Any, origin: Origin, folder: Path) -> None:
         """Paths in `value` are relative to `folder`."""
-        key = _assign(self.document, dotted.split("."), value, place)
+        key = _assign(self.document, dotted.split("."), value, origin)
         if key[0] == "languages":
             self.document.pop("directions", None)
-        kept = {other: where for other, where in self.places.items() if other[: len(key)] != key}
-        self.places = {key[:depth]: place for depth in range(1, len(key) + 1)} | kept
+        kept = {other: where for other, where in self.origins.items() if other[: len(key)] != key}
+        self.origins = {key[:depth]: origin for depth in range(1, len(key) + 1)} | kept
         _anchor_paths(self.document, folder)
 
     def override(self, overrides: Overrides) -> "Draft":
         if isinstance(overrides, Mapping):
             for dotted, value in _by_dotted_key(overrides).items():
-                self.set(dotted, deepcopy(value), f"The override {dotted}", Path.cwd())
+                self.set(dotted, deepcopy(value), Origin(f"The override {dotted}"), Path.cwd())
             return self
         if not isinstance(overrides, Sequence) or isinstance(overrides, str):
             raise UserError('The overrides should be a dict. Write, for example, {"train.steps": 200}.')
@@ -87,7 +87,7 @@ class Draft:
             dotted, equals, text = str(override).partition("=")
             if not equals or not dotted:
                 raise UserError(f"{override!r} is not KEY=VALUE. Write, for example, train.steps=200.")
-            self.set(dotted, parse_value(text), override, Path.cwd())
+            self.set(dotted, parse_value(text), Origin(override), Path.cwd())
         return self
 
     def checked(self) -> Recipe:
@@ -97,8 +97,8 @@ class Draft:
             errors = sorted(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
             if self.document.get("directions") is not None:  # `languages` then only repeats their first.
                 errors.sort(key=lambda details: details["loc"][:1] == ("languages",))
-            raise UserError(_explain(errors[0], self.places)) from None
-        return across_editions(recipe, self.places, BUILT_IN)
+            raise UserError(_explain(errors[0], self.origins)) from None
+        return across_editions(recipe, self.origins, BUILT_IN)
 
 
 def _by_dotted_key(overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -141,28 +141,28 @@ def find(name: str, folder: Path, built_in: Path = BUILT_IN, kind: str = "recipe
     raise UserError(f"{name} is neither a {kind} file nor a built-in {kind}. {cure}")
 
 
-def _inherit(path: Path, seen: tuple[Path, ...]) -> tuple[dict[str, Any], dict[Key, str]]:
+def _inherit(path: Path, seen: tuple[Path, ...]) -> tuple[dict[str, Any], dict[Key, Origin]]:
     if path in seen:
         raise UserError(f"{path} extends itself, through {seen[-1]}. Remove one `extends`.")
     return _extend(*read_document(path), path.parent, (*seen, path))
 
 
 def _extend(
-    document: dict[str, Any], places: dict[Key, str], folder: Path, seen: tuple[Path, ...]
-) -> tuple[dict[str, Any], dict[Key, str]]:
-    check_format({"format_version": FORMAT_VERSION, **document}, FORMAT_VERSION, places[()])
+    document: dict[str, Any], origins: dict[Key, Origin], folder: Path, seen: tuple[Path, ...]
+) -> tuple[dict[str, Any], dict[Key, Origin]]:
+    check_format({"format_version": FORMAT_VERSION, **document}, FORMAT_VERSION, origins[()])
     if (
         (listed := document.get("directions"))
         and isinstance(listed, list)
         and document.get("languages", listed[0]) != listed[0]
     ):
-        raise UserError(f"{places['languages',]}: `directions` takes the place of `languages`. Remove one of them.")
+        raise UserError(f"{origins['languages',]}: `directions` takes the place of `languages`. Remove one of them.")
     if (parent := document.pop("extends", None)) is not None:
         try:
             parent_path = find(str(parent), folder)
         except UserError as error:
-            raise UserError(f"{places['extends',]}: {error}") from None
-        inherited, inherited_places = _inherit(parent_path, seen)
+            raise UserError(f"{origins['extends',]}: {error}") from None
+        inherited, inherited_origins = _inherit(parent_path, seen)
         inherited.pop("name", None)  # Or two recipes would share one folder and one registered model.
         if "languages" in document:
             inherited.pop("directions", None)
@@ -172,12 +172,12 @@ def _extend(
                 if isinstance(value.get("downloads"), dict) and isinstance(below.get("downloads"), dict):
                     value["downloads"] = below["downloads"] | value["downloads"]
                 document[key] = below | value
-        document, places = inherited | document, inherited_places | places
+        document, origins = inherited | document, inherited_origins | origins
     _anchor_paths(document, folder)
-    return document, places
+    return document, origins
 
 
-def _assign(document: dict[str, Any], names: list[str], value: Any, override: str) -> Key:
+def _assign(document: dict[str, Any], names: list[str], value: Any, origin: Origin) -> Key:
     node: Any = document
     key: list[str | int] = []
     for depth, name in enumerate(names, start=1):
@@ -187,7 +187,7 @@ def _assign(document: dict[str, Any], names: list[str], value: Any, override: st
             key.append(name)
             node.setdefault(name, None)
         else:
-            raise UserError(f"{override}: {'.'.join(names[: depth - 1])} has no part `{name}`. Give its whole value.")
+            raise UserError(f"{origin}: {'.'.join(names[: depth - 1])} has no part `{name}`. Give its whole value.")
         if depth == len(names):
             node[key[-1]] = value
         elif node[key[-1]] is None:
@@ -227,25 +227,25 @@ def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
                 entry["model"] = anchored_model(entry["model"], folder)
 
 
-def _explain(error: ErrorDetails, places: dict[Key, str]) -> str:
+def _explain(error: ErrorDetails, origins: dict[Key, Origin]) -> str:
     key = tuple(part for part in error["loc"] if "[" not in str(part))
     unlisted = tuple(part for part in key if part != 0)  # One entry may stand without its list.
-    place = next(places[way[:n]] for n in range(len(key), -1, -1) for way in (key, unlisted) if way[:n] in places)
+    origin = next(origins[way[:n]] for n in range(len(key), -1, -1) for way in (key, unlisted) if way[:n] in origins)
     dotted = ".".join(map(str, key))
     if key == ("variations",):
-        return f"{place}: a file with `variations` is a sweep. Run it with `raymt sweep`."
+        return f"{origin}: a file with `variations` is a sweep. Run it with `raymt sweep`."
     if error["type"] == "extra_forbidden":
-        return f"{place}: unknown key `{dotted}`. {_suggest(key)}"
+        return f"{origin}: unknown key `{dotted}`. {_suggest(key)}"
     if error["type"] == "missing" and key[0] == "languages":
-        return f"{place}: `languages` needs a source and a target. Write, for example, languages: [en, de]"
+        return f"{origin}: `languages` needs a source and a target. Write, for example, languages: [en, de]"
     if key[0] == "directions" and error["type"] != "value_error":
         return (
-            f"{place}: `directions` should be pairs of languages. Write, for example, directions: [[en, de], [de, en]]"
+            f"{origin}: `directions` should be pairs of languages. Write, for example, directions: [[en, de], [de, en]]"
         )
     if error["type"] == "missing" and "languages" in key:
-        return f"{place}: `languages` needs two. Write, for example, languages: [en, de]"
+        return f"{origin}: `languages` needs two. Write, for example, languages: [en, de]"
     if error["type"] == "missing":
-        return f"{place}: `{'data.train' if dotted == 'data' else dotted}` is missing. Add it; see docs/recipes.md."
+        return f"{origin}: `{'data.train' if dotted == 'data' else dotted}` is missing. Add it; see docs/recipes.md."
     problem = re.sub(r"^(Value error, |Input |\w+ (?=should))| or instance of \w+", "", error["msg"])
     if error["type"] == "string_pattern_mismatch" and "languages" in key:
         problem = "should be a language's code or name, such as de, pt-BR or German"
@@ -253,7 +253,7 @@ def _explain(error: ErrorDetails, places: dict[Key, str]) -> str:
         allowed = "no spaces" if key[-1] == "tag" else "only letters, digits, dots, hyphens and underscores"
         problem = f"should hold {allowed}"
     given = without_secrets(repr(error["input"]))
-    return f"{place}: `{dotted}` {problem.replace('valid tuple', 'list of two')}, not {given:.80}."
+    return f"{origin}: `{dotted}` {problem.replace('valid tuple', 'list of two')}, not {given:.80}."
 
 
 def _suggest(key: Key) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from model.errors import UserError
 
-from .documents import Key
+from .documents import Key, Origin
 from .loading import BUILT_IN, SECTIONS, Draft, find, name_from
 from .schema import Recipe
 
@@ -26,17 +26,17 @@ def load_sweep(name: str, overrides: Sequence[str] = ()) -> Sweep:
     draft = Draft.read(path)
     listed = draft.document.pop("variations", None)
     if not isinstance(listed, dict) or not listed:
-        raise UserError(f"{draft.places.get(('variations',), path)}: a sweep needs named `variations`. {EXAMPLE}")
+        raise UserError(f"{draft.origins.get(('variations',), path)}: a sweep needs named `variations`. {EXAMPLE}")
     base, variations = draft.override(overrides).checked(), dict[str, Recipe]()
     for title, changes in listed.items():
-        place, title = draft.places.get(("variations", str(title)), str(path)), str(title)
+        origin, title = draft.origins.get(("variations", str(title)), Origin(path)), str(title)
         if title != name_from(title) or title.casefold() in map(str.casefold, variations):
-            raise UserError(f"{place}: {title!r} cannot name a folder of its own. Try {name_from(title)}-2.")
+            raise UserError(f"{origin}: {title!r} cannot name a folder of its own. Try {name_from(title)}-2.")
         if not isinstance(changes, dict | None):
-            raise UserError(f"{place}: the variation {title} should be keys and their values. {EXAMPLE}")
+            raise UserError(f"{origin}: the variation {title} should be keys and their values. {EXAMPLE}")
         varied = deepcopy(draft)
         for key, value in _settings(changes or {}):
-            where = draft.places.get(("variations", title, *key), place)
+            where = draft.origins.get(("variations", title, *key), origin)
             if key == ("name",):
                 raise UserError(f"{where}: variations share the sweep's `name`. Remove it here.")
             varied.set(".".join(map(str, key)), value, where, path.parent)

@@ -14,6 +14,7 @@ from pipeline.storage import Folder
 from ..loading.model_names import anchored_model, recorded_name
 from ..loading.models import lineage, load_translator, open_model, weights_digest
 from ..recipes.defaults import inherited_model
+from ..recipes.documents import Origin
 from ..recipes.loading import Draft, Overrides, name_from
 from ..recipes.schema import Recipe
 from ..runs.ownership import STATE, stored_key
@@ -43,10 +44,11 @@ def finetuning_recipe(
         languages = (_directions_of_run_from(location, out) or load_translator(location).directions).choose(*towards)
         if not all(map(_is_one_language, languages)):
             raise UserError(f"{model} does not name one language for each side. Add, for example, --languages en de.")
-    draft = Draft({"name": name_from(f"{stem[:60]}-{'-'.join(languages)}"), "languages": languages}, {(): "finetune"})
-    draft.set("data.test_pairs", TEST_PAIRS, "finetune", Path.cwd())
-    draft.set("init_from", model, "MODEL", Path.cwd())
-    draft.set("data.train", [{"source": corpus, "target": target} if target else corpus], "CORPUS", Path.cwd())
+    name = name_from(f"{stem[:60]}-{'-'.join(languages)}")
+    draft = Draft({"name": name, "languages": languages}, {(): Origin("finetune")})
+    draft.set("data.test_pairs", TEST_PAIRS, Origin("finetune"), Path.cwd())
+    draft.set("init_from", model, Origin("MODEL"), Path.cwd())
+    draft.set("data.train", [{"source": corpus, "target": target} if target else corpus], Origin("CORPUS"), Path.cwd())
     return draft.override(overrides).checked()
 
 
