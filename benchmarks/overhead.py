@@ -25,8 +25,8 @@ import torch
 import torch.distributed as dist
 
 from jobs.recipes.loading import load_recipe
-from jobs.runs.run import Run
-from jobs.stages.train import plan_of
+from jobs.runs.run import RunFolder
+from jobs.stages.config import configure
 from jobs.training.checkpoints import Checkpoints
 from jobs.training.plan import Plan
 from model.hardware import CPU_MICRO_BATCH_TOKENS, choose_dtype, tune_process
@@ -83,8 +83,10 @@ def start_bare(
 
 def one_round(out: Folder, settings: list[str], meeting: str, turn: float) -> list[float]:
     """Target tokens a second: of `raymt train`, of bare DDP, and of independent processes."""
-    with Run(load_recipe("multi30k", settings), out) as run:
-        plan, data = plan_of(run), run.data
+    recipe = load_recipe("multi30k", settings)
+    with RunFolder.open(out, recipe) as run:
+        config = configure(run, recipe)
+    plan, data = config.train, config.data
     for name in ("checkpoints", "metrics"):
         out.delete(name)
     with ExitStack() as stack:

@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -19,8 +20,7 @@ from unittest.mock import patch
 import requests
 
 from jobs import cli
-from jobs.runs.run import Run
-from jobs.stages import Stage
+from jobs.runs.records import Stage
 from pipeline.storage import Folder, write_atomically
 
 
@@ -75,16 +75,16 @@ class Position:
         self.gate, self.stages_begun = gate, 0
         self.next: Moment | None = None
 
-    def counting_stages(self, load: Callable[[Stage], Callable[[Run], None]]) -> Callable[[Stage], Any]:
-        def run_stage(stage: Stage, run: Run) -> None:
+    def counting_stages(self, stage: Callable[..., None]) -> Callable[..., None]:
+        def counted(*inputs: Any) -> None:
             self.next = Moment(self.stages_begun, 0)
             self.stages_begun += 1
             try:
-                load(stage)(run)
+                stage(*inputs)
             finally:
                 self.next = None
 
-        return lambda stage: lambda run: run_stage(stage, run)
+        return counted
 
     def counting_requests(self, request: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(request)
@@ -99,8 +99,10 @@ class Position:
 
 def main() -> None:
     position = Position(Gate(Path(sys.argv.pop(1))))
+    for stage in Stage:
+        module, name = import_module(f"jobs.stages.{stage}"), f"{stage}_stage"
+        setattr(module, name, position.counting_stages(getattr(module, name)))
     with (
-        patch.object(Stage, "load", position.counting_stages(Stage.load)),
         patch.object(Folder, "_do", position.counting_requests(Folder._do)),
         patch.object(requests.Session, "send", position.counting_requests(requests.Session.send)),
     ):

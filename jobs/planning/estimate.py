@@ -18,15 +18,14 @@ from pipeline.shards import Texts
 from pipeline.storage import Folder
 
 from ..console import log, progress_bar
-from ..recipes.defaults import resolve
-from ..recipes.schema import Recipe
-from ..runs.run import ADDRESSES, Run, corpus_size
+from ..recipes.schema import ADDRESSES, Recipe
+from ..runs.records import Stage
+from ..runs.run import RunFolder
 from ..runtime.ray_session import is_private, threads_in_environment, usable_cores
-from ..stages import Stage
+from ..stages.config import RunConfig, configure, corpus_size
 from ..stages.destination import default_out
 from ..stages.finetuning import initial_tokenizer
 from ..stages.prepare import check_inputs, inputs_of
-from ..stages.train import plan_of
 from ..training.plan import Plan
 from . import machinery
 from .forecast import Forecast
@@ -39,32 +38,35 @@ NOISY_PASSES = 4
 def forecast(recipe: Recipe, out: Folder | None = None) -> Forecast:
     """Of a run from the start. All is done in a temporary folder; of `out`, only the free space is asked."""
     check_inputs(recipe)
-    with tempfile.TemporaryDirectory(prefix="raymt-plan-") as name, Run(recipe, Folder.at(name) / "run") as run:
+    with (
+        tempfile.TemporaryDirectory(prefix="raymt-plan-") as name,
+        RunFolder.open(Folder.at(name) / "run", recipe) as run,
+    ):
         scratch = Path(name)
-        corpora = _prepare(run, scratch)
-        run.resolved = resolve(recipe, corpus_size(corpora.manifest), run.initial)
-        plan = plan_of(run)
-        if not run.initial:  # A sample may not fill its vocabulary.
+        corpora = _prepare(run, recipe, scratch)
+        config = configure(run, recipe, corpus_size(corpora.manifest))
+        plan = config.train
+        if not recipe.init_from:  # A sample may not fill its vocabulary.
             plan = replace(plan, model=replace(plan.model, vocab_size=corpora.manifest.vocab_size))
         with torch.device("meta"):
             parameters = sum(parameter.numel() for parameter in Transformer(plan.model).parameters())
         sentence_tokens = corpora.manifest.target_tokens / corpora.manifest.kept
         workers = time_workers(recipe, plan, parameters, sentence_tokens, scratch)
-        return _Estimate(run, plan, corpora, workers, parameters).forecast(out or default_out(recipe))
+        return _Estimate(config, plan, corpora, workers, parameters).forecast(out or default_out(recipe))
 
 
-def _prepare(run: Run, scratch: Path) -> Corpora:
+def _prepare(run: RunFolder, recipe: Recipe, scratch: Path) -> Corpora:
     (synthetic := scratch / "synthetic").mkdir()
     with progress_bar() as bar:
         log.info("Sampling the corpora.")
-        inputs = inputs_of(run.recipe, synthetic, lambda name, *bytes_: bar.update(f"Downloading {name}", *bytes_))
-        inputs = replace(inputs, tokenizer=initial_tokenizer(run) or inputs.tokenizer, generated_only=False)
+        inputs = inputs_of(recipe, synthetic, lambda name, *bytes_: bar.update(f"Downloading {name}", *bytes_))
+        inputs = replace(inputs, tokenizer=initial_tokenizer(run, recipe) or inputs.tokenizer, generated_only=False)
         return prepare_sample(inputs, Folder.at(scratch / "samples"), run.data_folder)
 
 
 @dataclass(frozen=True)
 class _Estimate:
-    run: Run
+    config: RunConfig
     plan: Plan
     corpora: Corpora
     workers: Workers
@@ -120,11 +122,11 @@ class _Estimate:
 
     def _tokens(self, sets: Mapping[Direction, Texts], most: int | None = None) -> int:
         """Of the references."""
-        tokenizer = self.run.data.tokenizer()
+        tokenizer = self.config.data.tokenizer()
         return sum(len(ids) + 1 for texts in sets.values() for ids in tokenizer.encode(texts.references[:most]))
 
     def _stage_seconds(self) -> dict[Stage, float]:
-        recipe, data, workers, each = self.run.recipe, self.run.data, self.workers, self.workers.each
+        recipe, data, workers, each = self.config.recipe, self.config.data, self.workers, self.workers.each
         sets = [data.valid_sets(), *map(data.test_sets, data.manifest.tests)]
         validating = self._tokens(sets[0]) * (each.loss_seconds + each.greedy_seconds)  # As are all, on one worker.
         noisy = sets[1] if sets[1:] else sets[0]
@@ -163,19 +165,19 @@ class _Estimate:
 
     @property
     def disk_bytes(self) -> int:
-        config, models = self.plan.checkpoints, 2 if self.run.initial else 1
+        config, models = self.plan.checkpoints, 2 if self.plan.initial else 1
         checkpoints = min(self.validations, config.keep_last + config.keep_best + 1)  # One more is being written.
         results = self.corpora.shard_bytes + checkpoints * self.checkpoint_bytes + models * 4 * self.parameters
         return round(max(results, machinery.WORK_BYTES_A_BYTE * self.corpora.text_bytes))
 
     def _settings(self) -> dict[str, Any]:
-        recipe = self.run.resolved
+        recipe = self.config.recipe
         sections = recipe.model_dump(mode="json", include={"model", "train", "average", "search"}, exclude_none=True)
         data = recipe.data.model_dump(mode="json", exclude=ADDRESSES) | {"vocab_size": self.corpora.manifest.vocab_size}
         return {"name": recipe.name, "directions": list(map(list, recipe.all_directions)), "data": data} | sections
 
     def _notes(self, out: Folder) -> Iterator[str]:
-        recipe, corpora, workers = self.run.recipe, self.corpora, self.workers
+        recipe, corpora, workers = self.config.recipe, self.corpora, self.workers
         if workers.projected:
             yield f"These workers are not here, so their figures are projected {workers.projected}."
         elif not is_private():

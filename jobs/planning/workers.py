@@ -74,7 +74,7 @@ def _slowest(timings: list[Timings]) -> Timings:
 def _on_cpus(wanted: Rehearsal, parameters: int, sentence_tokens: float, cores: int) -> Workers:
     """A large update is timed on a part of its tokens. The optimizer's time does not grow with them."""
     plan, threads, flops = wanted.plan, wanted.threads, wanted.plan.model.flops_per_token
-    is_here = wanted.workers <= 2 * cores  # As `Run` allows.
+    is_here = wanted.workers <= 2 * cores  # As `Cluster` allows.
     count = wanted.workers if is_here else max(1, cores // threads)
     tokens_each = plan.lanes.tokens_per_update / wanted.workers
     timed_each = min(tokens_each, max(FEWEST_TOKENS, UPDATE_FLOPS * threads / flops))

@@ -7,7 +7,7 @@ from model.config import PRESETS, ModelConfig
 from model.errors import UserError
 from model.learning.schedule import paper_peak_rate
 
-from .schema import Augment, Model, Recipe
+from .schema import Augment, Model, Recipe, ResolvedRecipe, ResolvedTrain
 
 LARGE_CORPUS = 1_000_000  # Pairs. From here on, the defaults are the paper's base model.
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 12, 300, 100_000
@@ -49,7 +49,7 @@ def inherited_model(section: Model, initial: ModelConfig) -> Model:
     return Model(**values | section.model_dump(include=DROPOUTS, exclude_none=True))
 
 
-def resolve(recipe: Recipe, size: CorpusSize, initial: ModelConfig | None = None) -> Recipe:
+def resolve(recipe: Recipe, size: CorpusSize, initial: ModelConfig | None = None) -> ResolvedRecipe:
     model = inherited_model(recipe.model, initial) if initial else _fresh_model(recipe, size)
     config = model_config(model)
     model = model.model_copy(update={key: getattr(config, key) for key in Model.model_fields if key != "preset"})
@@ -86,4 +86,5 @@ def resolve(recipe: Recipe, size: CorpusSize, initial: ModelConfig | None = None
     default("learning_rate", fast_rate if linear and config.norm == "pre" else paper_peak_rate(config.d_model, warmup))
     default("weight_decay", 0.1 if muon else 0.0)
     default("augment", Augment() if initial else AUGMENT)
-    return recipe.model_copy(update={"model": model, "train": recipe.train.model_copy(update=train)})
+    sections: dict[str, Any] = dict(recipe) | {"model": model, "train": ResolvedTrain(**train)}
+    return ResolvedRecipe.model_construct(**sections)

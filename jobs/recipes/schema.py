@@ -23,6 +23,7 @@ from pipeline.settings import SMALLEST_VOCABULARY, PrepareConfig, VocabType
 
 FORMAT_VERSION = 1
 MOST_DIRECTIONS = 1000
+ADDRESSES = {"train", "valid", "test", "back_translation", "distillation", "downloads", "tokenizer"}  # Under `data`.
 
 
 def _no_flag(value: Any) -> Any:
@@ -287,3 +288,22 @@ class Recipe(Section):
     @property
     def all_directions(self) -> list[Direction]:
         return self.directions or [self.languages]
+
+
+class ResolvedTrain(Train):
+    steps: int
+    tokens_per_update: int
+    lanes: int
+    optimizer: OptimizerName
+    schedule: Schedule
+    learning_rate: float
+    warmup: int
+    weight_decay: float
+    augment: Augment
+    checkpoint_every: int
+
+
+class ResolvedRecipe(Recipe):
+    """With the values that were left open filled in."""
+
+    train: ResolvedTrain

@@ -1,1 +1,1 @@
-"""A run: its folder, what it owns there, its lock, and the order of its stages."""
+"""A run's folder: its lock, the files that it owns, and its records. Nothing here knows Ray, MLflow or a GPU."""

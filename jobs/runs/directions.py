@@ -1,7 +1,7 @@
 """The directions of the model that a run makes."""
 
 from model.errors import UserError
-from model.text.directions import Direction, Directions, spelled_as, tag_of
+from model.text.directions import Direction, Directions, direction_name, spelled_as, tag_of
 from model.text.tokenizer import Tokenizer
 
 
@@ -19,3 +19,8 @@ def model_directions(wanted: list[Direction], initial: Directions | None) -> Dir
 def tags_of(directions: Directions, tokenizer: Tokenizer) -> list[list[int]]:
     """What starts the sources of each direction."""
     return [tokenizer.source.tag_ids(tag_of(target)) if directions.tagged else [] for _, target in directions.trained]
+
+
+def set_name(name: str, direction: Direction, directions: list[Direction]) -> str:
+    """Of one direction's part of a validation or test set, in a run of `directions`."""
+    return f"{name}.{direction_name(direction)}" if len(directions) > 1 else name

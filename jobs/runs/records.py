@@ -1,18 +1,35 @@
 """What run.json, report.json and .activity.json hold."""
 
-from typing import Any, Literal, Required, TypedDict
+from __future__ import annotations
 
-from ..metrics.scoring import Scores
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict
+
+if TYPE_CHECKING:  # The command line imports `Stage` before it has parsed anything.
+    from ..metrics.scoring import Scores
+    from ..recipes.taken_defaults import DerivedDefaults, Values
 
 RunState = Literal["running", "stopped", "failed", "finished"]
 
 
+class Stage(StrEnum):
+    """In their order."""
+
+    PREPARE = "prepare"
+    TRAIN = "train"
+    AVERAGE = "average"
+    EVALUATE = "evaluate"
+    REGISTER = "register"
+
+
 class State(TypedDict, total=False):
-    """The run's identity, and what it is held to."""
+    """The run's identity, and what it is held to. A key that is not required is absent until a stage has stored it."""
 
     format_version: Required[int]
     key: Required[str]  # Finds its MLflow run.
-    edition: int  # Of the defaults and the built-in recipes. Absent in the first.
+    edition: Required[int]  # Of the defaults and the built-in recipes.
+    constant_defaults: Required[Values]
+    derived_defaults: DerivedDefaults
     out: str  # Where it was last opened, which tells a copy from the original.
     sweep: bool
     data: str  # The fingerprint.
@@ -21,9 +38,9 @@ class State(TypedDict, total=False):
     tokenizer: str  # Its SHA-256.
     shared_data: str  # Of a sweep's variation.
     training: dict[str, Any]  # The settings that the checkpoints depend on.
-    spread_copies: bool  # Absent where the first release began the training.
-    lineage: dict[str, str]
-    versions: dict[str, str]  # What each registry alias meant at first.
+    spread_copies: Required[bool]  # False where the first release began the training.
+    lineage: Required[dict[str, str]]
+    versions: Required[dict[str, str]]  # What each registry alias meant at first.
 
 
 class SetScores(TypedDict):

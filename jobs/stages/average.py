@@ -16,18 +16,20 @@ from pipeline.storage import Outage
 
 from ..loading.models import local_copy
 from ..runs.glossary import store_glossary
-from ..runs.run import Run
+from ..runs.run import RunFolder
+from ..runtime.scoring_device import ScoringDevice
 from ..training.averaging import Average, growing_averages
 from ..training.checkpoints import Checkpoints
 from ..training.plan import Progress, Validation
 from ..training.team import Team
 from ..training.validation import mean_of, validate_directions
-from .train import check_resume_config, plan_of
+from .config import RunConfig
+from .train import check_resume_config
 
 log = logging.getLogger("raymt")
 
 
-def _origin(run: Run) -> dict[str, Any] | None:
+def _origin(run: RunFolder) -> dict[str, Any] | None:
     """What the run's model was made from, if there is one and it is whole."""
     if not (run.out / "model").exists(CONFIG):
         return None
@@ -42,35 +44,35 @@ def _origin(run: Run) -> dict[str, Any] | None:
         return None
 
 
-def average_stage(run: Run) -> None:
-    plan, checkpoints, settings = plan_of(run), Checkpoints(run.out), run.recipe.average
+def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> None:
+    plan, checkpoints, settings = config.train, Checkpoints(run.out), config.recipe.average
     newest, stored = checkpoints.newest(checkpoints.progress, log.warning) or Progress(), checkpoints.steps()
     validations = [validation for validation in newest.validations if validation.step in stored]
     if not validations:
         raise UserError(f"{run.out} has no scheduled checkpoint to average. Run `raymt train` or `raymt run` first.")
-    check_resume_config(run, checkpoints)
+    check_resume_config(run, config, checkpoints)
     steps = [validation.step for validation in newest.validations[-settings.last :] if validation.step in stored]
     origin = {"run": run.state["key"], "candidates": steps, "choose": settings.choose}
     out = run.out / "model"
     if (made_from := _origin(run)) and {**made_from, "run": origin["run"]} == origin:  # A copied run has a new key.
         log.info(f"The model in {out} is up to date.")
-        store_glossary(run.recipe, run.directions, out)
+        store_glossary(config.recipe, config.directions, out)
         if "averaged_steps" not in run.report:
             run.add_to_report(averaged_steps=out.read_json(CONFIG)["averaged_steps"])
         return
     if len(steps) < settings.last:
         log.info(f"Only {len(steps)} of the last {settings.last} scheduled checkpoints exist to be averaged.")
 
-    tokenizer = run.data.tokenizer()
+    tokenizer = config.data.tokenizer()
     known = {validation.step: validation for validation in validations}
 
     def merit(average: Average) -> tuple[float, float]:
         if len(average.steps) == 1:
             return known[average.steps[0]].merit
         engine = TorchEngine([folder.build_model(plan.model, average.weights)], tokenizer)
-        translator = Translator(engine, tokenizer, run.directions)
-        validate = partial(validate_directions, sets=run.data.valid_sets(), team=Team())
-        loss, bleu = mean_of(run.scoring_device.run(validate, translator))
+        translator = Translator(engine, tokenizer, config.directions)
+        validate = partial(validate_directions, sets=config.data.valid_sets(), team=Team())
+        loss, bleu = mean_of(device.run(validate, translator))
         return Validation(0, bleu, loss).merit
 
     with run.timed("average"):
@@ -83,9 +85,9 @@ def average_stage(run: Run) -> None:
             chosen = next(iter(deque(averages, maxlen=1)), None)
         if chosen is None:
             raise UserError(f"Every scheduled checkpoint in {run.out} is damaged. Raise train.steps to write another.")
-        notes = {**run.directions.description(), "averaged_steps": chosen.steps, "origin": origin}
+        notes = {**config.directions.description(), "averaged_steps": chosen.steps, "origin": origin}
         out.delete(CONFIG)
-        store_glossary(run.recipe, run.directions, out)
+        store_glossary(config.recipe, config.directions, out)
         for name, content in folder.folder_files(plan.model, chosen.weights, tokenizer, notes).items():
             out.write(name, content)
     run.add_to_report(averaged_steps=chosen.steps)

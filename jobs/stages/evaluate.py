@@ -5,10 +5,11 @@ import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from model.description import CONFIG
 from model.errors import UserError
@@ -26,12 +27,20 @@ from ..metrics.preservation import preservation
 from ..metrics.robustness import Robustness, robustness
 from ..metrics.scoring import Scores, mean_scores, score
 from ..metrics.tokenized_bleu import KINDS
+from ..recipes.schema import Recipe
+from ..runs.directions import set_name
 from ..runs.records import Report, TrainingFacts
-from ..runs.run import ATTENTION, INITIAL, Run
+from ..runs.run import ATTENTION, INITIAL, RunFolder
+from ..runtime.scoring_device import ScoringDevice
 from ..training.checkpoints import Checkpoints, Damaged
 from ..training.validation import summed_loss
 from ..translating.attention_page import attention_page
-from .train import plan_of, training_facts
+from .config import RunConfig, score_label
+from .tracking import Tracking
+from .train import training_facts
+
+if TYPE_CHECKING:
+    from ..tracking.tracker import Tracker
 
 log = logging.getLogger("raymt")
 
@@ -46,10 +55,14 @@ class Evaluated(NamedTuple):
     translations: dict[Direction, list[str]]
 
 
-@contextmanager
-def model_folder(run: Run) -> Iterator[Path]:
+def require_model(run: RunFolder) -> None:
     if not (run.out / "model").exists(CONFIG):
         raise UserError(f"{run.out} has no model yet. Run `raymt average` or `raymt run` first.")
+
+
+@contextmanager
+def model_folder(run: RunFolder) -> Iterator[Path]:
+    require_model(run)
     with local_copy(run.out / "model") as path:
         yield path
 
@@ -70,76 +83,82 @@ def _translate(
     return [" ".join(result.text.splitlines()) for result in results], numbered_notices(results)
 
 
-def _translated(
-    translator: Translator, run: Run, direction: Direction, lines: list[str]
-) -> tuple[list[str], list[str]]:
-    search = SearchConfig(run.recipe.search.beam, run.recipe.search.length_penalty)
-    return run.scoring_device.run(partial(_translate, lines, search, direction), translator)
+@dataclass(frozen=True)
+class Scorer:
+    """Translates with the recipe's search, and gives the scores that the recipe asks for."""
+
+    recipe: Recipe
+    device: ScoringDevice
+
+    def translate(self, translator: Translator, direction: Direction, lines: list[str]) -> tuple[list[str], list[str]]:
+        search = SearchConfig(self.recipe.search.beam, self.recipe.search.length_penalty)
+        return self.device.run(partial(_translate, lines, search, direction), translator)
+
+    def evaluate(self, translator: Translator, sets: Sets, name: str) -> Evaluated:
+        scores, translations = {}, {}
+        for direction, texts in sets.items():
+            lines, notices = self.translate(translator, direction, texts.sources)
+            if notices:
+                more = f" {len(notices) - 1:,} more such notices." if len(notices) > 1 else ""
+                log.warning(f"{set_name(name, direction, self.recipe.all_directions)}: {notices[0]}{more}")
+            translations[direction] = lines
+            scores[direction_name(direction)] = self._scores(translator, direction, texts, lines)
+        overall = mean_scores(scores) if len(self.recipe.all_directions) > 1 else next(iter(scores.values()))
+        return Evaluated(overall, translations)
+
+    def _scores(self, translator: Translator, direction: Direction, texts: Texts, translations: list[str]) -> Scores:
+        extra = [kind for kind in KINDS if getattr(self.recipe.scores, kind)]
+        scores = score(translations, texts.references, direction[1], extra, texts.further_references)
+        if kept := preservation(texts.sources, translations, _own_glossary(translator, direction)):
+            scores["preservation"] = kept
+        return scores
 
 
-def evaluate(
-    translator: Translator, texts: Texts, run: Run, name: str, direction: Direction | None = None
-) -> tuple[Scores, list[str]]:
-    direction = direction or run.recipe.languages
-    translations, cuts = _translated(translator, run, direction, texts.sources)
-    if cuts:
-        log.warning(f"{name}: {cuts[0]}" + f" {len(cuts) - 1:,} more such notices." * (len(cuts) > 1))
-    extra = [kind for kind in KINDS if getattr(run.recipe.scores, kind)]
-    scores = score(translations, texts.references, direction[1], extra, texts.further_references)
-    if kept := preservation(texts.sources, translations, _own_glossary(translator, direction)):
-        scores["preservation"] = kept
-    return scores, translations
-
-
-def evaluate_directions(translator: Translator, sets: Sets, run: Run, name: str) -> Evaluated:
-    results = {each: evaluate(translator, texts, run, run.set_name(name, each), each) for each, texts in sets.items()}
-    scores = {direction_name(direction): result[0] for direction, result in results.items()}
-    overall = mean_scores(scores) if run.recipe.all_directions[1:] else next(iter(scores.values()))
-    return Evaluated(overall, {direction: result[1] for direction, result in results.items()})
-
-
-def facts_at(run: Run, step: int) -> TrainingFacts:
+def facts_at(run: RunFolder, config: RunConfig, step: int) -> TrainingFacts:
     """Of the training up to that checkpoint, if it is still there."""
     checkpoints = Checkpoints(run.out)
     with suppress(Damaged):
         if step in checkpoints.steps():
-            return training_facts(checkpoints.progress(step), plan_of(run).model)
+            return training_facts(checkpoints.progress(step), config.train.model)
     return TrainingFacts()
 
 
-def evaluate_stage(run: Run) -> None:
+def evaluate_stage(run: RunFolder, config: RunConfig, tracking: Tracking, device: ScoringDevice) -> None:
     with model_folder(run) as path:
-        scored = {"weights": weights_digest(path), **run.recipe.search.model_dump()}
-        scored |= {kind: getattr(run.recipe.scores, kind) for kind in KINDS}
-        scored |= run.recipe.scores.model_dump(exclude_defaults=True)  # A later setting counts only where it is used.
+        scored = {"weights": weights_digest(path), **config.recipe.search.model_dump()}
+        scored |= {kind: getattr(config.recipe.scores, kind) for kind in KINDS}
+        scored |= config.recipe.scores.model_dump(
+            exclude_defaults=True
+        )  # A later setting counts only where it is used.
         if glossary := glossary_digest(path):
             scored["glossary"] = glossary
-        tokenizer = ", ".join(dict.fromkeys(bleu_tokenizer(target) for _, target in run.recipe.all_directions))
+        tokenizer = ", ".join(dict.fromkeys(bleu_tokenizer(target) for _, target in config.recipe.all_directions))
         if tokenizer != DEFAULT_TOKENIZER:
             scored["bleu_tokenizer"] = tokenizer  # Scores by another tokenizer could not be held against a champion's.
-        files = [ATTENTION, *(_translation_file(run, *each) for each in run.data.manifest.test_files)]
+        files = [ATTENTION, *(_translation_file(config.recipe, *each) for each in config.data.manifest.test_files)]
         if run.report.get("scored") != scored or not all(map(run.out.exists, files)):
             translator = Translator.load(path)
             run.add_to_report(scored=None)  # Until all its files and scores are written, none of them counts.
             with run.timed("evaluate"):
-                _score_all(run, translator)
+                _score_all(run, config, Scorer(config.recipe, device), translator)
             run.add_to_report(scored=scored)
         step = json.loads((path / CONFIG).read_bytes())["origin"]["candidates"][-1]
     if run.report.get("steps", 0) < step:  # Training was interrupted, or the report was lost.
-        run.add_to_report(**facts_at(run, step))
-    run.tracker.log_results(_metrics(run.report), step)
+        run.add_to_report(**facts_at(run, config, step))
+    tracker = tracking.start(config)
+    tracker.log_results(_metrics(run.report), step)
     for name in files:
-        run.tracker.log_text(name, run.out.read(name).decode())
-    _log_tables(run)
+        tracker.log_text(name, run.out.read(name).decode())
+    _log_tables(run, config, tracker)
 
 
-def _log_tables(run: Run) -> None:
+def _log_tables(run: RunFolder, config: RunConfig, tracker: "Tracker") -> None:
     """The UI groups rows by the first column, and compares the second."""
-    for name in run.data.manifest.tests:
-        for direction, texts in run.data.test_sets(name).items():
-            lines = run.out.read(_translation_file(run, name, direction)).decode().split("\n")
+    for name in config.data.manifest.tests:
+        for direction, texts in config.data.test_sets(name).items():
+            lines = run.out.read(_translation_file(config.recipe, name, direction)).decode().split("\n")
             columns = {"source": texts.sources, "translation": lines[:TABLE_ROWS], "reference": texts.references}
-            run.tracker.log_table(f"tables/{run.set_name(name, direction)}.json", columns)
+            tracker.log_table(f"tables/{set_name(name, direction, config.recipe.all_directions)}.json", columns)
 
 
 def _metrics(report: Report) -> dict[str, float]:
@@ -152,21 +171,23 @@ def _metrics(report: Report) -> dict[str, float]:
     return {f"{name}/{key}": value for name in sets for key, value in sets[name].items() if isinstance(value, float)}
 
 
-def _translation_file(run: Run, name: str, direction: Direction) -> str:
-    return f"translations/{run.set_name(name, direction)}.txt"
+def _translation_file(recipe: Recipe, name: str, direction: Direction) -> str:
+    return f"translations/{set_name(name, direction, recipe.all_directions)}.txt"
 
 
-def _score_all(run: Run, translator: Translator) -> None:
-    names = run.data.manifest.tests
-    sets = [("valid", run.data.valid_sets())] + [(name, run.data.test_sets(name)) for name in names]
-    results = [evaluate_directions(translator, each, run, name) for name, each in sets]
+def _score_all(run: RunFolder, config: RunConfig, scorer: Scorer, translator: Translator) -> None:
+    names = config.data.manifest.tests
+    sets = [("valid", config.data.valid_sets())] + [(name, config.data.test_sets(name)) for name in names]
+    results = [scorer.evaluate(translator, each, name) for name, each in sets]
     for name, result in zip(names, results[1:], strict=True):
         for direction, lines in result.translations.items():
-            run.out.write(_translation_file(run, name, direction), "".join(f"{line}\n" for line in lines).encode())
-    _draw_attention(run, translator.towards(*run.recipe.languages))
-    if run.recipe.init_from:
-        _score_initial(run, sets)
-    losses = run.scoring_device.run(partial(_losses, sets[0][1]), translator)
+            run.out.write(
+                _translation_file(config.recipe, name, direction), "".join(f"{line}\n" for line in lines).encode()
+            )
+    _draw_attention(run, config, translator.towards(*config.recipe.languages))
+    if config.recipe.init_from:
+        _score_initial(run, config, scorer, sets)
+    losses = scorer.device.run(partial(_losses, sets[0][1]), translator)
     shown, translations = next(iter(sets[-1][1].values())), next(iter(results[-1].translations.values()))
     first_test = 1 if names else 0
     run.add_to_report(
@@ -174,7 +195,7 @@ def _score_all(run: Run, translator: Translator) -> None:
         valid_perplexity=math.exp(min(fmean(losses), 50)),
         valid=results[0].scores,
         test={name: result.scores for name, result in zip(names, results[1:], strict=True)},
-        robustness=_robustness(run, translator, sets[first_test][1], results[first_test]),
+        robustness=_robustness(scorer, translator, sets[first_test][1], results[first_test]),
         examples=list(zip(shown.sources, translations[:EXAMPLES], strict=False)),
     )
 
@@ -185,32 +206,30 @@ def _losses(sets: Sets, translator: Translator) -> list[float]:
     return [loss / max(tokens, 1) for loss, tokens in sums]
 
 
-def _draw_attention(run: Run, translator: Translator) -> None:
+def _draw_attention(run: RunFolder, config: RunConfig, translator: Translator) -> None:
     tokenizer = translator.tokenizer.source
-    sentence = next(source for source in run.data.valid().sources if normalize(source))
+    sentence = next(source for source in config.data.valid().sources if normalize(source))
     sentence = tokenizer.decode(tokenizer.encode([sentence])[0][:DRAWN_TOKENS])
-    run.out.write(ATTENTION, attention_page(translator, sentence, run.score_label).encode())
+    run.out.write(ATTENTION, attention_page(translator, sentence, score_label(config.recipe)).encode())
 
 
-def _score_initial(run: Run, sets: Sequence[tuple[str, Sets]]) -> None:
+def _score_initial(run: RunFolder, config: RunConfig, scorer: Scorer, sets: Sequence[tuple[str, Sets]]) -> None:
     """A model of several directions cannot be asked for a language that it does not know."""
     with local_copy(run.out / INITIAL) as path:
         untouched = Translator.load(path)
-    is_one_to_one = not untouched.directions.trained[1:] and not run.recipe.all_directions[1:]
-    if is_one_to_one or untouched.directions.covers(run.directions.trained):
-        valid, *tests = (
-            evaluate_directions(untouched, each, run, f"{name}, before training").scores for name, each in sets
-        )
-        run.add_to_report(before={"valid": valid, "test": dict(zip(run.data.manifest.tests, tests, strict=True))})
+    is_one_to_one = not untouched.directions.trained[1:] and not config.recipe.all_directions[1:]
+    if is_one_to_one or untouched.directions.covers(config.directions.trained):
+        valid, *tests = (scorer.evaluate(untouched, each, f"{name}, before training").scores for name, each in sets)
+        run.add_to_report(before={"valid": valid, "test": dict(zip(config.data.manifest.tests, tests, strict=True))})
 
 
-def _robustness(run: Run, translator: Translator, sets: Sets, clean: Evaluated) -> Robustness:
+def _robustness(scorer: Scorer, translator: Translator, sets: Sets, clean: Evaluated) -> Robustness:
     """The mean over the directions, on the first sentences of each."""
-    count = -(-run.recipe.scores.noisy_sentences // len(sets))
+    count = math.ceil(scorer.recipe.scores.noisy_sentences / len(sets))
 
     def table(direction: Direction, texts: Texts) -> Robustness:
         def translate(lines: list[str]) -> list[str]:
-            return _translated(translator, run, direction, lines)[0]
+            return scorer.translate(translator, direction, lines)[0]
 
         return robustness(translate, texts.first(count), clean.translations[direction][:count], direction[1])
 

@@ -17,8 +17,9 @@ from ..recipes.defaults import inherited_model
 from ..recipes.documents import Origin
 from ..recipes.loading import Draft, Overrides, name_from
 from ..recipes.schema import Recipe
+from ..runs.migrations import migrated
 from ..runs.ownership import STATE, stored_key
-from ..runs.run import INITIAL, Run
+from ..runs.run import INITIAL, RunFolder
 from ..tracking.store import without_secrets
 from .destination import check_destination, runs_folder
 
@@ -67,18 +68,18 @@ def _directions_of_run_from(location: str, out: str | None) -> Directions | None
     if not os.path.isabs(location) or os.path.isdir(location):
         return None
     for folder in [Folder.at(out)] if out else [runs_folder() / name for name in runs_folder().names()]:
-        known = folder.read_json(STATE).get("lineage", {}) if stored_key(folder) else {}
+        known = migrated(folder.read_json(STATE))["lineage"] if stored_key(folder) else {}
         if known.get("lineage.init_from.model") == recorded_name(location):
             return Directions.stored((folder / INITIAL).read_json("config.json"))
     return None
 
 
-def initial_tokenizer(run: Run) -> Tokenizer | None:
+def initial_tokenizer(run: RunFolder, recipe: Recipe) -> Tokenizer | None:
     """Copies the model into the run first, so that an alias that moves on cannot change a run that resumes."""
-    location, kept, known = run.recipe.init_from, run.out / INITIAL, run.state.get("lineage", {})
+    location, kept, known = recipe.init_from, run.out / INITIAL, run.state["lineage"]
     if "data_settings" not in run.state:
         if location:
-            _copy(run, location)
+            _copy(run, recipe, location)
     elif (before := known.get("lineage.init_from.model")) != (location and recorded_name(location)):
         moved = location and before and _digest(location) == known["lineage.init_from.weights"]
         if not moved:
@@ -102,11 +103,11 @@ def _notice_other_languages(location: str, directions: Directions, wanted: Direc
             log.warning(f"{location} was trained on {theirs}, which is another script or region than {ours}.")
 
 
-def _copy(run: Run, location: str) -> None:
+def _copy(run: RunFolder, recipe: Recipe, location: str) -> None:
     with open_model(location) as path:
         translator = load_translator(str(path), "fp32")
-        inherited_model(run.recipe.model, translator.model.config)
-        for wanted in run.recipe.all_directions:
+        inherited_model(recipe.model, translator.model.config)
+        for wanted in recipe.all_directions:
             _notice_other_languages(location, translator.directions, wanted)
         for name in ("config.json", SOURCE_TOKENIZER):
             (run.out / INITIAL).delete(name)

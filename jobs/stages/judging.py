@@ -14,10 +14,11 @@ from model.text.directions import direction_name
 from ..loading.models import load_translator
 from ..metrics.comparison import SIGNIFICANT, compare
 from ..metrics.mean_bleu import PairedSet, mean_bleu_p_value
-from ..runs.run import Run
+from ..runs.run import RunFolder
+from ..runtime.scoring_device import ScoringDevice
 from ..tracking import evidence, registry
-from .evaluate import Evaluated, evaluate_directions
-from .train import flattened
+from .config import RunConfig, score_label
+from .evaluate import Evaluated, Scorer
 
 log = logging.getLogger("raymt")
 
@@ -39,24 +40,25 @@ class PairedTest(NamedTuple):
         return self.p_value < SIGNIFICANT and len(self.changed_most) >= FEWEST_CHANGED
 
 
-def settings_of(run: Run) -> evidence.Settings:
+def settings_of(run: RunFolder, config: RunConfig) -> evidence.Settings:
     """The recipe and the data, as one version is held against another. No corpus's address is among them."""
-    manifest = run.data.manifest
-    settings = flattened(run) | run.state.get("lineage", {}) | {"data.pairs": manifest.kept}
+    manifest = config.data.manifest
+    settings = config.settings | run.state["lineage"] | {"data.pairs": manifest.kept}
     settings |= {f"data.pairs.{name}": counts["kept"] for name, counts in manifest.corpora.items()}
     settings |= {"data.fingerprint": manifest.fingerprint, "updates": run.report.get("steps")}
     return {key: str(value) for key, value in settings.items() if value is not None}
 
 
 class Judge:
-    def __init__(self, run: Run, folder: Path) -> None:
-        self._run, self._folder = run, folder
-        self._rule = run.recipe.registering.promote
+    def __init__(self, config: RunConfig, device: ScoringDevice, folder: Path, settings: evidence.Settings) -> None:
+        self._config, self._folder, self._settings = config, folder, settings
+        self._scorer = Scorer(config.recipe, device)
+        self._rule = config.recipe.registering.promote
         self._rival, self._test = cache(self._evaluate_rival), cache(self._paired_test)
 
     @cached_property
     def own(self) -> Evaluated:
-        return evaluate_directions(Translator.load(self._folder), self._run.data.valid_sets(), self._run, "valid")
+        return self._scorer.evaluate(Translator.load(self._folder), self._config.data.valid_sets(), "valid")
 
     def bleu_of(self, version: str) -> float:
         return self._rival(version).scores["bleu"]
@@ -87,8 +89,9 @@ class Judge:
             directions=test.directions,
         )
         evidence.attach(version, card, found)
+        label = score_label(self._config.recipe)
         log.info(
-            f"Validation BLEU{self._run.score_label} is {ours['bleu']:.2f}; the champion, version {rival}, has"
+            f"Validation BLEU{label} is {ours['bleu']:.2f}; the champion, version {rival}, has"
             f" {theirs['bleu']:.2f} (p = {test.p_value:.3f} on {found.sentences:,} sentences)."
             f" Version {version.version} {'takes' if won else 'does not take'} its place: {found.reason}."
         )
@@ -104,22 +107,22 @@ class Judge:
         return f"its BLEU is higher, {'though' if won else 'but'} {doubt}"
 
     def _evaluate_rival(self, version: str) -> Evaluated:
-        run, name = self._run, self._run.recipe.name
+        config, name = self._config, self._config.recipe.name
         translator = load_translator(f"models:/{name}/{version}")
         theirs = translator.directions
-        if not (theirs.covers(run.directions.trained) and run.directions.covers(theirs.trained)):
+        if not (theirs.covers(config.directions.trained) and config.directions.covers(theirs.trained)):
             raise UserError(
                 f"The registered model {name} translates other languages, from {theirs}."
                 " Register it with another name=NAME."
             )
-        return evaluate_directions(translator, run.data.valid_sets(), run, "valid")
+        return self._scorer.evaluate(translator, config.data.valid_sets(), "valid")
 
     def _paired_test(self, version: str) -> PairedTest:
         """Of several directions, it is the mean BLEU that decides, so that is what is tested."""
         theirs, ours = self._rival(version).translations, self.own.translations
         sets = {
             direction_name(direction): PairedSet(texts, direction[1], theirs[direction], ours[direction])
-            for direction, texts in self._run.data.valid_sets().items()
+            for direction, texts in self._config.data.valid_sets().items()
         }
         names = [f"version {version}", "this version"]
         directions = {
@@ -132,7 +135,7 @@ class Judge:
         return PairedTest(mean_bleu_p_value(list(sets.values())) if others else first["bleu"]["p_value"], directions)
 
     def _differences(self, rival: str) -> dict[str, tuple[str | None, str | None]]:
-        name, ours = self._run.recipe.name, settings_of(self._run)
+        name, ours = self._config.recipe.name, self._settings
         theirs = registry.settings_of(name, rival)
         if theirs is None:  # Its run knows less than a version does, so only what both know is compared.
             known = registry.run_settings_of(name, rival)

@@ -2,30 +2,31 @@
 
 from ..metrics.scoring import Scores
 from ..recipes.schema import Section
-from ..runs.run import Run
+from ..runs.run import RunFolder
 from ..tracking.markdown import code
+from .config import RunConfig, score_label
 
 KEY_SETTINGS = ("tokens_per_update", "optimizer", "schedule", "learning_rate", "seed")
 NAMED_CORPORA = 10
 
 
-def model_card(run: Run) -> list[str]:
+def model_card(run: RunFolder, config: RunConfig) -> list[str]:
     """Lines of Markdown."""
-    report, manifest, recipe = run.report, run.data.manifest, run.resolved
+    report, manifest, recipe = run.report, config.data.manifest, config.recipe
     sets = {"validation": report["valid"], **report["test"]}
-    directions = [" into ".join(map(code, direction)) for direction in run.directions.trained]
+    directions = [" into ".join(map(code, direction)) for direction in config.directions.trained]
     corpora = [f"{code(name, 60)} ({counts['kept']:,})" for name, counts in manifest.corpora.items()]
     if len(corpora) > NAMED_CORPORA:
         corpora[NAMED_CORPORA:] = [f"and {len(corpora) - NAMED_CORPORA:,} more"]
     return [
-        f"Translates {', '.join(directions)}{run.score_label}.\n",
+        f"Translates {', '.join(directions)}{score_label(config.recipe)}.\n",
         *(line for name, scores in sets.items() for line in _scored(name, scores)),
         f"- **Search**: {_settings(recipe.search)}",
         f"- **Model**: {_settings(recipe.model)}, {manifest.vocab_size:,} pieces",
         f"- **Training**: {_settings(recipe.train, *KEY_SETTINGS)}. The run's recipe.yaml has the rest.",
         f"- **Cost**: {report.get('steps', 0):,} updates and {report.get('target_tokens', 0):,} target tokens,"
         f" in {report.get('training_seconds', 0):,.0f} s on {report.get('workers', 0)} × {report.get('hardware')}",
-        *(f"- **{code(key)}**: {code(value)}" for key, value in run.state.get("lineage", {}).items()),
+        *(f"- **{code(key)}**: {code(value)}" for key, value in run.state["lineage"].items()),
         f"- **Data**: {manifest.kept:,} pairs of {manifest.read:,} read, from {', '.join(corpora)}",
     ]
 

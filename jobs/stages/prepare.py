@@ -32,9 +32,11 @@ from ..recipes.defaults import model_config
 from ..recipes.loading import SYNTHETIC
 from ..recipes.schema import CorpusEntry, GeneratedEntry, Model, Recipe
 from ..runs.glossary import read_terms
-from ..runs.run import Run
+from ..runs.run import RunFolder
 from ..runtime.preparing import RayEngine
 from ..translating.generated_corpora import Generation
+from .cluster import Cluster
+from .config import data_settings
 from .finetuning import initial_tokenizer
 
 log = logging.getLogger("raymt")
@@ -139,29 +141,31 @@ def inputs_of(recipe: Recipe, scratch: Path, progress: Progress | None = None) -
     )
 
 
-def _pinned(entry: GeneratedEntry, run: Run) -> GeneratedEntry:
+def _pinned(entry: GeneratedEntry, run: RunFolder) -> GeneratedEntry:
     """For one run, a registry alias goes on meaning the version that it meant at first."""
     if not entry.model.startswith("models:/"):
         return entry
-    if entry.model not in (versions := run.state.get("versions", {})):
+    if entry.model not in (versions := run.state["versions"]):
         from ..tracking.registry import version_uri
 
         run.remember(versions=versions | {entry.model: version_uri(entry.model)})
     return entry.model_copy(update={"model": run.state["versions"][entry.model]})
 
 
-def _with_models(inputs: Inputs, run: Run, stack: ExitStack, progress: Progress) -> tuple[Inputs, dict[str, str]]:
+def _with_models(
+    inputs: Inputs, run: RunFolder, recipe: Recipe, cluster: Cluster, stack: ExitStack, progress: Progress
+) -> tuple[Inputs, dict[str, str]]:
     """Adds what other models bring: a tokenizer, and translations. Also returns the run's lineage."""
-    tokenizer = initial_tokenizer(run) or inputs.tokenizer
-    if tokenizer and tokenizer.source is not tokenizer and run.recipe.all_directions[1:]:
+    tokenizer = initial_tokenizer(run, recipe) or inputs.tokenizer
+    if tokenizer and tokenizer.source is not tokenizer and recipe.all_directions[1:]:
         raise UserError("The model in init_from has a vocabulary for each side, so it can learn only one direction.")
     generated: list[Generated] = []
-    known = run.state.get("lineage", {}) if run.recipe.init_from else {}
+    known = run.state["lineage"] if recipe.init_from else {}
     lineage = {key: value for key, value in known.items() if ".init_from." in key}
-    for name, entry in named_entries(run.recipe).items():
+    for name, entry in named_entries(recipe).items():
         if isinstance(entry, GeneratedEntry):
-            entry = entry.model_copy(update={"languages": _generated_direction(entry, run.recipe)})
-            generation = Generation(name, _pinned(entry, run), inputs, stack, run.start_ray)
+            entry = entry.model_copy(update={"languages": _generated_direction(entry, recipe)})
+            generation = Generation(name, _pinned(entry, run), inputs, stack, cluster.start)
             lineage |= generation.lineage(len(generated))
             generated.append(generation.corpus(progress))
     return replace(inputs, tokenizer=tokenizer, generated=generated), lineage
@@ -171,7 +175,7 @@ def _tokenizer_digest(data: PreparedData) -> str:
     return hashlib.sha256(b"".join(data.tokenizer().files.values())).hexdigest()
 
 
-def _stored_data(run: Run) -> tuple[PreparedData | None, str | None]:
+def _stored_data(run: RunFolder) -> tuple[PreparedData | None, str | None]:
     """What has been prepared, and what is wrong with it."""
     data = None
     try:
@@ -186,12 +190,12 @@ def _stored_data(run: Run) -> tuple[PreparedData | None, str | None]:
     return data, data.damage()
 
 
-def has_whole_data(run: Run) -> bool:
+def has_whole_data(run: RunFolder) -> bool:
     data, damage = _stored_data(run)
     return bool(data) and not damage
 
 
-def _fingerprint(run: Run, inputs: Inputs, stamp: str) -> str | None:
+def _fingerprint(run: RunFolder, inputs: Inputs, stamp: str) -> str | None:
     """None if nothing needs it yet. The tasks then work it out as they read."""
     known = run.state.get("data")
     if known and run.state.get("data_stamp") == stamp:
@@ -203,10 +207,10 @@ def _fingerprint(run: Run, inputs: Inputs, stamp: str) -> str | None:
     return inputs.fingerprint
 
 
-def prepare_stage(run: Run) -> None:
+def prepare_stage(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:
     with tempfile.TemporaryDirectory() as scratch, progress_bar() as bar, ExitStack() as stack:
-        inputs = inputs_of(run.recipe, Path(scratch), lambda name, *bytes_: bar.update(f"Downloading {name}", *bytes_))
-        inputs, lineage = _with_models(inputs, run, stack, bar.update)
+        inputs = inputs_of(recipe, Path(scratch), lambda name, *bytes_: bar.update(f"Downloading {name}", *bytes_))
+        inputs, lineage = _with_models(inputs, run, recipe, cluster, stack, bar.update)
         stamp = inputs.stamp()
         fingerprint = _fingerprint(run, inputs, stamp)
         changed = run.state.get("data", fingerprint) != fingerprint
@@ -218,7 +222,7 @@ def prepare_stage(run: Run) -> None:
                 f"The corpora or the `data` settings have changed since {run.out} was prepared."
                 " Choose another --out, or add --overwrite to start again."
             )
-        facts = {"data_stamp": stamp, "data_settings": run.data_settings, "lineage": lineage}
+        facts = {"data_stamp": stamp, "data_settings": data_settings(recipe), "lineage": lineage}
         files = (run.sibling.parent if run.sibling else run).files
         if data and not damage:
             log.info(f"The prepared data in {data.folder} is up to date.")
@@ -230,7 +234,7 @@ def prepare_stage(run: Run) -> None:
             log.warning(f"{damage}, so the data is prepared again. The checkpoints stay.")
         files.require_own("data")
         with run.timed("prepare"):
-            data = prepare_resuming(inputs, run.data_folder, RayEngine(run.start_ray), bar.update, fingerprint)
+            data = prepare_resuming(inputs, run.data_folder, RayEngine(cluster.start), bar.update, fingerprint)
             if run.state.get("tokenizer", digest := _tokenizer_digest(data)) != digest:
                 raise UserError(
                     f"The vocabulary came out differently from the one that {run.out} was trained with, perhaps by"

@@ -7,14 +7,20 @@ from typing import Any
 from tabulate import tabulate
 
 from model.errors import UserError
+from pipeline.storage import Folder
 
+from ..recipes.schema import Recipe
 from ..recipes.variations import load_sweep
-from ..runs.run import VARIATIONS, Run, Sibling
+from ..runs.ownership import VARIATIONS
+from ..runs.records import Report, Stage
+from ..runs.run import RunFolder, Sibling
 from ..translating.text_io import write_lines
-from . import Stage
+from .cluster import Cluster
+from .config import score_label
 from .destination import checked_out
 from .prepare import check_inputs
-from .workflow import run_stage
+from .tracking import Tracking
+from .workflow import run_in_order
 
 log = logging.getLogger("raymt")
 
@@ -28,27 +34,36 @@ def run_sweep(name: str, overrides: Sequence[str], out: str | None, overwrite: b
     for recipe in variations.values():
         check_inputs(recipe)
     reports, failures = {}, []
-    with Run(base, folder, overwrite, will_train=True, sweep=True) as parent:
-        for number, (title, recipe) in enumerate(variations.items(), 1):
-            log.info(f"Variation {number} of {len(variations)}: {title}")
-            try:
-                with Run(recipe, folder / VARIATIONS / title, sibling=Sibling(title, parent)) as run:
-                    for stage in STAGES:
-                        run_stage(stage, run)
-                    reports[title] = run.report
-            except UserError as error:  # One that diverges must not cost the others their night.
-                log.warning(f"{title} failed: {error}")
-                failures.append(title)
-        lines = table(reports, parent.score_label)
-        parent.out.write(TABLE, "".join(f"{line}\n" for line in lines).encode())
-        parent.tracker.log_text(TABLE, "\n".join(lines))
-        parent.stop_ray()
-        write_lines(lines, None)
-        if failures:
-            raise UserError(
-                f"These variations failed, as said above: {', '.join(failures)}. Run again to retry them."
-                f" --overwrite discards all; to restart one, rename it or delete its folder in {folder / VARIATIONS}."
-            )
+    with RunFolder.open(folder, base, overwrite, sweep=True) as parent:
+        base = parent.with_own_defaults(base)
+        with Tracking(parent, base) as tracking, Cluster(parent.out, base.train, will_train=True) as cluster:
+            for number, (title, recipe) in enumerate(variations.items(), 1):
+                log.info(f"Variation {number} of {len(variations)}: {title}")
+                try:
+                    out_of_variation = folder / VARIATIONS / title
+                    reports[title] = _run_variation(out_of_variation, recipe, Sibling(title, parent), tracking, cluster)
+                except UserError as error:  # One that diverges must not cost the others their night.
+                    log.warning(f"{title} failed: {error}")
+                    failures.append(title)
+            lines = table(reports, score_label(base))
+            parent.out.write(TABLE, "".join(f"{line}\n" for line in lines).encode())
+            tracking.start().log_text(TABLE, "\n".join(lines))
+            cluster.leave()  # Until then, what is printed goes to Ray's log.
+            write_lines(lines, None)
+            if failures:
+                raise UserError(
+                    f"These variations failed, as said above: {', '.join(failures)}. Run again to retry them."
+                    " --overwrite discards all; to restart one, rename it or delete its folder in"
+                    f" {folder / VARIATIONS}."
+                )
+
+
+def _run_variation(out: Folder, recipe: Recipe, sibling: Sibling, parent: Tracking, cluster: Cluster) -> Report:
+    with RunFolder.open(out, recipe, sibling=sibling) as run:
+        recipe = run.with_own_defaults(recipe)
+        with Tracking(run, recipe, parent) as tracking:
+            run_in_order(STAGES, run, recipe, tracking, cluster)
+        return run.report
 
 
 def table(reports: Mapping[str, Mapping[str, Any]], label: str) -> list[str]:

@@ -4,34 +4,23 @@ import os
 import shlex
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import closing, nullcontext
 
 from pipeline.shards import MANIFEST
 
 from ..metrics.scoring import describe
 from ..recipes.schema import Recipe
-from ..runs.records import Report, SetScores
-from ..runs.run import Run
+from ..runs.records import Report, SetScores, Stage
+from ..runs.run import RunFolder
 from ..runtime.ray_session import in_ray_job, is_private, usable_cores
 from ..tracking import fresh_process
 from ..tracking.store import database, require_registry, tracking_uri, without_secrets
 from ..translating.text_io import write_lines
-from . import Stage
+from . import prepare
+from .cluster import Cluster
+from .config import RunConfig, configure, score_label
 from .destination import checked_out
-from .prepare import check_inputs, has_whole_data
-
-
-def run_stage(stage: Stage, run: Run) -> None:
-    if stage in (Stage.AVERAGE, Stage.EVALUATE):
-        _leave_private_ray(run)
-        _use_all_cores()
-    Stage(stage).load()(run)
-
-
-def _leave_private_ray(run: Run) -> None:
-    """After training, it would only take the cores."""
-    if is_private():
-        run.stop_ray()
+from .tracking import Tracking
 
 
 def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwrite: bool) -> Report:
@@ -39,24 +28,66 @@ def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwri
     if stages[0] == Stage.TRAIN and (overwrite or not (folder / "data").exists(MANIFEST)):
         stages = [Stage.PREPARE, *stages]
     if Stage.PREPARE in stages:
-        check_inputs(recipe)
+        prepare.check_inputs(recipe)
     if Stage.REGISTER in stages:
         require_registry()
-    with Run(recipe, folder, overwrite, will_train=Stage.TRAIN in stages) as run:
-        if stages[0] == Stage.TRAIN and not has_whole_data(run):
+    with RunFolder.open(folder, recipe, overwrite) as run:
+        recipe = run.with_own_defaults(recipe)
+        if stages[0] == Stage.TRAIN and not prepare.has_whole_data(run):
             stages = [Stage.PREPARE, *stages]
-        with ExitStack() as overlapping:
-            for stage in stages:
-                if stage == Stage.AVERAGE and Stage.REGISTER in stages:
-                    overlapping.enter_context(fresh_process.warming_up())
-                run_stage(stage, run)
-        if stages[-1] == Stage.PREPARE:
-            from .train import report_data
-
-            report_data(run)
+        with Tracking(run, recipe) as tracking, Cluster(run.out, recipe.train, Stage.TRAIN in stages) as cluster:
+            run_in_order(stages, run, recipe, tracking, cluster)
     if Stage.REGISTER in stages:
-        write_lines(_summary(run), None)
+        write_lines(_summary(run, recipe), None)
     return run.report
+
+
+def run_in_order(stages: Sequence[Stage], run: RunFolder, recipe: Recipe, tracking: Tracking, cluster: Cluster) -> None:
+    """A stage is imported only when its turn comes, so that a mistake is reported before torch and MLflow load."""
+    if Stage.PREPARE in stages:
+        prepare.prepare_stage(run, recipe, cluster)
+    if stages[0] in (Stage.EVALUATE, Stage.REGISTER):
+        from .evaluate import require_model
+
+        require_model(run)
+    config = configure(run, recipe)
+    if stages[-1] == Stage.PREPARE:
+        from .train import report_data
+
+        report_data(run, config, tracking.start(config))
+        return
+    if Stage.TRAIN in stages:
+        from .train import train_stage
+
+        train_stage(run, config, tracking, cluster)
+    if stages[-1] == Stage.TRAIN:
+        return
+    if is_private() and not run.sibling:  # It would only take the cores now. A sweep's next variation needs it.
+        cluster.leave()
+    will_wait_to_register = Stage.AVERAGE in stages and Stage.REGISTER in stages
+    with fresh_process.warming_up() if will_wait_to_register else nullcontext():
+        _run_after_training(stages, run, config, tracking, cluster)
+
+
+def _run_after_training(
+    stages: Sequence[Stage], run: RunFolder, config: RunConfig, tracking: Tracking, cluster: Cluster
+) -> None:
+    from ..runtime.scoring_device import ScoringDevice
+
+    _use_all_cores()
+    with closing(ScoringDevice(cluster.join)) as device:
+        if Stage.AVERAGE in stages:
+            from .average import average_stage
+
+            average_stage(run, config, device)
+        if Stage.EVALUATE in stages:
+            from .evaluate import evaluate_stage
+
+            evaluate_stage(run, config, tracking, device)
+        if Stage.REGISTER in stages:
+            from .register import register_stage
+
+            register_stage(run, config, tracking, device)
 
 
 def _use_all_cores() -> None:
@@ -66,19 +97,20 @@ def _use_all_cores() -> None:
         torch.set_num_threads(usable_cores())
 
 
-def _summary(run: Run) -> list[str]:
-    report, name = run.report, run.recipe.name
+def _summary(run: RunFolder, recipe: Recipe) -> list[str]:
+    report, name = run.report, recipe.name
     lines = [line for source, translation in report["examples"] for line in ("", f"  {source}", f"  → {translation}")]
     lines.append("")
     stages: dict[str, SetScores | Report]
     stages = {", before": report["before"], ", after": report} if "before" in report else {"": report}
     for title in report["test"] or ["validation"]:
         for when, results in stages.items():
-            lines.append(f"{title}{when}: {describe(results['test'].get(title) or results['valid'], run.score_label)}")
+            scores = results["test"].get(title) or results["valid"]
+            lines.append(f"{title}{when}: {describe(scores, score_label(recipe))}")
     aliases = "".join(f" @{alias}" for alias in report["aliases"])
     command = _command()
-    direction = shlex.join(["--from", run.recipe.languages[0], "--to", run.recipe.languages[1]])
-    direction = f" {direction}" if run.recipe.all_directions[1:] else ""
+    direction = shlex.join(["--from", recipe.languages[0], "--to", recipe.languages[1]])
+    direction = f" {direction}" if recipe.all_directions[1:] else ""
     return [
         *lines,
         f"Registered {name} version {report['model_version']}{aliases}. Everything else is in {run.out}",

@@ -9,9 +9,9 @@ from small_corpora import grammar_pairs, write_corpus
 from toy_training import Watcher
 
 from jobs.recipes.loading import load_recipe
-from jobs.runs.run import Run
 from jobs.stages import prepare as prepare_stage
 from jobs.stages import train as train_stage
+from jobs.stages.cluster import Cluster
 from jobs.stages.workflow import run_stages
 from jobs.tracking import fresh_process, registry
 from jobs.training.checkpoints import Checkpoints
@@ -45,15 +45,15 @@ class Project:
         write_project(folder)
         monkeypatch.chdir(folder)
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
-        monkeypatch.setattr(Run, "start_ray", lambda _: None)
+        monkeypatch.setattr(Cluster, "start", lambda _: None)
         monkeypatch.setattr(prepare_stage, "RayEngine", lambda _: Engine(map_in_process))
         monkeypatch.setattr(train_stage, "_launch", self._train)
         monkeypatch.setattr(registry, "check_in_fresh_process", lambda *_: None)
         monkeypatch.setattr(fresh_process, "warming_up", nullcontext)
 
-    def _train(self, run, plan):
-        progress = train(plan, run.data, Watcher(self.stop_at))
-        run.tracker.log(Checkpoints(run.out).records())
+    def _train(self, run, config, tracker, _cluster):
+        progress = train(config.train, config.data, Watcher(self.stop_at))
+        tracker.log(Checkpoints(run.out).records())
         if self.stop_at:
             raise SystemExit(143)
         return progress

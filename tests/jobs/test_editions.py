@@ -1,5 +1,6 @@
 """A run keeps the defaults and the built-in recipes that it began under."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,14 +9,17 @@ import yaml
 from quick_runs import contents, stored
 from stored.releases import FIRST, unpack
 
+from jobs.recipes import defaults
 from jobs.recipes.defaults import AUGMENT, CorpusSize, model_config, resolve
 from jobs.recipes.editions import EDITION, FIRST_EDITION, in_edition
 from jobs.recipes.loading import built_in_names, load_recipe
-from jobs.recipes.schema import Augment
+from jobs.recipes.schema import Augment, Recipe, Search, Train
 from jobs.recipes.variations import SWEEPS, load_sweep
+from jobs.runs.status import read_status
 from jobs.stages.sweep import run_sweep
-from model.config import TINY
+from model.config import PRESETS, TINY
 from model.errors import UserError
+from pipeline.storage import Folder
 
 SIZE = CorpusSize(29_000, 400_000)
 
@@ -104,3 +108,54 @@ def test_a_variation_added_to_an_old_sweep_is_comparable_with_the_others(project
     run_sweep("trial.yaml", [], None, False)
     added = yaml.safe_load(Path("runs/trial/variations/added/recipe.yaml").read_bytes())
     assert added["train"]["augment"] == Augment().model_dump()
+
+
+def test_an_old_run_is_migrated_by_a_command_that_works_on_it_and_not_by_status(project):
+    unpack(FIRST, project.folder)
+    before = contents("runs/toy")
+    assert read_status(Folder.at("runs/toy")).state == "finished" and contents("runs/toy") == before
+    project.run(stages=["train"], out="runs/toy")
+    state = stored("runs/toy/run.json")
+    assert (state["edition"], state["spread_copies"]) == (FIRST_EDITION, False)
+    assert state["training"]["train.augment"] == Augment().model_dump()
+
+
+@contextmanager
+def other_defaults():
+    """As a later release might have them."""
+
+    def rebuild():
+        for section in (Train, Search, Recipe):
+            section.model_rebuild(force=True)
+
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Train.model_fields["label_smoothing"], "default", 0.2)
+            patch.setattr(Search.model_fields["length_penalty"], "default", 1.0)
+            patch.setattr(defaults, "AUGMENT", Augment(typos=0.1))
+            patch.setitem(PRESETS, "tiny", replace(TINY, word_dropout=0.3))
+            rebuild()
+            yield
+    finally:
+        rebuild()
+
+
+def test_later_defaults_reach_a_new_run_and_not_one_that_resumes(project):
+    def taken(out):
+        recipe = yaml.safe_load(Path(out, "recipe.yaml").read_bytes())
+        train, search, model = recipe["train"], recipe["search"], recipe["model"]
+        return train["label_smoothing"], search["length_penalty"], train["augment"]["typos"], model["word_dropout"]
+
+    project.run(stages=["train"])
+    before = taken("out")
+    with other_defaults():
+        project.run("train.steps=8", "search.beam=2", stages=["train"])
+        project.run("search.beam=2", stages=["train"], out="new")
+    assert taken("out") == before and stored("out/report.json")["resumed_from"] == 6
+    assert taken("new") == (0.2, 1.0, 0.1, 0.3) and not set(before) & {0.2, 1.0, 0.3}
+
+
+def test_a_stored_default_still_follows_the_setting_that_it_comes_from(project):
+    for steps, every in ((6, 1), (12, 2)):
+        project.run(f"train.steps={steps}", "train.checkpoint_every=null", stages=["train"])
+        assert yaml.safe_load(Path("out/recipe.yaml").read_bytes())["train"]["checkpoint_every"] == every

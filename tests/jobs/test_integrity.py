@@ -15,7 +15,7 @@ from commands import client_in, environment
 from quick_runs import UNREGISTERED, contents, stored
 
 from jobs.loading.models import load_translator
-from jobs.runs.run import Run
+from jobs.runs.run import RunFolder
 from jobs.stages.finetuning import finetuning_recipe
 from jobs.stages.workflow import run_stages
 from jobs.tracking import registry
@@ -76,7 +76,7 @@ def test_a_copy_is_a_run_of_its_own_and_a_moved_run_is_not(project):
 
 def test_scores_and_translations_commit_together(project, monkeypatch):
     project.run("train.steps=60")
-    expected, add_to_report = results(), Run.add_to_report
+    expected, add_to_report = results(), RunFolder.add_to_report
 
     def interrupted(run, **facts):
         if "valid" in facts:
@@ -84,7 +84,7 @@ def test_scores_and_translations_commit_together(project, monkeypatch):
         add_to_report(run, **facts)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Run, "add_to_report", interrupted)
+        patch.setattr(RunFolder, "add_to_report", interrupted)
         project.run("train.steps=60", "search.beam=1", "search.length_penalty=0", stages=["evaluate"])
     assert results() != expected
     project.run("train.steps=60", stages=["evaluate"])

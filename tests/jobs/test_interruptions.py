@@ -15,8 +15,8 @@ from toy_training import Workers, final_weights
 from benchmarks.services import RayCluster, kill_tree, training_workers, wait_until
 from benchmarks.services import start as start_process
 from jobs.recipes.loading import load_recipe
-from jobs.runs.run import Run
-from jobs.stages.train import plan_of
+from jobs.runs.run import RunFolder
+from jobs.stages.config import configure
 from jobs.training.checkpoints import Checkpoints
 from pipeline.storage import Folder
 
@@ -74,8 +74,10 @@ def test_a_killed_worker_ctrl_c_and_sigkill_change_nothing(tmp_path, monkeypatch
     raymt("train", "demo", "--out", "out", *SETTINGS, cwd=tmp_path)
     assert json.loads((tmp_path / "out" / "report.json").read_bytes())["resumed_from"] == saved < 600
 
-    with Run(load_recipe("demo", SETTINGS), Folder.at("out")) as stored:
-        plan, data = plan_of(stored), stored.data
+    recipe = load_recipe("demo", SETTINGS)
+    with RunFolder.open(Folder.at("out"), recipe) as stored:
+        config = configure(stored, recipe)
+    plan, data = config.train, config.data
     undisturbed, workers = replace(plan, out=Folder.at("undisturbed")), Workers(tmp_path)
     try:
         expected = workers.train(2, undisturbed, data).curve()

@@ -15,10 +15,10 @@ from benchmarks.services import kill_tree, start, wait_until
 from jobs.commands import using
 from jobs.loading.models import load_engine, load_translator
 from jobs.recipes.loading import load_recipe
-from jobs.runs.run import Run
+from jobs.runs.run import RunFolder
+from jobs.stages.config import configure
 from jobs.stages.finetuning import finetuning_recipe
 from jobs.stages.prepare import check_inputs
-from jobs.stages.train import plan_of
 from jobs.stages.workflow import run_stages
 from jobs.training.checkpoints import Checkpoints
 from model.errors import UserError
@@ -163,8 +163,10 @@ def test_back_translation_asks_the_model_for_the_reverse_and_teaches_one_directi
 
 
 def test_with_augmentation_it_resumes_exactly_and_follows_one_curve_on_one_and_two_workers(project, tmp_path):
-    with Run(load_recipe("many.yaml", ["train.steps=50"]), Folder.at("many")) as run:
-        data, plan = run.data, plan_of(run)
+    recipe = load_recipe("many.yaml", ["train.steps=50"])
+    with RunFolder.open(Folder.at("many"), recipe) as run:
+        config = configure(run, recipe)
+    data, plan = config.data, config.train
     whole, stopped, shared = (replace(plan, out=Folder.at(tmp_path / name)) for name in ("a", "b", "c"))
     curve = train_alone(whole, data).curve()
     assert train_alone(stopped, data, stop_at=17).progress.step < 50 == train_alone(stopped, data).progress.step

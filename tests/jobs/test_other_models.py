@@ -15,7 +15,7 @@ from toy_training import final_weights, toy_plan, train_alone
 
 from jobs.recipes.defaults import CorpusSize, resolve
 from jobs.recipes.loading import load_recipe
-from jobs.runs.run import Run
+from jobs.runs.run import RunFolder
 from jobs.tracking.registry import version_uri
 from model import Translator
 from model.config import BASE
@@ -97,9 +97,10 @@ def test_mistakes_are_named(tmp_path, text, message):
 )
 def test_overwriting_spares_a_run_whose_model_would_be_missing(tmp_path, text, message):
     out = Folder.at(tmp_path / "out")
-    with Run(load_recipe(recipe_in(tmp_path)), out):
+    with RunFolder.open(out, load_recipe(recipe_in(tmp_path))):
         (out / "model").write("config.json", b"{}")
-    with pytest.raises(UserError, match=message), Run(load_recipe(recipe_in(tmp_path, text)), out, overwrite=True):
+    recipe = load_recipe(recipe_in(tmp_path, text))
+    with pytest.raises(UserError, match=message), RunFolder.open(out, recipe, overwrite=True):
         pass
     assert (out / "model").exists("config.json")
 

@@ -29,7 +29,8 @@ def test_a_minimal_recipe_resolves_and_its_resolved_form_loads(load, tmp_path):
     small, large = resolve(recipe, CorpusSize(20_000, 300_000)), resolve(recipe, WMT)
     assert (small.model.preset, small.train.optimizer, small.train.lanes) == ("tiny", "muon", 2)
     assert (large.model.preset, large.train.optimizer, large.train.lanes) == ("base", "adam", 8)
-    assert load(yaml.safe_dump(small.model_dump(mode="json")), name="sub/resolved.yaml") == small
+    again = load(yaml.safe_dump(small.model_dump(mode="json")), name="sub/resolved.yaml")
+    assert again.model_dump() == small.model_dump()
 
 
 def test_extends_and_overrides_keep_their_own_folders(load, tmp_path, monkeypatch):

@@ -4,6 +4,7 @@ import threading
 import uuid
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from quick_runs import UNREGISTERED, contents
 from benchmarks.services import MlflowServer
 from benchmarks.slow_s3 import BUCKET, forwarding, s3_server
 from jobs.runs import lock
-from jobs.stages import workflow
+from jobs.runs.records import Stage
 from jobs.tracking import registry
 from model.errors import UserError
 from pipeline import retrying
@@ -54,7 +55,7 @@ def test_an_outage_in_each_stage_is_waited_out(project, s3, out, monkeypatch, ca
     project.run()
     for name in ("train.en", "train.de"):
         (out.parent / "corpora").write(name, Path(name).read_bytes())
-    run_stage, sleep, pauses = workflow.run_stage, retrying.sleep, []
+    sleep, pauses = retrying.sleep, []
 
     def pause(seconds):
         pauses.append(seconds)
@@ -62,12 +63,14 @@ def test_an_outage_in_each_stage_is_waited_out(project, s3, out, monkeypatch, ca
             s3.recover()
         sleep(0.01)
 
-    def disturbed(stage, run):
+    def disturbed(function, *inputs):
         s3.fail(fault)
-        run_stage(stage, run)
+        function(*inputs)
 
     monkeypatch.setattr(retrying, "sleep", pause)
-    monkeypatch.setattr(workflow, "run_stage", disturbed)
+    for stage in Stage:
+        module, name = import_module(f"jobs.stages.{stage}"), f"{stage}_stage"
+        monkeypatch.setattr(module, name, partial(disturbed, getattr(module, name)))
     corpus = f"data.train={{source: s3://{BUCKET}/corpora/train.en, target: s3://{BUCKET}/corpora/train.de}}"
     project.run(corpus, stages=[*UNREGISTERED, "register"], out=out.uri)
     assert out.read("model/model.safetensors") == Path("out/model/model.safetensors").read_bytes()

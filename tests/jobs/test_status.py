@@ -12,7 +12,7 @@ from test_lock import bucket  # noqa: F401
 
 from jobs.recipes.loading import load_recipe
 from jobs.runs import activity, lock
-from jobs.runs.run import Run, Sibling
+from jobs.runs.run import RunFolder, Sibling
 from jobs.runs.status import describe, read_status
 from jobs.stages import train as train_stage
 from jobs.training.plan import Record
@@ -22,8 +22,8 @@ from pipeline.storage import Folder
 TRAIN = """
 import sys
 from jobs.recipes.loading import load_recipe
-from jobs.runs.run import Folder, Run
-with Run(load_recipe("demo"), Folder.at(sys.argv[1])) as run, run.timed("train"):
+from jobs.runs.run import Folder, RunFolder
+with RunFolder.open(Folder.at(sys.argv[1]), load_recipe("demo")) as run, run.timed("train"):
     run.activity.train(step=7, steps=400, tokens_per_second=1234.0, seconds_left=61.0, valid_bleu=2.5)
     run.activity.begin("train")
     run.activity.close()
@@ -93,7 +93,7 @@ def test_a_killed_run_is_not_running(tmp_path):
 
 def test_the_curves_points_reach_the_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(activity, "WRITE_SECONDS", 0)
-    with Run(load_recipe("demo"), Folder.at(tmp_path)) as run:
+    with RunFolder.open(Folder.at(tmp_path), load_recipe("demo")) as run:
         run.activity.begin("train")
         record = Record.now(10, {"train_loss": 3.0, "tokens_per_second": 500.0, "gradient_norm": 1.0})
         while status(tmp_path).step != 10:
@@ -105,7 +105,7 @@ def test_the_curves_points_reach_the_folder(tmp_path, monkeypatch):
 def test_on_s3_only_a_renewed_lease_is_alive(bucket, monkeypatch):  # noqa: F811
     with pytest.raises(UserError, match="holds no run"):
         read_status(bucket)
-    with Run(load_recipe("demo"), bucket) as run, run.timed("prepare"):
+    with RunFolder.open(bucket, load_recipe("demo")) as run, run.timed("prepare"):
         assert read_status(bucket).state == "running"
         left = {name: bucket.read(name) for name in (".lock", ".activity.json")}
     for name, content in left.items():  # As a kill leaves them.
@@ -146,9 +146,9 @@ def test_the_command_is_light_and_changes_nothing(finished):
 
 def test_a_sweep_shows_each_variation_and_the_one_at_work(finished, tmp_path):
     recipe, out = load_recipe("demo"), Folder.at(tmp_path)
-    with Run(recipe, out, sweep=True) as parent:
+    with RunFolder.open(out, recipe, sweep=True) as parent:
         shutil.copytree(finished, tmp_path / "variations" / "base")
-        with Run(recipe, out / "variations" / "a", sibling=Sibling("a", parent)):
+        with RunFolder.open(out / "variations" / "a", recipe, sibling=Sibling("a", parent)):
             assert where(tmp_path) == ("running", "prepare", 0, None)
             assert [each.state for each in status(tmp_path).variations.values()] == ["running", "finished"]
         shutil.rmtree(tmp_path / "variations" / "a")

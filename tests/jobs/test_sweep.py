@@ -8,7 +8,7 @@ from small_corpora import grammar_pairs, write_corpus
 from jobs.recipes.defaults import CorpusSize, model_config, resolve
 from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.variations import SWEEPS, load_sweep
-from jobs.runs.run import Run
+from jobs.runs.run import RunFolder
 from model.errors import UserError
 from pipeline.storage import Folder
 
@@ -57,16 +57,16 @@ def test_built_in_variations_are_distinct_models_on_the_same_data(name):
 @pytest.mark.parametrize(("sweep", "message"), [(True, "holds a sweep"), (False, "holds a single run")])
 def test_a_sweep_and_a_run_never_overwrite_each_other(tmp_path, sweep, message):
     recipe, out = load_recipe("demo"), Folder.at(tmp_path)
-    with Run(recipe, out, sweep=sweep) as first:
+    with RunFolder.open(out, recipe, sweep=sweep) as first:
         if not sweep:
             first.remember(data="its fingerprint")
         (out / "data").write("kept", b"")
-    with pytest.raises(UserError, match=message), Run(recipe, out, overwrite=True, sweep=not sweep):
+    with pytest.raises(UserError, match=message), RunFolder.open(out, recipe, overwrite=True, sweep=not sweep):
         pass
     assert (out / "data").exists("kept")
 
     out.write("run.json", b"{")
-    with Run(recipe, out, overwrite=True, sweep=sweep):
+    with RunFolder.open(out, recipe, overwrite=True, sweep=sweep):
         assert not (out / "data").exists("kept")
 
 
@@ -106,7 +106,7 @@ def test_a_variation_that_diverges_leaves_the_cores_to_the_next_and_overwriting_
 
     out = tmp_path / "runs/trial"
     (out / "variations/calm/notes.txt").write_text("mine")
-    with Run(load_sweep(sweep).base, Folder.at(out), overwrite=True, sweep=True):
+    with RunFolder.open(Folder.at(out), load_sweep(sweep).base, overwrite=True, sweep=True):
         assert [str(path.relative_to(out)) for path in out.glob("*/**/*")] == [
             "variations/calm",
             "variations/calm/notes.txt",

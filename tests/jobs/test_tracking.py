@@ -15,12 +15,11 @@ from benchmarks.services import free_port, serving
 from jobs.loading.models import load_translator
 from jobs.metrics.scoring import mean_scores
 from jobs.recipes.loading import load_recipe
-from jobs.runs.run import Run
-from jobs.stages.evaluate import evaluate
+from jobs.runtime.scoring_device import ScoringDevice
+from jobs.stages.evaluate import Scorer
 from jobs.training.system_metrics import Machine, SystemMetrics
 from model.text.glossary import Glossary, Term
 from pipeline.shards import Texts
-from pipeline.storage import Folder
 
 TEST = [*grammar_pairs(103)[100:], ("<b>The cow</b> sees 12 geese.", "<b>Die Kuh</b> sieht 12 Gänse.")]
 
@@ -118,8 +117,8 @@ def test_a_browser_finds_the_name_datasets_system_metrics_and_table(project):
 def test_terms_are_counted_by_the_models_own_glossary(project):
     translator = load_translator("out/model")
     translator.glossaries = {("en", "de"): Glossary([Term("cow", "Kuh")])}
-    with Run(load_recipe("toy.yaml", ["search.beam=1"]), Folder.at("scored")) as run:
-        scores, _ = evaluate(translator, Texts(["The cow sleeps."], ["Die Kuh schläft."]), run, "valid")
+    scorer = Scorer(load_recipe("toy.yaml", ["search.beam=1"]), ScoringDevice(join_ray=None))
+    scores, _ = scorer.evaluate(translator, {("en", "de"): Texts(["The cow sleeps."], ["Die Kuh schläft."])}, "valid")
     assert scores["preservation"] == {"terms": 1.0}
 
 

@@ -1,0 +1,61 @@
+"""A command's connection to Ray, which is made only when a stage has work for it."""
+
+import logging
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from pipeline.storage import Folder
+
+from ..recipes.schema import Train
+from ..runtime.capacity import request_for
+from ..runtime.ray_session import ray_session, usable_cores
+
+log = logging.getLogger("raymt")
+
+
+class Cluster:
+    def __init__(self, out: Folder, train: Train, will_train: bool) -> None:
+        self._out, self._train, self._will_train = out, train, will_train
+        self._session = ExitStack()
+        self._is_joined = self._is_checked = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.leave()
+
+    def start(self) -> None:
+        """Joins, and checks that the cluster can do the run. Stages call it only once their inputs are checked."""
+        if self._is_checked:
+            return
+        self.join()
+        from ..runtime.nodes import possible_nodes, require_shared
+
+        require_shared(self._out)
+        if self._will_train:  # Refuse the impossible now, not after preparing a large corpus.
+            request_for(self._train.workers, self._train.device, 1, possible_nodes(), elastic=False)
+        self._is_checked = True
+
+    def join(self) -> None:
+        if self._is_joined:
+            return
+        folder = self._out.uri if self._out.is_local else tempfile.mkdtemp(prefix="raymt-log-")
+        log_file = Path(folder) / "ray.log"
+        log.info(f"Starting Ray. Its own output goes to {log_file}")
+        self._session.enter_context(ray_session(log_file, self._private_cpus()))
+        self._is_joined = True
+
+    def leave(self) -> None:
+        self._is_joined = self._is_checked = False
+        self._session.close()
+
+    def _private_cpus(self) -> int:
+        """One machine may run up to two workers a core, which lets a laptop rehearse a cluster's run."""
+        workers, cores = self._train.workers, usable_cores()
+        if workers == "auto":
+            return cores
+        fewest = workers if isinstance(workers, int) else workers[0]
+        return fewest if cores < fewest <= 2 * cores else cores
