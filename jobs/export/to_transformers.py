@@ -12,8 +12,8 @@ from model.folder import load_folder
 from model.text.directions import tag_of
 from model.text.segmenting import LANGUAGE_CODE
 
-from ..loading.marian.names import layer_names
 from . import POSITIONS, new_folder, uneven_heads
+from .marian_names import layer_names
 
 MARIAN = {"norm": "post", "positions": "sinusoidal", "tied_embeddings": "all"}
 PAD = "<pad>"

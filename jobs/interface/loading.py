@@ -12,8 +12,8 @@ from model.errors import UserError
 from model.inference.translator import Translator
 from model.text.glossary import Glossary
 
-from ..loading.model_names import REGISTRY
 from ..loading.models import Engine, load_engine, load_translator, open_model
+from ..recipes.model_names import REGISTRY
 from .caller import call
 
 Location = str | os.PathLike[str]

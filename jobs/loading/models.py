@@ -15,8 +15,8 @@ from model.inference.translator import Translator
 from model.text.glossary import GLOSSARY
 
 from ..export.ctranslate2_engine import DESCRIPTION, load_ctranslate2
+from ..recipes.model_names import HUB, REGISTRY, recorded_name
 from .marian import is_foreign
-from .model_names import HUB, REGISTRY, recorded_name
 
 if TYPE_CHECKING:
     from pipeline.storage import Folder

@@ -15,10 +15,10 @@ from pydantic_core import ErrorDetails
 from model.errors import UserError, check_format
 from pipeline.addresses import without_secrets
 
-from ..loading.model_names import anchored_model
 from . import schema
 from .documents import Key, Origin, parse_value, read_document
 from .editions import across_editions
+from .model_names import anchored_model
 from .schema import FORMAT_VERSION, Recipe
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any]  # A built-in name, a file, or what a file would hold.

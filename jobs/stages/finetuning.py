@@ -11,11 +11,11 @@ from model.text.tokenizer import SOURCE_TOKENIZER, Tokenizer
 from pipeline.formats.languages import other_variants, surely_differ
 from pipeline.storage import Folder
 
-from ..loading.model_names import anchored_model, recorded_name
 from ..loading.models import lineage, load_translator, open_model, weights_digest
 from ..recipes.defaults import inherited_model
 from ..recipes.documents import Origin
 from ..recipes.loading import Draft, Overrides, name_from
+from ..recipes.model_names import anchored_model, recorded_name
 from ..recipes.schema import Recipe
 from ..runs.migrations import migrated
 from ..runs.ownership import STATE, stored_key

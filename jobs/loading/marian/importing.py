@@ -18,7 +18,7 @@ from model.text.segmenting import LANGUAGE_CODE
 from model.transformer import Transformer
 from pipeline.formats.languages import usual_code
 
-from .names import layer_names
+from ...export.marian_names import layer_names
 from .vocabulary import marian_tokenizer, tokenizer_settings
 
 log = logging.getLogger("raymt")
