@@ -28,7 +28,7 @@ from jobs.recipes.loading import load_recipe
 from jobs.runs.run import RunFolder
 from jobs.stages.config import configure
 from jobs.training.checkpoints import Checkpoints
-from jobs.training.plan import Plan
+from jobs.training.plan import TrainConfig
 from model.hardware import CPU_MICRO_BATCH_TOKENS, choose_dtype, tune_process
 from model.learning.micro_batches import padded_batches
 from model.learning.update import UpdateConfig, Updater
@@ -50,7 +50,7 @@ class Stretch(NamedTuple):
     end: float
 
 
-def bare_loop(plan: Plan, data: PreparedData, rank: int, meeting: str | None) -> Stretch:
+def bare_loop(plan: TrainConfig, data: PreparedData, rank: int, meeting: str | None) -> Stretch:
     torch.set_num_threads(1)
     tune_process()
     reader, steps = LaneReader(data, plan.lanes, rank, WORKERS), plan.optimizer.steps
@@ -69,7 +69,7 @@ def bare_loop(plan: Plan, data: PreparedData, rank: int, meeting: str | None) ->
 
 
 def start_bare(
-    stack: ExitStack, plan: Plan, data: PreparedData, meeting: str | None
+    stack: ExitStack, plan: TrainConfig, data: PreparedData, meeting: str | None
 ) -> tuple[Player, list[Future[Stretch]]]:
     pools = [stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))) for _ in range(WORKERS)]
     started = [pool.submit(os.getpid) for pool in pools]

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from jobs.training.checkpoints import WEIGHTS, Checkpoints
 from jobs.training.loop import train
-from jobs.training.plan import CheckpointConfig, Plan
+from jobs.training.plan import CheckpointConfig, TrainConfig
 from model.config import PRESETS, ModelConfig
 from model.folder import folder_files
 from model.hardware import tune_process
@@ -55,7 +55,7 @@ def main() -> None:
         small = replace(config, encoder_layers=1, decoder_layers=1, d_ff=256) if wide else config
         optimizer = OptimizerConfig("muon", 2e-3 if wide else 3e-3, 20 if wide else 100, "linear", 10_000)
         directions = Directions.one(data.manifest.languages)
-        plan = Plan(
+        plan = TrainConfig(
             out,
             small,
             optimizer,

@@ -18,7 +18,7 @@ from pathlib import Path
 import torch
 
 from jobs.training.loop import CPU, Loop
-from jobs.training.plan import CheckpointConfig, Plan, Supervisor
+from jobs.training.plan import CheckpointConfig, Supervisor, TrainConfig
 from model.config import TINY
 from model.hardware import tune_process
 from model.learning.schedule import OptimizerConfig
@@ -54,7 +54,7 @@ def main() -> None:
         model = replace(TINY, vocab_size=local.manifest.vocab_size)
         optimizer, lanes = OptimizerConfig("adam", 1e-3, 1, "linear", 10**6), LaneConfig(2, 1024, 1, window=800)
         directions = Directions.one(local.manifest.languages)
-        plan = Plan(remote, model, optimizer, lanes, CheckpointConfig(10**6), local.folder, directions)
+        plan = TrainConfig(remote, model, optimizer, lanes, CheckpointConfig(10**6), local.folder, directions)
         loops = [
             Loop(replace(plan, out=out, data=data.folder), data, Supervisor(), CPU, "here") for out, data in places
         ]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from jobs.training.loop import train
-from jobs.training.plan import CheckpointConfig, Event, Notice, Plan, Record, Samples, Supervisor
+from jobs.training.plan import CheckpointConfig, Event, Notice, Record, Samples, Supervisor, TrainConfig
 from model.cuda.candidates import KERNELS, MASKED, Candidate, free_memory
 from model.cuda.graphs import capture_for
 from model.cuda.trial import Trial
@@ -73,7 +73,7 @@ class Watcher(Supervisor):
 class Disturber(Watcher):
     """After each validation it frees all that can be freed, and spoils it. A graph that still reads it goes wrong."""
 
-    def __init__(self, plan: Plan, data: PreparedData) -> None:
+    def __init__(self, plan: TrainConfig, data: PreparedData) -> None:
         super().__init__()
         self.plan, self.data, self.device = plan, data, best_device()
         self.spoilt: list[torch.Tensor] = []
@@ -98,7 +98,7 @@ def disturb(sizes: Sizes, work: Path) -> Findings:
     settings = PrepareConfig(LANGUAGES, config.vocab_size, max_length=config.max_length, valid_pairs=VALID_PAIRS)
     inputs = Inputs(settings, Fetcher({}), [Corpus("corpus", source=str(source), target=str(target))])
     data = prepare(inputs, Folder.at(work / "data"), map_in_process)
-    calm = Plan(
+    calm = TrainConfig(
         Folder.at(work / "undisturbed"),
         replace(config, vocab_size=data.manifest.vocab_size),
         OptimizerConfig("adam", sizes.learning_rate, STEPS, "inverse_sqrt", STEPS),

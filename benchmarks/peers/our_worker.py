@@ -8,7 +8,7 @@ from pathlib import Path
 import torch.distributed as dist
 
 from jobs.training.loop import CPU, Loop, Vote
-from jobs.training.plan import CheckpointConfig, Plan, Supervisor
+from jobs.training.plan import CheckpointConfig, Supervisor, TrainConfig
 from model.config import ModelConfig
 from model.hardware import tune_process
 from model.learning.schedule import OptimizerConfig
@@ -33,7 +33,7 @@ def main(out: Path) -> None:
         dist.init_process_group("gloo")
     data = PreparedData.open(Folder.at(settings["data"]))
     assert data
-    plan = Plan(
+    plan = TrainConfig(
         Folder.at(out),
         ModelConfig(**settings["model"]),
         OptimizerConfig(**settings["optimizer"]),

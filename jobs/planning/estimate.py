@@ -26,7 +26,7 @@ from ..stages.config import RunConfig, configure, corpus_size
 from ..stages.destination import default_out
 from ..stages.finetuning import initial_tokenizer
 from ..stages.prepare import check_inputs, inputs_of
-from ..training.plan import Plan
+from ..training.plan import TrainConfig
 from . import machinery
 from .forecast import Forecast
 from .preparing import Corpora, prepare_sample
@@ -67,7 +67,7 @@ def _prepare(run: RunFolder, recipe: Recipe, scratch: Path) -> Corpora:
 @dataclass(frozen=True)
 class _Estimate:
     config: RunConfig
-    plan: Plan
+    plan: TrainConfig
     corpora: Corpora
     workers: Workers
     parameters: int

@@ -13,14 +13,14 @@ from typing import NamedTuple
 from model.errors import UserError
 
 from ..runtime.ray_session import LOOPBACK, PROJECT
-from ..training.plan import Plan
+from ..training.plan import TrainConfig
 
 POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class Rehearsal:
-    plan: Plan
+    plan: TrainConfig
     workers: int
     threads: int
     gpus: list[str]  # One for each worker, or none.

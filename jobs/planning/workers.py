@@ -15,7 +15,7 @@ from ..runtime.capacity import Node, Request, launchable_nodes, request_for
 from ..runtime.gpus import usable_gpus
 from ..runtime.ray_session import is_private, threads_in_environment, usable_cores
 from ..stages.train import require_memory
-from ..training.plan import Plan
+from ..training.plan import TrainConfig
 from . import machinery, projection
 from .rehearsal import Rehearsal, Timings, rehearse
 
@@ -36,7 +36,7 @@ class Workers:
     projected: str | None = None  # How, if they are not here.
 
 
-def time_workers(recipe: Recipe, plan: Plan, parameters: int, sentence_tokens: float, scratch: Path) -> Workers:
+def time_workers(recipe: Recipe, plan: TrainConfig, parameters: int, sentence_tokens: float, scratch: Path) -> Workers:
     train, cores, gpus = recipe.train, usable_cores(), usable_gpus().usable
     here = Node(cores, len(gpus), RAYS_SHARE_OF_MEMORY * psutil.virtual_memory().available)
     request = _request(recipe, plan, here)
@@ -54,7 +54,7 @@ def time_workers(recipe: Recipe, plan: Plan, parameters: int, sentence_tokens: f
     return Workers(request.most, 0, each.gradient_seconds + each.optimizer_seconds, each)
 
 
-def _request(recipe: Recipe, plan: Plan, here: Node) -> Request:
+def _request(recipe: Recipe, plan: TrainConfig, here: Node) -> Request:
     """Of this machine, or of the cluster whose head it is. If those are too small, of as many machines as it takes."""
     train, each = recipe.train, cpu_worker_bytes(plan.model, plan.lanes.batch_tokens)
     nodes = ([] if is_private() else launchable_nodes()) or [here]

@@ -21,7 +21,7 @@ from ..recipes.schema import ADDRESSES, Recipe, ResolvedRecipe
 from ..recipes.taken_defaults import DerivedDefaults, derived_defaults, resolve_again
 from ..runs.directions import model_directions, tags_of
 from ..runs.run import INITIAL, RunFolder
-from ..training.plan import CheckpointConfig, Plan
+from ..training.plan import CheckpointConfig, TrainConfig
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class RunConfig:
     recipe: ResolvedRecipe
     derived_defaults: DerivedDefaults
     data: PreparedData
-    train: Plan
+    train: TrainConfig
 
     @property
     def directions(self) -> Directions:
@@ -110,11 +110,11 @@ def _model_config(recipe: Recipe, manifest: Manifest, tokenizer: Tokenizer, init
 
 def _train_config(
     run: RunFolder, recipe: ResolvedRecipe, data: PreparedData, directions: Directions, initial: ModelConfig | None
-) -> Plan:
+) -> TrainConfig:
     train, manifest, tokenizer = recipe.train, data.manifest, data.tokenizer()
     weights = {name: entry.weight for name, entry in named_entries(recipe).items()}
     has_uses = directions.tagged or manifest.directions
-    return Plan(
+    return TrainConfig(
         out=run.out,
         data=run.data_folder,
         initial=run.out / INITIAL if initial else None,

@@ -22,7 +22,7 @@ from ..tracking.data_report import data_report
 from ..tracking.datasets import datasets_of
 from ..training.checkpoints import Checkpoints
 from ..training.display import Display
-from ..training.plan import Plan, Progress, Record, Samples, Started
+from ..training.plan import Progress, Record, Samples, Started, TrainConfig
 from .cluster import Cluster
 from .config import RunConfig, score_label
 from .tracking import Tracking
@@ -132,7 +132,7 @@ def _without_secrets(value: Any) -> Any:
     return public(value) if isinstance(value, str) else value
 
 
-def require_memory(plan: Plan, nodes: list[Node]) -> None:
+def require_memory(plan: TrainConfig, nodes: list[Node]) -> None:
     """A CPU worker that outgrows its machine is killed without a word, and would be at every restart."""
     needed = BYTES_A_WEIGHT * plan.model.matrix_weights
     if needed > 2 * max(node.memory for node in nodes):  # Ray counts only what was free when it started.

@@ -4,7 +4,7 @@ import logging
 import time
 
 from ..console import Bar, duration
-from .plan import Plan, Record, Started
+from .plan import Record, Started, TrainConfig
 
 log = logging.getLogger("raymt")
 
@@ -12,7 +12,7 @@ EACH_BLEU = "valid_bleu/"  # Then a direction.
 
 
 class Display:
-    def __init__(self, bar: Bar, plan: Plan, label: str) -> None:
+    def __init__(self, bar: Bar, plan: TrainConfig, label: str) -> None:
         self.bar, self.plan, self.label = bar, plan, label
         self.first: Record | None = None
         self.speed, self.began = "", time.monotonic()

@@ -31,7 +31,7 @@ from ..runtime.ray_internals.training import (
 )
 from ..runtime.ray_session import is_private
 from .mailbox import Died, Failed, start_mailbox
-from .plan import Notice, Plan, Progress, Saved, Started
+from .plan import Notice, Progress, Saved, Started, TrainConfig
 
 log = logging.getLogger("raymt")
 
@@ -70,7 +70,9 @@ def _hooks(mailbox: Any) -> Any:
 
 
 class Launch:
-    def __init__(self, plan: Plan, request: Request, threads: int, max_restarts: int, wait_minutes: float) -> None:
+    def __init__(
+        self, plan: TrainConfig, request: Request, threads: int, max_restarts: int, wait_minutes: float
+    ) -> None:
         self.plan, self.request, self.threads = plan, request, threads
         self.max_restarts, self.wait_minutes = max_restarts, wait_minutes
         self.signal: int | None = None

@@ -26,7 +26,7 @@ from pipeline.shards import PreparedData
 from .checkpoints import Checkpoint, Checkpoints
 from .curves import DETAIL_EVERY, Cost, Curves, Step, diverged
 from .feed import Feed
-from .plan import Notice, Plan, Progress, Record, Samples, Saved, Started, Supervisor, Validation
+from .plan import Notice, Progress, Record, Samples, Saved, Started, Supervisor, TrainConfig, Validation
 from .snapshot import Snapshot
 from .step_choice import StepChoice
 from .system_metrics import SystemMetrics
@@ -49,7 +49,11 @@ class Vote(NamedTuple):
 
 
 def train(
-    plan: Plan, data: PreparedData, supervisor: Supervisor | None = None, device: torch.device = CPU, node: str = ""
+    plan: TrainConfig,
+    data: PreparedData,
+    supervisor: Supervisor | None = None,
+    device: torch.device = CPU,
+    node: str = "",
 ) -> Progress:
     """Train from the newest whole checkpoint until the plan ends or the supervisor stops it, and checkpoint there."""
     with closing(Loop(plan, data, supervisor or Supervisor(), device, node or socket.gethostname())) as loop:
@@ -57,7 +61,9 @@ def train(
 
 
 class Loop:
-    def __init__(self, plan: Plan, data: PreparedData, supervisor: Supervisor, device: torch.device, node: str) -> None:
+    def __init__(
+        self, plan: TrainConfig, data: PreparedData, supervisor: Supervisor, device: torch.device, node: str
+    ) -> None:
         self.plan, self.supervisor, self.team = plan, supervisor, Team()
         self.checkpoints, self.valid = Checkpoints(plan.out), data.valid_sets()
         dtype = common_dtype(self.team.gather(choose_dtype(plan.precision, device)))

@@ -22,7 +22,7 @@ class CheckpointConfig:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainConfig:
     out: Folder
     model: ModelConfig
     optimizer: OptimizerConfig
@@ -68,7 +68,7 @@ class Progress:
     nodes: int = 0
     hardware: str = ""  # Of one worker.
 
-    def ended_by(self, plan: Plan) -> str | None:
+    def ended_by(self, plan: TrainConfig) -> str | None:
         """The setting that ends training here, if any does. A run always ends on a validation."""
         if not self.validations or self.validations[-1].step != self.step:
             return None

@@ -23,13 +23,13 @@ from pipeline.lanes import LaneReader
 from pipeline.shards import PreparedData
 from pipeline.sources.downloads import cache_folder
 
-from .plan import Notice, Plan, Supervisor
+from .plan import Notice, Supervisor, TrainConfig
 from .team import Team
 
 SAMPLED_UPDATES = 256
 
 
-def candidates(plan: Plan, on_gpu: bool, kernels: bool) -> list[Candidate]:
+def candidates(plan: TrainConfig, on_gpu: bool, kernels: bool) -> list[Candidate]:
     """To be tried in this order, before the eager step. A CPU has no launches to save, so there `auto` is eager."""
     static = plan.step == "static" or (plan.step == "auto" and on_gpu)
     plain = [MASKED] if static and not plan.recompute else []
@@ -38,7 +38,7 @@ def candidates(plan: Plan, on_gpu: bool, kernels: bool) -> list[Candidate]:
     return [KERNELS, *plain] if plain and kernels else plain
 
 
-def sample_workload(plan: Plan, data: PreparedData, team: Team) -> Workload:
+def sample_workload(plan: TrainConfig, data: PreparedData, team: Team) -> Workload:
     """From the run's first updates, wherever it resumes, so that it always has the same shapes."""
     with ThreadPoolExecutor(thread_name_prefix="sample") as ahead:
         reader = LaneReader(data, plan.lanes, team.rank, team.size, ahead=ahead)
@@ -56,7 +56,7 @@ class StepChoice:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: TrainConfig,
         data: PreparedData,
         config: UpdateConfig,
         device: torch.device,

@@ -20,7 +20,7 @@ from pipeline.shards import PreparedData
 from ..runtime.nodes import not_shared
 from .loop import Loop
 from .mailbox import Failed
-from .plan import Event, Notice, Plan, Progress, Started, Supervisor
+from .plan import Event, Notice, Progress, Started, Supervisor, TrainConfig
 
 # Faults of the program or the installation. Those of a machine, the network or a peer are other kinds.
 REPEATING = (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError)
@@ -85,7 +85,7 @@ class RaySupervisor(Supervisor):
         return self._preempted and not before
 
 
-def work(plan: Plan, threads: int, mailbox: Any) -> Progress:
+def work(plan: TrainConfig, threads: int, mailbox: Any) -> Progress:
     torch.set_num_threads(threads)
     tune_process()
     if budget := ray.get(mailbox.micro_batch_tokens.remote()):

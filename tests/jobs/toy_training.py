@@ -9,7 +9,7 @@ import torch.distributed as dist
 
 from jobs.training.checkpoints import WEIGHTS, Checkpoints
 from jobs.training.loop import train
-from jobs.training.plan import CheckpointConfig, Notice, Plan, Record, Supervisor
+from jobs.training.plan import CheckpointConfig, Notice, Record, Supervisor, TrainConfig
 from model.config import TINY
 from model.learning.schedule import OptimizerConfig
 from model.text.directions import Directions
@@ -20,7 +20,7 @@ from pipeline.storage import Folder
 def toy_plan(out, data, steps=20, dropout=0.0, optimizer="muon", every=10, lanes=2, tokens=256, **changes):
     shape = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 32, "d_ff": 48, "dropout": dropout}
     directions = Directions.one(data.manifest.languages)
-    return Plan(
+    return TrainConfig(
         Folder.at(out),
         replace(TINY, vocab_size=data.manifest.vocab_size, **shape),
         OptimizerConfig(optimizer, 1e-2, 5, "linear", steps, weight_decay=0.1),
