@@ -15,7 +15,7 @@ PARTIAL = re.compile(r"\.(?P<name>.+?)\.(?P<process>\d+)-[0-9a-f]{8}\.partial")
 
 
 @contextmanager
-def appearing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Where to write a file or a folder, which then takes the place of `path`."""
     partial = path.with_name(f".{path.name}.{os.getpid()}-{uuid.uuid4().hex[:8]}.partial")
     try:

@@ -17,7 +17,7 @@ from pyarrow import fs
 from model.errors import UserError
 
 from .addresses import Address, public, without_secrets
-from .atomic import appearing
+from .atomic import atomic_write
 from .retrying import is_outage, retry_storage
 
 T = TypeVar("T")
@@ -225,7 +225,7 @@ def write_atomically(path: Path, content: bytes | pa.Buffer) -> None:
 
 def _write_blocks(path: Path, blocks: Iterable[bytes | pa.Buffer]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with appearing(path) as unfinished, unfinished.open("wb") as file:
+    with atomic_write(path) as unfinished, unfinished.open("wb") as file:
         file.writelines(blocks)
         file.flush()
         os.fsync(file.fileno())

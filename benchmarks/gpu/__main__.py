@@ -23,7 +23,7 @@ from typing import IO, Any
 import psutil
 import torch
 
-from pipeline.atomic import appearing
+from pipeline.atomic import atomic_write
 
 from . import corpus
 from .findings import Finding, check
@@ -70,7 +70,7 @@ class Report:
     def save(self) -> None:
         parts = {name: asdict(result) for name, result in self.parts.items()}
         content = {"passed": self.passed, "device": self.device, "size": self.size, "parts": parts}
-        with appearing(self.path) as partial:
+        with atomic_write(self.path) as partial:
             partial.write_text(json.dumps(content, indent=1))
 
     def verdict(self) -> str:

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from model.config import ModelConfig
 from model.errors import UserError
-from pipeline.atomic import appearing, clear_partials
+from pipeline.atomic import atomic_write, clear_partials
 
 POSITIONS = 2048  # Exports hold a table of positions, where our own model computes them.
 
@@ -33,7 +33,7 @@ def new_folder(path: Path) -> Iterator[Path]:
         raise UserError(f"{path} exists already. Delete it, or choose another --out.")
     try:
         clear_partials(path.absolute())
-        with appearing(path.absolute()) as unfinished:
+        with atomic_write(path.absolute()) as unfinished:
             unfinished.mkdir(parents=True)
             yield unfinished
     except OSError as error:

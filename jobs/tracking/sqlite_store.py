@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from pipeline.atomic import appearing, clear_partials
+from pipeline.atomic import atomic_write, clear_partials
 
 KEY_TAG = "raymt.key"
 ARTIFACTS = "mlruns"
@@ -28,7 +28,7 @@ def create(database: Path) -> None:
 
     database.parent.mkdir(parents=True, exist_ok=True)
     clear_partials(database)
-    with appearing(database) as unfinished:
+    with atomic_write(database) as unfinished:
         MlflowClient(f"sqlite:///{unfinished}").search_experiments(max_results=1)
         if database.exists() and database.stat().st_size:
             raise FileExistsError  # Another run was faster, and may have written to it already.

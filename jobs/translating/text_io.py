@@ -12,7 +12,7 @@ from typing import BinaryIO
 from model.errors import UserError
 from model.inference.notices import Notice
 from model.inference.translator import WINDOW_CHARACTERS, WINDOW_LINES, blocks_of
-from pipeline.atomic import appearing, clear_partials
+from pipeline.atomic import atomic_write, clear_partials
 from pipeline.formats.lines import MAX_LINE_BYTES, decode_lines, problem_of, whole_lines
 
 READ_BYTES = 2**18
@@ -99,7 +99,7 @@ def opened_output(path: str | None) -> Iterator[BinaryIO]:
                 yield file
             return
         clear_partials(target)
-        with appearing(target) as unfinished, unfinished.open("wb") as file:
+        with atomic_write(target) as unfinished, unfinished.open("wb") as file:
             yield file
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Check the folder and the free space.") from error
