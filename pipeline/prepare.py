@@ -19,7 +19,7 @@ from .language_pairs import pair_of, reverse
 from .languages import unchecked_notices
 from .preparation.batch_cleaning import ChunkToClean, Cleaned, Role, cleaning_pass
 from .preparation.chunks import packed
-from .preparation.engine import Engine, Mapper, Progress
+from .preparation.engine import Mapper, Progress, TaskRunner
 from .preparation.held_out_sets import HeldOutSets
 from .preparation.inputs import Inputs
 from .preparation.intake import Chunk, Intake
@@ -41,7 +41,7 @@ def prepare(inputs: Inputs, out: Folder, mapper: Mapper, progress: Progress = la
     """Replace whatever `out` holds, and leave nothing if that fails."""
     _clear(out)
     try:
-        return prepare_resuming(inputs, out, Engine(mapper), progress)
+        return prepare_resuming(inputs, out, TaskRunner(mapper), progress)
     except BaseException:
         with suppress(StorageError):
             replace(out, patient=False).delete("")
@@ -49,7 +49,11 @@ def prepare(inputs: Inputs, out: Folder, mapper: Mapper, progress: Progress = la
 
 
 def prepare_resuming(
-    inputs: Inputs, out: Folder, engine: Engine, progress: Progress = lambda *_: None, fingerprint: str | None = None
+    inputs: Inputs,
+    out: Folder,
+    runner: TaskRunner,
+    progress: Progress = lambda *_: None,
+    fingerprint: str | None = None,
 ) -> PreparedData:
     """Go on with what `out` holds of an unfinished preparation of these inputs, or else replace it.
 
@@ -58,7 +62,7 @@ def prepare_resuming(
     stamp, work = inputs.stamp(), WorkFolder(out / WORK)
 
     def finish(resumed: bool) -> PreparedData:
-        data = _Preparation(inputs, out, Schedule(work, engine, progress, resumed), stamp).run(fingerprint)
+        data = _Preparation(inputs, out, Schedule(work, runner, progress, resumed), stamp).run(fingerprint)
         if resumed and (damage := data.damage()):
             raise DamagedWork(damage)
         data.commit()

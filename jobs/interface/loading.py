@@ -12,7 +12,7 @@ from model.errors import UserError
 from model.inference.translator import Translator
 from model.text.glossary import Glossary
 
-from ..loading.models import Engine, load_engine, load_translator, open_model
+from ..loading.models import EngineName, load_engine, load_translator, open_model
 from ..recipes.model_names import REGISTRY
 from .caller import call
 
@@ -38,7 +38,7 @@ class ModelSpec:
 
     location: str
     ensemble: Sequence[str] = ()
-    engine: Engine = "torch"
+    engine: EngineName = "torch"
     precision: str = "auto"
 
     @property
@@ -54,7 +54,7 @@ def load(
     *,
     ensemble: Sequence[Location] = (),
     precision: str = "auto",
-    engine: Engine = "torch",
+    engine: EngineName = "torch",
 ) -> Translator:
     """A translator, from a model folder, an s3:// address, models:/NAME@ALIAS, models:/NAME/VERSION or hf:NAME."""
     if engine not in ("torch", "ctranslate2"):

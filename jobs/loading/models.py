@@ -21,7 +21,7 @@ from .marian import is_foreign
 if TYPE_CHECKING:
     from pipeline.storage import Folder
 
-Engine = Literal["torch", "ctranslate2"]
+EngineName = Literal["torch", "ctranslate2"]
 MODEL_FILES = (".json", ".safetensors", ".model", ".spm", ".bin")
 
 
@@ -99,7 +99,7 @@ def load_translator(location: str, precision: str = "auto", ensemble: Sequence[s
     return translator.ensemble(*(load_translator(other, precision) for other in ensemble))
 
 
-def load_engine(locations: Sequence[str], engine: Engine, precision: str, threads: int | None = None) -> Translator:
+def load_engine(locations: Sequence[str], engine: EngineName, precision: str, threads: int | None = None) -> Translator:
     """Several locations make an ensemble. For CTranslate2, a model that is not an export is exported on the fly."""
     if engine == "torch":
         translator = load_translator(locations[0], precision, locations[1:])

@@ -1,15 +1,15 @@
-"""The engine that prepares data on Ray."""
+"""The runner that prepares data on Ray."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from pipeline.preparation.engine import Engine, Pass, Task
+from pipeline.preparation.engine import Pass, Task, TaskRunner
 from pipeline.uploads import is_uploaded
 
 from .ray_session import is_private
 
 
-class RayEngine(Engine):
+class RayTaskRunner(TaskRunner):
     """`start_ray` is not called before there is a task, so that a faulty corpus fails at once."""
 
     def __init__(self, start_ray: Callable[[], None]) -> None:

@@ -33,7 +33,7 @@ from ..recipes.loading import SYNTHETIC
 from ..recipes.schema import CorpusEntry, GeneratedEntry, Model, Recipe
 from ..runs.glossary import read_terms
 from ..runs.run import RunFolder
-from ..runtime.preparing import RayEngine
+from ..runtime.preparing import RayTaskRunner
 from ..translating.generated_corpora import Generation
 from .cluster import Cluster
 from .config import data_settings
@@ -202,7 +202,7 @@ def _fingerprint(run: RunFolder, inputs: Inputs, stamp: str) -> str | None:
         return known
     if not (known or run.sibling or run.data_folder.exists(MANIFEST)):
         return None
-    if known and known != inputs.fingerprint and known == inputs.first_releases_fingerprint():
+    if known and known != inputs.fingerprint and known == inputs.whole_file_fingerprint():
         return known
     return inputs.fingerprint
 
@@ -234,7 +234,7 @@ def prepare_stage(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:
             log.warning(f"{damage}, so the data is prepared again. The checkpoints stay.")
         files.require_own("data")
         with run.timed("prepare"):
-            data = prepare_resuming(inputs, run.data_folder, RayEngine(cluster.start), bar.update, fingerprint)
+            data = prepare_resuming(inputs, run.data_folder, RayTaskRunner(cluster.start), bar.update, fingerprint)
             if run.state.get("tokenizer", digest := _tokenizer_digest(data)) != digest:
                 raise UserError(
                     f"The vocabulary came out differently from the one that {run.out} was trained with, perhaps by"

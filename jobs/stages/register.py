@@ -10,7 +10,7 @@ from ..loading.models import glossary_digest, weights_digest
 from ..runs.run import RECIPE, RunFolder
 from ..runtime.scoring_device import ScoringDevice
 from ..tracking import fresh_process, registry
-from ..tracking.contest import contest
+from ..tracking.contest import promote_if_better
 from ..tracking.markdown import DESCRIPTION_CHARACTERS, fitted
 from ..tracking.provenance import provenance_tags
 from ..tracking.store import mlflow_errors, retry_mlflow, without_secrets
@@ -41,7 +41,7 @@ def _register(
     identity = {"raymt.weights": weights_digest(path), "raymt.run_id": run_id}
     identity["raymt.glossary"] = glossary_digest(path) or ""
     version = registry.find_version(name, identity)
-    if version is None or not registry.is_judged(version):
+    if version is None or not registry.is_decided(version):
         load_folder(path)  # Damage is named before anything is registered.
         tags = {key: value for key, value in identity.items() if value}
         tags |= {"raymt.data_fingerprint": config.data.manifest.fingerprint}
@@ -57,5 +57,5 @@ def _register(
         version = version or registry.log_version(name, path, run_id, examples, tags, description, settings)
         registry.check_in_fresh_process(version, path)
         bleu = judge.own.scores["bleu"] if champion else report["valid"]["bleu"]
-        contest(version, bleu, judge.bleu_of, judge.may_replace, partial(judge.leave_evidence, version, card))
+        promote_if_better(version, bleu, judge.bleu_of, judge.may_replace, partial(judge.leave_evidence, version, card))
     return int(version.version), registry.aliases_of(version)

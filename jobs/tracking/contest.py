@@ -12,7 +12,7 @@ from . import history, registry
 from .registry import CLAIM_TAG
 
 
-def contest(
+def promote_if_better(
     version: ModelVersion,
     bleu: float,
     bleu_of: Callable[[str], float],
@@ -25,7 +25,7 @@ def contest(
     given the rival that decided the matter, and whether this version won. Only then does it count as judged.
     """
     name, own, client = version.name, str(version.version), registry.open_client()
-    settled = {str(each.version) for each in registry.versions_of(name) if registry.is_judged(each)}
+    settled = {str(each.version) for each in registry.versions_of(name) if registry.is_decided(each)}
     champion = registry.champion_of(name)
     while True:
         if champion == own:

@@ -70,7 +70,7 @@ def record_outside_move(name: str, champion: str | None) -> None:
     recorded = _recorded(versions)
     if champion and (not recorded or recorded[-1].version != int(champion)):
         [holder] = (each for each in versions if str(each.version) == champion)
-        if registry.is_judged(holder) or registry.CLAIM_TAG not in holder.tags:  # Else its contest is still going on.
+        if registry.is_decided(holder) or registry.CLAIM_TAG not in holder.tags:  # Else its contest is still going on.
             record(name, champion, OUTSIDE)
 
 

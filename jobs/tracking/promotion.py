@@ -21,7 +21,7 @@ def promote(name: str, version: int) -> int | None:
         if chosen is None:
             known = ", ".join(str(number) for number in sorted(int(each.version) for each in versions)[-20:])
             raise UserError(f"{name} has no version {version}. Choose one of {known}.")
-        if not registry.is_judged(chosen):
+        if not registry.is_decided(chosen):
             with tempfile.TemporaryDirectory() as scratch:
                 registry.check_in_fresh_process(chosen, registry.download(f"models:/{name}/{version}", Path(scratch)))
         before = registry.champion_of(name)

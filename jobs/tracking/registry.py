@@ -176,7 +176,7 @@ def run_settings_of(name: str, number: str) -> dict[str, str]:
         return {}
 
 
-def is_judged(version: ModelVersion) -> bool:
+def is_decided(version: ModelVersion) -> bool:
     return JUDGED_TAG in version.tags
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from model.inference.translator import Line, Translator, blocks_of, numbered_blocks
 
-from ..loading.models import Engine, load_engine, open_model
+from ..loading.models import EngineName, load_engine, open_model
 from ..runtime.ray_session import ray_session, usable_cores
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ TranslateBlock = Callable[[Translator, list[Line], int], list[Found]]
 class RayTranslator:
     """Needs a running Ray. The models travel through its object store, so the nodes need share no folder."""
 
-    def __init__(self, folders: Sequence[Path], engine: Engine, precision: str) -> None:
+    def __init__(self, folders: Sequence[Path], engine: EngineName, precision: str) -> None:
         import ray
 
         files = [{path.name: path.read_bytes() for path in folder.glob("*.*")} for folder in folders]
@@ -71,7 +71,7 @@ class RayTranslator:
 def translate_on_ray(
     lines: Iterable[Line],
     locations: Sequence[str],
-    engine: Engine,
+    engine: EngineName,
     precision: str,
     translate: TranslateBlock[Line, Found],
 ) -> Iterator[Found]:
@@ -92,7 +92,7 @@ def _fetched(stored: Any) -> Any:
 
 
 @lru_cache(maxsize=1)
-def _translator(stored: Any, engine: Engine, precision: str) -> Translator:
+def _translator(stored: Any, engine: EngineName, precision: str) -> Translator:
     """Loaded once in each worker process."""
     import ray
 

@@ -1,4 +1,4 @@
-"""What the passes ask of whatever runs them, and the plain engine that defines what Ray Data's must give."""
+"""What the passes ask of whatever runs them, and the plain runner that defines what Ray Data's must give."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ def run_task(step: Pass, numbered: tuple[int, Task]) -> Any:
     return step.finish(number, table)
 
 
-class Engine:
+class TaskRunner:
     """Runs every task through a mapper."""
 
     def __init__(self, mapper: Mapper) -> None:

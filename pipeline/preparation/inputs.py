@@ -54,8 +54,8 @@ class Inputs:
 
         return self._digest(of)
 
-    def first_releases_fingerprint(self) -> str:
-        """It differs only for files of several spans, which that release hashed in one piece."""
+    def whole_file_fingerprint(self) -> str:
+        """With each file hashed in one piece, as some stored manifests have it. Only files of several spans differ."""
         return self._digest(lambda corpus: reading.fingerprint(corpus, self.languages_of(corpus), self.fetcher))
 
     def stamp(self) -> str:

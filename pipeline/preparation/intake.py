@@ -94,7 +94,7 @@ class Intake:
         """A file that only the driver sees is copied into the work folder, byte for byte."""
         local = {address: os.path.abspath(address) for address in self._stored if "://" not in address}
         self._addresses = {address: local.get(address, address) for address in self._stored}
-        unseen = self.schedule.engine.unseen(list(local.values())) if local else set()
+        unseen = self.schedule.runner.unseen(list(local.values())) if local else set()
         hidden = [(n, address) for n, address in enumerate(self._stored) if self._addresses[address] in unseen]
         copied = set(self.work.finished("copy")) if hidden else set()
         for done, (number, address) in enumerate(hidden):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from .engine import Engine, Pass, Progress, Task, map_in_process, run_task
+from .engine import Pass, Progress, Task, TaskRunner, map_in_process, run_task
 from .work import Receipt, WorkFolder
 
 
@@ -20,13 +20,13 @@ class Schedule:
     """Each method returns every task's receipt, in the tasks' order."""
 
     work: WorkFolder
-    engine: Engine
+    runner: TaskRunner
     progress: Progress
     resumed: bool
 
     def on_the_driver(self) -> "Schedule":
         """For work that is soon done, or that shows its own progress."""
-        return replace(self, engine=Engine(map_in_process), progress=lambda *_: None)
+        return replace(self, runner=TaskRunner(map_in_process), progress=lambda *_: None)
 
     def run(self, label: str, step: Pass, tasks: Sequence[Task], kind: type[Receipt]) -> list[Receipt]:
         receipts, left = self._resume(label, step.name, tasks, kind)
@@ -34,7 +34,7 @@ class Schedule:
             receipts[number] = run_task(step, (number, left.pop(number)))
         if left:
             before = len(receipts)
-            receipts |= self.engine.run(step, left, lambda done: self.progress(label, before + done, len(tasks)))
+            receipts |= self.runner.run(step, left, lambda done: self.progress(label, before + done, len(tasks)))
         return [receipts[number] for number in range(len(tasks))]
 
     def map(
@@ -43,7 +43,7 @@ class Schedule:
         """For work that is not on tables. `function` is given a task's number and the task."""
         receipts, left = self._resume(label, step, tasks, kind)
         if items := list(left.items()):
-            for index, receipt in self.engine.map(partial(_with_receipt, function, self.work, step), items):
+            for index, receipt in self.runner.map(partial(_with_receipt, function, self.work, step), items):
                 receipts[items[index][0]] = receipt
                 self.progress(label, len(receipts), len(tasks))
         return [receipts[number] for number in range(len(tasks))]

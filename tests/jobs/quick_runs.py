@@ -16,7 +16,7 @@ from jobs.stages.workflow import run_stages
 from jobs.tracking import fresh_process, registry
 from jobs.training.checkpoints import Checkpoints
 from jobs.training.loop import train
-from pipeline.preparation.engine import Engine, map_in_process
+from pipeline.preparation.engine import TaskRunner, map_in_process
 
 UNREGISTERED = ("prepare", "train", "average", "evaluate")
 RECIPE = """
@@ -46,7 +46,7 @@ class Project:
         monkeypatch.chdir(folder)
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
         monkeypatch.setattr(Cluster, "start", lambda _: None)
-        monkeypatch.setattr(prepare_stage, "RayEngine", lambda _: Engine(map_in_process))
+        monkeypatch.setattr(prepare_stage, "RayTaskRunner", lambda _: TaskRunner(map_in_process))
         monkeypatch.setattr(train_stage, "_launch", self._train)
         monkeypatch.setattr(registry, "check_in_fresh_process", lambda *_: None)
         monkeypatch.setattr(fresh_process, "warming_up", nullcontext)

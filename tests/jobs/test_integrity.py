@@ -19,7 +19,7 @@ from jobs.runs.run import RunFolder
 from jobs.stages.finetuning import finetuning_recipe
 from jobs.stages.workflow import run_stages
 from jobs.tracking import registry
-from jobs.tracking.contest import contest
+from jobs.tracking.contest import promote_if_better
 from jobs.tracking.tracker import Tracker
 from jobs.training.plan import Record
 from model import Translator
@@ -138,13 +138,13 @@ def test_two_registrations_at_once_leave_the_better_champion(project, monkeypatc
     def overtaken(name):
         found = read(name)
         monkeypatch.setattr(registry, overlap, read)
-        contest(second, scores[1], bleu_of)
+        promote_if_better(second, scores[1], bleu_of)
         return found
 
     monkeypatch.setattr(registry, overlap, overtaken)
-    contest(first, scores[0], bleu_of)
+    promote_if_better(first, scores[0], bleu_of)
     assert bleu_of(registry.champion_of("toy")) == max(scores)
-    assert all(map(registry.is_judged, registry.versions_of("toy")))
+    assert all(map(registry.is_decided, registry.versions_of("toy")))
 
 
 def test_a_store_whose_making_was_killed_is_made_again(tmp_path):

@@ -18,7 +18,7 @@ from jobs.cli import app
 from jobs.metrics.comparison import compare
 from jobs.metrics.mean_bleu import PairedSet, mean_bleu_p_value
 from jobs.tracking import evidence, registry, sqlite_store
-from jobs.tracking.contest import contest
+from jobs.tracking.contest import promote_if_better
 from jobs.tracking.listing import list_versions
 from jobs.tracking.promotion import promote, rollback
 from model.errors import UserError
@@ -127,12 +127,12 @@ def versions(project):
     client.create_registered_model("toy")
     made = [client.create_model_version("toy", "s3://nowhere") for _ in range(4)]
     for version in made[:3]:
-        contest(version, int(version.version), int)
+        promote_if_better(version, int(version.version), int)
     return made
 
 
 def test_each_rollback_goes_further_back_and_the_history_keeps_all(versions):
-    contest(versions[3], 0, int)
+    promote_if_better(versions[3], 0, int)
     assert promote("toy", 4) == 3 and registry.aliases_of(versions[3]) == ["champion"]
     assert promote("toy", 4) == 4
     assert [rollback("toy") for _ in range(3)] == [(4, 3), (3, 2), (2, 1)]
@@ -175,7 +175,7 @@ def test_an_alias_that_moves_while_its_holder_is_scored_brings_the_new_champion_
         return {"3": 10, "1": 30}[version]
 
     rivals = []
-    contest(versions[3], 20, bleu_of, leave_evidence=lambda *outcome: rivals.append(outcome))
+    promote_if_better(versions[3], 20, bleu_of, leave_evidence=lambda *outcome: rivals.append(outcome))
     assert rivals == [("1", False)] and registry.champion_of("toy") == "1"
 
 

@@ -17,7 +17,7 @@ from pipeline.formats import line_batches
 from pipeline.preparation import chunks, intake, survey
 from pipeline.preparation.batch_cleaning import STABLE, normalized
 from pipeline.preparation.encoding import encode, encodes_word_by_word
-from pipeline.preparation.engine import Engine, map_in_process
+from pipeline.preparation.engine import TaskRunner, map_in_process
 from pipeline.preparation.inputs import Inputs
 from pipeline.preparation.line_ranges import LineRange
 from pipeline.preparation.schedule import Schedule
@@ -85,7 +85,7 @@ def test_a_column_is_encoded_as_its_sentences_are(options):
 def chunked(corpus, folder):
     """The corpus's chunks, and their rows."""
     work = WorkFolder(Folder.at(folder / "work"))
-    schedule = Schedule(work, Engine(map_in_process), lambda *_: None, resumed=False)
+    schedule = Schedule(work, TaskRunner(map_in_process), lambda *_: None, resumed=False)
     found = intake.Intake(Inputs(PrepareConfig(("en", "de")), Fetcher({}), [corpus]), schedule).read_corpora()
     return found, [Row(**row) for chunk in found for row in chunk.read(work).to_pylist()]
 

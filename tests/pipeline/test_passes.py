@@ -17,7 +17,7 @@ from pipeline import prepare as preparation
 from pipeline import reading
 from pipeline.corpus import Corpus
 from pipeline.preparation import chunks, intake, shuffle, survey
-from pipeline.preparation.engine import Engine, map_in_process
+from pipeline.preparation.engine import TaskRunner, map_in_process
 from pipeline.prepare import prepare, prepare_resuming
 from pipeline.sources.files import File
 from pipeline.storage import Folder
@@ -35,7 +35,7 @@ def many_tasks(request, monkeypatch):
         monkeypatch.setattr(intake, "SMALL_BYTES", 0)
 
 
-class Counting(Engine):
+class Counting(TaskRunner):
     """Stops before its task number `stop_at`."""
 
     def __init__(self, stop_at=None, unseen=()):
@@ -62,7 +62,7 @@ def stopped(inputs, out, stop_at):
         prepare_resuming(inputs, Folder.at(out), Counting(stop_at))
 
 
-def test_three_rounds_give_the_shards_of_the_first_releases_two_passes(tmp_path):
+def test_three_rounds_give_the_shards_of_two_passes(tmp_path):
     inputs = inputs_for(tmp_path, {"a": PAIRS[:1000], "b": PAIRS[1000:]}, valid=DISTINCT[:20])
     data = prepare(inputs, Folder.at(tmp_path / "data"), map_in_process)
     assert len(shuffle.Partitioning.of(1500, 1, 60).widths) == 3 and data.manifest.fingerprint == inputs.fingerprint
@@ -139,12 +139,12 @@ def test_the_stamp_reads_no_corpus_and_notices_an_edit_that_keeps_size_and_date(
 
 
 def test_a_file_of_several_spans_has_one_fingerprint_on_the_driver_and_in_tasks(tmp_path, monkeypatch):
-    released = inputs_for(tmp_path, PAIRS).fingerprint
+    in_one_span = inputs_for(tmp_path, PAIRS).fingerprint
     monkeypatch.setattr(survey, "BLOCK_BYTES", 1024)
     monkeypatch.setattr(survey, "SPAN_BYTES", 8192)
     inputs = inputs_for(tmp_path, PAIRS)
     data = prepare(inputs, Folder.at(tmp_path / "data"), map_in_process)
-    assert data.manifest.fingerprint == inputs.fingerprint != released == inputs.first_releases_fingerprint()
+    assert data.manifest.fingerprint == inputs.fingerprint != in_one_span == inputs.whole_file_fingerprint()
 
 
 def test_many_compressed_files_and_copied_ones_give_the_same_shards(tmp_path, monkeypatch):
