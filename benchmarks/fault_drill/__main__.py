@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from jobs.runs.records import Stage
+from jobs.runs.stage import Stage
 
 from .faults import Disturber, Kind, seeded_faults
 from .gate import Moment

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import psutil
 
-from jobs.runs.records import Stage
+from jobs.runs.stage import Stage
 from pipeline.shards import MANIFEST
 from pipeline.storage import Folder
 

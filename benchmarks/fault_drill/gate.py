@@ -20,7 +20,7 @@ from unittest.mock import patch
 import requests
 
 from jobs import cli
-from jobs.runs.records import Stage
+from jobs.runs.stage import Stage
 from pipeline.storage import Folder, write_atomically
 
 

@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from jobs.runs.records import Stage
+from jobs.runs.stage import Stage
 
 from .gate import Moment
 from .trial import Trial, newest_checkpoint, site_in

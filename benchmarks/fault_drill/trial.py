@@ -12,7 +12,7 @@ import psutil
 from mlflow import MlflowClient
 
 from jobs.runs.ownership import VARIATIONS
-from jobs.runs.records import Stage
+from jobs.runs.stage import Stage
 from jobs.runtime.ray_session import PROJECT
 from jobs.stages.sweep import STAGES as SWEEP_STAGES
 from jobs.training.checkpoints import Checkpoints

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..console import log
-from ..runs.records import Stage
+from ..runs.stage import Stage
 from .options import From, Out, Overrides, RecipeName, To
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Discard the run in --out, and start again.")]

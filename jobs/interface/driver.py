@@ -20,7 +20,7 @@ from pipeline.addresses import without_secrets
 from ..console import show_messages
 from ..loading.models import open_model
 from ..recipes.loading import Overrides, RecipeSource, load_recipe
-from ..runs.records import Stage
+from ..runs.stage import Stage
 from ..runtime.collector import collecting_rarely
 from ..runtime.interruption import Interrupted, on_signals
 

@@ -19,8 +19,8 @@ from pipeline.storage import Folder
 
 from ..console import log, progress_bar
 from ..recipes.schema import ADDRESSES, Recipe
-from ..runs.records import Stage
 from ..runs.run import RunFolder
+from ..runs.stage import Stage
 from ..runtime.ray_session import is_private, threads_in_environment, usable_cores
 from ..stages.config import RunConfig, configure, corpus_size
 from ..stages.destination import default_out

@@ -1,6 +1,6 @@
 """What Ray and MLflow add to any run. A plan starts neither, so these are constants: see docs/planning.md."""
 
-from ..runs.records import Stage
+from ..runs.stage import Stage
 
 # Nearly all of it is Python processes that start. So the unit is the time that one takes here to import PyTorch.
 IMPORTS = {Stage.PREPARE: 6.5, Stage.TRAIN: 12.0, Stage.AVERAGE: 0.6, Stage.EVALUATE: 0.3, Stage.REGISTER: 2.5}

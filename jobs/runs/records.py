@@ -1,25 +1,13 @@
 """What run.json, report.json and .activity.json hold."""
 
-from __future__ import annotations
-
-from enum import StrEnum
 from typing import TYPE_CHECKING, Any, Literal, Required, TypedDict
 
-if TYPE_CHECKING:  # The command line imports `Stage` before it has parsed anything.
-    from ..metrics.scoring import Scores
+from ..metrics.scoring import Scores
+
+if TYPE_CHECKING:  # `import raymt` needs no pydantic.
     from ..recipes.taken_defaults import DerivedDefaults, Values
 
 RunState = Literal["running", "stopped", "failed", "finished"]
-
-
-class Stage(StrEnum):
-    """In their order."""
-
-    PREPARE = "prepare"
-    TRAIN = "train"
-    AVERAGE = "average"
-    EVALUATE = "evaluate"
-    REGISTER = "register"
 
 
 class State(TypedDict, total=False):
@@ -28,8 +16,8 @@ class State(TypedDict, total=False):
     format_version: Required[int]
     key: Required[str]  # Finds its MLflow run.
     edition: Required[int]  # Of the defaults and the built-in recipes.
-    constant_defaults: Required[Values]
-    derived_defaults: DerivedDefaults
+    constant_defaults: Required["Values"]
+    derived_defaults: "DerivedDefaults"
     out: str  # Where it was last opened, which tells a copy from the original.
     sweep: bool
     data: str  # The fingerprint.

@@ -16,8 +16,9 @@ from .activity import FORMAT_VERSION
 from .lock import is_held
 from .migrations import migrated
 from .ownership import ACTIVITY, STATE, VARIATIONS, holds_a_run, json_object
-from .records import RunState, Stage
+from .records import RunState
 from .run import RECIPE, REPORT
+from .stage import Stage
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from pipeline.storage import Folder
 from ..recipes.schema import Recipe
 from ..recipes.variations import load_sweep
 from ..runs.ownership import VARIATIONS
-from ..runs.records import Report, Stage
+from ..runs.records import Report
 from ..runs.run import RunFolder, Sibling
+from ..runs.stage import Stage
 from ..translating.text_io import write_lines
 from .cluster import Cluster
 from .config import score_label

@@ -14,8 +14,9 @@ from pipeline.addresses import public
 
 from ..console import progress_bar
 from ..recipes.schema import Model, Recipe
-from ..runs.records import Pace, Stage, TrainingFacts
+from ..runs.records import Pace, TrainingFacts
 from ..runs.run import RECIPE, RunFolder
+from ..runs.stage import Stage
 from ..runtime.capacity import Node, request_for
 from ..runtime.ray_session import is_private, threads_in_environment, usable_cores
 from ..tracking.data_report import data_report

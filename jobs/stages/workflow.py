@@ -10,8 +10,9 @@ from pipeline.shards import MANIFEST
 
 from ..metrics.scoring import describe
 from ..recipes.schema import Recipe
-from ..runs.records import Report, SetScores, Stage
+from ..runs.records import Report, SetScores
 from ..runs.run import RunFolder
+from ..runs.stage import Stage
 from ..runtime.ray_session import in_ray_job, is_private, usable_cores
 from ..tracking import fresh_process
 from ..tracking.store import database, require_registry, tracking_uri, without_secrets

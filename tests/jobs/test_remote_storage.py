@@ -13,7 +13,7 @@ from quick_runs import UNREGISTERED, contents
 from benchmarks.services import MlflowServer
 from benchmarks.slow_s3 import BUCKET, forwarding, s3_server
 from jobs.runs import lock
-from jobs.runs.records import Stage
+from jobs.runs.stage import Stage
 from jobs.tracking import registry
 from model.errors import UserError
 from pipeline import retrying
