@@ -52,9 +52,9 @@ def naming_damage(folder: Path) -> Iterator[None]:
         raise DamagedModel(f"The model in {folder} is damaged ({reason})") from error
 
 
-def parse_description(content: bytes, where: object) -> dict[str, Any]:
+def migrate_description(stored: dict[str, Any], where: object) -> dict[str, Any]:
     """The content of a config.json, in today's shape."""
-    return migrate(json.loads(content), FORMAT_VERSION, where, MIGRATIONS)
+    return migrate(stored, FORMAT_VERSION, where, MIGRATIONS)
 
 
 def read_description(folder: Path) -> tuple[ModelConfig, dict[str, Any]]:
@@ -63,7 +63,7 @@ def read_description(folder: Path) -> tuple[ModelConfig, dict[str, Any]]:
         if not (folder / name).is_file():
             raise UserError(f"{folder} is not a model folder: it has no {name}. A run leaves one in runs/NAME/model.")
     with naming_damage(folder):
-        description = parse_description((folder / CONFIG).read_bytes(), folder / CONFIG)
+        description = migrate_description(json.loads((folder / CONFIG).read_bytes()), folder / CONFIG)
         return ModelConfig(**description["model"]), description
 
 

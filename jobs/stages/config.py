@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from model.config import ModelConfig
-from model.description import CONFIG
+from model.description import CONFIG, migrate_description
 from model.errors import UserError
 from model.learning.schedule import OptimizerConfig
 from model.text.directions import Directions
@@ -50,7 +50,7 @@ def configure(run: RunFolder, recipe: Recipe, size: CorpusSize | None = None) ->
     size = size or corpus_size(data.manifest)
     initial, initial_directions = None, None
     if recipe.init_from:
-        description = (run.out / INITIAL).read_json(CONFIG)
+        description = migrate_description((run.out / INITIAL).read_json(CONFIG), run.out / INITIAL / CONFIG)
         initial, initial_directions = ModelConfig(**description["model"]), Directions.stored(description)
     if stored := run.state.get("derived_defaults"):
         resolved = resolve_again(recipe, size, initial, stored)
