@@ -10,7 +10,7 @@ idle_timeout_minutes: 5
 
 provider:
   type: external
-  module: jobs.runtime.ray_internals.aws.FallbackProvider  # Ray's `aws`, with the fallbacks below.
+  module: jobs.ray.internals.aws.FallbackProvider  # Ray's `aws`, with the fallbacks below.
   region: us-west-2  # EDIT: the stack's region.
   # Every zone is tried. Name one before you train on several machines: between zones, AWS bills the gradients.
   # availability_zone: us-west-2a

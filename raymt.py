@@ -14,46 +14,50 @@ from typing import TYPE_CHECKING
 
 # ruff: noqa: F401
 if TYPE_CHECKING:
-    from jobs.interface.evaluating import Comparison, Evaluation, compare, evaluate
-    from jobs.interface.loading import load, read_glossary
-    from jobs.interface.training import Report, finetune, run
-    from jobs.interface.translating import LineNotice, translate_file
+    from jobs.api.evaluating import Comparison, Evaluation, compare, evaluate
+    from jobs.api.loading import load, read_glossary
+    from jobs.api.training import Report, finetune, run
+    from jobs.api.translating import LineNotice, translate_file
     from model.errors import UserError
-    from model.inference.notices import (
+    from model.search.engine import Sampling, SearchConfig
+    from model.text.glossary import Glossary, Term
+    from model.translate.requests import (
         CutShort,
         InflectedTerm,
         LeftOut,
+        Link,
         LostPlaceholders,
         Notice,
+        Request,
+        Result,
         TranslatedInParts,
         UnusedTerm,
     )
-    from model.inference.requests import Link, Request, Result
-    from model.inference.search import Sampling, SearchConfig
-    from model.inference.translator import Translator
-    from model.text.glossary import Glossary, Term
+    from model.translate.translator import Translator
 
     __version__: str
 
 # The same names. Each is imported when it is first used, since the `raymt` command starts here and needs none.
 _NAMES = {
-    "jobs.interface.evaluating": ["Comparison", "Evaluation", "compare", "evaluate"],
-    "jobs.interface.loading": ["load", "read_glossary"],
-    "jobs.interface.training": ["Report", "finetune", "run"],
-    "jobs.interface.translating": ["LineNotice", "translate_file"],
+    "jobs.api.evaluating": ["Comparison", "Evaluation", "compare", "evaluate"],
+    "jobs.api.loading": ["load", "read_glossary"],
+    "jobs.api.training": ["Report", "finetune", "run"],
+    "jobs.api.translating": ["LineNotice", "translate_file"],
     "model.errors": ["UserError"],
-    "model.inference.notices": [
+    "model.translate.requests": [
         "CutShort",
         "InflectedTerm",
         "LeftOut",
+        "Link",
         "LostPlaceholders",
         "Notice",
+        "Request",
+        "Result",
         "TranslatedInParts",
         "UnusedTerm",
     ],
-    "model.inference.requests": ["Link", "Request", "Result"],
-    "model.inference.search": ["Sampling", "SearchConfig"],
-    "model.inference.translator": ["Translator"],
+    "model.search.engine": ["Sampling", "SearchConfig"],
+    "model.translate.translator": ["Translator"],
     "model.text.glossary": ["Glossary", "Term"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names}
@@ -62,7 +66,7 @@ _ROOT = Path(__file__).resolve().parent
 
 def _import_ours(name: str) -> ModuleType:
     """A plain import would find the user's own model.py, pipeline.py or jobs.py before our packages."""
-    path = _ROOT / "jobs" / "interface" / "private_names.py"
+    path = _ROOT / "jobs" / "api" / "private_names.py"
     spec = importlib.util.spec_from_file_location("private_names", path)
     assert spec and spec.loader
     private_names = importlib.util.module_from_spec(spec)
@@ -88,6 +92,6 @@ if not TYPE_CHECKING:  # Or a type checker would accept any name.
 def _main() -> None:
     """The `raymt` command. In a Ray job, the user's folder is first on the path, and may hold a model.py."""
     sys.path.insert(0, str(_ROOT))
-    from jobs.cli import main
+    from jobs.cli.main import main
 
     main()

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from jobs.recipes.defaults import AUGMENT
-from pipeline.augmentation import Augmentation
-from pipeline.lanes import LaneConfig, LaneReader
+from pipeline.loader.augmentation import Augmentation
+from pipeline.loader.lanes import LaneConfig, LaneReader
 from pipeline.shards import PreparedData
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 TOKENS, LANES = 25_000, 8
 UPDATE_SECONDS, LAUNCHES = 0.04, 20  # The stand-in for a GPU's update sleeps, in this many parts.

@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from model.config import BASE, ModelConfig
 from model.cuda.shapes import fit_layout
-from model.learning.ragged import RaggedPairs
-from pipeline.lanes import LaneConfig, LaneReader
+from model.training.ragged import RaggedPairs
+from pipeline.loader.lanes import LaneConfig, LaneReader
 from pipeline.shards import IDS, ROW_GROUP, Manifest, PreparedData, shard_name, write_table
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 from .gpu.workload import FULL, LANES, SAMPLED_UPDATES, news_pairs, news_updates, workload_of
 

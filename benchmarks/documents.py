@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from jobs.translating.documents import DOCUMENTS, translate_document
 from model import Translator
-from model.inference.requests import Request, Result
+from model.translate.requests import Request, Result
 
 from .sample_documents import sample_document
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from threading import Event
 from typing import Any, ClassVar, NamedTuple
 
+from jobs.registry import registry
 from jobs.serving.settings import Limits
-from jobs.tracking import registry
 
 NAME = "served"
 

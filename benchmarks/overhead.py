@@ -25,17 +25,17 @@ import torch
 import torch.distributed as dist
 
 from jobs.recipes.loading import load_recipe
-from jobs.runs.run import RunFolder
+from jobs.runs.folder import RunFolder
 from jobs.stages.config import configure
 from jobs.training.checkpoints import Checkpoints
-from jobs.training.plan import TrainConfig
+from jobs.training.config import TrainConfig
 from model.hardware import CPU_MICRO_BATCH_TOKENS, choose_dtype, tune_process
-from model.learning.micro_batches import padded_batches
-from model.learning.update import UpdateConfig, Updater
+from model.training.micro_batches import padded_batches
+from model.training.update import UpdateConfig, Updater
 from model.transformer import Transformer
-from pipeline.lanes import LaneReader
+from pipeline.loader.lanes import LaneReader
 from pipeline.shards import PreparedData
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 from .turns import Player, take_turns
 

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import psutil
 
-from jobs.runtime.ray_session import PROJECT
+from jobs.ray.session import PROJECT
 from jobs.translating.text_io import input_blocks
 
 from .services import kill_tree, start

@@ -21,7 +21,7 @@ from typing import Any
 
 import psutil
 
-from jobs.runtime.ray_session import PROJECT
+from jobs.ray.session import PROJECT
 from pipeline.synthetic.grammar import generate
 
 from .prepare_runs import write_corpus, write_recipe

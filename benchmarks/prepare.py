@@ -19,10 +19,10 @@ from pathlib import Path
 import sentencepiece
 from pyarrow import fs
 
-from jobs.runtime.ray_session import usable_cores
+from jobs.ray.session import usable_cores
 from model.text.tokenizer import normalize
 from pipeline.corpus import Corpus
-from pipeline.reading import read_rows
+from pipeline.formats.reading import read_rows
 from pipeline.sources.downloads import Fetcher
 
 from .prepare_runs import PASSES, Measured, Pairs, measure, write_corpus, write_recipe

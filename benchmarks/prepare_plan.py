@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.preparation import survey
-from pipeline.preparation.chunks import packed
-from pipeline.preparation.line_ranges import LineIndex, line_ranges
-from pipeline.preparation.sampling import enough_partitions
-from pipeline.preparation.shuffle import Partitioning, Slice, merging_tasks, partition_tasks
-from pipeline.prepare import SHARD_ROWS
-from pipeline.settings import PrepareConfig
+from pipeline.prepare import survey
+from pipeline.prepare.chunks import packed
+from pipeline.prepare.line_ranges import LineIndex, line_ranges
+from pipeline.prepare.passes import SHARD_ROWS
+from pipeline.prepare.settings import PrepareConfig
+from pipeline.prepare.shuffle import Partitioning, Slice, merging_tasks, partition_tasks
+from pipeline.prepare.vocabulary_sample import enough_partitions
 from pipeline.sources.files import File
 
 LINE_BYTES = 140  # Of WMT's English-German, on average.

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from jobs.runtime.ray_session import PROJECT
+from jobs.ray.session import PROJECT
 
 from .services import kill_tree
 

@@ -24,12 +24,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import ray.data
 
-from jobs.runtime import ray_session
-from pipeline.preparation.chunks import CHUNK_ROWS
-from pipeline.preparation.engine import Pass, Task
-from pipeline.preparation.problems import is_kept
-from pipeline.preparation.ray_data import run_on_ray
-from pipeline.preparation.shuffle import (
+from jobs.ray import session as ray_session
+from pipeline.prepare.chunks import CHUNK_ROWS
+from pipeline.prepare.cleaning import is_kept
+from pipeline.prepare.ray_data import run_on_ray
+from pipeline.prepare.runner import Pass, Task
+from pipeline.prepare.shuffle import (
     KEYED,
     Partitioning,
     Scatter,
@@ -39,8 +39,8 @@ from pipeline.preparation.shuffle import (
     merging_tasks,
     partition_tasks,
 )
-from pipeline.preparation.work import WorkFolder
-from pipeline.storage import Folder
+from pipeline.prepare.work_folder import WorkFolder
+from pipeline.storage.folder import Folder
 
 from .prepare import base_pairs
 

@@ -16,7 +16,7 @@ from typing import Self
 import psutil
 import requests
 
-from jobs.runtime.ray_session import LOOPBACK, PROJECT, QUIET
+from jobs.ray.session import LOOPBACK, PROJECT, QUIET
 
 HEAD, SECOND = "127.0.0.2", "127.0.0.3"  # Ray would replace 127.0.0.1 with the machine's outer address.
 

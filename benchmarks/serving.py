@@ -24,7 +24,7 @@ from threading import Event
 
 import psutil
 
-from jobs.runtime.ray_session import PROJECT
+from jobs.ray.session import PROJECT
 from jobs.translating.text_io import read_aligned
 
 from .http_load import NAME, Answer, MlflowApi, RaymtApi, register_copies, under_load

@@ -15,7 +15,7 @@ from typing import Literal
 
 import requests
 
-from jobs.runtime.ray_session import PROJECT
+from jobs.ray.session import PROJECT
 
 from .services import free_port, serving
 

@@ -16,16 +16,16 @@ import torch
 from torch import Tensor
 
 from jobs.training.checkpoints import WEIGHTS, Checkpoints
+from jobs.training.config import CheckpointConfig, TrainConfig
 from jobs.training.loop import train
-from jobs.training.plan import CheckpointConfig, TrainConfig
 from model.config import PRESETS, ModelConfig
 from model.folder import folder_files
 from model.hardware import tune_process
-from model.learning.schedule import OptimizerConfig
 from model.text.directions import Directions
+from model.training.schedule import OptimizerConfig
 from model.transformer import Transformer
-from pipeline.lanes import LaneConfig
-from pipeline.storage import Folder
+from pipeline.loader.lanes import LaneConfig
+from pipeline.storage.folder import Folder
 
 from .peers.corpus import multi30k
 

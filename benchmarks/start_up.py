@@ -22,7 +22,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from jobs.runtime.ray_session import PROJECT
+from jobs.ray.session import PROJECT
 
 RAYMT = [sys.executable, "-P", "-m", "jobs"]
 PACKAGES = ("jobs", "model", "pipeline")

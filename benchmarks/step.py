@@ -22,8 +22,8 @@ from model.batch import Pair
 from model.config import PRESETS
 from model.cuda.candidates import Update, batcher_for
 from model.hardware import best_device, choose_dtype, micro_batch_tokens, tune_process
-from model.learning.schedule import OptimizerConfig
-from model.learning.update import BaseUpdater, UpdateConfig, Updater
+from model.training.schedule import OptimizerConfig
+from model.training.update import BaseUpdater, UpdateConfig, Updater
 from model.transformer import Transformer
 
 

@@ -17,15 +17,15 @@ from pathlib import Path
 
 import torch
 
+from jobs.training.config import CheckpointConfig, Supervisor, TrainConfig
 from jobs.training.loop import CPU, Loop
-from jobs.training.plan import CheckpointConfig, Supervisor, TrainConfig
 from model.config import TINY
 from model.hardware import tune_process
-from model.learning.schedule import OptimizerConfig
 from model.text.directions import Directions
-from pipeline.lanes import LaneConfig
+from model.training.schedule import OptimizerConfig
+from pipeline.loader.lanes import LaneConfig
 from pipeline.shards import PreparedData
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 from .peers.corpus import multi30k
 from .slow_s3 import BUCKET, s3_server

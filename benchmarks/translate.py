@@ -15,14 +15,14 @@ from pathlib import Path
 
 import torch
 
-from jobs.export.ctranslate2_engine import load_ctranslate2
-from jobs.export.to_ctranslate2 import export_ctranslate2
-from jobs.export.to_transformers import export_transformers
+from jobs.interop.ctranslate2_engine import load_ctranslate2
+from jobs.interop.to_ctranslate2 import export_ctranslate2
+from jobs.interop.to_transformers import export_transformers
 from jobs.metrics.scoring import score
 from jobs.translating.text_io import read_aligned
 from model import Translator
-from model.cpu.allocator import keep_freed_memory
 from model.errors import UserError
+from model.hardware import keep_freed_memory
 
 from .peer_decoders import Decoder, ctranslate2_decoder, transformers_decoder
 

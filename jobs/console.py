@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING, TextIO
 
-from pipeline.addresses import without_secrets
+from pipeline.storage.addresses import without_secrets
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -9,7 +9,7 @@ A registered model carries a renamed copy of this package, so it imports itself 
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .inference.translator import Translator
+    from .translate.translator import Translator
 
 __all__ = ["Translator"]
 
@@ -17,7 +17,7 @@ __all__ = ["Translator"]
 def __getattr__(name: str) -> Any:
     # Lazy, so that processes which need only the tokenizer or the configuration do not pay for importing torch.
     if name == "Translator":
-        from .inference.translator import Translator
+        from .translate.translator import Translator
 
         return Translator
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,7 @@
 """What suits this processor or GPU: the precision, the size of a micro-batch, and process-wide settings."""
 
+import ctypes
+import platform
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,12 +12,13 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .config import ModelConfig, Precision
-from .cpu.allocator import keep_freed_memory
 from .errors import UserError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 CPU_MICRO_BATCH_TOKENS = 4096
 PEAK_SIZES, PEAK_SECONDS = (128, 256, 512, 1024, 2048, 4096), 0.003
+
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4
 
 
 def best_device() -> torch.device:
@@ -125,3 +128,12 @@ def tune_process() -> None:
     torch.backends.cuda.matmul.allow_tf32 = True
     torch.backends.cuda.enable_cudnn_sdp(False)  # As `without_cudnn_attention`, and in backward passes too.
     keep_freed_memory()
+
+
+def keep_freed_memory() -> None:
+    """By default, glibc gives freed tensors back to the kernel, and they are faulted in again at every step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(M_TOP_PAD, 2**26)  # Other threads, such as Ray's for training, have heaps of this size to keep.

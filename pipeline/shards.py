@@ -12,7 +12,7 @@ from model.errors import Migration, migrate
 from model.text.directions import Direction
 from model.text.tokenizer import Tokenizer
 
-from .storage import Folder, Outage, StorageError
+from .storage.folder import Folder, Outage, StorageError
 
 FORMAT_VERSION = 1
 MANIFEST, VALID = "manifest.json", "valid/00000.parquet"

@@ -6,12 +6,12 @@ import random
 
 from model.text.tokenizer import Tokenizer
 from pipeline.corpus import Corpus
-from pipeline.preparation.engine import map_in_process
-from pipeline.preparation.inputs import Inputs
-from pipeline.prepare import prepare
-from pipeline.settings import PrepareConfig
+from pipeline.prepare.inputs import Inputs
+from pipeline.prepare.passes import prepare
+from pipeline.prepare.runner import map_in_process
+from pipeline.prepare.settings import PrepareConfig
 from pipeline.sources.downloads import Fetcher
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 from pipeline.synthetic.grammar import sentence_pair
 
 

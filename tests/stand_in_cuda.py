@@ -7,7 +7,8 @@ from itertools import count
 import torch
 
 from benchmarks.gpu.tape import Tape
-from model.cuda import graphs, searcher, step
+from model.cuda import graphs, step
+from model.search import captured
 
 
 @dataclass
@@ -44,7 +45,7 @@ class StandInCuda:
         patch.setattr(torch.cuda, "graph_pool_handle", object)
         patch.setattr(torch.cuda, "CUDAGraph", lambda: Graph(self))
         patch.setattr(torch.cuda, "graph", self._capturing)
-        for module in (step, searcher):
+        for module in (step, captured):
             patch.setattr(module, "capture_for", lambda device: graphs.CudaGraphs(device).capture)
 
     def _capturing(self, graph, _pool, stream, _mode):

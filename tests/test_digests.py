@@ -27,20 +27,20 @@ sys.path.append(str(Path(__file__).parent / "jobs"))
 from toy_training import toy_plan, train_alone
 
 from model import Translator
-from model.inference.requests import Request
-from model.inference.search import Sampling, SearchConfig
+from model.search.engine import Sampling, SearchConfig
 from model.text.directions import tag_of
 from model.text.glossary import Glossary, Term
-from pipeline.augmentation import Augmentation
+from model.translate.requests import Request
 from pipeline.corpus import Corpus
-from pipeline.direction_sampling import uses_of
-from pipeline.lanes import LaneConfig, LaneReader
-from pipeline.preparation.engine import map_in_process
-from pipeline.preparation.inputs import Inputs
-from pipeline.prepare import prepare
-from pipeline.settings import PrepareConfig
+from pipeline.loader.augmentation import Augmentation
+from pipeline.loader.direction_sampling import uses_of
+from pipeline.loader.lanes import LaneConfig, LaneReader
+from pipeline.prepare.inputs import Inputs
+from pipeline.prepare.passes import prepare
+from pipeline.prepare.runner import map_in_process
+from pipeline.prepare.settings import PrepareConfig
 from pipeline.sources.downloads import Fetcher
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 DIGESTS = Path(__file__).with_name("digests.json")
 TOLERANCE = 1e-4

@@ -9,14 +9,14 @@ import pytest
 from mlflow import MlflowClient
 from stored.releases import FIRST, RECORDED, SECOND, unpack
 
-from jobs.tracking import history
+from jobs.registry import history
 from jobs.training.checkpoints import Checkpoints
 from model.config import ModelConfig
 from model.description import read_description
 from model.errors import UserError
 from model.folder import load_folder
 from pipeline.shards import PreparedData
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 
 @pytest.fixture(scope="module")

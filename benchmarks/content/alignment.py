@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from jobs.loading.models import load_engine
+from jobs.interop.models import load_engine
 from jobs.translating.text_io import read_aligned
 
 from . import eflomal_peer

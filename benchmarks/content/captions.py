@@ -16,12 +16,12 @@ from random import Random
 
 from sacrebleu import corpus_bleu
 
-from jobs.loading.models import load_engine
+from jobs.interop.models import load_engine
 from jobs.translating.text_io import read_aligned
-from model.inference.requests import Request
-from model.inference.translator import Translator
 from model.text import noise
 from model.text.glossary import Glossary, Term
+from model.translate.requests import Request
+from model.translate.translator import Translator
 
 from .nouns import Dictionary, Noun
 

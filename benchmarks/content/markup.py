@@ -16,11 +16,11 @@ from pathlib import Path
 
 from jobs.translating.text_io import read_aligned
 from model import Translator
-from model.inference.requests import Request
-from model.inference.search import Hypothesis, SearchConfig
-from model.inference.torch_engine import TorchEngine
+from model.search.engine import Hypothesis, SearchConfig
+from model.search.torch_engine import TorchEngine
 from model.text.content import Close, Content, Mark, Open, text_of
 from model.text.inline_tags import parse_tags
+from model.translate.requests import Request
 
 
 class Forced(TorchEngine):

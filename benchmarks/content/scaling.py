@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 from model import Translator
-from model.inference.requests import Request
-from model.inference.search import SearchConfig
+from model.search.engine import SearchConfig
 from model.text.glossary import Glossary, Term
+from model.translate.requests import Request
 
 # Model-written. A line is one of them, repeated.
 UNITS = {

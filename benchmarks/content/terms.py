@@ -10,10 +10,10 @@ from pathlib import Path
 
 from sacrebleu import corpus_bleu
 
-from jobs.loading.models import load_engine
+from jobs.interop.models import load_engine
 from jobs.translating.text_io import read_aligned
-from model.inference.requests import Request
 from model.text.glossary import Glossary, Term
+from model.translate.requests import Request
 
 
 def iate(data: Path) -> list[tuple[str, str, list[Term]]]:

@@ -16,7 +16,7 @@ import psutil
 
 from jobs.runs.stage import Stage
 from pipeline.shards import MANIFEST
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 from ..services import training_workers
 from ..slow_s3 import Proxy

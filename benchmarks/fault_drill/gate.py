@@ -19,9 +19,9 @@ from unittest.mock import patch
 
 import requests
 
-from jobs import cli
+from jobs.cli import main as cli
 from jobs.runs.stage import Stage
-from pipeline.storage import Folder, write_atomically
+from pipeline.storage.folder import Folder, write_atomically
 
 
 class Moment(NamedTuple):

@@ -11,12 +11,12 @@ from typing import NamedTuple, Self
 import psutil
 from mlflow import MlflowClient
 
+from jobs.ray.session import PROJECT
 from jobs.runs.ownership import VARIATIONS
 from jobs.runs.stage import Stage
-from jobs.runtime.ray_session import PROJECT
 from jobs.stages.sweep import STAGES as SWEEP_STAGES
 from jobs.training.checkpoints import Checkpoints
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 from ..services import MlflowServer, RayCluster, kill_tree, start, wait_until
 from ..slow_s3 import BUCKET, Proxy, forwarding, s3_server

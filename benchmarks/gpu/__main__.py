@@ -23,7 +23,7 @@ from typing import IO, Any
 import psutil
 import torch
 
-from pipeline.atomic import atomic_write
+from pipeline.storage.atomic import atomic_write
 
 from . import corpus
 from .findings import Finding, check

@@ -29,8 +29,8 @@ from model.cuda.kernels import WIDEST_HEAD
 from model.cuda.kernels.decoding import KernelDecoding
 from model.cuda.working_copy import working_copy
 from model.hardware import autocast
-from model.inference.cache import WIDEST_SHARED_CACHE
-from model.inference.search import SearchConfig
+from model.search.cache import WIDEST_SHARED_CACHE
+from model.search.engine import SearchConfig
 from model.transformer import Transformer
 
 from .findings import Findings, check, figure

@@ -44,8 +44,8 @@ PEERS = ["build", "speed", "peer-search", "peer-base", "peer-big"]
 def stand_in_for_a_gpu() -> None:
     """For the rest of the process: Triton's interpreter, and tapes in place of graphs."""
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when it is imported.
-    for module in ("step", "searcher"):
-        patch(f"model.cuda.{module}.capture_for", lambda _: capture_on_tape).start()
+    for module in ("model.cuda.step", "model.search.captured"):
+        patch(f"{module}.capture_for", lambda _: capture_on_tape).start()
 
 
 def findings_of(name: str, size: str, work: Path) -> Findings:

@@ -19,9 +19,9 @@ from torch.nn.utils.rnn import pad_sequence
 from model.batch import Ids
 from model.config import ModelConfig
 from model.cuda.candidates import Update, free_memory
-from model.cuda.searcher import CapturedSearcher, decoding_batch_tokens
 from model.hardware import autocast, best_device, choose_dtype, decoding_dtype, tune_process
-from model.inference.search import EXTRA_TOKENS, SearchConfig, SpecialTokens, batches_by_length
+from model.search.captured import CapturedSearcher, decoding_batch_tokens
+from model.search.engine import EXTRA_TOKENS, SearchConfig, SpecialTokens, batches_by_length
 from model.transformer import Transformer
 
 from ..peers.contest import Contest

@@ -11,7 +11,7 @@ from torch.profiler import DeviceType, ProfilerActivity
 
 from model.cuda.candidates import EAGER, MASKED, Candidate, Update, batcher_for, build_updater, free_memory
 from model.hardware import best_device, tune_process
-from model.learning.update import BaseUpdater
+from model.training.update import BaseUpdater
 from model.transformer import Transformer
 
 from ..step import matrix_peak, seconds_of, train_on

@@ -7,26 +7,26 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
+from jobs.training.config import CheckpointConfig, Event, Notice, Record, Samples, Supervisor, TrainConfig
 from jobs.training.loop import train
-from jobs.training.plan import CheckpointConfig, Event, Notice, Record, Samples, Supervisor, TrainConfig
 from model.cuda.candidates import KERNELS, MASKED, Candidate, free_memory
 from model.cuda.graphs import capture_for
 from model.cuda.trial import Trial
 from model.hardware import best_device, decoding_dtype, tune_process
-from model.inference.search import SearchConfig
-from model.inference.torch_engine import TorchEngine
-from model.learning.schedule import OptimizerConfig
+from model.search.engine import SearchConfig
+from model.search.torch_engine import TorchEngine
 from model.text.directions import Directions
+from model.training.schedule import OptimizerConfig
 from model.transformer import Transformer
 from pipeline.corpus import Corpus
-from pipeline.lanes import LaneConfig
-from pipeline.preparation.engine import map_in_process
-from pipeline.preparation.inputs import Inputs
-from pipeline.prepare import prepare
-from pipeline.settings import PrepareConfig
+from pipeline.loader.lanes import LaneConfig
+from pipeline.prepare.inputs import Inputs
+from pipeline.prepare.passes import prepare
+from pipeline.prepare.runner import map_in_process
+from pipeline.prepare.settings import PrepareConfig
 from pipeline.shards import PreparedData
 from pipeline.sources.downloads import Fetcher
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 from .corpus import LANGUAGES, files_in
 from .findings import Finding, Findings, check, figure

@@ -8,9 +8,9 @@ import numpy as np
 
 from model import Translator
 from model.cuda.kernels import has_kernels
-from model.cuda.searcher import CapturedSearcher
-from model.inference.requests import Request
-from model.inference.search import SearchConfig, SpecialTokens
+from model.search.captured import CapturedSearcher
+from model.search.engine import SearchConfig, SpecialTokens
+from model.translate.requests import Request
 
 from .corpus import files_in
 from .findings import Findings, check, figure

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from jobs.training.checkpoints import Checkpoints
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 from .corpus import LANGUAGES, files_in
 from .findings import Findings, check, figure

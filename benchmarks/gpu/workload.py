@@ -11,10 +11,10 @@ from model.config import BASE, BIG, ModelConfig
 from model.cuda.candidates import KERNELS, MASKED, Candidate, Update, Workload
 from model.cuda.kernels import has_kernels
 from model.hardware import best_device, choose_dtype, micro_batch_tokens
-from model.learning.ragged import Ragged, RaggedPairs
-from model.learning.schedule import OptimizerConfig
-from model.learning.update import UpdateConfig
-from pipeline.bucketing import bucket, padded_budget
+from model.training.ragged import Ragged, RaggedPairs
+from model.training.schedule import OptimizerConfig
+from model.training.update import UpdateConfig
+from pipeline.loader.bucketing import bucket, padded_budget
 
 RUN = "acceptance"  # The name of the whole run, and of its folder.
 LANES = 8

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from jobs.runtime.ray_session import usable_cores
+from jobs.ray.session import usable_cores
 from model.config import PRESETS
 from model.hardware import choose_dtype
 from pipeline.sources.downloads import cache_folder

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from jobs.recipes.loading import load_recipe
 from jobs.stages.prepare import inputs_of
-from pipeline.preparation.engine import map_in_process
-from pipeline.prepare import prepare
+from pipeline.prepare.passes import prepare
+from pipeline.prepare.runner import map_in_process
 from pipeline.shards import PreparedData
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 
 def multi30k(work: Path) -> PreparedData:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import torch.distributed as dist
 
+from jobs.training.config import CheckpointConfig, Supervisor, TrainConfig
 from jobs.training.loop import CPU, Loop, Vote
-from jobs.training.plan import CheckpointConfig, Supervisor, TrainConfig
 from model.config import ModelConfig
 from model.hardware import tune_process
-from model.learning.schedule import OptimizerConfig
 from model.text.directions import Directions
-from pipeline.lanes import LaneConfig
+from model.training.schedule import OptimizerConfig
+from pipeline.loader.lanes import LaneConfig
 from pipeline.shards import PreparedData
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 
 class CountingLoop(Loop):

@@ -9,10 +9,10 @@ from jobs.training.checkpoints import WEIGHTS, Checkpoints
 from model import Translator
 from model.config import ModelConfig
 from model.folder import build_model
-from model.inference.torch_engine import TorchEngine
-from model.learning.schedule import OptimizerConfig
+from model.search.torch_engine import TorchEngine
 from model.text.directions import Directions
-from pipeline.storage import Folder
+from model.training.schedule import OptimizerConfig
+from pipeline.storage.folder import Folder
 
 from .contest import Command, Contest, Racer
 from .corpus import multi30k

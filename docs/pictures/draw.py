@@ -15,8 +15,8 @@ from torch import Tensor
 from model import Translator
 from model.attention import attention_mask
 from model.batch import make_batch
-from model.inference.attention_maps import attention_maps
 from model.positions import sinusoids
+from model.search.attention_maps import attention_maps
 
 HERE = Path(__file__).parent
 SENTENCE, SHORTER = "A dog has caught a red ball.", "Two men sit."

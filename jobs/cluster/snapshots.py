@@ -15,7 +15,7 @@ from contextlib import closing
 from pathlib import Path
 
 from model.errors import UserError, check_format
-from pipeline.storage import Folder, write_atomically
+from pipeline.storage.folder import Folder, write_atomically
 
 log = logging.getLogger(__name__)
 

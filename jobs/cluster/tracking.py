@@ -18,7 +18,7 @@ from pathlib import Path
 
 from jobs.cluster.snapshots import Store
 from model.errors import UserError
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from model.inference.requests import Request, numbered_notices
-from model.inference.search import SearchConfig
-from model.inference.translator import USUAL_SEARCH, Translator
+from model.search.engine import SearchConfig
 from model.text.glossary import Glossary
+from model.translate.requests import Request, numbered_notices
+from model.translate.translator import USUAL_SEARCH, Translator
 from pipeline.shards import Texts
 
 from . import preservation, robustness, scoring

@@ -15,19 +15,19 @@ import torch
 from model.text.directions import Direction, direction_name
 from model.transformer import Transformer
 from pipeline.shards import Texts
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 from ..console import log, progress_bar
+from ..ray.session import is_private, threads_in_environment, usable_cores
 from ..recipes.schema import ADDRESSES, Recipe
-from ..runs.run import RunFolder
+from ..runs.folder import RunFolder
 from ..runs.stage import Stage
-from ..runtime.ray_session import is_private, threads_in_environment, usable_cores
 from ..stages.config import RunConfig, configure, corpus_size
 from ..stages.destination import default_out
 from ..stages.finetuning import initial_tokenizer
 from ..stages.prepare import check_inputs, inputs_of
-from ..training.plan import TrainConfig
-from . import machinery
+from ..training.config import TrainConfig
+from . import overhead
 from .forecast import Forecast
 from .preparing import Corpora, prepare_sample
 from .workers import Workers, time_workers
@@ -136,7 +136,7 @@ class _Estimate:
         averages = min(recipe.average.last, self.validations) - 1 if recipe.average.choose else 0
         # The driver scores alone: on one GPU, or on all its cores.
         driver = (threads_in_environment() or usable_cores()) * workers.count / workers.cores if workers.cores else 1
-        tasks = min(usable_cores(), math.ceil(self.corpora.manifest.read / machinery.TASK_PAIRS))
+        tasks = min(usable_cores(), math.ceil(self.corpora.manifest.read / overhead.TASK_PAIRS))
         training = self.steps * self.update_seconds + self.validations * validating / workers.count
         work = {
             Stage.PREPARE: self.corpora.vocabulary_seconds + self.corpora.core_seconds / tasks,
@@ -144,7 +144,7 @@ class _Estimate:
             Stage.AVERAGE: averages * validating / driver,
             Stage.EVALUATE: evaluating / driver,
         }
-        return {stage: work.get(stage, 0.0) + machinery.IMPORTS[stage] * each.import_seconds for stage in Stage}
+        return {stage: work.get(stage, 0.0) + overhead.IMPORTS[stage] * each.import_seconds for stage in Stage}
 
     @property
     def checkpoint_bytes(self) -> int:
@@ -157,18 +157,18 @@ class _Estimate:
     def memory_bytes(self) -> int:
         manifest, lanes, workers = self.corpora.manifest, self.plan.lanes, self.workers
         in_lanes = min(manifest.kept, lanes.window * lanes.lanes) / manifest.kept
-        windows = machinery.LANE_BYTES_A_TOKEN * in_lanes * (manifest.source_tokens + manifest.target_tokens)
-        training = workers.count * (workers.each.memory_bytes + machinery.WORKER_BYTES) + windows
+        windows = overhead.LANE_BYTES_A_TOKEN * in_lanes * (manifest.source_tokens + manifest.target_tokens)
+        training = workers.count * (workers.each.memory_bytes + overhead.WORKER_BYTES) + windows
         saving = 2 * self.checkpoint_bytes  # A copy of the tensors, and their files' bytes.
-        preparing = machinery.TASK_BYTES_A_PAIR * min(manifest.read, usable_cores() * machinery.TASK_PAIRS)
-        return round(machinery.DRIVER_AND_RAY_BYTES + max(training + saving, preparing))
+        preparing = overhead.TASK_BYTES_A_PAIR * min(manifest.read, usable_cores() * overhead.TASK_PAIRS)
+        return round(overhead.DRIVER_AND_RAY_BYTES + max(training + saving, preparing))
 
     @property
     def disk_bytes(self) -> int:
         config, models = self.plan.checkpoints, 2 if self.plan.initial else 1
         checkpoints = min(self.validations, config.keep_last + config.keep_best + 1)  # One more is being written.
         results = self.corpora.shard_bytes + checkpoints * self.checkpoint_bytes + models * 4 * self.parameters
-        return round(max(results, machinery.WORK_BYTES_A_BYTE * self.corpora.text_bytes))
+        return round(max(results, overhead.WORK_BYTES_A_BYTE * self.corpora.text_bytes))
 
     def _settings(self) -> dict[str, Any]:
         recipe = self.config.recipe

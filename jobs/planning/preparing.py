@@ -11,14 +11,14 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from model.text.tokenizer import normalize
-from pipeline.cleaning import text_fault
 from pipeline.corpus import Corpus
-from pipeline.preparation.engine import map_in_process
-from pipeline.preparation.inputs import Inputs
-from pipeline.prepare import prepare
+from pipeline.prepare.cleaning import text_fault
+from pipeline.prepare.inputs import Inputs
+from pipeline.prepare.passes import prepare
+from pipeline.prepare.runner import map_in_process
+from pipeline.prepare.vocabulary import usual_size
 from pipeline.shards import Manifest, PreparedData, write_table
-from pipeline.storage import Folder
-from pipeline.vocabulary import usual_size
+from pipeline.storage.folder import Folder
 
 from .sampling import Sample, sample_corpora
 

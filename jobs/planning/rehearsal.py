@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from model.errors import UserError
 
-from ..runtime.ray_session import LOOPBACK, PROJECT
-from ..training.plan import TrainConfig
+from ..ray.session import LOOPBACK, PROJECT
+from ..training.config import TrainConfig
 
 POLL_SECONDS = 0.1
 

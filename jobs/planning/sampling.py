@@ -13,12 +13,11 @@ from typing import IO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline import reading
 from pipeline.corpus import Corpus, Row
-from pipeline.preparation.inputs import Inputs
-from pipeline.sources.files import File
-from pipeline.sources.pairing import Part
-from pipeline.sources.stamps import stamp_of
+from pipeline.formats import reading
+from pipeline.formats.pairing import Part
+from pipeline.prepare.inputs import Inputs
+from pipeline.sources.files import File, stamp_of
 
 BLOCK_ROWS = 1024
 LONG_PAIR = 500  # Characters. A sample of longer pairs has fewer of them.

@@ -17,15 +17,15 @@ import torch.distributed as dist
 
 from model.batch import source_side
 from model.hardware import autocast, tune_process
-from model.inference.beam import beam_search
-from model.inference.cache import WIDEST_SHARED_CACHE, CachedDecoding
-from model.inference.search import SearchConfig
-from model.inference.translator import Translator
-from pipeline.lanes import LaneReader
+from model.search.beam import beam_search
+from model.search.cache import WIDEST_SHARED_CACHE, CachedDecoding
+from model.search.engine import SearchConfig
+from model.translate.translator import Translator
+from pipeline.loader.lanes import LaneReader
 from pipeline.shards import PreparedData, Texts
 
+from ..training.config import Supervisor
 from ..training.loop import Loop
-from ..training.plan import Supervisor
 from ..training.validation import summed_loss
 from .rehearsal import Rehearsal, Timings
 

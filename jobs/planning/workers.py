@@ -10,13 +10,13 @@ from model.config import TINY
 from model.errors import UserError
 from model.hardware import CPU_MICRO_BATCH_TOKENS, activation_bytes, cpu_worker_bytes
 
+from ..ray.capacity import Node, Request, launchable_nodes, request_for
+from ..ray.gpus import usable_gpus
+from ..ray.session import is_private, threads_in_environment, usable_cores
 from ..recipes.schema import Recipe
-from ..runtime.capacity import Node, Request, launchable_nodes, request_for
-from ..runtime.gpus import usable_gpus
-from ..runtime.ray_session import is_private, threads_in_environment, usable_cores
 from ..stages.train import require_memory
-from ..training.plan import TrainConfig
-from . import machinery, projection
+from ..training.config import TrainConfig
+from . import overhead, projection
 from .rehearsal import Rehearsal, Timings, rehearse
 
 log = logging.getLogger("raymt")
@@ -87,7 +87,7 @@ def _on_cpus(wanted: Rehearsal, parameters: int, sentence_tokens: float, cores: 
     each = _slowest(rehearse(replace(wanted, plan=replace(plan, lanes=lanes), workers=count, sentences=sentences)))
 
     seconds = each.gradient_seconds * tokens_each / timed_each + each.optimizer_seconds
-    seconds *= machinery.SLOWDOWN if count * threads >= cores else 1
+    seconds *= overhead.SLOWDOWN if count * threads >= cores else 1
     at_once = min(tokens_each, plan.lanes.batch_tokens, plan.micro_batch_tokens or CPU_MICRO_BATCH_TOKENS)
     untimed_bytes = max(0.0, at_once - timed_each) * activation_bytes(plan.model, 2, plan.recompute)
     each = each._replace(memory_bytes=each.memory_bytes + round(untimed_bytes))

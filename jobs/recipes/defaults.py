@@ -5,7 +5,7 @@ from typing import Any
 
 from model.config import PRESETS, ModelConfig
 from model.errors import UserError
-from model.learning.schedule import paper_peak_rate
+from model.training.schedule import paper_peak_rate
 
 from .schema import Augment, Model, Recipe, ResolvedRecipe, ResolvedTrain
 

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from model.errors import UserError, check_format
-from pipeline.addresses import without_secrets
+from pipeline.storage.addresses import without_secrets
 
 from . import schema
 from .documents import Key, Origin, parse_value, read_document

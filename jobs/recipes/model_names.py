@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from pipeline.addresses import public, without_secrets
+from pipeline.storage.addresses import public, without_secrets
 
 REGISTRY, HUB = ("models:/", "runs:/"), "hf:"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")

@@ -16,10 +16,10 @@ from pydantic import Tag as Branch
 
 from model import limits
 from model.config import Activation, Norm, Positions, Precision, StepKind, Tying
-from model.learning.schedule import OptimizerName, Schedule
 from model.text.directions import direction_name
 from model.text.language import Language
-from pipeline.settings import SMALLEST_VOCABULARY, PrepareConfig, VocabType
+from model.training.schedule import OptimizerName, Schedule
+from pipeline.prepare.settings import SMALLEST_VOCABULARY, PrepareConfig, VocabType
 
 FORMAT_VERSION = 1
 MOST_DIRECTIONS = 1000

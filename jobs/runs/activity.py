@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Unpack
 
 from model.errors import describe_error
-from pipeline.addresses import without_secrets
-from pipeline.storage import Folder
+from pipeline.storage.addresses import without_secrets
+from pipeline.storage.folder import Folder
 
 from .ownership import ACTIVITY
 from .records import Activity, Pace

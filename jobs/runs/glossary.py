@@ -4,8 +4,8 @@ from model.errors import UserError
 from model.text.directions import Direction, Directions
 from model.text.glossary import GLOSSARY, Glossary, Term, glossary_file
 from pipeline.glossaries import read_glossary
-from pipeline.language_pairs import own_spelling
-from pipeline.storage import Folder
+from pipeline.prepare.language_pairs import own_spelling
+from pipeline.storage.folder import Folder
 
 from ..recipes.schema import GlossaryEntry, Recipe
 

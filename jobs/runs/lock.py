@@ -14,9 +14,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 
 from model.errors import UserError
-from pipeline.conditional import ConditionalFile
-from pipeline.retrying import notify_outage
-from pipeline.storage import Folder, Outage, StorageError, open_filesystem
+from pipeline.storage.conditional import ConditionalFile
+from pipeline.storage.folder import Folder, Outage, StorageError, open_filesystem
+from pipeline.storage.retrying import notify_outage
 
 log = logging.getLogger("raymt")
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Self
 
 from model.errors import UserError, check_format
-from pipeline.storage import Folder, Outage, StorageError, recording_writes
+from pipeline.storage.folder import Folder, Outage, StorageError, recording_writes
 
 FORMAT_VERSION = 1
 LEDGER, STATE, ACTIVITY = ".files.json", "run.json", ".activity.json"

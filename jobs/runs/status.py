@@ -9,15 +9,15 @@ import yaml
 from model.description import CONFIG
 from model.errors import UserError, check_format
 from pipeline.shards import MANIFEST
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 from ..console import duration
 from .activity import FORMAT_VERSION
+from .folder import RECIPE, REPORT
 from .lock import is_held
 from .migrations import migrated
 from .ownership import ACTIVITY, STATE, VARIATIONS, holds_a_run, json_object
 from .records import RunState
-from .run import RECIPE, REPORT
 from .stage import Stage
 
 

@@ -11,8 +11,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from model.inference.engine import Engine, IdPair, Weights
-from model.inference.search import SHORTEST_CHARGE, Hypothesis, SearchConfig
+from model.search.engine import SHORTEST_CHARGE, Engine, Hypothesis, IdPair, SearchConfig, Weights
 
 Result = TypeVar("Result")
 

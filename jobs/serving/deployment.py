@@ -11,8 +11,8 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from model.errors import UserError, last_line
 
-from ..runtime.ray_session import is_private
-from .orders import TranslationRequest, TranslationResponse
+from ..ray.session import is_private
+from .messages import TranslationRequest, TranslationResponse
 from .replica import Replica, StoredModel
 from .settings import Decoder
 from .sizing import Size, choose_size

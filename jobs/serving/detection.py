@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 from model.text.language import Language
-from pipeline.languages import _identifier
+from pipeline.formats.identification import _identifier
 
-from .orders import Detection
+from .messages import Detection
 
 SAMPLE = 2000  # Characters, from the start.
 

@@ -10,7 +10,7 @@ from model.text.directions import Directions, spelled_as
 from model.text.language import Language
 
 from .admission import RequestError
-from .orders import Detection, Translated, TranslationRequest
+from .messages import Detection, Translated, TranslationRequest
 
 MOST_TEXTS = 1000
 

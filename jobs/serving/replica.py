@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import ray
 
 from model.errors import UserError
-from model.inference.translator import Translator
+from model.translate.translator import Translator
 
-from ..loading.models import load_engine
-from ..runtime.ray_internals.serving import listen_on_the_nodes_address
+from ..interop.models import load_engine
+from ..ray.internals.serving import listen_on_the_nodes_address
 from .batching import Batcher, QueuedEngine, RequestState
 from .detection import detect
-from .orders import TranslationRequest, TranslationResponse
+from .messages import TranslationRequest, TranslationResponse
 from .settings import SMALL_REQUEST, Decoder
 from .translating import translate_request
 

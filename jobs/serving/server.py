@@ -1,6 +1,8 @@
 """Putting a server together, and running it until Ctrl-C or SIGTERM."""
 
+import errno
 import importlib
+import ipaddress
 import logging
 import re
 import socket
@@ -14,8 +16,7 @@ from model.text.directions import Directions
 from model.text.glossary import Glossary
 from pipeline.glossaries import read_glossary
 
-from ..runtime.ray_session import ray_session, usable_cores
-from .listening import bind, url_of
+from ..ray.session import ray_session, usable_cores
 from .settings import Decoder, Limits, Listener
 from .sources import read_model, resolve
 
@@ -39,9 +40,9 @@ def serve_model(
         _require("ray.serve")  # Only now: Ray reads the session's settings when it is imported.
         import uvicorn
 
+        from .alias_watcher import AliasWatcher
         from .deployment import deployed
-        from .following import AliasWatcher
-        from .front import Ingress
+        from .ingress import Ingress
 
         name = re.sub(r"[^\w.]+", "-", f"raymt-{socket.gethostname()}-{url_of(bound).removeprefix('http://')}")
         watcher = AliasWatcher(location, model, stack.enter_context(deployed(name, replicas, decoder, limits.requests)))
@@ -66,3 +67,31 @@ def _require(*modules: str) -> None:
             importlib.import_module(module)
     except ImportError as error:
         raise UserError("Serving needs Ray Serve. In raymt's folder, run: pip install '.[serve]'") from error
+
+
+def bind(listener: Listener) -> socket.socket:
+    """It does not listen yet, so a client is refused, not kept waiting, until the model is ready."""
+    host, port = listener.host, listener.port
+    try:
+        [(family, kind, protocol, _, address), *_] = sorted(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+    except (OSError, UnicodeError):
+        raise UserError(f"--host {host} is not an address. Give one of this machine's, or 0.0.0.0 for all.") from None
+    if not ipaddress.ip_address(address[0]).is_loopback and not listener.api_key:
+        raise UserError(
+            f"--host {host} lets other machines in, so it needs an API key. Set RAYMT_API_KEY, or add --api-key."
+        )
+    bound = socket.socket(family, kind, protocol)
+    bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        bound.bind(address)
+    except OSError as error:
+        bound.close()
+        if error.errno == errno.EADDRINUSE:
+            raise UserError(f"Port {port} is in use. Choose another with --port.") from None
+        raise UserError(f"Cannot listen on {host}, port {port}: {error.strerror}. Check --host and --port.") from None
+    return bound
+
+
+def url_of(bound: socket.socket) -> str:
+    host, port, *_ = bound.getsockname()
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

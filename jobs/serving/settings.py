@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from model.inference.search import SearchConfig
+from model.search.engine import SearchConfig
 from model.text.glossary import Glossary
 
 SMALL_REQUEST = 2000  # Characters. Larger requests cannot crowd these out.

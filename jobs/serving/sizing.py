@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from model.errors import UserError
-from model.inference.search import MOST_STREAMS
+from model.search.engine import MOST_STREAMS
 
 
 class Size(NamedTuple):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from model.description import read_directions
 from model.text.directions import Directions
 
-from ..export.ctranslate2_engine import DESCRIPTION, read_export_description
-from ..loading.models import MODEL_FILES, open_model
+from ..interop.ctranslate2_engine import DESCRIPTION, read_export_description
+from ..interop.models import MODEL_FILES, open_model
 
 
 class ModelFiles(NamedTuple):
@@ -18,7 +18,7 @@ class ModelFiles(NamedTuple):
 def resolve(location: str) -> str:
     """The version that an alias names just now. Any other location is itself."""
     if location.startswith("models:/") and "@" in location:
-        from ..tracking.registry import version_uri
+        from ..registry.registry import version_uri
 
         return version_uri(location)
     return location

@@ -5,17 +5,17 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from model.inference.requests import Request, Result
-from model.inference.translator import Translator
 from model.text.content import Content
 from model.text.directions import Directions
 from model.text.language import Language
+from model.translate.requests import Request, Result
+from model.translate.translator import Translator
 from pipeline.documents.html import HtmlDocument
 from pipeline.documents.passages import text_of
-from pipeline.languages import SHORTEST_JUDGED, identified_code
+from pipeline.formats.identification import SHORTEST_JUDGED, identified_code
 
 from .detection import SAMPLE, detect
-from .orders import Detection, Translated, TranslationRequest
+from .messages import Detection, Translated, TranslationRequest
 from .settings import Decoder
 
 

@@ -10,19 +10,19 @@ from typing import Any
 from model import folder
 from model.description import CONFIG
 from model.errors import NewerFormat, UserError
-from model.inference.torch_engine import TorchEngine
-from model.inference.translator import Translator
-from pipeline.storage import Outage
+from model.search.torch_engine import TorchEngine
+from model.translate.translator import Translator
+from pipeline.storage.folder import Outage
 
-from ..loading.models import local_copy
+from ..interop.models import local_copy
+from ..ray.scoring_device import ScoringDevice
+from ..runs.folder import RunFolder
 from ..runs.glossary import store_glossary
-from ..runs.run import RunFolder
-from ..runtime.scoring_device import ScoringDevice
 from ..training.averaging import Average, growing_averages
 from ..training.checkpoints import Checkpoints
-from ..training.plan import Progress, Validation
-from ..training.team import Team
+from ..training.config import Progress, Validation
 from ..training.validation import mean_of, validate_directions
+from ..training.worker_group import Team
 from .config import RunConfig
 from .train import check_resume_config
 

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
+from ..ray.capacity import request_for
+from ..ray.session import ray_session, usable_cores
 from ..recipes.schema import Train
-from ..runtime.capacity import request_for
-from ..runtime.ray_session import ray_session, usable_cores
 
 log = logging.getLogger("raymt")
 
@@ -32,7 +32,7 @@ class Cluster:
         if self._is_checked:
             return
         self.join()
-        from ..runtime.nodes import possible_nodes, require_shared
+        from ..ray.nodes import possible_nodes, require_shared
 
         require_shared(self._out)
         if self._will_train:  # Refuse the impossible now, not after preparing a large corpus.

@@ -6,12 +6,12 @@ from typing import Any
 from model.config import ModelConfig
 from model.description import CONFIG, migrate_description
 from model.errors import UserError
-from model.learning.schedule import OptimizerConfig
 from model.text.directions import Directions
 from model.text.tokenizer import Tokenizer
-from pipeline.augmentation import Augmentation
-from pipeline.direction_sampling import uses_of
-from pipeline.lanes import LaneConfig
+from model.training.schedule import OptimizerConfig
+from pipeline.loader.augmentation import Augmentation
+from pipeline.loader.direction_sampling import uses_of
+from pipeline.loader.lanes import LaneConfig
 from pipeline.shards import Manifest, PreparedData
 
 from ..recipes.corpora import named_entries
@@ -20,8 +20,8 @@ from ..recipes.loading import SYNTHETIC
 from ..recipes.schema import ADDRESSES, Recipe, ResolvedRecipe
 from ..recipes.taken_defaults import DerivedDefaults, derived_defaults, resolve_again
 from ..runs.directions import model_directions, tags_of
-from ..runs.run import INITIAL, RunFolder
-from ..training.plan import CheckpointConfig, TrainConfig
+from ..runs.folder import INITIAL, RunFolder
+from ..training.config import CheckpointConfig, TrainConfig
 
 
 @dataclass(frozen=True)

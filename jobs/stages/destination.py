@@ -2,10 +2,10 @@
 
 import os
 
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
+from ..ray.job import require_lasting
 from ..recipes.schema import Recipe
-from ..runtime.ray_job import require_lasting
 from ..tracking.store import local_files, require_lasting_artifacts
 
 

@@ -13,25 +13,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from model.description import CONFIG
 from model.errors import UserError
-from model.inference.requests import Request, numbered_notices
-from model.inference.search import SearchConfig
-from model.inference.translator import Translator
+from model.search.engine import SearchConfig
 from model.text.directions import Direction, direction_name
 from model.text.glossary import Glossary
 from model.text.tokenizer import normalize
+from model.translate.requests import Request, numbered_notices
+from model.translate.translator import Translator
 from pipeline.shards import Texts
 
-from ..loading.models import glossary_digest, local_copy, weights_digest
+from ..interop.models import glossary_digest, local_copy, weights_digest
 from ..metrics.bleu_tokenizers import DEFAULT_TOKENIZER, bleu_tokenizer
 from ..metrics.preservation import preservation
 from ..metrics.robustness import Robustness, robustness
 from ..metrics.scoring import Scores, mean_scores, score
 from ..metrics.tokenized_bleu import KINDS
+from ..ray.scoring_device import ScoringDevice
 from ..recipes.schema import Recipe
 from ..runs.directions import set_name
+from ..runs.folder import ATTENTION, INITIAL, RunFolder
 from ..runs.records import Report, TrainingFacts
-from ..runs.run import ATTENTION, INITIAL, RunFolder
-from ..runtime.scoring_device import ScoringDevice
 from ..training.checkpoints import Checkpoints, Damaged
 from ..training.validation import summed_loss
 from ..translating.attention_page import attention_page

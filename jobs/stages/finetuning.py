@@ -9,17 +9,17 @@ from model.text.directions import Direction, Directions
 from model.text.language import Language
 from model.text.tokenizer import SOURCE_TOKENIZER, Tokenizer
 from pipeline.formats.languages import other_variants, surely_differ
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
-from ..loading.models import lineage, load_translator, open_model, weights_digest
+from ..interop.models import lineage, load_translator, open_model, weights_digest
 from ..recipes.defaults import inherited_model
 from ..recipes.documents import Origin
 from ..recipes.loading import Draft, Overrides, name_from
 from ..recipes.model_names import anchored_model, recorded_name
 from ..recipes.schema import Recipe
+from ..runs.folder import INITIAL, RunFolder
 from ..runs.migrations import migrated
 from ..runs.ownership import STATE, stored_key
-from ..runs.run import INITIAL, RunFolder
 from ..tracking.store import without_secrets
 from .destination import check_destination, runs_folder
 
@@ -55,7 +55,7 @@ def finetuning_recipe(
 
 def _is_one_language(language: str) -> bool:
     """A Marian model may name none, or several, as in `fr+es`."""
-    from ..loading.marian.importing import UNKNOWN_LANGUAGE
+    from ..interop.marian.importing import UNKNOWN_LANGUAGE
 
     found = Language.of(language)
     return language != UNKNOWN_LANGUAGE and (

@@ -2,8 +2,8 @@
 
 from ..metrics.scoring import Scores
 from ..recipes.schema import Section
-from ..runs.run import RunFolder
-from ..tracking.markdown import code
+from ..registry.markdown import code
+from ..runs.folder import RunFolder
 from .config import RunConfig, score_label
 
 KEY_SETTINGS = ("tokens_per_update", "optimizer", "schedule", "learning_rate", "seed")

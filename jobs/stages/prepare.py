@@ -12,28 +12,28 @@ from model.config import TWO_VOCABULARIES
 from model.errors import NewerFormat, UserError
 from model.text.directions import Direction, Directions
 from model.text.tokenizer import Tokenizer
-from pipeline import reading
 from pipeline.corpus import Corpus, Generated
-from pipeline.language_pairs import by_language_pair, own_spelling
-from pipeline.preparation.engine import Progress
-from pipeline.preparation.inputs import Inputs
-from pipeline.preparation.work import WORK
-from pipeline.prepare import prepare_resuming
-from pipeline.settings import PrepareConfig
+from pipeline.formats import reading
+from pipeline.prepare.inputs import Inputs
+from pipeline.prepare.language_pairs import by_language_pair, own_spelling
+from pipeline.prepare.passes import prepare_resuming
+from pipeline.prepare.runner import Progress
+from pipeline.prepare.settings import PrepareConfig
+from pipeline.prepare.work_folder import WORK
 from pipeline.shards import MANIFEST, PreparedData
 from pipeline.sources.downloads import Fetcher
 from pipeline.sources.locations import check_location
-from pipeline.storage import Outage
+from pipeline.storage.folder import Outage
 from pipeline.synthetic.grammar import SIZES, generate
 
 from ..console import progress_bar
+from ..ray.preparing import RayTaskRunner
 from ..recipes.corpora import corpus_of, downloads_of, named_entries
 from ..recipes.defaults import model_config
 from ..recipes.loading import SYNTHETIC
 from ..recipes.schema import CorpusEntry, GeneratedEntry, Model, Recipe
+from ..runs.folder import RunFolder
 from ..runs.glossary import read_terms
-from ..runs.run import RunFolder
-from ..runtime.preparing import RayTaskRunner
 from ..translating.generated_corpora import Generation
 from .cluster import Cluster
 from .config import data_settings
@@ -146,7 +146,7 @@ def _pinned(entry: GeneratedEntry, run: RunFolder) -> GeneratedEntry:
     if not entry.model.startswith("models:/"):
         return entry
     if entry.model not in (versions := run.state["versions"]):
-        from ..tracking.registry import version_uri
+        from ..registry.registry import version_uri
 
         run.remember(versions=versions | {entry.model: version_uri(entry.model)})
     return entry.model_copy(update={"model": run.state["versions"][entry.model]})

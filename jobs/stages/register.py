@@ -6,17 +6,17 @@ from pathlib import Path
 
 from model.folder import load_folder
 
-from ..loading.models import glossary_digest, weights_digest
-from ..runs.run import RECIPE, RunFolder
-from ..runtime.scoring_device import ScoringDevice
-from ..tracking import fresh_process, registry
-from ..tracking.contest import promote_if_better
-from ..tracking.markdown import DESCRIPTION_CHARACTERS, fitted
+from ..interop.models import glossary_digest, weights_digest
+from ..ray.scoring_device import ScoringDevice
+from ..registry import fresh_process, registry
+from ..registry.markdown import DESCRIPTION_CHARACTERS, fitted
+from ..registry.promotion import promote_if_better
+from ..runs.folder import RECIPE, RunFolder
 from ..tracking.provenance import provenance_tags
 from ..tracking.store import mlflow_errors, retry_mlflow, without_secrets
+from .comparison import Judge, settings_of
 from .config import RunConfig
 from .evaluate import model_folder
-from .judging import Judge, settings_of
 from .model_card import model_card
 from .tracking import Tracking
 

@@ -7,13 +7,13 @@ from typing import Any
 from tabulate import tabulate
 
 from model.errors import UserError
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 from ..recipes.schema import Recipe
 from ..recipes.variations import load_sweep
+from ..runs.folder import RunFolder, Sibling
 from ..runs.ownership import VARIATIONS
 from ..runs.records import Report
-from ..runs.run import RunFolder, Sibling
 from ..runs.stage import Stage
 from ..translating.text_io import write_lines
 from .cluster import Cluster

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 from model.text.directions import direction_name
 
 from ..recipes.schema import Recipe
-from ..runs.run import RunFolder
+from ..runs.folder import RunFolder
 from .config import RunConfig, score_label
 
 if TYPE_CHECKING:

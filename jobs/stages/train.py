@@ -10,20 +10,20 @@ from model.config import ModelConfig
 from model.description import CONFIG
 from model.errors import UserError
 from model.hardware import cpu_worker_bytes
-from pipeline.addresses import public
+from pipeline.storage.addresses import public
 
 from ..console import progress_bar
+from ..ray.capacity import Node, request_for
+from ..ray.session import is_private, threads_in_environment, usable_cores
 from ..recipes.schema import Model, Recipe
+from ..runs.folder import RECIPE, RunFolder
 from ..runs.records import Pace, TrainingFacts
-from ..runs.run import RECIPE, RunFolder
 from ..runs.stage import Stage
-from ..runtime.capacity import Node, request_for
-from ..runtime.ray_session import is_private, threads_in_environment, usable_cores
 from ..tracking.data_report import data_report
 from ..tracking.datasets import datasets_of
 from ..training.checkpoints import Checkpoints
+from ..training.config import Progress, Record, Samples, Started, TrainConfig
 from ..training.display import Display
-from ..training.plan import Progress, Record, Samples, Started, TrainConfig
 from .cluster import Cluster
 from .config import RunConfig, score_label
 from .tracking import Tracking
@@ -153,7 +153,7 @@ def _pace(record: Record, seconds_left: float | None) -> Pace:
 
 def _launch(run: RunFolder, config: RunConfig, tracker: "Tracker", cluster: Cluster) -> Progress:
     cluster.start()
-    from ..runtime.nodes import possible_nodes
+    from ..ray.nodes import possible_nodes
     from ..training.launch import Launch
 
     plan, train = config.train, config.recipe.train

@@ -9,12 +9,12 @@ from contextlib import closing, nullcontext
 from pipeline.shards import MANIFEST
 
 from ..metrics.scoring import describe
+from ..ray.session import in_ray_job, is_private, usable_cores
 from ..recipes.schema import Recipe
+from ..registry import fresh_process
+from ..runs.folder import RunFolder
 from ..runs.records import Report, SetScores
-from ..runs.run import RunFolder
 from ..runs.stage import Stage
-from ..runtime.ray_session import in_ray_job, is_private, usable_cores
-from ..tracking import fresh_process
 from ..tracking.store import database, require_registry, tracking_uri, without_secrets
 from ..translating.text_io import write_lines
 from . import prepare
@@ -73,7 +73,7 @@ def run_in_order(stages: Sequence[Stage], run: RunFolder, recipe: Recipe, tracki
 def _run_after_training(
     stages: Sequence[Stage], run: RunFolder, config: RunConfig, tracking: Tracking, cluster: Cluster
 ) -> None:
-    from ..runtime.scoring_device import ScoringDevice
+    from ..ray.scoring_device import ScoringDevice
 
     _use_all_cores()
     with closing(ScoringDevice(cluster.join)) as device:

@@ -1,4 +1,4 @@
-"""MLflow: the run's curves and files, and the model registry."""
+"""MLflow's store, and a run's curves and files in it."""
 
 import os
 

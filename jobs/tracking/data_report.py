@@ -9,7 +9,7 @@ from html import escape
 import numpy as np
 
 from model.text.directions import direction_name
-from pipeline.lanes import LaneConfig, LaneReader
+from pipeline.loader.lanes import LaneConfig, LaneReader
 from pipeline.shards import PreparedData
 
 SAMPLED_BATCHES, BINS = 50, 32

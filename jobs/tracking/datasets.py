@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from model.text.directions import Direction
-from pipeline.addresses import public
 from pipeline.shards import PreparedData, Texts
+from pipeline.storage.addresses import public
 
 from ..recipes.corpora import named_entries
 from ..recipes.schema import CorpusEntry, GeneratedEntry, Recipe

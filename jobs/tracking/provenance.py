@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from pipeline.uploads import is_uploaded
+from pipeline.storage.uploads import is_uploaded
 
 from ..version import VERSION
 from .store import STARTED_IN

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from pipeline.atomic import atomic_write, clear_partials
+from pipeline.storage.atomic import atomic_write, clear_partials
 
 KEY_TAG = "raymt.key"
 ARTIFACTS = "mlruns"

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from model.errors import UserError
-from pipeline.addresses import without_secrets
-from pipeline.retrying import retry
-from pipeline.uploads import is_uploaded
+from pipeline.storage.addresses import without_secrets
+from pipeline.storage.retrying import retry
+from pipeline.storage.uploads import is_uploaded
 
-from ..runtime.ray_job import require_lasting
+from ..ray.job import require_lasting
 from . import sqlite_store
 
 T = TypeVar("T")

@@ -12,9 +12,9 @@ from mlflow.entities import Dataset as MlflowDataset
 from mlflow.entities import DatasetInput, InputTag, Metric, Param, RunTag
 
 from model.errors import UserError
-from pipeline import retrying
+from pipeline.storage import retrying
 
-from ..training.plan import Record
+from ..training.config import Record
 from .datasets import Dataset
 from .provenance import provenance_tags
 from .sqlite_store import ARTIFACTS, KEY_TAG

@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from model.errors import UserError, check_format
-from pipeline.lanes import Cursor
-from pipeline.storage import Folder, Outage, StorageError
+from pipeline.loader.lanes import Cursor
+from pipeline.storage.folder import Folder, Outage, StorageError
 
-from .plan import CheckpointConfig, Progress, Record, Validation
+from .config import CheckpointConfig, Progress, Record, Validation
 
 T = TypeVar("T")
 
@@ -163,3 +164,23 @@ class Checkpoints:
                 if manifest["seal"] == _seal(manifest):
                     return manifest
         raise Damaged(f"{where} is not as it was written")
+
+
+class Snapshot:
+    """The tensors as they are now. A GPU copies them into pinned memory before its next work, and nobody waits."""
+
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+        self._copies = {name: _start_copy(tensor) for name, tensor in tensors.items()}
+        device = next(iter(tensors.values())).device
+        self._copied = torch.get_device_module(device).Event()
+        self._copied.record()
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Waits for the copies. Any thread may call it."""
+        self._copied.synchronize()
+        return self._copies
+
+
+def _start_copy(tensor: Tensor) -> Tensor:
+    """PyTorch keeps pinned memory that is freed, so only the first snapshot pays for pinning."""
+    return torch.empty_like(tensor, device="cpu", pin_memory=tensor.is_cuda).copy_(tensor, non_blocking=True)

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from model.errors import UserError
 
-from .plan import Notice, Progress, Record, Supervisor
-from .team import Team
+from .config import Notice, Progress, Record, Supervisor
+from .worker_group import Team
 
 DETAIL_EVERY = 10
 MOST_SKIPPED_IN_A_ROW = 5

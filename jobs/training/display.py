@@ -4,7 +4,7 @@ import logging
 import time
 
 from ..console import Bar, duration
-from .plan import Record, Started, TrainConfig
+from .config import Record, Started, TrainConfig
 
 log = logging.getLogger("raymt")
 

@@ -18,10 +18,9 @@ from ray.train.torch import TorchConfig, TorchTrainer
 from model.errors import UserError, last_line
 
 from ..console import duration
-from ..runtime.capacity import Request
-from ..runtime.interruption import Interrupted, on_signals
-from ..runtime.nodes import all_answer, live_nodes
-from ..runtime.ray_internals.training import (
+from ..process import Interrupted, on_signals
+from ..ray.capacity import Request
+from ..ray.internals.training import (
     FileRendezvous,
     PrivateTrainer,
     controller_hooks,
@@ -29,9 +28,10 @@ from ..runtime.ray_internals.training import (
     placement_groups,
     remove_placement_group,
 )
-from ..runtime.ray_session import is_private
-from .mailbox import Died, Failed, start_mailbox
-from .plan import Notice, Progress, Saved, Started, TrainConfig
+from ..ray.nodes import all_answer, live_nodes
+from ..ray.session import is_private
+from .config import Notice, Progress, Saved, Started, TrainConfig
+from .event_queue import Died, Failed, start_mailbox
 
 log = logging.getLogger("raymt")
 

@@ -16,22 +16,21 @@ from model.cuda.candidates import EAGER, batcher_for, free_memory
 from model.description import WEIGHTS
 from model.errors import UserError
 from model.hardware import choose_dtype, common_dtype, decoding_dtype, peak_flops
-from model.inference.torch_engine import TorchEngine
-from model.inference.translator import Translator
-from model.learning.update import UpdateConfig
+from model.search.torch_engine import TorchEngine
+from model.training.update import UpdateConfig
 from model.transformer import Transformer
-from pipeline.lanes import LaneReader
+from model.translate.translator import Translator
+from pipeline.loader.lanes import LaneReader
 from pipeline.shards import PreparedData
 
-from .checkpoints import Checkpoint, Checkpoints
+from .checkpoints import Checkpoint, Checkpoints, Snapshot
+from .config import Notice, Progress, Record, Samples, Saved, Started, Supervisor, TrainConfig, Validation
 from .curves import DETAIL_EVERY, Cost, Curves, Step, diverged
-from .feed import Feed
-from .plan import Notice, Progress, Record, Samples, Saved, Started, Supervisor, TrainConfig, Validation
-from .snapshot import Snapshot
+from .loader import Feed
 from .step_choice import StepChoice
 from .system_metrics import SystemMetrics
-from .team import Team
 from .validation import curve_points, mean_of, sample_rows, validate_directions
+from .worker_group import Team
 
 CPU = torch.device("cpu")
 POLL_SECONDS = 5

@@ -16,15 +16,15 @@ from model.cuda.kernels import has_kernels
 from model.cuda.trial import Trial
 from model.errors import describe_error
 from model.hardware import card_and_versions, micro_batch_tokens
-from model.learning.ragged import RaggedPairs
-from model.learning.update import BaseUpdater, UpdateConfig, Updater
+from model.training.ragged import RaggedPairs
+from model.training.update import BaseUpdater, UpdateConfig, Updater
 from model.transformer import Transformer
-from pipeline.lanes import LaneReader
+from pipeline.loader.lanes import LaneReader
 from pipeline.shards import PreparedData
 from pipeline.sources.downloads import cache_folder
 
-from .plan import Notice, Supervisor, TrainConfig
-from .team import Team
+from .config import Notice, Supervisor, TrainConfig
+from .worker_group import Team
 
 SAMPLED_UPDATES = 256
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import psutil
 
-from .team import Team
+from .worker_group import Team
 
 MEGABYTE = 1e6
 SHORTEST_SECONDS, LONGEST_SECONDS = 5, 60

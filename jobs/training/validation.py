@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from sacrebleu.metrics import BLEU
 
-from model.cpu import loss as cpu_loss
 from model.hardware import autocast, without_cudnn_attention
-from model.inference.requests import Request
-from model.inference.search import SearchConfig
-from model.inference.translator import Translator
-from model.learning.loss import Objective
-from model.learning.micro_batches import padded_batches
+from model.search.engine import SearchConfig
 from model.text.directions import Direction, direction_name
-from pipeline.bucketing import bucket
+from model.training import cpu_loss
+from model.training.loss import Objective
+from model.training.micro_batches import padded_batches
+from model.translate.requests import Request
+from model.translate.translator import Translator
+from pipeline.loader.bucketing import bucket
 from pipeline.shards import Texts
 
 from ..metrics.scoring import bleu_metric
-from .team import Team
+from .worker_group import Team
 
 SAMPLES = 10
 

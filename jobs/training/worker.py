@@ -17,10 +17,10 @@ from model.errors import UserError, describe_error
 from model.hardware import tune_process
 from pipeline.shards import PreparedData
 
-from ..runtime.nodes import not_shared
+from ..ray.nodes import not_shared
+from .config import Event, Notice, Progress, Started, Supervisor, TrainConfig
+from .event_queue import Failed
 from .loop import Loop
-from .mailbox import Failed
-from .plan import Event, Notice, Progress, Started, Supervisor, TrainConfig
 
 # Faults of the program or the installation. Those of a machine, the network or a peer are other kinds.
 REPEATING = (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError)

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from model import Translator
 from model.errors import UserError
-from model.inference.attention_maps import attention_maps
-from model.inference.search import BATCH_TOKENS, SearchConfig
+from model.search.attention_maps import attention_maps
+from model.search.engine import BATCH_TOKENS, SearchConfig
 
 MOST_TOKENS = 100
 CELL, MARGIN, FAINTEST = 12, 84, 0.02

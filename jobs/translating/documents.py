@@ -6,8 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from model.errors import UserError
-from model.inference.requests import Request, Result
-from pipeline.addresses import Address
+from model.translate.requests import Request, Result
 from pipeline.documents.document import Document
 from pipeline.documents.html import HtmlDocument
 from pipeline.documents.po import PoDocument
@@ -15,8 +14,9 @@ from pipeline.documents.stored_text import MAX_BYTES, read_text
 from pipeline.documents.subtitles import SubRipDocument, WebVttDocument
 from pipeline.documents.xliff import XliffDocument
 from pipeline.formats.detection import SUFFIXES
-from pipeline.reading import one_file
+from pipeline.formats.reading import one_file
 from pipeline.sources.files import File
+from pipeline.storage.addresses import Address
 
 from .text_io import LineNotice, opened_output
 

@@ -10,21 +10,21 @@ from functools import cached_property
 from itertools import chain, islice
 
 from model.errors import UserError
-from model.inference.requests import Request
-from model.inference.search import Sampling, SearchConfig
-from model.inference.translator import Translator
-from pipeline import reading
-from pipeline.cleaning import LONGEST_TOKEN
+from model.search.engine import Sampling, SearchConfig
+from model.translate.requests import Request
+from model.translate.translator import Translator
 from pipeline.corpus import Corpus, Generated, Row
-from pipeline.fingerprints import significant
+from pipeline.formats import reading
 from pipeline.formats.languages import other_variants, surely_differ
-from pipeline.language_pairs import reverse
-from pipeline.preparation.engine import Progress
-from pipeline.preparation.inputs import Inputs
+from pipeline.prepare.cleaning import LONGEST_TOKEN
+from pipeline.prepare.inputs import Inputs
+from pipeline.prepare.language_pairs import reverse
+from pipeline.prepare.runner import Progress
+from pipeline.prepare.settings import significant
 from pipeline.sources.downloads import cache_folder
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
-from ..loading.models import lineage, load_translator, open_model
+from ..interop.models import lineage, load_translator, open_model
 from ..recipes.schema import BackTranslation, GeneratedEntry
 from .ray_translation import RayTranslator
 

@@ -9,13 +9,13 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from model.inference.translator import Line, Translator, blocks_of, numbered_blocks
+from model.translate.translator import Line, Translator, blocks_of, numbered_blocks
 
-from ..loading.models import EngineName, load_engine, open_model
-from ..runtime.ray_session import ray_session, usable_cores
+from ..interop.models import EngineName, load_engine, open_model
+from ..ray.session import ray_session, usable_cores
 
 if TYPE_CHECKING:
-    from ..runtime.gpu_pool import GpuPool
+    from ..ray.gpu_pool import GpuPool
 
 log = logging.getLogger("raymt")
 
@@ -41,10 +41,10 @@ class RayTranslator:
     ) -> Iterator[Found]:
         import ray
 
-        from pipeline.ray_tasks import map_on_ray
+        from pipeline.prepare.ray_tasks import map_on_ray
 
-        from ..runtime.gpu_pool import GpuPool
-        from ..runtime.nodes import possible_nodes
+        from ..ray.gpu_pool import GpuPool
+        from ..ray.nodes import possible_nodes
 
         model, shared = self._model, ray.put(translate)  # It may hold a large glossary, so it travels once.
 

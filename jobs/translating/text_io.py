@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from model.errors import UserError
-from model.inference.notices import Notice
-from model.inference.translator import WINDOW_CHARACTERS, WINDOW_LINES, blocks_of
-from pipeline.atomic import atomic_write, clear_partials
+from model.translate.requests import Notice
+from model.translate.translator import WINDOW_CHARACTERS, WINDOW_LINES, blocks_of
 from pipeline.formats.lines import MAX_LINE_BYTES, decode_lines, problem_of, whole_lines
+from pipeline.storage.atomic import atomic_write, clear_partials
 
 READ_BYTES = 2**18
 
@@ -32,7 +32,7 @@ class LineNotice:
 
 
 def _read_lines(path: str) -> Iterator[str]:
-    from pipeline.reading import read_lines  # It imports Arrow, which standard input can do without.
+    from pipeline.formats.reading import read_lines  # It imports Arrow, which standard input can do without.
 
     return read_lines(path)
 

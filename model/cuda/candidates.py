@@ -9,8 +9,8 @@ import torch
 
 from ..batch import Batch, Pair
 from ..config import ModelConfig
-from ..learning.micro_batches import packed_batches, padded_batches
-from ..learning.update import BaseUpdater, UpdateConfig, Updater
+from ..training.micro_batches import packed_batches, padded_batches
+from ..training.update import BaseUpdater, UpdateConfig, Updater
 from ..transformer import Transformer
 from .shapes import FixedBatch, Integers, Layout, fit_layout
 from .step import StaticUpdater

@@ -1,6 +1,6 @@
 """Decoding with a cache of fixed size, and the position as a tensor, so that every step launches the same kernels.
 
-As in `inference.cache`, a sentence's W beams share one cache that is never reordered, and a mask picks each one's
+As in `search.cache`, a sentence's W beams share one cache that is never reordered, and a mask picks each one's
 ancestors. Here the slots that are not yet written are masked too, and sentences that have ended stay in the batch.
 """
 

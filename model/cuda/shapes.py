@@ -17,8 +17,8 @@ from torch import Tensor
 
 from ..batch import Pair, Side
 from ..config import ModelConfig
-from ..learning.loss import PADDING
-from ..learning.ragged import Integers, Ragged, RaggedPairs, Tokens
+from ..training.loss import PADDING
+from ..training.ragged import Integers, Ragged, RaggedPairs, Tokens
 
 MOST_SHAPES = 8
 SHORTEST_ROW = 128

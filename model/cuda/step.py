@@ -1,6 +1,6 @@
 """The static step: fixed shapes, no host reads, and on a GPU a few dozen launches an update.
 
-It computes what `learning.update.Updater` does. Its programs are captured once, and replayed with new inputs.
+It computes what `training.update.Updater` does. Its programs are captured once, and replayed with new inputs.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,8 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ..hardware import autocast
-from ..learning.loss import Objective
-from ..learning.update import Accumulated, BaseUpdater, GroupAllReduce, UpdateConfig
+from ..training.loss import Objective
+from ..training.update import Accumulated, BaseUpdater, GroupAllReduce, UpdateConfig
 from ..transformer import Transformer
 from .backward import LayerwiseBackward
 from .graphs import capture_for, run

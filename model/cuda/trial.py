@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from ..batch import Pair
 from ..config import ModelConfig
 from ..errors import describe_error
-from ..learning.ragged import RaggedPairs
-from ..learning.update import Accumulated, BaseUpdater, UpdateConfig
+from ..training.ragged import RaggedPairs
+from ..training.update import Accumulated, BaseUpdater, UpdateConfig
 from ..transformer import Transformer
 from .candidates import EAGER, Batches, Candidate, Workload, batcher_for, build_updater, free_memory, layout_for
 

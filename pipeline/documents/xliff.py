@@ -11,8 +11,13 @@ from pipeline.documents.splicing import Edit, spliced
 from pipeline.documents.xliff_inline import InlineReader, written
 from pipeline.documents.xml_tree import XmlElement
 from pipeline.formats.inline import is_break, sentence
-from pipeline.formats.xliff import segment_id, segment_marks
-from pipeline.formats.xliff_states import MACHINE_SUBSTATE, unfinished_state, unfinished_trados_state
+from pipeline.formats.xliff import (
+    MACHINE_SUBSTATE,
+    segment_id,
+    segment_marks,
+    unfinished_state,
+    unfinished_trados_state,
+)
 
 _Values = Mapping[str, str | None]
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from model.text.language import Language
 from pipeline.formats.languages import candidates
-from pipeline.languages import SHORTEST_JUDGED, identified_code
+
+from .identification import SHORTEST_JUDGED, identified_code
 
 _JUDGED_CHARACTERS = 4000
 

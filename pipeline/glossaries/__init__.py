@@ -5,9 +5,9 @@ import unicodedata
 from model.errors import UserError
 from model.text.glossary import Glossary, Term
 from pipeline.documents.stored_text import read_text
+from pipeline.formats.reading import one_file
 from pipeline.glossaries import tables, tbx
 from pipeline.glossaries.concept import Concept
-from pipeline.reading import one_file
 
 
 def read_glossary(location: str, languages: tuple[str, str]) -> Glossary:

@@ -12,12 +12,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from model.errors import UserError
-from pipeline.retrying import retry_storage
 from pipeline.sources import archives
-from pipeline.storage import open_filesystem
+from pipeline.storage.folder import open_filesystem
+from pipeline.storage.retrying import retry_storage
 
 MANY_MEMBERS = 100
 WORKBOOK_MEMBER = "xl/workbook.xml"
@@ -150,3 +150,21 @@ class _RemoteFile(io.RawIOBase):
 
 def _open_address(address: str) -> IO[bytes]:
     return io.BufferedReader(_RemoteFile(address), buffer_size=1 << 22) if "://" in address else open(address, "rb")
+
+
+class Stamp(NamedTuple):
+    size: int
+    version: str  # Changes whenever the file is written.
+
+
+def stamp_of(file: File) -> Stamp:
+    if file.content is not None:
+        return Stamp(len(file.content), hashlib.sha256(file.content).hexdigest())
+    with file.explained():
+        if "://" not in file.address:
+            status = os.stat(file.address)  # `cp -p` and rsync restore the first time, and cannot set the second.
+            return Stamp(status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
+        filesystem, path = open_filesystem(file.address)
+        with retry_storage(lambda: filesystem.open_input_file(path), path.partition("/")[0]) as stored:
+            version = stored.metadata().get("ETag") or filesystem.get_file_info(path).mtime_ns
+            return Stamp(stored.size(), str(version))

@@ -11,13 +11,13 @@ from fnmatch import fnmatchcase
 from pyarrow import fs
 
 from model.errors import UserError
-from pipeline.addresses import Address, public
 from pipeline.corpus import Download
-from pipeline.retrying import retry_storage
 from pipeline.sources.downloads import Fetcher, is_url
 from pipeline.sources.files import WORKBOOK_MEMBER, File
 from pipeline.sources.transfer import public_url
-from pipeline.storage import open_filesystem
+from pipeline.storage.addresses import Address, public
+from pipeline.storage.folder import open_filesystem
+from pipeline.storage.retrying import retry_storage
 
 _WILDCARD = re.compile(r"[*?\[]")
 _PAPERWORK = re.compile(

@@ -10,7 +10,7 @@ from pathlib import Path
 import requests
 import urllib3
 
-from pipeline.addresses import Address
+from pipeline.storage.addresses import Address
 
 Progress = Callable[[str, int, int | None], None]  # Name, bytes done, total bytes.
 

@@ -89,7 +89,7 @@ class OwnCluster:
         return self.laptop.python(f"""
             import sys
             sys.path.insert(0, "raymt")
-            from pipeline.storage import Folder
+            from pipeline.storage.folder import Folder
             storage = Folder({STORAGE!r})
             result = {expression}
         """)

@@ -23,7 +23,7 @@ TOOLS = PROJECT / ".tools/kubernetes"
 ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 RAY, CORE = "apis/ray.io/v1/namespaces/default", "api/v1/namespaces/default"
 RBAC = "apis/rbac.authorization.k8s.io/v1/namespaces/default"
-LAUNCHABLE = "from jobs.runtime.capacity import launchable_nodes; print([node[:2] for node in launchable_nodes()])"
+LAUNCHABLE = "from jobs.ray.capacity import launchable_nodes; print([node[:2] for node in launchable_nodes()])"
 SMALL_NODE = "--num-cpus=1 --object-store-memory=200000000"
 ENDLESS = "train.steps=1000000 train.checkpoint_every=1000000 train.checkpoint_minutes=1000"
 

@@ -18,7 +18,7 @@ TWO_NODES = f"python -m jobs run demo train.steps={STEPS} train.workers=2"
 HAS_CHAMPION = f"""
 import pathlib, sqlite3, tempfile
 from jobs.cluster.snapshots import Store
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 store = Store(pathlib.Path(tempfile.mkdtemp()), Folder("{STORAGE}/mlflow/store"))
 assert sqlite3.connect(store.database).execute("SELECT * FROM registered_model_aliases").fetchall()
 """

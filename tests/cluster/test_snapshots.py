@@ -8,7 +8,7 @@ import pytest
 
 from jobs.cluster.snapshots import KEEP, Store
 from model.errors import UserError
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 
 @pytest.fixture

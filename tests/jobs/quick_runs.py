@@ -9,14 +9,14 @@ from small_corpora import grammar_pairs, write_corpus
 from toy_training import Watcher
 
 from jobs.recipes.loading import load_recipe
+from jobs.registry import fresh_process, registry
 from jobs.stages import prepare as prepare_stage
 from jobs.stages import train as train_stage
 from jobs.stages.cluster import Cluster
 from jobs.stages.workflow import run_stages
-from jobs.tracking import fresh_process, registry
 from jobs.training.checkpoints import Checkpoints
 from jobs.training.loop import train
-from pipeline.preparation.engine import TaskRunner, map_in_process
+from pipeline.prepare.runner import TaskRunner, map_in_process
 
 UNREGISTERED = ("prepare", "train", "average", "evaluate")
 RECIPE = """

@@ -1,6 +1,6 @@
 import pytest
 
-from jobs.runtime.capacity import Node, Request, launchable_nodes, request_for
+from jobs.ray.capacity import Node, Request, launchable_nodes, request_for
 from model.errors import UserError
 
 LAPTOP, GPUS = [Node(8, 0)], [Node(8, 0), Node(48, 4), Node(48, 4)]

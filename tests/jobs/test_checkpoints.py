@@ -3,11 +3,10 @@ import safetensors.torch
 import torch
 
 from jobs.training.averaging import growing_averages
-from jobs.training.checkpoints import Checkpoint, Checkpoints
-from jobs.training.plan import CheckpointConfig, Progress, Record, Validation
-from jobs.training.snapshot import Snapshot
+from jobs.training.checkpoints import Checkpoint, Checkpoints, Snapshot
+from jobs.training.config import CheckpointConfig, Progress, Record, Validation
 from model.errors import UserError
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 
 @pytest.fixture

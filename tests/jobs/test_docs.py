@@ -14,7 +14,7 @@ from commands import RAYMT, ROOT, TOY_MODEL, environment
 from quick_runs import RECIPE, UNREGISTERED, Project
 
 from benchmarks.services import free_port, kill_tree, start, wait_until
-from jobs.cli import app
+from jobs.cli.main import app
 from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.schema import Recipe
 from jobs.stages.workflow import run_stages

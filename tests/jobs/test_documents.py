@@ -15,13 +15,13 @@ from model import Translator
 from model.config import ModelConfig
 from model.errors import UserError
 from model.folder import folder_files
-from model.inference.requests import Result
-from model.inference.search import SearchConfig
+from model.search.engine import SearchConfig
 from model.text.tokenizer import Tokenizer
 from model.transformer import Transformer
+from model.translate.requests import Result
 from pipeline.documents import stored_text
-from pipeline.settings import PrepareConfig
-from pipeline.vocabulary import train_vocabulary
+from pipeline.prepare.settings import PrepareConfig
+from pipeline.prepare.vocabulary import train_vocabulary
 
 EN_DE = ("en", "de")
 SYNTAX = [*"<&\"'\\%{}", "<b>", "</p>", "&amp;", "%s", "-->", "]]>", "<!--", "{\\i1}", "\0", "\n\n"]

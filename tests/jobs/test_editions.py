@@ -19,7 +19,7 @@ from jobs.runs.status import read_status
 from jobs.stages.sweep import run_sweep
 from model.config import PRESETS, TINY
 from model.errors import UserError
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 SIZE = CorpusSize(29_000, 400_000)
 

@@ -12,11 +12,11 @@ import torch
 from commands import ROOT, TOY_MODEL, environment
 
 from benchmarks.services import RayCluster
-from jobs.export import ctranslate2_engine
-from jobs.runtime import gpus
-from jobs.runtime.capacity import Node, request_for
-from jobs.runtime.gpus import Gpus, runs_on, usable_gpus
-from jobs.runtime.ray_session import _private_home
+from jobs.interop import ctranslate2_engine
+from jobs.ray import gpus
+from jobs.ray.capacity import Node, request_for
+from jobs.ray.gpus import Gpus, runs_on, usable_gpus
+from jobs.ray.session import _private_home
 
 
 def test_an_apple_gpu_is_left_out(monkeypatch):
@@ -101,7 +101,7 @@ def on(cluster, folder, program, *arguments, **variables):
 
 
 BELIEVING_RAYMT = (
-    "import jobs.cli, jobs.runtime.nodes; jobs.runtime.nodes._can_use_gpus = lambda *_: True; jobs.cli.main()"
+    "import jobs.cli.main, jobs.ray.nodes; jobs.ray.nodes._can_use_gpus = lambda *_: True; jobs.cli.main.main()"
 )
 
 
@@ -109,7 +109,7 @@ BELIEVING_RAYMT = (
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a usable GPU")
 def test_a_driver_without_a_gpu_scores_and_translates_on_the_clusters(cluster, tmp_path):
     toy = ["demo", *TOY_MODEL, "train.steps=20", "train.checkpoint_every=10", "train.workers=1"]
-    trained = on(cluster, tmp_path, "import jobs.cli; jobs.cli.main()", "run", *toy)
+    trained = on(cluster, tmp_path, "import jobs.cli.main; jobs.cli.main.main()", "run", *toy)
     assert "Its GPUs are left out" in trained.stderr and "Starting 1 CPU worker" in trained.stderr
     assert not cluster.nodes_that_ran("GpuWorker.call")
 
@@ -133,7 +133,7 @@ def result_of(done):
 
 POOL = """
 import os, pathlib, ray
-from jobs.runtime.gpu_pool import GpuPool
+from jobs.ray.gpu_pool import GpuPool
 ray.init(log_to_driver=False)
 died = pathlib.Path("died").absolute()
 
@@ -156,8 +156,8 @@ def test_a_pool_keeps_its_process_survives_losing_it_and_waits_for_no_absent_gpu
 MOST_CPUS_ASKED_FOR = """
 import sys, time, ray
 from ray.data._internal.cluster_autoscaler.default_autoscaling_coordinator import DefaultAutoscalingCoordinator
-from jobs.runtime.nodes import keep_ray_data_off_gpu_machines
-from pipeline.ray_tasks import map_on_ray
+from jobs.ray.nodes import keep_ray_data_off_gpu_machines
+from pipeline.prepare.ray_tasks import map_on_ray
 asked, request = [0], DefaultAutoscalingCoordinator.request_resources
 
 def watched(self, resources, **options):

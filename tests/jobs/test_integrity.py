@@ -14,14 +14,14 @@ import pytest
 from commands import client_in, environment
 from quick_runs import UNREGISTERED, contents, stored
 
-from jobs.loading.models import load_translator
-from jobs.runs.run import RunFolder
+from jobs.interop.models import load_translator
+from jobs.registry import registry
+from jobs.registry.promotion import promote_if_better
+from jobs.runs.folder import RunFolder
 from jobs.stages.finetuning import finetuning_recipe
 from jobs.stages.workflow import run_stages
-from jobs.tracking import registry
-from jobs.tracking.contest import promote_if_better
 from jobs.tracking.tracker import Tracker
-from jobs.training.plan import Record
+from jobs.training.config import Record
 from model import Translator
 from model.errors import UserError
 
@@ -148,7 +148,7 @@ def test_two_registrations_at_once_leave_the_better_champion(project, monkeypatc
 
 
 def test_a_store_whose_making_was_killed_is_made_again(tmp_path):
-    command = [sys.executable, "-c", "from jobs.tracking.registry import *; print(champion_of('a'))"]
+    command = [sys.executable, "-c", "from jobs.registry.registry import *; print(champion_of('a'))"]
 
     def has_a_table():
         for path in tmp_path.glob("*mlflow.db*[bl]"):

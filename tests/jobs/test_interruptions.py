@@ -15,10 +15,10 @@ from toy_training import Workers, final_weights
 from benchmarks.services import RayCluster, kill_tree, training_workers, wait_until
 from benchmarks.services import start as start_process
 from jobs.recipes.loading import load_recipe
-from jobs.runs.run import RunFolder
+from jobs.runs.folder import RunFolder
 from jobs.stages.config import configure
 from jobs.training.checkpoints import Checkpoints
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 SETTINGS = [*TOY_MODEL, "model.dropout=0.1", "train.steps=600", "train.tokens_per_update=256", "train.workers=2"]
 SETTINGS += ["train.checkpoint_every=50", "train.precision=fp32", "data.valid=valid.tsv"]

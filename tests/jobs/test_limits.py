@@ -11,21 +11,21 @@ import pytest
 from commands import ROOT, raymt
 from small_corpora import grammar_pairs
 
-from jobs import cli
+from jobs.cli import main as cli
+from jobs.ray.capacity import Node
 from jobs.recipes.loading import load_recipe
-from jobs.runtime.capacity import Node
 from jobs.stages.prepare import check_inputs
 from jobs.stages.train import require_memory
-from jobs.training.plan import TrainConfig
+from jobs.training.config import TrainConfig
 from jobs.translating.text_io import aligned_blocks, write_lines
 from model import Translator, limits
 from model.config import BIG
 from model.errors import UserError
-from model.inference.requests import Request
-from model.inference.search import Sampling, SearchConfig
-from model.inference.translator import WINDOW_CHARACTERS, blocks_of
-from pipeline.settings import PrepareConfig
-from pipeline.vocabulary import train_vocabulary
+from model.search.engine import Sampling, SearchConfig
+from model.translate.requests import Request
+from model.translate.translator import WINDOW_CHARACTERS, blocks_of
+from pipeline.prepare.settings import PrepareConfig
+from pipeline.prepare.vocabulary import train_vocabulary
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_a_wide_search_finds_what_the_shared_cache_does(project, monkeypatch, sa
         return zip(*((each.text, each.score) for best in results for each in (best, *best.alternatives)), strict=True)
 
     texts, scores = found()
-    monkeypatch.setattr("model.inference.torch_engine.WIDEST_SHARED_CACHE", 4)
-    monkeypatch.setattr("model.inference.torch_engine.CachedDecoding", None)
+    monkeypatch.setattr("model.search.torch_engine.WIDEST_SHARED_CACHE", 4)
+    monkeypatch.setattr("model.search.torch_engine.CachedDecoding", None)
     wide_texts, wide_scores = found()
     assert wide_texts == texts and wide_scores == pytest.approx(scores, abs=1e-3)

@@ -10,7 +10,7 @@ from moto.server import ThreadedMotoServer
 
 from jobs.runs import lock
 from model.errors import UserError
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 HOLD = "import sys; from jobs.runs.lock import *\nwith exclusive(Folder.at(sys.argv[1])): print(flush=True); input()"
 

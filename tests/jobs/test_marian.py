@@ -14,8 +14,8 @@ from commands import raymt
 from marian_models import PAIRS, write_marian
 from torch.testing import assert_close
 
-from jobs.export.to_transformers import export_transformers
-from jobs.loading.models import load_engine, load_translator, open_model
+from jobs.interop.models import load_engine, load_translator, open_model
+from jobs.interop.to_transformers import export_transformers
 from jobs.recipes.model_names import anchored_model
 from model.batch import make_batch
 from model.errors import UserError

@@ -12,17 +12,17 @@ from torch.testing import assert_close
 from toy_training import Workers, final_weights, train_alone
 
 from benchmarks.services import kill_tree, start, wait_until
-from jobs.commands import using
-from jobs.loading.models import load_engine, load_translator
+from jobs.cli import using
+from jobs.interop.models import load_engine, load_translator
 from jobs.recipes.loading import load_recipe
-from jobs.runs.run import RunFolder
+from jobs.runs.folder import RunFolder
 from jobs.stages.config import configure
 from jobs.stages.finetuning import finetuning_recipe
 from jobs.stages.prepare import check_inputs
 from jobs.stages.workflow import run_stages
 from jobs.training.checkpoints import Checkpoints
 from model.errors import UserError
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 ROWS = triples(306)
 NAMES = ["-".join(direction) for direction in DIRECTIONS]

@@ -15,14 +15,14 @@ from toy_training import final_weights, toy_plan, train_alone
 
 from jobs.recipes.defaults import CorpusSize, resolve
 from jobs.recipes.loading import load_recipe
-from jobs.runs.run import RunFolder
-from jobs.tracking.registry import version_uri
+from jobs.registry.registry import version_uri
+from jobs.runs.folder import RunFolder
 from model import Translator
 from model.config import BASE
 from model.errors import UserError
 from model.folder import folder_files
 from pipeline.shards import PreparedData
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 PAIRS = grammar_pairs(900)
 RECIPE = "languages: [en, de]\ndata:\n  train: {source: train.en, target: train.de}\n  vocab_size: 600\n"

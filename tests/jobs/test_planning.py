@@ -22,9 +22,9 @@ from jobs.recipes.loading import load_recipe
 from model.config import BASE, BIG
 from model.errors import UserError
 from pipeline.corpus import Corpus
-from pipeline.preparation.engine import map_in_process
-from pipeline.prepare import prepare
-from pipeline.storage import Folder
+from pipeline.prepare.passes import prepare
+from pipeline.prepare.runner import map_in_process
+from pipeline.storage.folder import Folder
 
 TIMINGS = Timings("a CPU", 1.0, 1.0, 0.5, 0.1, 1e-5, 1e-5, 1e-4, 1e-3, 10**8, 0)
 

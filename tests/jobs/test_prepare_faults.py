@@ -12,9 +12,9 @@ from small_corpora import grammar_pairs, write_corpus
 from benchmarks.services import RayCluster, kill_tree, wait_until
 from jobs.recipes.loading import load_recipe
 from jobs.stages.prepare import inputs_of
-from pipeline.preparation.engine import map_in_process
-from pipeline.prepare import prepare
-from pipeline.storage import Folder
+from pipeline.prepare.passes import prepare
+from pipeline.prepare.runner import map_in_process
+from pipeline.storage.folder import Folder
 
 pytestmark = pytest.mark.slow
 

@@ -8,9 +8,9 @@ from small_corpora import grammar_pairs, write_corpus
 from benchmarks.services import RayCluster
 from jobs.recipes.loading import load_recipe
 from jobs.stages.prepare import inputs_of
-from pipeline.preparation.engine import map_in_process
-from pipeline.prepare import prepare
-from pipeline.storage import Folder
+from pipeline.prepare.passes import prepare
+from pipeline.prepare.runner import map_in_process
+from pipeline.storage.folder import Folder
 
 
 def test_one_large_file_is_spread_over_the_nodes_and_gives_the_same_shards(tmp_path):

@@ -14,7 +14,7 @@ from benchmarks.services import wait_until
 TWO_SESSIONS = """
 import os, signal
 from pathlib import Path
-from jobs.runtime.ray_session import ray_session
+from jobs.ray.session import ray_session
 
 signal.signal(signal.SIGTERM, lambda *_: None)
 answers = os.fdopen(os.dup(1), "w", buffering=1)

@@ -18,15 +18,15 @@ from small_corpora import grammar_pairs, prepared, write_corpus
 from toy_training import toy_plan
 
 import raymt
-from jobs.commands import using
-from jobs.interface import driver
+from jobs.api import driver
+from jobs.cli import using
+from jobs.ray.session import LOOPBACK, QUIET
 from jobs.recipes.loading import load_recipe
-from jobs.runtime.ray_session import LOOPBACK, QUIET
 from jobs.training.checkpoints import Checkpoints
 from model.errors import UserError
 from model.folder import folder_files
 from model.transformer import Transformer
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 PAIRS = grammar_pairs(103)
 SOURCES, TARGETS = map(list, zip(*PAIRS[100:], strict=True))

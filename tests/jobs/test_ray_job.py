@@ -13,7 +13,7 @@ from quick_runs import Project, contents, stored, write_project
 
 from jobs.tracking import provenance
 from jobs.version import VERSION
-from pipeline.uploads import as_submitted
+from pipeline.storage.uploads import as_submitted
 
 SERVER = "http://127.0.0.1:9"  # A refusal comes before anyone asks it.
 

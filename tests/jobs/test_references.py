@@ -9,27 +9,27 @@ from commands import raymt
 from sacrebleu.metrics import BLEU, CHRF
 from small_corpora import grammar_pairs
 
-from jobs.interface.evaluating import read_test_set
+from jobs.api.evaluating import read_test_set
 from jobs.metrics.bleu_tokenizers import bleu_tokenizer
 from jobs.metrics.scoring import score
-from jobs.training.team import Team
 from jobs.training.validation import validate
+from jobs.training.worker_group import Team
 from model.config import ModelConfig
 from model.errors import UserError
 from model.folder import folder_files
-from model.inference.torch_engine import TorchEngine
-from model.inference.translator import Translator
+from model.search.torch_engine import TorchEngine
 from model.text.directions import Directions
 from model.text.tokenizer import Tokenizer
 from model.transformer import Transformer
+from model.translate.translator import Translator
 from pipeline.corpus import Corpus
-from pipeline.held_out import collect, held_out_table
-from pipeline.reading import read_rows
-from pipeline.settings import PrepareConfig
+from pipeline.formats.reading import read_rows
+from pipeline.prepare.held_out import collect, held_out_table
+from pipeline.prepare.settings import PrepareConfig
+from pipeline.prepare.vocabulary import train_vocabulary
 from pipeline.shards import VALID, PreparedData, Texts, write_table
 from pipeline.sources.downloads import Fetcher
-from pipeline.storage import Folder
-from pipeline.vocabulary import train_vocabulary
+from pipeline.storage.folder import Folder
 
 SOURCES = ["The ferry waits for the tide.", "Her brother repairs old clocks."]
 FIRST = ["Die Fähre wartet auf die Flut.", "Ihr Bruder repariert alte Uhren."]

@@ -14,13 +14,12 @@ from quick_runs import UNREGISTERED, Project, stored
 from small_corpora import grammar_pairs, write_corpus
 
 from benchmarks.services import free_port, serving
-from jobs.cli import app
-from jobs.metrics.comparison import compare
-from jobs.metrics.mean_bleu import PairedSet, mean_bleu_p_value
-from jobs.tracking import evidence, registry, sqlite_store
-from jobs.tracking.contest import promote_if_better
-from jobs.tracking.listing import list_versions
-from jobs.tracking.promotion import promote, rollback
+from jobs.cli.main import app
+from jobs.metrics.comparison import PairedSet, compare, mean_bleu_p_value
+from jobs.registry import evidence, registry
+from jobs.registry.listing import list_versions
+from jobs.registry.promotion import promote, promote_if_better, rollback
+from jobs.tracking import sqlite_store
 from model.errors import UserError
 from pipeline.shards import Texts
 

@@ -16,8 +16,8 @@ from jobs.recipes.loading import load_recipe
 from jobs.stages.workflow import run_stages
 from jobs.translating.generated_corpora import search_key
 from model import Translator
-from model.inference.search import Sampling, SearchConfig
-from pipeline.fingerprints import significant
+from model.search.engine import Sampling, SearchConfig
+from pipeline.prepare.settings import significant
 
 RUNS = [(release, name) for release, runs in RECORDED.items() for name in runs]
 FINISHED = [(release, name) for release, name in RUNS if RECORDED[release][name]["translated"]]

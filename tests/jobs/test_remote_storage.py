@@ -12,14 +12,14 @@ from quick_runs import UNREGISTERED, contents
 
 from benchmarks.services import MlflowServer
 from benchmarks.slow_s3 import BUCKET, forwarding, s3_server
+from jobs.registry import registry
 from jobs.runs import lock
 from jobs.runs.stage import Stage
-from jobs.tracking import registry
 from model.errors import UserError
-from pipeline import retrying
-from pipeline.addresses import Address, public, without_secrets
-from pipeline.conditional import ConditionalFile
-from pipeline.storage import Folder, Outage
+from pipeline.storage import retrying
+from pipeline.storage.addresses import Address, public, without_secrets
+from pipeline.storage.conditional import ConditionalFile
+from pipeline.storage.folder import Folder, Outage
 
 
 @pytest.fixture(scope="module")

@@ -22,7 +22,7 @@ from toy_training import final_weights, toy_plan, train_alone
 
 from benchmarks.http_load import NAME, RaymtApi, register_copies, under_load
 from benchmarks.services import RayCluster, free_port, kill_tree, serving, start, wait_until
-from jobs.tracking import promotion, registry
+from jobs.registry import promotion, registry
 from model import Translator
 from model.folder import folder_files
 
@@ -277,7 +277,7 @@ STICKY_ERROR = """
 import asyncio, json, os, sys
 from pathlib import Path
 from benchmarks.services import wait_until
-from jobs.runtime.ray_session import ray_session
+from jobs.ray.session import ray_session
 
 with ray_session(Path("ray.log"), 1):
     import ray

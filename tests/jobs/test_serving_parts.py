@@ -11,7 +11,7 @@ from benchmarks.services import wait_until
 from jobs.serving.batching import Batcher, RequestState, Workload
 from jobs.serving.detection import detect
 from jobs.serving.libretranslate import read_request, write_languages
-from jobs.serving.listening import bind
+from jobs.serving.server import bind
 from jobs.serving.settings import Listener
 from jobs.serving.sizing import choose_size
 from model.errors import UserError

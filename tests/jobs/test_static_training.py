@@ -19,10 +19,10 @@ from jobs.training.checkpoints import Checkpoints
 from jobs.training.step_choice import candidates
 from model.cuda import step
 from model.cuda.candidates import KERNELS, MASKED
-from model.cuda.searcher import CapturedSearcher
 from model.cuda.step import StaticUpdater
 from model.cuda.trial import Outcome, Trial
-from model.inference.torch_engine import TorchEngine
+from model.search.captured import CapturedSearcher
+from model.search.torch_engine import TorchEngine
 from pipeline.shards import Texts
 
 static_plan = partial(toy_plan, step="static")

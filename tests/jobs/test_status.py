@@ -12,17 +12,17 @@ from test_lock import bucket  # noqa: F401
 
 from jobs.recipes.loading import load_recipe
 from jobs.runs import activity, lock
-from jobs.runs.run import RunFolder, Sibling
+from jobs.runs.folder import RunFolder, Sibling
 from jobs.runs.status import describe, read_status
 from jobs.stages import train as train_stage
-from jobs.training.plan import Record
+from jobs.training.config import Record
 from model.errors import UserError
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 TRAIN = """
 import sys
 from jobs.recipes.loading import load_recipe
-from jobs.runs.run import Folder, RunFolder
+from jobs.runs.folder import Folder, RunFolder
 with RunFolder.open(Folder.at(sys.argv[1]), load_recipe("demo")) as run, run.timed("train"):
     run.activity.train(step=7, steps=400, tokens_per_second=1234.0, seconds_left=61.0, valid_bleu=2.5)
     run.activity.begin("train")

@@ -8,9 +8,9 @@ from small_corpora import grammar_pairs, write_corpus
 from jobs.recipes.defaults import CorpusSize, model_config, resolve
 from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.variations import SWEEPS, load_sweep
-from jobs.runs.run import RunFolder
+from jobs.runs.folder import RunFolder
 from model.errors import UserError
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 RECIPE = "languages: [en, de]\ndata:\n  train: {source: train.en, target: train.de}\nvariations:\n"
 

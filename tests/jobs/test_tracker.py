@@ -6,9 +6,9 @@ from benchmarks.services import MlflowServer
 from jobs.tracking import tracker as tracking
 from jobs.tracking.data_report import data_report
 from jobs.tracking.store import without_secrets
-from jobs.training.plan import Record
+from jobs.training.config import Record
 from model.errors import UserError
-from pipeline.lanes import LaneConfig
+from pipeline.loader.lanes import LaneConfig
 
 
 def losses(steps):

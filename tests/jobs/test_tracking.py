@@ -12,10 +12,10 @@ from quick_runs import Project, stored
 from small_corpora import grammar_pairs, write_corpus
 
 from benchmarks.services import free_port, serving
-from jobs.loading.models import load_translator
+from jobs.interop.models import load_translator
 from jobs.metrics.scoring import mean_scores
+from jobs.ray.scoring_device import ScoringDevice
 from jobs.recipes.loading import load_recipe
-from jobs.runtime.scoring_device import ScoringDevice
 from jobs.stages.evaluate import Scorer
 from jobs.training.system_metrics import Machine, SystemMetrics
 from model.text.glossary import Glossary, Term

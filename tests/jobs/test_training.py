@@ -12,12 +12,12 @@ from torch.testing import assert_close
 from toy_training import Watcher, Workers, final_weights, toy_plan, train_alone
 
 from jobs.training.checkpoints import Checkpoints
+from jobs.training.config import CheckpointConfig
 from jobs.training.loop import CPU, Loop, train
-from jobs.training.plan import CheckpointConfig
 from model.errors import UserError
-from model.learning.loss import Objective
-from model.learning.update import Updater
-from pipeline.augmentation import Augmentation
+from model.training.loss import Objective
+from model.training.update import Updater
+from pipeline.loader.augmentation import Augmentation
 
 assert_identical = partial(assert_close, atol=0, rtol=0)
 

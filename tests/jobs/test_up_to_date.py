@@ -8,7 +8,7 @@ import pytest
 from quick_runs import contents, stored
 
 from model.errors import UserError
-from pipeline.preparation import survey
+from pipeline.prepare import survey
 from pipeline.sources.files import File
 
 

@@ -15,10 +15,10 @@ from torch.testing import assert_close
 from toy_training import final_weights, toy_plan, train_alone
 
 from benchmarks.peer_decoders import ctranslate2_decoder, transformers_decoder
-from jobs.commands import using
-from jobs.export.to_ctranslate2 import export_ctranslate2
-from jobs.export.to_transformers import export_transformers
-from jobs.loading.models import load_engine
+from jobs.cli import using
+from jobs.interop.models import load_engine
+from jobs.interop.to_ctranslate2 import export_ctranslate2
+from jobs.interop.to_transformers import export_transformers
 from jobs.metrics.comparison import compare
 from jobs.metrics.preservation import KINDS, preservation
 from jobs.metrics.robustness import robustness

@@ -8,13 +8,13 @@ import torch
 import torch.distributed as dist
 
 from jobs.training.checkpoints import WEIGHTS, Checkpoints
+from jobs.training.config import CheckpointConfig, Notice, Record, Supervisor, TrainConfig
 from jobs.training.loop import train
-from jobs.training.plan import CheckpointConfig, Notice, Record, Supervisor, TrainConfig
 from model.config import TINY
-from model.learning.schedule import OptimizerConfig
 from model.text.directions import Directions
-from pipeline.lanes import LaneConfig
-from pipeline.storage import Folder
+from model.training.schedule import OptimizerConfig
+from pipeline.loader.lanes import LaneConfig
+from pipeline.storage.folder import Folder
 
 
 def toy_plan(out, data, steps=20, dropout=0.0, optimizer="muon", every=10, lanes=2, tokens=256, **changes):

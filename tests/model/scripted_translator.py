@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from model.inference.engine import relative
-from model.inference.search import Hypothesis
-from model.inference.translator import Translator
+from model.search.engine import Hypothesis, relative
 from model.text.directions import Directions
 from model.text.tokenizer import Tokenizer
 from model.text.words import WORD, piece_spans
-from pipeline.settings import PrepareConfig
-from pipeline.vocabulary import train_vocabulary
+from model.translate.translator import Translator
+from pipeline.prepare.settings import PrepareConfig
+from pipeline.prepare.vocabulary import train_vocabulary
 
 # Model-written. It swaps "red hat" round, spells out a 7, repeats an 8, and drops "very".
 WORDS = {"the": "der", "a": "ein", "dog": "Hund", "cat": "Kater", "sees": "sieht", "runs": "rennt", "red": "rot"}

@@ -19,7 +19,7 @@ from toy_models import (
 
 from model.batch import make_batch
 from model.cuda.working_copy import working_copy
-from model.inference.search import Sampling, SearchConfig
+from model.search.engine import Sampling, SearchConfig
 
 CONFIGS = [
     SearchConfig(beam=1),
@@ -52,13 +52,13 @@ def test_for_every_architecture(architecture):
 
 @pytest.mark.parametrize("size", [65, 70, 72])
 def test_looking_in_the_best_blocks_alone_finds_the_same(size, monkeypatch):
-    monkeypatch.setattr("model.cuda.search.BLOCK", 8)
+    monkeypatch.setattr("model.search.fixed.BLOCK", 8)
     assert_same_hypotheses(*searches(searcher_of(talkative_model(vocab_size=size)), SearchConfig(4, n_best=4)))
 
 
 def test_a_batch_of_a_known_shape_copies_and_captures_nothing(cuda, monkeypatch):
     copies = []
-    monkeypatch.setattr("model.cuda.searcher.working_copy", lambda *given: copies.append(1) or working_copy(*given))
+    monkeypatch.setattr("model.search.captured.working_copy", lambda *given: copies.append(1) or working_copy(*given))
     searcher, greedy = searcher_of(talkative_model()), SearchConfig(1)
     for length, rows, graphs in [(3, 1, 1), (20, 5, 1), (40, 2, 2), (9, 8, 2), (50, 1, 2)]:
         searcher.search([[5] * length] * rows, [()] * rows, greedy)
@@ -84,7 +84,7 @@ def test_a_batch_that_overflowed_does_not_spoil_the_next():
 
 
 def without_triton(patch):
-    patch.setattr("model.cuda.searcher.has_kernels", lambda *_: True)
+    patch.setattr("model.search.captured.has_kernels", lambda *_: True)
     patch.setitem(sys.modules, "model.cuda.kernels.decoding", None)
 
 
@@ -93,7 +93,7 @@ def failing_half_way(patch):
         next(programs[0](), None)
         raise RuntimeError("CUDA error: operation not permitted when stream is capturing\nAdvice.")
 
-    patch.setattr("model.cuda.searcher.capture_for", lambda _: capture)
+    patch.setattr("model.search.captured.capture_for", lambda _: capture)
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_a_sticky_error_is_not_taken_for_that(fault, monkeypatch, caplog):
         raise torch.AcceleratorError("CUDA error: an illegal memory access was encountered")
 
     fault(monkeypatch)
-    monkeypatch.setattr("model.cuda.searcher.check_device", broken)
+    monkeypatch.setattr("model.search.captured.check_device", broken)
     with pytest.raises(torch.AcceleratorError):
         searches(searcher_of(talkative_model()), SearchConfig(2))
     assert not caplog.messages

@@ -11,14 +11,14 @@ from small_corpora import grammar_pairs
 from toy_models import talkative_model, translator_of
 
 from model.cpu import layers as cpu_layers
-from model.inference.requests import Request
-from model.inference.search import Sampling, SearchConfig
+from model.search.engine import Sampling, SearchConfig
 from model.text.content import Atom, Close, Open
 from model.text.glossary import Glossary, Term
 from model.text.protected import find_protected
 from model.text.tokenizer import Tokenizer
-from pipeline.settings import PrepareConfig
-from pipeline.vocabulary import train_vocabulary
+from model.translate.requests import Request
+from pipeline.prepare.settings import PrepareConfig
+from pipeline.prepare.vocabulary import train_vocabulary
 
 WORDS = [
     "the",

@@ -6,8 +6,8 @@ from toy_models import ARCHITECTURES, SMALL, VARIATIONS, loss_and_gradients, one
 from model.batch import make_batch
 from model.cpu import layers as cpu_layers
 from model.cpu.kernels import library
-from model.learning.schedule import OptimizerConfig
-from model.learning.update import UpdateConfig, Updater
+from model.training.schedule import OptimizerConfig
+from model.training.update import UpdateConfig, Updater
 
 
 @pytest.fixture(scope="module", autouse=True, params=["cc", "false"], ids=["with kernels", "without"])

@@ -25,12 +25,12 @@ from model.cuda.candidates import EAGER, KERNELS, MASKED, Workload, batcher_for,
 from model.cuda.kernels import has_kernels
 from model.cuda.trial import Trial
 from model.hardware import autocast
-from model.inference.beam import beam_search
-from model.inference.cache import CachedDecoding
-from model.inference.search import Sampling, SearchConfig
-from model.learning.micro_batches import packed_batches, padded_batches
-from model.learning.schedule import OptimizerConfig
-from model.learning.update import UpdateConfig, Updater
+from model.search.beam import beam_search
+from model.search.cache import CachedDecoding
+from model.search.engine import Sampling, SearchConfig
+from model.training.micro_batches import packed_batches, padded_batches
+from model.training.schedule import OptimizerConfig
+from model.training.update import UpdateConfig, Updater
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")]
 CUDA = torch.device("cuda")

@@ -10,10 +10,10 @@ from toy_models import SMALL, SPECIAL, lengths_of, random_model, random_pairs, t
 from model.cuda import graphs
 from model.cuda.candidates import MASKED, Workload, batcher_for, build_updater
 from model.cuda.graphs import POOLED_STREAMS, CudaGraphs
-from model.cuda.searcher import CapturedSearcher
-from model.inference.search import SearchConfig
-from model.learning.schedule import OptimizerConfig
-from model.learning.update import UpdateConfig
+from model.search.captured import CapturedSearcher
+from model.search.engine import SearchConfig
+from model.training.schedule import OptimizerConfig
+from model.training.update import UpdateConfig
 
 CPU = torch.device("cpu")
 

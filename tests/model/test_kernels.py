@@ -14,8 +14,8 @@ from model.cpu import fused, kernels
 from model.cpu.flat_attention import attend_flat
 from model.cpu.kernels import FLAGS, library
 from model.hardware import autocast
-from model.learning.loss import chunk_loss
 from model.positions import sinusoids
+from model.training.loss import chunk_loss
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc"), reason="needs Linux and gcc")
 

@@ -7,9 +7,9 @@ from toy_models import ARCHITECTURES, VARIATIONS, random_model, random_pairs, re
 
 from model.batch import make_batch, source_side
 from model.cpu import products
-from model.inference.beam import beam_search, best_candidates
-from model.inference.cache import CachedDecoding
-from model.inference.search import SearchConfig
+from model.search.beam import beam_search, best_candidates
+from model.search.cache import CachedDecoding
+from model.search.engine import SearchConfig
 
 START, END = 1, 2
 

@@ -4,11 +4,10 @@ import pytest
 from scripted_translator import scripted_translator
 
 from model.errors import UserError
-from model.inference.notices import LeftOut, LostPlaceholders, TranslatedInParts, UnusedTerm
-from model.inference.requests import Request
 from model.text.content import Atom, Close, Open
 from model.text.directions import Directions
 from model.text.glossary import Glossary, Term
+from model.translate.requests import LeftOut, LostPlaceholders, Request, TranslatedInParts, UnusedTerm
 
 
 def translated(content, **options):

@@ -12,10 +12,10 @@ from benchmarks.gpu.tape import capture_on_tape
 from model.cuda import step
 from model.cuda.candidates import MASKED, Workload, build_updater
 from model.cuda.shapes import MOST_SHAPES, fit_layout
-from model.learning.loss import PADDING
-from model.learning.micro_batches import padded_batches
-from model.learning.schedule import OptimizerConfig
-from model.learning.update import UpdateConfig, Updater
+from model.training.loss import PADDING
+from model.training.micro_batches import padded_batches
+from model.training.schedule import OptimizerConfig
+from model.training.update import UpdateConfig, Updater
 
 UPDATES = [random_pairs(20 + 7 * seed, seed) for seed in range(6)]
 WORKLOAD = Workload([[pairs] for pairs in UPDATES], [lengths_of(pairs) for pairs in UPDATES], 13)

@@ -13,8 +13,8 @@ from model.config import BASE, BIG
 from model.cpu.dropout import WindowDropout
 from model.errors import UserError
 from model.layers import Dropout
-from model.learning.loss import Objective
 from model.positions import rotate, sinusoids
+from model.training.loss import Objective
 from model.transformer import Transformer
 
 

@@ -17,13 +17,13 @@ from model.batch import make_batch
 from model.errors import UserError
 from model.folder import folder_files
 from model.hardware import choose_dtype, decoding_dtype
-from model.inference.attention_maps import attention_maps
-from model.inference.requests import Request
-from model.inference.search import Sampling, SearchConfig
+from model.search.attention_maps import attention_maps
+from model.search.engine import Sampling, SearchConfig
 from model.text.segmenting import cut_to_length, join_sentences, lost_placeholders, split_sentences
 from model.text.tokenizer import Tokenizer
-from pipeline.settings import PrepareConfig
-from pipeline.vocabulary import train_vocabulary
+from model.translate.requests import Request
+from pipeline.prepare.settings import PrepareConfig
+from pipeline.prepare.vocabulary import train_vocabulary
 
 LINES = [source for source, _ in grammar_pairs(20)]
 
@@ -134,7 +134,7 @@ def test_lines_keep_their_numbers_across_blocks(folder, monkeypatch):
     translator, requests = Translator.load(folder, "fp32"), [Request("A dog.")] * 3
     config = SearchConfig(sampling=Sampling(temperature=2.0))
     together = [result.text for result in translator.translate_requests(requests, config)]
-    monkeypatch.setattr("model.inference.translator.WINDOW_CHARACTERS", 1)
+    monkeypatch.setattr("model.translate.translator.WINDOW_CHARACTERS", 1)
     assert [result.text for result in translator.translate_requests(requests, config)] == together
     assert len(set(together)) == 3
 

@@ -10,9 +10,9 @@ from model.cuda import step
 from model.cuda.candidates import EAGER, MASKED, Workload, layout_for
 from model.cuda.step import StaticUpdater
 from model.cuda.trial import Trial
-from model.learning.loss import Objective
-from model.learning.schedule import OptimizerConfig
-from model.learning.update import UpdateConfig
+from model.training.loss import Objective
+from model.training.schedule import OptimizerConfig
+from model.training.update import UpdateConfig
 
 UPDATES = [random_pairs(20 + 7 * seed, seed) for seed in range(6)]
 WORKLOAD = Workload([[pairs] for pairs in UPDATES[:2]], [lengths_of(pairs) for pairs in UPDATES], 13)

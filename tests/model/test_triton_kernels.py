@@ -13,16 +13,16 @@ from model.attention import attend, attention_mask, join_heads, split_heads
 from model.batch import source_side
 from model.cuda.candidates import KERNELS, Workload
 from model.cuda.decoding import FixedDecoding
-from model.cuda.search import FixedSearch
 from model.cuda.shapes import fit_layout
 from model.cuda.step import StaticUpdater
 from model.cuda.trial import Trial
 from model.hardware import best_device
-from model.inference.search import SearchConfig
-from model.learning.loss import PADDING, chunk_loss
-from model.learning.micro_batches import padded_batches
-from model.learning.schedule import OptimizerConfig
-from model.learning.update import UpdateConfig, Updater
+from model.search.engine import SearchConfig
+from model.search.fixed import FixedSearch
+from model.training.loss import PADDING, chunk_loss
+from model.training.micro_batches import padded_batches
+from model.training.schedule import OptimizerConfig
+from model.training.update import UpdateConfig, Updater
 
 pytest.importorskip("triton", reason="needs Triton, which is built for Linux alone")
 
@@ -149,7 +149,7 @@ def test_decoding_gives_the_plain_logits_as_the_beams_cross(architecture, beam):
 
 @pytest.mark.parametrize("wrong", [False, True])
 def test_a_search_uses_the_kernels_only_if_they_pass_its_check(wrong, monkeypatch, caplog):
-    monkeypatch.setattr("model.cuda.searcher.has_kernels", lambda *_: True)
+    monkeypatch.setattr("model.search.captured.has_kernels", lambda *_: True)
     if wrong:
         monkeypatch.setattr(KernelDecoding, "_attend", lambda self, queries, *_: join_heads(queries))
     monkeypatch.setattr(FixedSearch, "finish", lambda *_: [])  # A whole search would take the interpreter minutes.

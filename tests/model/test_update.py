@@ -7,13 +7,13 @@ from torch.testing import assert_close
 from toy_models import SMALL, one_a_row, random_model, random_pairs, real_logits
 
 from model.batch import make_batch
-from model.cpu.loss import cpu_chunk_loss
 from model.hardware import autocast
-from model.learning import loss
-from model.learning.micro_batches import packed_batches, padded_batches
-from model.learning.optimizer import orthogonalize
-from model.learning.schedule import OptimizerConfig, paper_peak_rate
-from model.learning.update import UpdateConfig, Updater
+from model.training import loss
+from model.training.cpu_loss import cpu_chunk_loss
+from model.training.micro_batches import packed_batches, padded_batches
+from model.training.optimizer import orthogonalize
+from model.training.schedule import OptimizerConfig, paper_peak_rate
+from model.training.update import UpdateConfig, Updater
 
 
 def updater_for(model, name="adam", dtype=torch.float32, **options):

@@ -13,7 +13,7 @@ from model.attention import attention_mask
 from model.batch import make_batch
 from model.config import BASE
 from model.errors import UserError
-from model.learning.loss import Objective
+from model.training.loss import Objective
 from model.transformer import Transformer
 
 

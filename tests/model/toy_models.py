@@ -11,20 +11,20 @@ from model import Translator
 from model.batch import source_side
 from model.config import ModelConfig
 from model.cpu import layers as cpu_layers
-from model.cpu import loss as cpu_loss
 from model.cpu.dropout import WindowDropout
-from model.cuda.searcher import CapturedSearcher
 from model.hardware import autocast
-from model.inference.beam import beam_search
-from model.inference.cache import CachedDecoding, EnsembleDecoding
-from model.inference.sampling import sample
-from model.inference.search import EXTRA_TOKENS, SpecialTokens
-from model.inference.torch_engine import TorchEngine
 from model.layers import Dropout
-from model.learning.loss import Objective
-from model.learning.ragged import RaggedPairs
 from model.replacing import replace_submodules
+from model.search.beam import beam_search
+from model.search.cache import CachedDecoding, EnsembleDecoding
+from model.search.captured import CapturedSearcher
+from model.search.engine import EXTRA_TOKENS, SpecialTokens
+from model.search.sampling import sample
+from model.search.torch_engine import TorchEngine
 from model.text.directions import Directions
+from model.training import cpu_loss
+from model.training.loss import Objective
+from model.training.ragged import RaggedPairs
 from model.transformer import Transformer
 
 SMALL = ModelConfig(vocab_size=50, encoder_layers=2, decoder_layers=2, d_model=32, d_ff=48, heads=4, dropout=0.0)

@@ -11,9 +11,9 @@ import pytest
 
 from model.errors import UserError
 from pipeline.corpus import Corpus
-from pipeline.reading import fingerprint, read_lines, read_rows
+from pipeline.formats.reading import fingerprint, read_lines, read_rows
 from pipeline.sources.downloads import Fetcher
-from pipeline.storage import open_filesystem
+from pipeline.storage.folder import open_filesystem
 
 MEMBERS = {
     "./set/x.en.gz": gzip.compress(b"one\ntwo\n"),

@@ -14,19 +14,18 @@ from model.errors import UserError
 from model.text.tokenizer import Tokenizer, normalize
 from pipeline.corpus import Corpus, Row
 from pipeline.formats import line_batches
-from pipeline.preparation import chunks, intake, survey
-from pipeline.preparation.batch_cleaning import STABLE, normalized
-from pipeline.preparation.encoding import encode, encodes_word_by_word
-from pipeline.preparation.engine import TaskRunner, map_in_process
-from pipeline.preparation.inputs import Inputs
-from pipeline.preparation.line_ranges import LineRange
-from pipeline.preparation.schedule import Schedule
-from pipeline.preparation.work import WorkFolder
-from pipeline.reading import read_rows
-from pipeline.settings import PrepareConfig
+from pipeline.formats.reading import read_rows
+from pipeline.prepare import chunks, intake, survey
+from pipeline.prepare.batch_cleaning import STABLE, normalized
+from pipeline.prepare.encoding import encode, encodes_word_by_word
+from pipeline.prepare.inputs import Inputs
+from pipeline.prepare.line_ranges import LineRange
+from pipeline.prepare.runner import Schedule, TaskRunner, map_in_process
+from pipeline.prepare.settings import PrepareConfig
+from pipeline.prepare.vocabulary import train_vocabulary
+from pipeline.prepare.work_folder import WorkFolder
 from pipeline.sources.downloads import Fetcher
-from pipeline.storage import Folder
-from pipeline.vocabulary import train_vocabulary
+from pipeline.storage.folder import Folder
 
 ODD = "ab  \t\r\x00\x85\xa0\u3000\u2028\u2581\ufeffüu\u0308\u212b\u1100\u1161가\u11a8か\u3099Ж你🦊„"
 SENTENCES = [side for pair in grammar_pairs(300) for side in pair]

@@ -6,12 +6,12 @@ import pyarrow.parquet as pq
 import pytest
 from small_corpora import grammar_pairs, prepared
 
-from pipeline.augmentation import Augmentation, augmented
-from pipeline.bucketing import padded_budget
-from pipeline.lanes import Cursor, Lane, LaneConfig
+from pipeline.loader.augmentation import Augmentation, augmented
+from pipeline.loader.bucketing import padded_budget
+from pipeline.loader.lanes import Cursor, Lane, LaneConfig
+from pipeline.loader.subword_dropout import split_pieces
+from pipeline.loader.typos import with_typos
 from pipeline.shards import IDS
-from pipeline.subword_dropout import split_pieces
-from pipeline.typos import with_typos
 
 ALL = Augmentation(
     capitals=0.2, title_case=0.2, typos=0.5, no_final_punctuation=0.3, rare_strings=0.2, subword_dropout=0.02

@@ -108,5 +108,5 @@ def test_only_a_files_own_declaration_counts(start, declared):
 
 
 def test_reading_imports_no_library_of_a_format_that_is_not_met():
-    code = "import sys, pipeline.reading; print({'python_calamine'} & set(sys.modules))"
+    code = "import sys, pipeline.formats.reading; print({'python_calamine'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

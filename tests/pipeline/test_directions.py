@@ -7,17 +7,17 @@ from three_languages import DIRECTIONS, triples, write_tmx, write_tsv
 from model.errors import UserError
 from model.text.directions import tag_of
 from pipeline.corpus import Corpus
-from pipeline.direction_sampling import uses_of
-from pipeline.lanes import Cursor, Lane, LaneConfig
-from pipeline.language_pairs import by_language_pair
-from pipeline.preparation.engine import map_in_process
-from pipeline.preparation.inputs import Inputs
-from pipeline.preparation.sampling import balanced_sample
-from pipeline.prepare import prepare
-from pipeline.settings import PrepareConfig
+from pipeline.loader.direction_sampling import uses_of
+from pipeline.loader.lanes import Cursor, Lane, LaneConfig
+from pipeline.prepare.inputs import Inputs
+from pipeline.prepare.language_pairs import by_language_pair
+from pipeline.prepare.passes import prepare
+from pipeline.prepare.runner import map_in_process
+from pipeline.prepare.settings import PrepareConfig
+from pipeline.prepare.vocabulary_sample import balanced_sample
 from pipeline.shards import Texts
 from pipeline.sources.downloads import Fetcher
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 ROWS = triples(440)
 CONFIG = {"vocab_size": 700, "directions": DIRECTIONS, "max_ratio": 9}

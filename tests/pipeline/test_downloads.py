@@ -13,7 +13,7 @@ import pytest
 
 from model.errors import UserError
 from pipeline.corpus import Corpus, Download
-from pipeline.reading import read_rows
+from pipeline.formats.reading import read_rows
 from pipeline.sources import transfer
 from pipeline.sources.downloads import Fetcher
 

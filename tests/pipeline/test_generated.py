@@ -6,9 +6,9 @@ import pyarrow.parquet as pq
 from small_corpora import grammar_pairs, inputs_for, prepared
 
 from pipeline.corpus import Generated, Row
-from pipeline.preparation.engine import map_in_process
-from pipeline.prepare import prepare
-from pipeline.storage import Folder
+from pipeline.prepare.passes import prepare
+from pipeline.prepare.runner import map_in_process
+from pipeline.storage.folder import Folder
 
 PAIRS = grammar_pairs(1200)
 

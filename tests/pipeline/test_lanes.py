@@ -8,15 +8,16 @@ import pyarrow.parquet as pq
 import pytest
 from small_corpora import grammar_pairs, prepared
 
-from pipeline import prepare, shards
-from pipeline.bucketing import bucket, padded_budget
+from pipeline import shards
 from pipeline.corpus import Corpus
-from pipeline.lanes import Cursor, Lane, LaneConfig, LaneReader
-from pipeline.preparation.engine import map_in_process
-from pipeline.preparation.inputs import Inputs
-from pipeline.settings import PrepareConfig
+from pipeline.loader.bucketing import bucket, padded_budget
+from pipeline.loader.lanes import Cursor, Lane, LaneConfig, LaneReader
+from pipeline.prepare import passes as prepare
+from pipeline.prepare.inputs import Inputs
+from pipeline.prepare.runner import map_in_process
+from pipeline.prepare.settings import PrepareConfig
 from pipeline.sources.downloads import Fetcher
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 
 @pytest.fixture(scope="module")

@@ -12,9 +12,9 @@ from jobs.metrics.scoring import score
 from model.text.language import Language, same_direction
 from model.text.segmenting import has_splitting_rules, join_sentences, split_sentences
 from pipeline.corpus import Corpus
+from pipeline.formats.identification import is_another_language, unchecked_notices
 from pipeline.formats.languages import candidates, is_known, matches, other_variants, surely_differ, usual_code
-from pipeline.languages import is_another_language, unchecked_notices
-from pipeline.reading import read_rows
+from pipeline.formats.reading import read_rows
 from pipeline.sources.downloads import Fetcher
 
 FRENCH = "Le boulanger ouvre sa boutique tous les matins avant le lever du soleil."

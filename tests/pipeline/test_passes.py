@@ -13,14 +13,14 @@ from small_corpora import digest, grammar_pairs, inputs_for
 
 from benchmarks.prepare_plan import planned
 from model.errors import UserError
-from pipeline import prepare as preparation
-from pipeline import reading
 from pipeline.corpus import Corpus
-from pipeline.preparation import chunks, intake, shuffle, survey
-from pipeline.preparation.engine import TaskRunner, map_in_process
-from pipeline.prepare import prepare, prepare_resuming
+from pipeline.formats import reading
+from pipeline.prepare import chunks, intake, shuffle, survey
+from pipeline.prepare import passes as preparation
+from pipeline.prepare.passes import prepare, prepare_resuming
+from pipeline.prepare.runner import TaskRunner, map_in_process
 from pipeline.sources.files import File
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 DISTINCT = grammar_pairs(900)
 PAIRS = [*random.Random(0).choices(DISTINCT, k=1497), ("", "Leer."), ("Same.", "same."), ("Yes.", "ja " * 40)]

@@ -5,7 +5,7 @@ import pytest
 from model.errors import UserError
 from pipeline.corpus import Corpus
 from pipeline.formats import po
-from pipeline.reading import fingerprint, read_rows
+from pipeline.formats.reading import fingerprint, read_rows
 from pipeline.sources.downloads import Fetcher
 
 DOOR = 'msgid "Close the door"\nmsgstr "Tür schließen"\n'

@@ -11,11 +11,11 @@ import sentencepiece
 from small_corpora import grammar_pairs, inputs_for, prepared
 
 from model.errors import UserError
-from pipeline import prepare as preparation
-from pipeline.preparation import chunks
-from pipeline.prepare import prepare
+from pipeline.prepare import chunks
+from pipeline.prepare import passes as preparation
+from pipeline.prepare.passes import prepare
 from pipeline.shards import PreparedData
-from pipeline.storage import Folder
+from pipeline.storage.folder import Folder
 
 PAIRS = grammar_pairs(1000)
 

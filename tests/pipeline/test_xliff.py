@@ -5,7 +5,7 @@ from xml.sax.saxutils import escape
 import pytest
 
 from pipeline.corpus import Corpus
-from pipeline.reading import read_rows
+from pipeline.formats.reading import read_rows
 from pipeline.sources.downloads import Fetcher
 
 PAIR = ("Turn left.", "Links abbiegen.")

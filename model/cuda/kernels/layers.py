@@ -10,8 +10,8 @@ from ...attention import CrossAttention, SelfAttention
 from ...batch import Side
 from ...hardware import products_dtype
 from ...layers import FeedForward, Residual, Stack
-from ...learning.loss import Objective
 from ...replacing import replace_submodules
+from ...training.loss import Objective
 from ...transformer import Transformer
 from ..backward import Cut, CutStack
 from . import residual

@@ -1,4 +1,4 @@
-"""`learning.loss.chunk_loss` in one kernel, which makes a row's gradient while the row is in the cache."""
+"""`training.loss.chunk_loss` in one kernel, which makes a row's gradient while the row is in the cache."""
 
 import torch
 import triton

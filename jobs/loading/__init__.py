@@ -1,1 +1,0 @@
-"""From a MODEL argument to a model."""

@@ -1,0 +1,1 @@
+"""Ray and the machines: the session, jobs, nodes and GPUs."""

@@ -1,1 +1,0 @@
-"""Ray and the machines: the session, nodes, GPUs and signals."""

@@ -1,1 +1,0 @@
-"""Using a trained model: the key/value cache, beam search, sampling, and the translator around them."""

@@ -1,0 +1,1 @@
+"""Text in, text out: the translator segments, protects, searches, aligns and restores."""

@@ -1,0 +1,78 @@
+"""All that the text's stages know of a translator: its backend, each request's route, and its stand-ins.
+
+Stand-ins are words and numbers that a model copies, and they stand for protected text while it translates. No model
+is trained for this. Each is asked, once for each direction, which words of its vocabulary it carries over.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import regex
+
+from ..errors import UserError
+from ..search.engine import Engine, Hypothesis, SearchConfig
+from ..text.directions import Direction
+from ..text.glossary import Glossary
+from ..text.tokenizer import Tokenizer
+from ..text.words import WORD
+
+MOST_TRIED, MOST_KEPT = 192, 12
+USUAL_NAMES = "Tom", "Anna", "Paris", "Linux", "Maria", "Peter", "X", "Y", "Z"
+NUMBERS = tuple(str(number) for number in (*range(11, 31), 40, 50, 100, 3, 4, 5, 6, 7, 8, 9))
+_CAPITALIZED = regex.compile(r"▁\p{Lu}\p{Ll}{2,}")
+
+
+# For each text, the model's translation and its score.
+Translate = Callable[[list[str]], list[tuple[str, float]]]
+Kind = Literal["words", "numbers"]
+
+
+def find_stand_ins(kind: Kind, tokenizer: Tokenizer, translate: Translate) -> tuple[str, ...]:
+    """The most reliable first."""
+    candidates = _names(tokenizer) if kind == "words" else list(NUMBERS)
+    found = dict(zip(candidates, translate(candidates), strict=True))
+
+    def failings(candidate: str) -> tuple[bool, float]:
+        text, score = found[candidate]
+        return WORD.findall(text).count(candidate) != 1, -score
+
+    return tuple(sorted(candidates, key=failings)[:MOST_KEPT])
+
+
+def _names(tokenizer: Tokenizer) -> list[str]:
+    """Capitalized words of both vocabularies. One that is also there in small letters may be a "The" or a "Will"."""
+    source, target = tokenizer.source.vocabulary(), set(tokenizer.vocabulary())
+    known = set(source)
+    names = [p[1:] for p in source if _CAPITALIZED.fullmatch(p) and p in target and p.lower() not in known]
+    return list(dict.fromkeys([*USUAL_NAMES, *names[:MOST_TRIED]]))
+
+
+@dataclass(frozen=True)
+class Backend:
+    """An engine, the tokenizer of its ids, and the batch size of one call."""
+
+    engine: Engine
+    tokenizer: Tokenizer
+    batch_tokens: int
+
+    def search(
+        self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig
+    ) -> list[list[Hypothesis]]:
+        """The engine's search, with batches that fit the beam, and at least one hypothesis for each source."""
+        if not sources:
+            return []
+        found = self.engine.search(sources, keys, config, config.fitted(self.batch_tokens))
+        if not all(found):
+            raise UserError("The model's scores are not finite. Use a higher precision (fp32), or train it again.")
+        return found
+
+
+@dataclass(frozen=True)
+class Route:
+    """What depends on the direction of a translation."""
+
+    languages: Direction
+    tag: list[int]  # The tokens that start each source, to name the target language.
+    glossary: Glossary | None  # The model's own.
+    stand_ins: Callable[[Kind], tuple[str, ...]]

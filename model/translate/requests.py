@@ -1,0 +1,107 @@
+"""What a translator is asked, and what it answers: a result, with notices of anything cut or lost."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..search.engine import EXTRA_TOKENS
+from ..text.content import Content, text_of
+from ..text.glossary import Glossary, Term
+
+
+@dataclass(frozen=True)
+class TranslatedInParts:
+    max_length: int
+
+    def __str__(self) -> str:
+        return f"a sentence of over {self.max_length} tokens was translated in parts"
+
+
+@dataclass(frozen=True)
+class CutShort:
+    def __str__(self) -> str:
+        return f"the translation was cut {EXTRA_TOKENS} tokens past the source's length"
+
+
+@dataclass(frozen=True)
+class LostPlaceholders:
+    """Only the bare model loses any."""
+
+    placeholders: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"the translation lost {', '.join(self.placeholders)}"
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """Protected text or a term for which the model wrote no word."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return f"the model left out {self.text}, which was put back and may stand in the wrong place"
+
+
+@dataclass(frozen=True)
+class UnusedTerm:
+    term: Term
+
+    def __str__(self) -> str:
+        return f'"{self.term.wording}" was not used for "{self.term.source}", as it would change protected text'
+
+
+@dataclass(frozen=True)
+class InflectedTerm:
+    term: Term
+    written: str
+
+    def __str__(self) -> str:
+        return f'"{self.term.wording}" was not used for "{self.written}", as the glossary has only "{self.term.source}"'
+
+
+Notice = TranslatedInParts | CutShort | LostPlaceholders | LeftOut | UnusedTerm | InflectedTerm
+
+
+@dataclass(frozen=True)
+class Request:
+    """In a `str`, tags such as <b> are elements. In `Content` only the marks are, and a tag is protected text."""
+
+    content: str | Content
+    source: str | None = None
+    to: str | None = None
+    glossary: Glossary | None = None  # Adds to the model's own, and wins where both have a term.
+    protect: bool = True  # False gives the bare model, with no glossary. Marks still come back.
+    split: bool = True  # False translates a line as one sentence.
+    links: bool = False  # Fill in `Result.links`, which costs a further pass of the model.
+
+    @property
+    def text(self) -> str:
+        """Without the marks."""
+        return self.content if isinstance(self.content, str) else text_of(self.content)
+
+
+class Link(NamedTuple):
+    """A word of the request's text, and one of its translation. Words stand between spaces, and count from 0."""
+
+    source: int
+    target: int
+
+
+@dataclass(frozen=True)
+class Result:
+    content: Content  # Each of the request's marks once, properly nested.
+    score: float = 0.0  # The sum over the sentences.
+    links: tuple[Link, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    alternatives: tuple["Result", ...] = ()  # The rest of the n best, or of n samples.
+
+    @property
+    def text(self) -> str:
+        """Without the marks."""
+        return text_of(self.content)
+
+
+def numbered_notices(results: Iterable[Result], first: int = 1) -> list[str]:
+    """The notices of consecutive lines, as a user reads them."""
+    return [f"Line {number}: {notice}." for number, result in enumerate(results, first) for notice in result.notices]

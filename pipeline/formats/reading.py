@@ -1,0 +1,165 @@
+"""From a recipe's corpus to its rows. docs/formats.md describes what is accepted."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
+
+from model.errors import UserError
+from pipeline.corpus import Corpus, Download, Row
+from pipeline.sources.downloads import Fetcher
+from pipeline.sources.files import File
+from pipeline.sources.locations import check_location, find_files, is_pattern
+from pipeline.storage.addresses import public
+
+from . import aligned, json_records, parquet, po, sgml, tables, tmx, wmt_xml, workbook, xliff
+from .decoding import check_encoding
+from .detection import SUFFIXES, detect, side_format
+from .lines import MAX_LINE_BYTES, TooLong, Undecodable, problem_of, text_lines
+from .pairing import Part, check_one_split, pair_sides, pair_up
+
+log = logging.getLogger("raymt")
+
+_SIDE_READERS: dict[str, Callable[[File, str | None], Iterator[str]]] = {"text": text_lines, "sgml": sgml.segments}
+_PAIR_READERS: dict[str, Callable[[File, Corpus, tuple[str, str]], Iterator[Row]]] = {
+    "tsv": tables.read_tsv,
+    "csv": tables.read_csv,
+    "json": json_records.read,
+    "jsonl": json_records.read,
+    "parquet": parquet.read,
+    "tmx": tmx.read,
+    "xliff": xliff.read,
+    "wmt-xml": wmt_xml.read,
+    "po": po.read,
+    "xlsx": workbook.read,
+}
+# Beside another corpus these are a glossary or a program's messages, and stored runs were prepared without them.
+_ONLY_ON_THEIR_OWN = ("po", "xlsx")
+
+
+def check_exists(corpus: Corpus, downloads: Mapping[str, Download]) -> None:
+    """Refuse missing local files and impossible options at once, without reading or fetching anything."""
+    _check_options(corpus)
+    for location in filter(None, (corpus.path, corpus.source, corpus.target)):
+        check_location(location, downloads)
+
+
+def fingerprint(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> str:
+    """Changes when the rows might, but not when the files move."""
+    parts = parts_of(corpus, languages, fetcher)
+    stored = {file.address: file for part in parts for file in part}
+    return fingerprint_of(parts, corpus, languages, {address: file.digest() for address, file in stored.items()})
+
+
+def fingerprint_of(parts: list[Part], corpus: Corpus, languages: tuple[str, str], digests: Mapping[str, str]) -> str:
+    """`digests` are those of the stored files, by address."""
+    files = [[(digests[file.address], file.member, format_of(file, part, corpus)) for file in part] for part in parts]
+    description = [files, languages, corpus.columns, corpus.header, corpus.encoding]
+    return hashlib.sha256(json.dumps(description).encode()).hexdigest()
+
+
+def read_rows(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> Iterator[Row]:
+    """Every pair of the corpus as it is written, in a fixed order and in bounded memory."""
+    return chain.from_iterable(read_part(part, corpus, languages) for part in parts_of(corpus, languages, fetcher))
+
+
+def monolingual_fingerprint(location: str, fetcher: Fetcher) -> str:
+    files = [(file.digest(), file.member) for file in find_files(location, fetcher)]
+    return hashlib.sha256(json.dumps(files).encode()).hexdigest()
+
+
+def read_monolingual(location: str, fetcher: Fetcher) -> Iterator[Row]:
+    """Each line of any number of files, as the source of a row without a target."""
+    for file in find_files(location, fetcher):
+        if SUFFIXES.get(file.suffix) in _PAIR_READERS:
+            raise UserError(f"{file} is not plain text in one language. Save its sentences one to a line, as .txt.")
+        for number, line in enumerate(_SIDE_READERS[side_format(file)](file, None), 1):
+            yield Row(line, "", str(file), number, problem_of(line))
+
+
+def one_file(location: str) -> File:
+    file, *others = find_files(location, Fetcher({}))
+    if others:
+        raise UserError(f"{public(location)} holds {len(others) + 1} files. Name one, such as {file}.")
+    return file
+
+
+def read_lines(location: str) -> Iterator[str]:
+    """The lines of one plain or compressed file, or the segments of an SGML one. Blank ones are kept."""
+    file = one_file(location)
+    for number, line in enumerate(_SIDE_READERS[side_format(file)](file, None), 1):
+        if isinstance(line, TooLong):
+            raise UserError(f"{file}, line {number}: longer than {MAX_LINE_BYTES:,} bytes. Split it into sentences.")
+        if isinstance(line, Undecodable):
+            raise UserError(f"{file}, line {number}: not valid text ({line[:60]!r}). Mend it and save it as UTF-8.")
+        yield line
+
+
+def _check_options(corpus: Corpus) -> None:
+    where = f"Corpus {corpus.name}"
+    only_path = corpus.path and not corpus.source and not corpus.target
+    only_sides = corpus.source and corpus.target and not corpus.path
+    if not (only_path or only_sides):
+        raise UserError(f"{where} needs either `path`, or both `source` and `target`.")
+    formats = [*_SIDE_READERS, *(_PAIR_READERS if corpus.path else ())]
+    if corpus.format and corpus.format.lower() not in formats:
+        raise UserError(f"{where} cannot have `format: {corpus.format}`. Choose from {', '.join(formats)}.")
+    if corpus.columns and not corpus.path:
+        raise UserError(f"{where} has `columns`, which need one file with both sides. Give that file as `path`.")
+    if corpus.columns and (len(set(corpus.columns)) != 2 or any(isinstance(c, int) and c < 1 for c in corpus.columns)):
+        raise UserError(f"{where} needs two different `columns`, by name or counted from 1.")
+    if corpus.encoding:
+        check_encoding(corpus.encoding, where)
+
+
+def parts_of(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> list[Part]:
+    _check_options(corpus)
+    if not corpus.path:
+        sources, targets = (find_files(side or "", fetcher) for side in (corpus.source, corpus.target))
+        return pair_sides(sources, targets, languages)
+    files = find_files(corpus.path, fetcher)
+    if (corpus.format or "").lower() in _PAIR_READERS:
+        parts: list[Part] = [(file,) for file in files]
+    else:
+        parts = pair_up(files, public(corpus.path), languages)
+    if len(parts) > 1:
+        parts = _without_asides(parts, corpus, languages)
+    if not is_pattern(corpus.path):
+        check_one_split(parts, public(corpus.path))
+    return parts
+
+
+def _without_asides(parts: list[Part], corpus: Corpus, languages: tuple[str, str]) -> list[Part]:
+    """Leaves out catalogues and workbooks beside other corpora, and catalogues of other languages."""
+    formats = {part: format_of(part[0], part, corpus) if len(part) == 1 else "text" for part in parts}
+    where = public(corpus.path or "")
+    if kept := [part for part in parts if formats[part] not in _ONLY_ON_THEIR_OWN]:
+        reason = "To read PO or xlsx files beside others, list them as a corpus of their own"
+    else:
+        kept = [part for part in parts if formats[part] != "po" or po.is_in(part[0], languages)] or parts
+        reason = f"They are not in {languages[0]} and {languages[1]}"
+    if left_out := sorted(str(part[0]) for part in set(parts) - set(kept)):
+        more = f" and {len(left_out) - 3} more" if len(left_out) > 3 else ""
+        log.warning("%s: not reading %s%s. %s.", where, ", ".join(left_out[:3]), more, reason)
+    return kept
+
+
+def format_of(file: File, part: Part, corpus: Corpus) -> str:
+    if corpus.format:
+        return corpus.format.lower()
+    if len(part) == 2:
+        return side_format(file)
+    if (found := detect(file)) is None and file.suffix == ".xml":
+        raise UserError(f"{file} is not TMX, XLIFF or WMT's XML. Convert it to one of those, or to TSV.")
+    return found or "tsv"
+
+
+def read_part(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
+    if len(part) == 2:
+        sources, targets = (_SIDE_READERS[format_of(file, part, corpus)](file, corpus.encoding) for file in part)
+        return aligned.read(part, sources, targets)
+    (file,) = part
+    if reader := _PAIR_READERS.get(format_of(file, part, corpus)):
+        return reader(file, corpus, languages)
+    raise UserError(f"{file} holds one language. Name both files in the recipe: - {{source: FILE, target: FILE}}")

@@ -1,0 +1,1 @@
+"""From shards to batches: lanes, length buckets and augmentation."""

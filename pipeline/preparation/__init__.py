@@ -1,1 +1,0 @@
-"""The passes that turn corpora into shards. `pipeline/prepare.py` runs them in order."""

@@ -1,0 +1,1 @@
+"""From corpora to shards. `passes.py` runs the passes in order."""

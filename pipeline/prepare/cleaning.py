@@ -1,0 +1,96 @@
+"""The reasons to drop a training pair, and the count of each with examples.
+
+In a table, the column `problem` says why a row is dropped, or is null. A row keeps the first reason that it is given.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pipeline.corpus import Row
+from pipeline.formats.identification import is_another_language
+
+from .chunks import table_rows
+from .settings import PrepareConfig
+
+EXAMPLES, EXCERPT = 5, 200
+LONGEST_TOKEN = 16  # SentencePiece's limit, in characters.
+RATIO_SLACK = 5  # Tokens. Short pairs, such as "Hi" and "Guten Tag zusammen", have wild ratios.
+
+NO_PROBLEM = pa.scalar(None, pa.string())
+
+
+@dataclass
+class Drops:
+    counts: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, list[dict[str, str | int]]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, reason: str, row: Row) -> None:
+        self.counts[reason] += 1
+        if len(self.examples[reason]) < EXAMPLES:
+            example = {"source": row.source[:EXCERPT], "target": row.target[:EXCERPT]}
+            self.examples[reason].append({"file": row.file, "line": row.line, **example})
+
+    def merge(self, other: "Drops") -> None:
+        self.counts.update(other.counts)
+        for reason, examples in other.examples.items():
+            self.examples[reason] = (self.examples[reason] + examples)[:EXAMPLES]
+
+
+def text_fault(source: str, target: str, config: PrepareConfig) -> str | None:
+    """Why a normalized pair should be dropped, judged by its text alone."""
+    if not source or not target:
+        return "empty"
+    if len(source) > LONGEST_TOKEN * config.max_length or len(target) > LONGEST_TOKEN * config.max_length:
+        return "too_long"
+    if config.drop_copies and len(source) == len(target) and source.casefold() == target.casefold():
+        return "copy"
+    if config.check_language and any(map(is_another_language, (source, target), config.languages)):
+        return "wrong_language"
+    return None
+
+
+def length_faults(
+    source_lengths: NDArray[np.int64], target_lengths: NDArray[np.int64], config: PrepareConfig
+) -> dict[str, NDArray[np.bool_]]:
+    """Which pairs to drop for their lengths in tokens, which mean the same in every script."""
+    longer, shorter = np.maximum(source_lengths, target_lengths), np.minimum(source_lengths, target_lengths)
+    too_long = longer > config.max_length
+    return {"too_long": too_long, "length_ratio": ~too_long & (longer > config.max_ratio * shorter + RATIO_SLACK)}
+
+
+def marked(table: pa.Table, faults: Mapping[str, NDArray[np.bool_]]) -> pa.Table:
+    problems = table["problem"] if "problem" in table.column_names else pa.nulls(len(table), pa.string())
+    for reason, has_fault in faults.items():
+        if has_fault.any():
+            problems = pc.coalesce(problems, pc.if_else(has_fault, reason, NO_PROBLEM))
+    return with_columns(table, problem=problems)
+
+
+def with_columns(table: pa.Table, **columns: object) -> pa.Table:
+    """Added, or in place of those of the same name."""
+    return pa.table({name: table[name] for name in table.column_names} | columns)
+
+
+def is_kept(table: pa.Table) -> NDArray[np.bool_]:
+    return table["problem"].is_null().to_numpy()
+
+
+def where(table: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
+    """Copies nothing if all rows are wanted."""
+    return table if wanted.all() else table.filter(wanted)
+
+
+def count_drops(table: pa.Table) -> Drops:
+    drops, dropped = Drops(), table.filter(table["problem"].is_valid())
+    for reason in dropped["problem"].unique().to_pylist():
+        rows = dropped.filter(pc.equal(dropped["problem"], reason))
+        for row in table_rows(rows.slice(0, EXAMPLES)):
+            drops.add(reason, row)
+        drops.counts[reason] = len(rows)
+    return drops

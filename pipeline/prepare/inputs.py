@@ -1,0 +1,111 @@
+"""What is to be prepared, and two ways to tell whether it has changed."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from model.text.tokenizer import Tokenizer
+from pipeline.corpus import Corpus, Generated
+from pipeline.formats import reading
+from pipeline.formats.pairing import Part
+from pipeline.shards import Texts
+from pipeline.sources.downloads import Fetcher
+from pipeline.sources.files import stamp_of
+from pipeline.sources.locations import outer_files, split_member
+from pipeline.storage.uploads import is_uploaded
+
+from . import held_out
+from .settings import ALWAYS_FINGERPRINTED, PrepareConfig, significant
+from .survey import digest_of, spans_of, survey
+
+
+def listed(corpora: Corpus | Sequence[Corpus] | None) -> Sequence[Corpus]:
+    """A held-out set has a corpus for each pair of languages."""
+    return [corpora] if isinstance(corpora, Corpus) else corpora or []
+
+
+@dataclass(frozen=True)
+class Inputs:
+    config: PrepareConfig
+    fetcher: Fetcher
+    train: Sequence[Corpus]
+    valid: Corpus | Sequence[Corpus] | None = None
+    tests: Mapping[str, Corpus | Sequence[Corpus]] = field(default_factory=dict)
+    tokenizer: Tokenizer | None = None  # The user's own, or that of the model to start from.
+    generated: Sequence[Generated] = ()
+    generated_only: bool = False  # `train` then only supplies the validation set, if that is to be split off.
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when the prepared data would. Reads every corpus, and fetches whatever is remote."""
+        return self.fingerprint_given({})
+
+    def fingerprint_given(self, digests: Mapping[str, str]) -> str:
+        """Files whose digest is given, by address, are not read."""
+        known = dict(digests)
+
+        def of(corpus: Corpus) -> str:
+            for file in (file for part in self.parts(corpus) for file in part):
+                if file.address not in known:
+                    known[file.address] = digest_of([survey(span) for span in spans_of(file, stamp_of(file).size)])
+            return reading.fingerprint_of(self.parts(corpus), corpus, self.languages_of(corpus), known)
+
+        return self._digest(of)
+
+    def whole_file_fingerprint(self) -> str:
+        """With each file hashed in one piece, as some stored manifests have it. Only files of several spans differ."""
+        return self._digest(lambda corpus: reading.fingerprint(corpus, self.languages_of(corpus), self.fetcher))
+
+    def stamp(self) -> str:
+        """Changes when the fingerprint might have. Reads no corpus but a job's, and fetches none with a checksum."""
+
+        def of(corpus: Corpus) -> str:
+            locations = filter(None, (corpus.path, corpus.source, corpus.target))
+            stamps = [list(self._stamps(location)) for location in locations]
+            options = corpus.format, corpus.columns, corpus.header, corpus.encoding
+            return json.dumps([stamps, options, *filter(None, [corpus.languages])])
+
+        return self._digest(of)
+
+    def languages_of(self, corpus: Corpus | Generated) -> tuple[str, str]:
+        return corpus.languages or self.config.languages
+
+    def parts(self, corpus: Corpus) -> list[Part]:
+        if corpus not in self._parts:
+            self._parts[corpus] = reading.parts_of(corpus, self.languages_of(corpus), self.fetcher)
+        return self._parts[corpus]
+
+    def texts(self, corpus: Corpus) -> Texts:
+        return held_out.collect(reading.read_rows(corpus, self.languages_of(corpus), self.fetcher), corpus.name)
+
+    @cached_property
+    def _parts(self) -> dict[Corpus, list[Part]]:
+        return {}
+
+    def _stamps(self, location: str) -> Iterator[object]:
+        outer, member = split_member(location)
+        yield member
+        download = self.fetcher.downloads.get(outer)
+        if download and (download.sha256 or download.md5):
+            yield outer, download.sha256, download.md5
+        else:
+            for file in outer_files(outer, self.fetcher):  # Ray dates a job's files anew with each upload.
+                yield (file.location, file.digest()) if is_uploaded(file.address) else (file.location, *stamp_of(file))
+
+    def _digest(self, of: Callable[[Corpus], str]) -> str:
+        def of_set(corpora: Corpus | Sequence[Corpus]) -> object:
+            return of(corpora) if isinstance(corpora, Corpus) else list(map(of, corpora))
+
+        described = {
+            "config": significant(self.config, ALWAYS_FINGERPRINTED),
+            "train": [(corpus.name, of(corpus)) for corpus in self.train],
+            "valid": self.valid and of_set(self.valid),
+            "tests": {name: of_set(corpora) for name, corpora in self.tests.items()},
+            "tokenizer": self.tokenizer
+            and [hashlib.sha256(file).hexdigest() for file in self.tokenizer.files.values()],
+            "generated": [(each.name, each.fingerprint, each.tag) for each in self.generated],
+            "generated_only": self.generated_only,
+        }
+        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
