@@ -8,7 +8,8 @@ from types import FrameType
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
-ALLOCATIONS = 100_000  # Between two collections. At Python's 700, they take a fifth of the time of those imports.
+# Between two collections. At Python's 700, they take a fifth of the time of importing the large libraries.
+ALLOCATIONS = 100_000
 
 
 class Interrupted(SystemExit):

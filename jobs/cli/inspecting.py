@@ -17,7 +17,8 @@ def plan(recipe: RecipeName, overrides: Overrides = None, out: Out = None, as_js
     from ..stages.prepare import check_inputs
     from ..translating.text_io import write_lines
 
-    check_inputs(checked := load_recipe(recipe, overrides or []))  # Before PyTorch's slow import.
+    checked = load_recipe(recipe, overrides or [])
+    check_inputs(checked)  # Before PyTorch's slow import.
     from ..planning.estimate import forecast
     from ..planning.forecast import describe
 

@@ -72,7 +72,12 @@ def rollback(name: Name) -> None:
 
 
 def _say_champion(name: str, before: int | None, now: int) -> None:
-    change = " already" if before == now else f", in place of version {before}" if before else ""
+    if before == now:
+        change = " already"
+    elif before:
+        change = f", in place of version {before}"
+    else:
+        change = ""
     print(f"{name} version {now} is @champion{change}.")
 
 

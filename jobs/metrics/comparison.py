@@ -23,10 +23,9 @@ from .tokenized_bleu import FurtherReferences
 log = logging.getLogger("raymt")
 
 SIGNIFICANT = 0.05
+RESAMPLES, SEED = 1000, 12345  # As sacreBLEU's.
 
 System = Translator | list[str]  # A model, or the translations that one has made.
-
-RESAMPLES, SEED = 1000, 12345  # As sacreBLEU's.
 
 
 def compare_systems(
@@ -89,26 +88,6 @@ def compare(
     return comparison | {"examples": sorted(differing, key=lambda e: -abs(e["chrf_gain"]))[:examples]}
 
 
-def describe(comparison: dict[str, Any]) -> list[str]:
-    lines = [
-        f"A: {comparison['a']}",
-        f"B: {comparison['b']}",
-        f"{comparison['sentences']:,} sentences, 95% intervals",
-        "",
-    ]
-    for key, title in (("bleu", "BLEU"), ("chrf", "chrF")):
-        a, b, p = (comparison[key][part] for part in ("a", "b", "p_value"))
-        verdict = f"{'B' if b['score'] > a['score'] else 'A'} is better" if p < SIGNIFICANT else "not significant"
-        scores = f"A {a['score']:.2f} ± {a['interval']:.2f}   B {b['score']:.2f} ± {b['interval']:.2f}"
-        lines += [f"{title}  {scores}   p = {p:.3f}: {verdict}", f"      {comparison[key]['signature']}"]
-    for example in comparison["examples"]:
-        lines += ["", f"Line {example['line']}, chrF {example['chrf_gain']:+.0f} for B"]
-        lines += [
-            f"  {key.capitalize():<10} {example[key]}" for key in ("source", "reference", "a", "b") if key in example
-        ]
-    return lines
-
-
 class PairedSet(NamedTuple):
     texts: Texts
     language: str  # The target.
@@ -145,3 +124,23 @@ def _statistics(metric: BLEU, lines: list[str], texts: Texts) -> NDArray[np.int6
 def _bleu(sums: NDArray[np.int64]) -> float:
     length, reference_length, *ngrams = sums.tolist()
     return BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, smooth_method="exp").score
+
+
+def describe(comparison: dict[str, Any]) -> list[str]:
+    lines = [
+        f"A: {comparison['a']}",
+        f"B: {comparison['b']}",
+        f"{comparison['sentences']:,} sentences, 95% intervals",
+        "",
+    ]
+    for key, title in (("bleu", "BLEU"), ("chrf", "chrF")):
+        a, b, p = (comparison[key][part] for part in ("a", "b", "p_value"))
+        verdict = f"{'B' if b['score'] > a['score'] else 'A'} is better" if p < SIGNIFICANT else "not significant"
+        scores = f"A {a['score']:.2f} ± {a['interval']:.2f}   B {b['score']:.2f} ± {b['interval']:.2f}"
+        lines += [f"{title}  {scores}   p = {p:.3f}: {verdict}", f"      {comparison[key]['signature']}"]
+    for example in comparison["examples"]:
+        lines += ["", f"Line {example['line']}, chrF {example['chrf_gain']:+.0f} for B"]
+        lines += [
+            f"  {key.capitalize():<10} {example[key]}" for key in ("source", "reference", "a", "b") if key in example
+        ]
+    return lines

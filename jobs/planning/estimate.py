@@ -56,7 +56,8 @@ def forecast(recipe: Recipe, out: Folder | None = None) -> Forecast:
 
 
 def _prepare(run: RunFolder, recipe: Recipe, scratch: Path) -> Corpora:
-    (synthetic := scratch / "synthetic").mkdir()
+    synthetic = scratch / "synthetic"
+    synthetic.mkdir()
     with progress_bar() as bar:
         log.info("Sampling the corpora.")
         inputs = inputs_of(recipe, synthetic, lambda name, *bytes_: bar.update(f"Downloading {name}", *bytes_))
@@ -129,7 +130,7 @@ class _Estimate:
         recipe, data, workers, each = self.config.recipe, self.config.data, self.workers, self.workers.each
         sets = [data.valid_sets(), *map(data.test_sets, data.manifest.tests)]
         validating = self._tokens(sets[0]) * (each.loss_seconds + each.greedy_seconds)  # As are all, on one worker.
-        noisy = sets[1] if sets[1:] else sets[0]
+        noisy = sets[1] if len(sets) > 1 else sets[0]
         searched = sum(map(self._tokens, sets)) * (2 if recipe.init_from else 1)
         searched += NOISY_PASSES * self._tokens(noisy, math.ceil(recipe.scores.noisy_sentences / len(noisy)))
         evaluating = searched * each.beam_seconds + self._tokens(sets[0]) * each.loss_seconds
@@ -165,7 +166,8 @@ class _Estimate:
 
     @property
     def disk_bytes(self) -> int:
-        config, models = self.plan.checkpoints, 2 if self.plan.initial else 1
+        config = self.plan.checkpoints
+        models = 2 if self.plan.initial else 1
         checkpoints = min(self.validations, config.keep_last + config.keep_best + 1)  # One more is being written.
         results = self.corpora.shard_bytes + checkpoints * self.checkpoint_bytes + models * 4 * self.parameters
         return round(max(results, overhead.WORK_BYTES_A_BYTE * self.corpora.text_bytes))

@@ -47,13 +47,14 @@ def prepare_sample(inputs: Inputs, scratch: Folder, out: Folder) -> Corpora:
     samples = sample_corpora(inputs, SAMPLED_PAIRS, READING_SECONDS)
     dropped, stand_ins = Counter[str](), []
     is_partial = not all(sample.is_whole for sample in samples.values())
-    for number, (corpus, sample) in enumerate(samples.items() if is_partial else ()):
-        stand_in, its_drops = _stand_in(inputs, corpus, sample, scratch, f"{number}.parquet")
-        stand_ins.append(stand_in)
-        dropped += its_drops
-    pairs, sampled = sum(each.pairs for each in samples.values()), sum(len(each.rows) for each in samples.values())
+    pairs = sum(each.pairs for each in samples.values())
+    sampled = sum(len(each.rows) for each in samples.values())
     config = inputs.config
     if is_partial:
+        for number, (corpus, sample) in enumerate(samples.items()):
+            stand_in, its_drops = _stand_in(inputs, corpus, sample, scratch, f"{number}.parquet")
+            stand_ins.append(stand_in)
+            dropped += its_drops
         config = replace(config, vocab_size=config.vocab_size or usual_size(pairs, config))
     with _hiding("cannot fill data.vocab_size" if is_partial else None):
         data, seconds = _timed(replace(inputs, train=stand_ins or inputs.train, config=config), out)
@@ -144,7 +145,8 @@ def _scaled(manifest: Manifest, samples: Mapping[Corpus, Sample], dropped: Count
         {why: count if why in SPLIT_OFF else round(count * scale_of_drops) for why, count in manifest.dropped.items()}
     )
     read = sum(sample.pairs for sample in samples.values())
-    kept, shares = max(1, read - dropped.total()), [scale * counts["kept"] for counts, scale in parts]
+    kept = max(1, read - dropped.total())
+    shares = [scale * counts["kept"] for counts, scale in parts]
     corpora = {
         corpus.name: {"read": sample.pairs, "kept": round(kept * share / sum(shares))}
         for (corpus, sample), share in zip(samples.items(), shares, strict=True)

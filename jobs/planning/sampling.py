@@ -81,10 +81,14 @@ class _Reservoir:
         self.read += len(rows)
         self._kept += drawn
         self._characters += _characters(drawn)
-        while len(self._kept) > self.most or (self._characters > self.most * LONG_PAIR and self._kept[BLOCK_ROWS:]):
+        while self._is_too_large():
             self._chance *= THINNING
             self._kept = [each for each in self._kept if each[0] < self._chance]
             self._characters = _characters(self._kept)
+
+    def _is_too_large(self) -> bool:
+        has_too_much_text = self._characters > self.most * LONG_PAIR and len(self._kept) > BLOCK_ROWS
+        return len(self._kept) > self.most or has_too_much_text
 
     def rows(self) -> list[Row]:
         return [row for _, _, row in self._kept]

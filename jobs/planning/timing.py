@@ -1,5 +1,6 @@
 """One worker of a rehearsal: the real loop's updates, a validation and a search, each for a few seconds."""
 
+import math
 import os
 import pickle
 import sys
@@ -76,7 +77,8 @@ def _search(translator: Translator, texts: Texts, beam: int) -> None:
 
 def _batching_seconds(data: PreparedData, loop: Loop) -> float:
     lanes = replace(loop.plan.lanes, lanes=1, window=BATCHED_PAIRS)
-    reader, windows = LaneReader(data, lanes), -(-data.manifest.kept // BATCHED_PAIRS)
+    reader = LaneReader(data, lanes)
+    windows = math.ceil(data.manifest.kept / BATCHED_PAIRS)
     return _seconds(reader.next_pairs) * windows / data.manifest.kept
 
 

@@ -61,7 +61,12 @@ def _request(recipe: Recipe, plan: TrainConfig, here: Node) -> Request:
     try:
         return request_for(train.workers, train.device, plan.lanes.lanes, nodes, False, each, train.threads)
     except UserError:
-        count = 1 if train.workers == "auto" else train.workers if isinstance(train.workers, int) else train.workers[1]
+        if train.workers == "auto":
+            count = 1
+        elif isinstance(train.workers, int):
+            count = train.workers
+        else:
+            count = train.workers[1]
         return Request(count, count, train.device == "cuda" or (train.device == "auto" and here.gpus > 0), 1)
 
 
@@ -87,7 +92,8 @@ def _on_cpus(wanted: Rehearsal, parameters: int, sentence_tokens: float, cores: 
     each = _slowest(rehearse(replace(wanted, plan=replace(plan, lanes=lanes), workers=count, sentences=sentences)))
 
     seconds = each.gradient_seconds * tokens_each / timed_each + each.optimizer_seconds
-    seconds *= overhead.SLOWDOWN if count * threads >= cores else 1
+    if count * threads >= cores:
+        seconds *= overhead.SLOWDOWN
     at_once = min(tokens_each, plan.lanes.batch_tokens, plan.micro_batch_tokens or CPU_MICRO_BATCH_TOKENS)
     untimed_bytes = max(0.0, at_once - timed_each) * activation_bytes(plan.model, 2, plan.recompute)
     each = each._replace(memory_bytes=each.memory_bytes + round(untimed_bytes))

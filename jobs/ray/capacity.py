@@ -33,7 +33,7 @@ class Request:
 
     def __str__(self) -> str:
         count = self.most if self.fewest == self.most else f"{self.fewest} to {self.most}"
-        return f"{count} {'GPU' if self.gpu else 'CPU'} worker{'s' * (self.most > 1)}"
+        return f"{count} {'GPU' if self.gpu else 'CPU'} worker{'s' if self.most > 1 else ''}"
 
 
 def _autoscaler_config() -> dict[str, Any]:
@@ -76,9 +76,10 @@ def request_for(
         workers = (1 if elastic else most, most)
     fewest, most = workers if isinstance(workers, tuple) else (workers, workers)
     if fewest > available:
+        unit = "GPU" if gpu else "CPU"
         cure = "Set train.device=cpu" if gpu and not gpus else "Lower train.workers"
         raise UserError(
-            f"Training needs {fewest} {'GPU' if gpu else 'CPU'}{'s' * (fewest > 1)}, one for each worker, and the"
+            f"Training needs {fewest} {unit}{'s' if fewest > 1 else ''}, one for each worker, and the"
             f" cluster can offer {available}. {cure}, or add machines."
         )
     if gpu:

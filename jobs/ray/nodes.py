@@ -71,7 +71,10 @@ def _can_use_gpus(node_id: str, address: str) -> bool:
         found: Gpus = ray.get(probe.remote(), timeout=PROBE_SECONDS)
     except ray.exceptions.RayError:  # A node that is going, or slow to answer, is taken at its word.
         return True
-    for reason in found.left_out or ([] if found.usable else ["Its GPUs are left out: PyTorch finds none."]):
+    reasons = found.left_out
+    if not reasons and not found.usable:
+        reasons = ["Its GPUs are left out: PyTorch finds none."]
+    for reason in reasons:
         log.warning(f"On the node {address}: {reason}")
     return bool(found.usable)
 

@@ -24,7 +24,8 @@ def named_entries(recipe: Recipe) -> dict[str, CorpusEntry | GeneratedEntry]:
     entries: list[CorpusEntry | GeneratedEntry] = [*recipe.data.train]
     named, used = {}, Counter[str]()
     for entry in [*entries, *recipe.data.back_translation, *recipe.data.distillation]:
-        used[name := _name(entry)] += 1
+        name = _name(entry)
+        used[name] += 1
         named[f"{name} ({used[name]})" if used[name] > 1 else name] = entry
     return named
 

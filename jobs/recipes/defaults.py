@@ -1,5 +1,6 @@
 """Filling in what a recipe leaves open, to suit the corpus. Nothing here depends on the cluster."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,6 +50,20 @@ def inherited_model(section: Model, initial: ModelConfig) -> Model:
     return Model(**values | section.model_dump(include=DROPOUTS, exclude_none=True))
 
 
+def _tokens_per_update(size: CorpusSize) -> int:
+    if size.pairs < 100_000:
+        return 2048
+    if size.pairs < LARGE_CORPUS:
+        return 4096
+    return 25_000
+
+
+def _lanes(tokens_per_update: int) -> int:
+    """The largest power of two that leaves each lane enough tokens."""
+    fitting = max(1, tokens_per_update // SMALLEST_LANE)
+    return min(MOST_LANES, 2 ** (fitting.bit_length() - 1))
+
+
 def resolve(recipe: Recipe, size: CorpusSize, initial: ModelConfig | None = None) -> ResolvedRecipe:
     model = inherited_model(recipe.model, initial) if initial else _fresh_model(recipe, size)
     config = model_config(model)
@@ -61,17 +76,15 @@ def resolve(recipe: Recipe, size: CorpusSize, initial: ModelConfig | None = None
             train[key] = value
         return train[key]
 
-    tokens = default(
-        "tokens_per_update", 2048 if size.pairs < 100_000 else 4096 if size.pairs < LARGE_CORPUS else 25_000
-    )
-    default("lanes", min(MOST_LANES, 2 ** (max(1, tokens // SMALLEST_LANE).bit_length() - 1)))
+    tokens = default("tokens_per_update", _tokens_per_update(size))
+    default("lanes", _lanes(tokens))
     epoch = size.target_tokens / tokens
     if initial:
         steps = default("steps", min(MOST_STEPS, max(TUNING_FEWEST_STEPS, round(TUNING_EPOCHS * epoch, -1))))
     else:
         steps = default("steps", min(MOST_STEPS, max(FEWEST_STEPS, round(EPOCHS * epoch, -2))))
     train["steps"] = steps = int(steps)
-    default("checkpoint_every", min(1500, -(-steps // 10)))
+    default("checkpoint_every", min(1500, math.ceil(steps / 10)))
 
     # Post-norm layers need the paper's long, gentle warm-up.
     muon = default("optimizer", "muon" if config.norm == "pre" else "adam") == "muon"

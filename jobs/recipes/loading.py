@@ -151,11 +151,8 @@ def _extend(
     document: dict[str, Any], origins: dict[Key, Origin], folder: Path, seen: tuple[Path, ...]
 ) -> tuple[dict[str, Any], dict[Key, Origin]]:
     check_format({"format_version": FORMAT_VERSION, **document}, FORMAT_VERSION, origins[()])
-    if (
-        (listed := document.get("directions"))
-        and isinstance(listed, list)
-        and document.get("languages", listed[0]) != listed[0]
-    ):
+    listed = document.get("directions")
+    if listed and isinstance(listed, list) and document.get("languages", listed[0]) != listed[0]:
         raise UserError(f"{origins['languages',]}: `directions` takes the place of `languages`. Remove one of them.")
     if (parent := document.pop("extends", None)) is not None:
         try:
@@ -264,7 +261,8 @@ def _suggest(key: Key) -> str:
         section = ENTRIES.get(key[1], schema.CorpusEntry)
     name, prefix = str(key[-1]).lower(), "".join(f"{part}." for part in key[:-1])
     siblings = [field.alias or name for name, field in section.model_fields.items()]
-    siblings += ["extends"] if section is Recipe else []
+    if section is Recipe:
+        siblings.append("extends")
     near = [f"{title}.{name}" for title, other in SECTIONS.items() if len(key) < 3 and name in other.model_fields]
     as_long = [sibling for sibling in siblings if len(sibling) == len(name)]  # A wrong letter is the likeliest slip.
     matches = difflib.get_close_matches(name, as_long, cutoff=0.8) or difflib.get_close_matches(name, siblings)

@@ -29,7 +29,8 @@ def load_sweep(name: str, overrides: Sequence[str] = ()) -> Sweep:
         raise UserError(f"{draft.origins.get(('variations',), path)}: a sweep needs named `variations`. {EXAMPLE}")
     base, variations = draft.override(overrides).checked(), dict[str, Recipe]()
     for title, changes in listed.items():
-        origin, title = draft.origins.get(("variations", str(title)), Origin(path)), str(title)
+        title = str(title)
+        origin = draft.origins.get(("variations", title), Origin(path))
         if title != name_from(title) or title.casefold() in map(str.casefold, variations):
             raise UserError(f"{origin}: {title!r} cannot name a folder of its own. Try {name_from(title)}-2.")
         if not isinstance(changes, dict | None):

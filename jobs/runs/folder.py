@@ -214,7 +214,9 @@ def _discard(files: Ownership) -> None:
     files.require_own("data")  # Preparing would refuse, and by then the old run would be gone.
     for variation in files.variations():
         variation.discard()
-        for name in (LEDGER, *[LOCK] * is_a_lock(variation.out)):
-            variation.out.delete(name)
+        has_lock = is_a_lock(variation.out)
+        variation.out.delete(LEDGER)
+        if has_lock:
+            variation.out.delete(LOCK)
         variation.out.delete_if_empty("")
     files.discard(spare=["ray.log"])

@@ -11,7 +11,7 @@ from ..recipes.schema import GlossaryEntry, Recipe
 
 
 def _direction(entry: GlossaryEntry, directions: list[Direction]) -> Direction:
-    if not entry.languages and not directions[1:]:
+    if not entry.languages and len(directions) == 1:
         return directions[0]
     if entry.languages and (direction := own_spelling(entry.languages, directions, entry.path)) in directions:
         return direction

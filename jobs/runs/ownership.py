@@ -1,7 +1,7 @@
 """Which files in --out are a run's own. raymt deletes or replaces no others.
 
-Each command ends by recording what it has made. One that was killed could not, so after it, and in the folder of a
-release that kept no record, a file is the run's if a run would give it that name.
+Each command ends by recording what it has made. One that was killed could not, so after it, and in an older run's
+folder, which has no record, a file is the run's if a run would give it that name.
 """
 
 import json
@@ -21,7 +21,7 @@ VARIATIONS = "variations"
 _TOKENIZERS = r"(source_)?tokenizer\.model"
 _MODEL = rf"config\.json|model\.safetensors|{_TOKENIZERS}"
 _STEPS = r"(copy|survey|read|generate|clean|shuffle\d+|vocabulary|tokenize)(-done)?"
-_WORK = rf"purpose|{_STEPS}/\d+(-\d+)?|(raw|clean)-\d+"  # The last kind was left by the first release.
+_WORK = rf"purpose|{_STEPS}/\d+(-\d+)?|(raw|clean)-\d+"  # The last kind is no longer written.
 _DATA = rf"manifest\.json|{_TOKENIZERS}|(train|valid|test)/\d{{5,}}\.parquet|work/({_WORK})"
 # What a run puts into --out, and, for a folder, the names inside.
 NAMES = {
@@ -31,7 +31,7 @@ NAMES = {
     "model": rf"{_MODEL}|glossary\.json",
     "init": _MODEL,
     "translations": r"[^/]+\.txt",
-    ".ray-train": r"[0-9a-f]{32}/.+",  # Left by the first release.
+    ".ray-train": r"[0-9a-f]{32}/.+",  # No longer written, but older runs hold it.
     **dict.fromkeys([STATE, ACTIVITY, "report.json", "recipe.yaml", "attention.html", "table.md", "ray.log"]),
 }
 _PARTIAL = re.compile(r"(?P<folder>.*/)?\.(?P<name>[^/]+)\.(\d+-)?[0-9a-f]{8}\.partial")
@@ -84,7 +84,8 @@ class Ownership:
             raise self._in_the_way(LEDGER)
         recorded = ledger["made_by_raymt"] if ledger else []
         self.own = files.intersection(recorded if isinstance(recorded, list) else [])
-        if ledger.get("in_use") if ledger else stored_key(out):
+        has_unrecorded_files = ledger.get("in_use") if ledger else stored_key(out)
+        if has_unrecorded_files:
             self.own |= set(filter(self._would_write, files))
         self.others = files - self.own
 

@@ -26,7 +26,7 @@ class State(TypedDict, total=False):
     tokenizer: str  # Its SHA-256.
     shared_data: str  # Of a sweep's variation.
     training: dict[str, Any]  # The settings that the checkpoints depend on.
-    spread_copies: Required[bool]  # False where the first release began the training.
+    spread_copies: Required[bool]  # False where training began without it: see migrations.py.
     lineage: Required[dict[str, str]]
     versions: Required[dict[str, str]]  # What each registry alias meant at first.
 

@@ -70,7 +70,7 @@ def _status(out: Folder, alive: bool) -> Status:
 
 
 def _from_results(out: Folder) -> Status:
-    """All that is known after a command that went well, and of a released run."""
+    """All that is known after a command that went well, and of a run that has no record of its activity."""
     report: dict[str, Any] = json_object(out, REPORT)
     progress = _newest_progress(out)
     step = progress.get("step", report.get("steps", 0))

@@ -37,6 +37,24 @@ LARGEST_REQUESTS = 2  # For each replica, the queue has room for the characters 
 SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 120)
 
 
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        self.requests = Counter("raymt_requests", "Requests that ended.", ["path", "status"], registry=registry)
+        self.seconds = Histogram(
+            "raymt_request_seconds", "To answer a translation.", buckets=SECONDS, registry=registry
+        )
+        self.characters = Counter("raymt_characters", "Characters translated.", ["target"], registry=registry)
+        self.notices = Counter("raymt_notices", "Notices given with translations.", registry=registry)
+        self.batch_sentences = Histogram(
+            "raymt_batch_sentences", "In one batch.", buckets=[2**power for power in range(11)], registry=registry
+        )
+        self.queued = Gauge("raymt_queued_requests", "Admitted, and not yet answered.", registry=registry)
+        self.replicas = Gauge("raymt_replicas", "Replicas that are running.", registry=registry)
+        self.following = Gauge("raymt_following", "0 while the alias cannot be read or loaded.", registry=registry)
+        self.model = Info("raymt_model", "The model being served.", registry=registry)
+
+
 class Ingress:
     def __init__(self, watcher: AliasWatcher, limits: Limits, api_key: str | None) -> None:
         self._watcher, self._limits, self._api_key = watcher, limits, api_key
@@ -158,21 +176,3 @@ async def _while_connected(request: Request, work: Coroutine[Any, Any, Result]) 
     finally:
         working.cancel()
         leaving.cancel()
-
-
-class Metrics:
-    def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        self.requests = Counter("raymt_requests", "Requests that ended.", ["path", "status"], registry=registry)
-        self.seconds = Histogram(
-            "raymt_request_seconds", "To answer a translation.", buckets=SECONDS, registry=registry
-        )
-        self.characters = Counter("raymt_characters", "Characters translated.", ["target"], registry=registry)
-        self.notices = Counter("raymt_notices", "Notices given with translations.", registry=registry)
-        self.batch_sentences = Histogram(
-            "raymt_batch_sentences", "In one batch.", buckets=[2**power for power in range(11)], registry=registry
-        )
-        self.queued = Gauge("raymt_queued_requests", "Admitted, and not yet answered.", registry=registry)
-        self.replicas = Gauge("raymt_replicas", "Replicas that are running.", registry=registry)
-        self.following = Gauge("raymt_following", "0 while the alias cannot be read or loaded.", registry=registry)
-        self.model = Info("raymt_model", "The model being served.", registry=registry)

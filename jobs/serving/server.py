@@ -55,20 +55,6 @@ def serve_model(
         uvicorn.Server(config).run([bound])
 
 
-def _read_glossary(file: str, directions: Directions) -> Glossary:
-    if len(directions.trained) > 1:
-        raise UserError(f"--glossary is for one direction, and the model translates from {directions}. Leave it out.")
-    return read_glossary(file, directions.trained[0])
-
-
-def _require(*modules: str) -> None:
-    try:
-        for module in modules:
-            importlib.import_module(module)
-    except ImportError as error:
-        raise UserError("Serving needs Ray Serve. In raymt's folder, run: pip install '.[serve]'") from error
-
-
 def bind(listener: Listener) -> socket.socket:
     """It does not listen yet, so a client is refused, not kept waiting, until the model is ready."""
     host, port = listener.host, listener.port
@@ -95,3 +81,17 @@ def bind(listener: Listener) -> socket.socket:
 def url_of(bound: socket.socket) -> str:
     host, port, *_ = bound.getsockname()
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _read_glossary(file: str, directions: Directions) -> Glossary:
+    if len(directions.trained) > 1:
+        raise UserError(f"--glossary is for one direction, and the model translates from {directions}. Leave it out.")
+    return read_glossary(file, directions.trained[0])
+
+
+def _require(*modules: str) -> None:
+    try:
+        for module in modules:
+            importlib.import_module(module)
+    except ImportError as error:
+        raise UserError("Serving needs Ray Serve. In raymt's folder, run: pip install '.[serve]'") from error

@@ -45,8 +45,9 @@ def _origin(run: RunFolder) -> dict[str, Any] | None:
 
 
 def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> None:
-    plan, checkpoints, settings = config.train, Checkpoints(run.out), config.recipe.average
-    newest, stored = checkpoints.newest(checkpoints.progress, log.warning) or Progress(), checkpoints.steps()
+    checkpoints, settings = Checkpoints(run.out), config.recipe.average
+    newest = checkpoints.newest(checkpoints.progress, log.warning) or Progress()
+    stored = checkpoints.steps()
     validations = [validation for validation in newest.validations if validation.step in stored]
     if not validations:
         raise UserError(f"{run.out} has no scheduled checkpoint to average. Run `raymt train` or `raymt run` first.")
@@ -69,7 +70,7 @@ def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> N
     def merit(average: Average) -> tuple[float, float]:
         if len(average.steps) == 1:
             return known[average.steps[0]].merit
-        engine = TorchEngine([folder.build_model(plan.model, average.weights)], tokenizer)
+        engine = TorchEngine([folder.build_model(config.train.model, average.weights)], tokenizer)
         translator = Translator(engine, tokenizer, config.directions)
         validate = partial(validate_directions, sets=config.data.valid_sets(), team=Team())
         loss, bleu = mean_of(device.run(validate, translator))
@@ -88,10 +89,11 @@ def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> N
         notes = {**config.directions.description(), "averaged_steps": chosen.steps, "origin": origin}
         out.delete(CONFIG)
         store_glossary(config.recipe, config.directions, out)
-        for name, content in folder.folder_files(plan.model, chosen.weights, tokenizer, notes).items():
+        for name, content in folder.folder_files(config.train.model, chosen.weights, tokenizer, notes).items():
             out.write(name, content)
     run.add_to_report(averaged_steps=chosen.steps)
-    which = (
-        f"the average of steps {', '.join(map(str, chosen.steps))}" if chosen.steps[1:] else f"step {chosen.steps[0]}"
-    )
+    if len(chosen.steps) > 1:
+        which = f"the average of steps {', '.join(map(str, chosen.steps))}"
+    else:
+        which = f"step {chosen.steps[0]}"
     log.info(f"The model is {which}{', which validates best' if settings.choose else ''}.")

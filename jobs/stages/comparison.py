@@ -130,8 +130,10 @@ class Judge:
             )
             for name, (texts, language, a, b) in sets.items()
         }
-        [first, *others] = directions.values()
-        return PairedTest(mean_bleu_p_value(list(sets.values())) if others else first["bleu"]["p_value"], directions)
+        if len(directions) > 1:
+            return PairedTest(mean_bleu_p_value(list(sets.values())), directions)
+        [only] = directions.values()
+        return PairedTest(only["bleu"]["p_value"], directions)
 
     def _differences(self, rival: str) -> dict[str, tuple[str | None, str | None]]:
         name, ours = self._config.recipe.name, self._settings

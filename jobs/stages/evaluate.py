@@ -68,7 +68,7 @@ def model_folder(run: RunFolder) -> Iterator[Path]:
 
 
 def _directed(translator: Translator, direction: Direction) -> Translator:
-    return translator.towards(*direction) if translator.directions.trained[1:] else translator
+    return translator.towards(*direction) if len(translator.directions.trained) > 1 else translator
 
 
 def _own_glossary(translator: Translator, direction: Direction) -> Glossary | None:
@@ -127,9 +127,8 @@ def evaluate_stage(run: RunFolder, config: RunConfig, tracking: Tracking, device
     with model_folder(run) as path:
         scored = {"weights": weights_digest(path), **config.recipe.search.model_dump()}
         scored |= {kind: getattr(config.recipe.scores, kind) for kind in KINDS}
-        scored |= config.recipe.scores.model_dump(
-            exclude_defaults=True
-        )  # A later setting counts only where it is used.
+        # A later setting counts only where it is used.
+        scored |= config.recipe.scores.model_dump(exclude_defaults=True)
         if glossary := glossary_digest(path):
             scored["glossary"] = glossary
         tokenizer = ", ".join(dict.fromkeys(bleu_tokenizer(target) for _, target in config.recipe.all_directions))
@@ -188,7 +187,8 @@ def _score_all(run: RunFolder, config: RunConfig, scorer: Scorer, translator: Tr
     if config.recipe.init_from:
         _score_initial(run, config, scorer, sets)
     losses = scorer.device.run(partial(_losses, sets[0][1]), translator)
-    shown, translations = next(iter(sets[-1][1].values())), next(iter(results[-1].translations.values()))
+    shown = next(iter(sets[-1][1].values()))
+    translations = next(iter(results[-1].translations.values()))
     first_test = 1 if names else 0
     run.add_to_report(
         parameters=sum(parameter.numel() for parameter in translator.model.parameters()),
@@ -217,7 +217,7 @@ def _score_initial(run: RunFolder, config: RunConfig, scorer: Scorer, sets: Sequ
     """A model of several directions cannot be asked for a language that it does not know."""
     with local_copy(run.out / INITIAL) as path:
         untouched = Translator.load(path)
-    is_one_to_one = not untouched.directions.trained[1:] and not config.recipe.all_directions[1:]
+    is_one_to_one = len(untouched.directions.trained) == 1 and len(config.recipe.all_directions) == 1
     if is_one_to_one or untouched.directions.covers(config.directions.trained):
         valid, *tests = (scorer.evaluate(untouched, each, f"{name}, before training").scores for name, each in sets)
         run.add_to_report(before={"valid": valid, "test": dict(zip(config.data.manifest.tests, tests, strict=True))})

@@ -98,7 +98,9 @@ def _digest(location: str) -> str:
 def _notice_other_languages(location: str, directions: Directions, wanted: Direction) -> None:
     if all(surely_differ(each, wanted) for each in directions.trained):
         log.warning(f"{location} translates other languages, from {directions}.")
-    for each in [] if directions.covers([wanted]) else directions.trained:
+    if directions.covers([wanted]):
+        return
+    for each in directions.trained:
         for theirs, ours in other_variants(each, wanted):
             log.warning(f"{location} was trained on {theirs}, which is another script or region than {ours}.")
 

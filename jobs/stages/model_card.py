@@ -32,7 +32,9 @@ def model_card(run: RunFolder, config: RunConfig) -> list[str]:
 
 
 def _settings(section: Section, *keys: str) -> str:
-    return ", ".join(code(f"{key}={value}") for key, value in section if value is not None and key in (keys or [key]))
+    """All that are set, unless `keys` picks some."""
+    chosen = [(key, value) for key, value in section if not keys or key in keys]
+    return ", ".join(code(f"{key}={value}") for key, value in chosen if value is not None)
 
 
 def _scored(name: str, scores: Scores) -> list[str]:

@@ -69,7 +69,7 @@ def _check_model(section: Model) -> None:
 def _generated_direction(entry: GeneratedEntry, recipe: Recipe) -> Direction:
     """The one that its pairs teach."""
     directions = recipe.all_directions
-    if not entry.languages and not directions[1:]:
+    if not entry.languages and len(directions) == 1:
         return recipe.languages
     if entry.languages and (direction := own_spelling(entry.languages, directions, entry.model)) in directions:
         return direction
@@ -95,7 +95,7 @@ def check_inputs(recipe: Recipe) -> None:
             raise UserError(f"{generated.model} is not a model folder. A run leaves one in runs/NAME/model.")
     _own_tokenizer(recipe)
     read_terms(recipe)
-    if recipe.all_directions[1:] and not data.shared_vocab:
+    if len(recipe.all_directions) > 1 and not data.shared_vocab:
         raise UserError("Several directions share one vocabulary. Remove data.shared_vocab=false.")
     if recipe.model.tied_embeddings == "all" and not data.shared_vocab:
         raise UserError(TWO_VOCABULARIES)
@@ -118,7 +118,7 @@ def inputs_of(recipe: Recipe, scratch: Path, progress: Progress | None = None) -
     data = recipe.data
     settings = data.model_dump(include={field.name for field in fields(PrepareConfig)})
     fetcher = Fetcher(downloads_of(recipe), progress)
-    has_own_languages = recipe.all_directions[1:] or any(entry.languages for entry in data.corpora)
+    has_own_languages = len(recipe.all_directions) > 1 or any(entry.languages for entry in data.corpora)
     directions = tuple(recipe.all_directions) if has_own_languages else ()
 
     def corpora(entry: CorpusEntry, name: str | None = None) -> list[Corpus]:
@@ -127,7 +127,7 @@ def inputs_of(recipe: Recipe, scratch: Path, progress: Progress | None = None) -
 
     def held_out(entries: CorpusEntry | list[CorpusEntry]) -> Corpus | list[Corpus]:
         found = [each for entry in (entries if isinstance(entries, list) else [entries]) for each in corpora(entry)]
-        return found if found[1:] else found[0]
+        return found if len(found) > 1 else found[0]
 
     trained = {name: entry for name, entry in named_entries(recipe).items() if isinstance(entry, CorpusEntry)}
     return Inputs(
@@ -157,7 +157,7 @@ def _with_models(
 ) -> tuple[Inputs, dict[str, str]]:
     """Adds what other models bring: a tokenizer, and translations. Also returns the run's lineage."""
     tokenizer = initial_tokenizer(run, recipe) or inputs.tokenizer
-    if tokenizer and tokenizer.source is not tokenizer and recipe.all_directions[1:]:
+    if tokenizer and tokenizer.source is not tokenizer and len(recipe.all_directions) > 1:
         raise UserError("The model in init_from has a vocabulary for each side, so it can learn only one direction.")
     generated: list[Generated] = []
     known = run.state["lineage"] if recipe.init_from else {}
@@ -181,7 +181,8 @@ def _stored_data(run: RunFolder) -> tuple[PreparedData | None, str | None]:
     try:
         if (data := PreparedData.open(run.data_folder)) is None:
             return None, f"{run.data_folder / MANIFEST} is missing" if "data" in run.state else None
-        if run.state.get("tokenizer", digest := _tokenizer_digest(data)) != digest:
+        digest = _tokenizer_digest(data)
+        if run.state.get("tokenizer", digest) != digest:
             return data, f"The tokenizer in {data.folder} is damaged"
     except (Outage, NewerFormat):
         raise
@@ -235,7 +236,8 @@ def prepare_stage(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:
         files.require_own("data")
         with run.timed("prepare"):
             data = prepare_resuming(inputs, run.data_folder, RayTaskRunner(cluster.start), bar.update, fingerprint)
-            if run.state.get("tokenizer", digest := _tokenizer_digest(data)) != digest:
+            digest = _tokenizer_digest(data)
+            if run.state.get("tokenizer", digest) != digest:
                 raise UserError(
                     f"The vocabulary came out differently from the one that {run.out} was trained with, perhaps by"
                     " another version of SentencePiece. Restore the data folder, or add --overwrite to start again."

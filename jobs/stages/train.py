@@ -104,8 +104,9 @@ def train_stage(run: RunFolder, config: RunConfig, tracking: Tracking, cluster: 
         log.info(f"Training is finished, at step {progress.step:,}. Raise {progress.ended_by(plan)} to go on.")
         resumed_from = run.report.get("resumed_from", progress.step)
     else:
+        resumed_from = progress.step
         with run.timed("train"):
-            resumed_from, progress = progress.step, _launch(run, config, tracker, cluster)
+            progress = _launch(run, config, tracker, cluster)
         if (setting := progress.ended_by(plan)) != "train.steps":
             log.info(f"Stopped at step {progress.step:,}, as {setting} asks.")
     run.activity.train(step=progress.step)

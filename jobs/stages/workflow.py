@@ -111,7 +111,7 @@ def _summary(run: RunFolder, recipe: Recipe) -> list[str]:
     aliases = "".join(f" @{alias}" for alias in report["aliases"])
     command = _command()
     direction = shlex.join(["--from", recipe.languages[0], "--to", recipe.languages[1]])
-    direction = f" {direction}" if recipe.all_directions[1:] else ""
+    direction = f" {direction}" if len(recipe.all_directions) > 1 else ""
     return [
         *lines,
         f"Registered {name} version {report['model_version']}{aliases}. Everything else is in {run.out}",

@@ -35,33 +35,6 @@ class Checkpoint(NamedTuple):
     optimizer: Mapping[str, Tensor]
 
 
-def _as_safetensors(tensors: Mapping[str, Tensor]) -> list[bytes | memoryview]:
-    """The file's header, and then the tensors' own memory.
-
-    `safetensors.torch.save` copies it all while it holds Python's lock, which training needs to launch its kernels.
-    """
-    header, end = {}, 0
-    for name, tensor in tensors.items():
-        start, end = end, end + tensor.nbytes
-        header[name] = {"dtype": "F32", "shape": list(tensor.shape), "data_offsets": [start, end]}
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    contents = (tensor.flatten().numpy().astype("<f4", casting="equiv", copy=False).data for tensor in tensors.values())
-    return [len(text).to_bytes(8, "little"), text, *contents]
-
-
-def _digest(*blocks: bytes | memoryview) -> str:
-    digest = hashlib.sha256()
-    for block in blocks:
-        digest.update(block)
-    return digest.hexdigest()
-
-
-def _seal(manifest: Mapping[str, Any]) -> str:
-    """Of the manifest as it is stored, so a migration would have to come after the seal is checked."""
-    return _digest(json.dumps([manifest["progress"], manifest["sha256"]], sort_keys=True).encode())
-
-
 class Checkpoints:
     def __init__(self, out: Folder) -> None:
         self.folder, self.curves = out / "checkpoints", out / "metrics"
@@ -164,6 +137,33 @@ class Checkpoints:
                 if manifest["seal"] == _seal(manifest):
                     return manifest
         raise Damaged(f"{where} is not as it was written")
+
+
+def _as_safetensors(tensors: Mapping[str, Tensor]) -> list[bytes | memoryview]:
+    """The file's header, and then the tensors' own memory.
+
+    `safetensors.torch.save` copies it all while it holds Python's lock, which training needs to launch its kernels.
+    """
+    header, end = {}, 0
+    for name, tensor in tensors.items():
+        start, end = end, end + tensor.nbytes
+        header[name] = {"dtype": "F32", "shape": list(tensor.shape), "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)  # The tensors start at a multiple of 8 bytes.
+    contents = (tensor.flatten().numpy().astype("<f4", casting="equiv", copy=False).data for tensor in tensors.values())
+    return [len(text).to_bytes(8, "little"), text, *contents]
+
+
+def _digest(*blocks: bytes | memoryview) -> str:
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def _seal(manifest: Mapping[str, Any]) -> str:
+    """Of the manifest as it is stored, so a migration would have to come after the seal is checked."""
+    return _digest(json.dumps([manifest["progress"], manifest["sha256"]], sort_keys=True).encode())
 
 
 class Snapshot:

@@ -26,11 +26,12 @@ class Display:
         elif isinstance(event, Record) and "valid_bleu" in event.metrics:
             bleu, perplexity = event.metrics["valid_bleu"], event.metrics["valid_perplexity"]
             log.info(f"Step {event.step:,}: validation BLEU {bleu:.1f}{self.label}, perplexity {perplexity:.2f}")
-            if each := [
-                f"{key[len(EACH_BLEU) :]} {value:.1f}"
+            each = [
+                f"{key.removeprefix(EACH_BLEU)} {value:.1f}"
                 for key, value in event.metrics.items()
                 if key.startswith(EACH_BLEU)
-            ]:
+            ]
+            if each:
                 log.info(f"  {', '.join(each)}")
         elif isinstance(event, Record) and "train_loss" in event.metrics:
             self.first = self.first or event

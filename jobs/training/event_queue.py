@@ -48,7 +48,8 @@ class Mailbox:
 
     def collect(self, stop: bool) -> tuple[list[object], float]:
         """The new letters, and the seconds since anyone last called."""
-        letters, self._letters, self._stopping = self._letters, [], stop
+        self._stopping = stop
+        letters, self._letters = self._letters, []
         return letters, time.monotonic() - self._posted
 
     def micro_batch_tokens(self, at_most: int | None = None) -> int | None:

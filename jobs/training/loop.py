@@ -54,9 +54,22 @@ def train(
     device: torch.device = CPU,
     node: str = "",
 ) -> Progress:
-    """Train from the newest whole checkpoint until the plan ends or the supervisor stops it, and checkpoint there."""
+    """Train from the newest whole checkpoint until the end, or until the supervisor stops it, and checkpoint there."""
     with closing(Loop(plan, data, supervisor or Supervisor(), device, node or socket.gethostname())) as loop:
         return loop.run()
+
+
+def _update_config(plan: TrainConfig, dtype: torch.dtype) -> UpdateConfig:
+    """No part of `TrainConfig`, which needs no PyTorch: only the workers know the `dtype` that all of them have."""
+    return UpdateConfig(
+        optimizer=plan.optimizer,
+        tokens_per_update=plan.lanes.tokens_per_update,
+        label_smoothing=plan.label_smoothing,
+        seed=plan.lanes.seed,
+        dtype=dtype,
+        recompute=plan.recompute,
+        bf16_all_reduce=plan.bf16_all_reduce,
+    )
 
 
 class Loop:
@@ -66,17 +79,8 @@ class Loop:
         self.plan, self.supervisor, self.team = plan, supervisor, Team()
         self.checkpoints, self.valid = Checkpoints(plan.out), data.valid_sets()
         dtype = common_dtype(self.team.gather(choose_dtype(plan.precision, device)))
-        update = UpdateConfig(
-            plan.optimizer,
-            plan.lanes.tokens_per_update,
-            plan.label_smoothing,
-            plan.lanes.seed,
-            dtype,
-            recompute=plan.recompute,
-            bf16_all_reduce=plan.bf16_all_reduce,
-        )
         cost = Cost(plan.model.flops_per_token, *self.team.sum([peak_flops(device, dtype)]))
-        self.choice = StepChoice(plan, data, update, device, self.team, supervisor)
+        self.choice = StepChoice(plan, data, _update_config(plan, dtype), device, self.team, supervisor)
 
         torch.manual_seed(plan.lanes.seed)
         self.model = Transformer(plan.model).to(device)
@@ -112,7 +116,8 @@ class Loop:
 
     def run(self) -> Progress:
         plan, progress = self.plan, self.progress
-        if progress.step >= plan.optimizer.steps and not progress.ended_by(plan):  # Interrupted at what is now the end.
+        if progress.step >= plan.optimizer.steps and not progress.ended_by(plan):
+            # It was interrupted at what is now the end.
             self._validate()
             self._save()
         while not progress.ended_by(plan):
@@ -150,7 +155,8 @@ class Loop:
             self._shrink()
             share = self.feed.fit(share)
         tokens, rate = int(vote.tokens), self.plan.optimizer.rate(step, self._time_used())
-        self.curves.pending.append(Step(step, mine.loss, self.updater.apply(rate, tokens), tokens, rate))
+        gradient_norm = self.updater.apply(rate, tokens)
+        self.curves.pending.append(Step(step, mine.loss, gradient_norm, tokens, rate))
         self.progress.step, self.progress.seconds, self.cursors = step, vote.seconds, share.cursors
         self.progress.tokens += tokens
         return vote
@@ -180,7 +186,9 @@ class Loop:
         return f"{cpu}, {precision}" if library(dtype) else f"{cpu} without C kernels, {precision}"
 
     def _shrink(self) -> None:
-        budget = self.choice.budget = min(self.feed.budget, max(self.team.gather(self.largest_batch))) // 2
+        largest_batch = max(self.team.gather(self.largest_batch))
+        budget = min(self.feed.budget, largest_batch) // 2
+        self.choice.budget = budget
         if min(self.team.gather(budget)) < 1:
             raise UserError("One sentence does not fit in memory. Choose a smaller model or lower data.max_length.")
         self._notify(f"Out of memory: redoing the update in micro-batches of {budget:,} tokens.")

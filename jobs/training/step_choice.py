@@ -89,7 +89,8 @@ class StepChoice:
                 with self.supervisor.trying(str(self.candidate)):
                     updater, failure = self._attempt(transformer)
             if failure:
-                reasons.append(f"the {self._candidates.pop(0)} step failed {failure}")
+                failed = self._candidates.pop(0)
+                reasons.append(f"the {failed} step failed {failure}")
                 transformer.zero_grad()
                 free_memory(self.device)
         if reasons:

@@ -71,7 +71,8 @@ class SystemMetrics:
     def __init__(self, team: Team, nodes: list[str], has_gpus: bool, seconds: float) -> None:
         """`nodes` names each rank's, and `seconds` is the training time so far."""
         is_first = nodes.index(nodes[team.rank]) == team.rank
-        self._team, self._machine = team, Machine(has_gpus) if is_first else None
+        self._team = team
+        self._machine = Machine(has_gpus) if is_first else None
         self._read_at = seconds
 
     def is_due(self, seconds: float) -> bool:
@@ -81,7 +82,7 @@ class SystemMetrics:
         """With several nodes, they are numbered in the order of their ranks."""
         self._read_at = seconds
         readings = [each for each in self._team.gather(self._read()) if each is not None]
-        prefixes = [f"system/node{number}/" for number in range(len(readings))] if readings[1:] else ["system/"]
+        prefixes = [f"system/node{number}/" for number in range(len(readings))] if len(readings) > 1 else ["system/"]
         named = zip(prefixes, readings, strict=True)
         return {prefix + name: value for prefix, reading in named for name, value in reading.items()}
 

@@ -79,9 +79,10 @@ def mean_of(results: Results) -> tuple[float, float]:
 def curve_points(results: Results) -> dict[str, float]:
     loss, bleu = mean_of(results)
     points = {"valid_loss": loss, "valid_perplexity": math.exp(min(loss, 50)), "valid_bleu": bleu}
-    for direction, each in results.items() if len(results) > 1 else ():
-        name = direction_name(direction)
-        points |= {f"valid_loss/{name}": each.loss, f"valid_bleu/{name}": each.bleu}
+    if len(results) > 1:
+        for direction, each in results.items():
+            name = direction_name(direction)
+            points |= {f"valid_loss/{name}": each.loss, f"valid_bleu/{name}": each.bleu}
     return points
 
 

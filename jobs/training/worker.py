@@ -35,7 +35,8 @@ class RaySupervisor(Supervisor):
     """
 
     def __init__(self, mailbox: Any) -> None:
-        self.mailbox, self.leads = mailbox, ray.train.get_context().get_world_rank() == 0
+        self.mailbox = mailbox
+        self.leads = ray.train.get_context().get_world_rank() == 0
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._closing, self._stop, self._preempted = threading.Event(), False, False
         self._connected, self._trying = False, False
@@ -71,7 +72,9 @@ class RaySupervisor(Supervisor):
         self._sender.join()
 
     def _keep_sending(self) -> None:
-        last = not self.leads
+        if not self.leads:
+            return
+        last = False
         while not last:
             last = self._closing.wait(POST_SECONDS)
             events = [self._events.get() for _ in range(self._events.qsize())]

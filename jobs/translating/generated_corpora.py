@@ -62,7 +62,7 @@ class Generation:
         self.teaches = entry.languages or inputs.config.languages
         wanted = reverse(self.teaches) if self.backwards else self.teaches
         self.towards: tuple[str, ...] = ()  # Needed only by a model of several directions.
-        if translator.directions.trained[1:]:
+        if len(translator.directions.trained) > 1:
             try:
                 translator = translator.towards(*wanted)
             except UserError as error:
@@ -127,7 +127,8 @@ class Generation:
     def _rows(self, progress: Progress) -> Iterator[Row]:
         cache, text, done = Folder.at(cache_folder() / "translations" / self.key[:32]), self._text(), 0
         while part := list(islice(text, PART_LINES)):
-            if not cache.exists(file := f"{done}.json"):
+            file = f"{done}.json"
+            if not cache.exists(file):
                 cache.write_json(file, self._translate(part, done, progress))
             elif not done:
                 log.info(f"Reading {self.name} from {cache}")
@@ -148,7 +149,8 @@ class Generation:
             return [result.text for result in results]
 
         lines = ("" if row.problem or len(row.source) > longest else row.source for row in rows)
-        progress(label := f"Translating for {self.name}", done, None)
+        label = f"Translating for {self.name}"
+        progress(label, done, None)
         for line in self._on_ray.translate(lines, translate, first=done + 1):
             translations.append(line)
             progress(label, done + len(translations), None)

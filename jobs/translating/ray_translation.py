@@ -49,7 +49,8 @@ class RayTranslator:
         model, shared = self._model, ray.put(translate)  # It may hold a large glossary, so it travels once.
 
         def task(block: tuple[int, list[Line]]) -> list[Found]:
-            return _fetched(shared)(_translator(*model), block[1], block[0] + first - 1)
+            number, its_lines = block
+            return _fetched(shared)(_translator(*model), its_lines, number + first - 1)
 
         nodes = possible_nodes()  # Asking for a GPU makes an autoscaler start one.
         gpus, cpus = sum(node.gpus for node in nodes), sum(node.cpus for node in nodes)
@@ -99,7 +100,8 @@ def _translator(stored: Any, engine: EngineName, precision: str) -> Translator:
     with tempfile.TemporaryDirectory() as scratch:
         folders = []
         for index, files in enumerate(ray.get(stored)):
-            folders.append(folder := Path(scratch) / str(index))
+            folder = Path(scratch) / str(index)
+            folders.append(folder)
             folder.mkdir()
             for name, content in files.items():
                 (folder / name).write_bytes(content)

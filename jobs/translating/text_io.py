@@ -57,7 +57,10 @@ def _standard_input() -> Iterator[list[str]]:
 def aligned_blocks(first: str, second: str) -> Iterator[tuple[list[str], list[str]]]:
     counts, lefts, rights, characters = [0, 0], list[str](), list[str](), 0
     for left, right in zip_longest(_read_lines(first), _read_lines(second)):
-        counts = [counts[0] + (left is not None), counts[1] + (right is not None)]
+        if left is not None:
+            counts[0] += 1
+        if right is not None:
+            counts[1] += 1
         if counts[0] == counts[1]:
             lefts.append(left)
             rights.append(right)
