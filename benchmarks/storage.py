@@ -17,8 +17,9 @@ from pathlib import Path
 
 import torch
 
-from jobs.training.config import CheckpointConfig, Supervisor, TrainConfig
+from jobs.training.config import CheckpointConfig, TrainConfig
 from jobs.training.loop import CPU, Loop
+from jobs.training.progress import Supervisor
 from model.config import TINY
 from model.hardware import tune_process
 from model.text.directions import Directions

@@ -7,8 +7,9 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from jobs.training.config import CheckpointConfig, Event, Notice, Record, Samples, Supervisor, TrainConfig
+from jobs.training.config import CheckpointConfig, TrainConfig
 from jobs.training.loop import train
+from jobs.training.progress import Event, Notice, Record, Samples, Supervisor
 from model.cuda.candidates import KERNELS, MASKED, Candidate, free_memory
 from model.cuda.graphs import capture_for
 from model.cuda.trial import Trial

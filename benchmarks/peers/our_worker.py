@@ -7,8 +7,9 @@ from pathlib import Path
 
 import torch.distributed as dist
 
-from jobs.training.config import CheckpointConfig, Supervisor, TrainConfig
+from jobs.training.config import CheckpointConfig, TrainConfig
 from jobs.training.loop import CPU, Loop, Vote
+from jobs.training.progress import Supervisor
 from model.config import ModelConfig
 from model.hardware import tune_process
 from model.text.directions import Directions

@@ -25,8 +25,8 @@ from model.translate.translator import Translator
 from pipeline.loader.lanes import LaneReader
 from pipeline.shards import PreparedData, Texts
 
-from ..training.config import Supervisor
 from ..training.loop import Loop
+from ..training.progress import Supervisor
 from ..training.validation import summed_loss
 from .rehearsal import Rehearsal, Timings
 

@@ -20,7 +20,7 @@ from ..runs.folder import RunFolder
 from ..runs.glossary import store_glossary
 from ..training.averaging import Average, growing_averages
 from ..training.checkpoints import Checkpoints
-from ..training.config import Progress, Validation
+from ..training.progress import Progress, Validation
 from ..training.validation import mean_of, validate_directions
 from ..training.worker_group import Team
 from .config import RunConfig

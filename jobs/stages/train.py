@@ -22,8 +22,9 @@ from ..runs.stage import Stage
 from ..tracking.data_report import data_report
 from ..tracking.datasets import datasets_of
 from ..training.checkpoints import Checkpoints
-from ..training.config import Progress, Record, Samples, Started, TrainConfig
+from ..training.config import TrainConfig
 from ..training.display import Display
+from ..training.progress import Progress, Record, Samples, Started
 from .cluster import Cluster
 from .config import RunConfig, score_label
 from .tracking import Tracking

@@ -14,7 +14,7 @@ from mlflow.entities import DatasetInput, InputTag, Metric, Param, RunTag
 from model.errors import UserError
 from pipeline.storage import retrying
 
-from ..training.config import Record
+from ..training.progress import Record
 from .datasets import Dataset
 from .provenance import provenance_tags
 from .sqlite_store import ARTIFACTS, KEY_TAG

@@ -17,7 +17,8 @@ from model.errors import UserError, check_format
 from pipeline.loader.lanes import Cursor
 from pipeline.storage.folder import Folder, Outage, StorageError
 
-from .config import CheckpointConfig, Progress, Record, Validation
+from .config import CheckpointConfig
+from .progress import Progress, Record, Validation
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from model.errors import UserError
 
-from .config import Notice, Progress, Record, Supervisor
+from .progress import Notice, Progress, Record, Supervisor
 from .worker_group import Team
 
 DETAIL_EVERY = 10

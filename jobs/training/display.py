@@ -4,7 +4,8 @@ import logging
 import time
 
 from ..console import Bar, duration
-from .config import Record, Started, TrainConfig
+from .config import TrainConfig
+from .progress import Record, Started
 
 log = logging.getLogger("raymt")
 

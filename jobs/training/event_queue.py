@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from .config import Record, Saved, Started
+from .progress import Record, Saved, Started
 from .step_deaths import StepDeaths
 
 

@@ -30,8 +30,9 @@ from ..ray.internals.training import (
 )
 from ..ray.nodes import all_answer, live_nodes
 from ..ray.session import is_private
-from .config import Notice, Progress, Saved, Started, TrainConfig
+from .config import TrainConfig
 from .event_queue import Died, Failed, start_mailbox
+from .progress import Notice, Progress, Saved, Started
 
 log = logging.getLogger("raymt")
 

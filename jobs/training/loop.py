@@ -24,9 +24,10 @@ from pipeline.loader.lanes import LaneReader
 from pipeline.shards import PreparedData
 
 from .checkpoints import Checkpoint, Checkpoints, Snapshot
-from .config import Notice, Progress, Record, Samples, Saved, Started, Supervisor, TrainConfig, Validation
+from .config import TrainConfig
 from .curves import DETAIL_EVERY, Cost, Curves, Step, diverged
 from .loader import Feed
+from .progress import Notice, Progress, Record, Samples, Saved, Started, Supervisor, Validation
 from .step_choice import StepChoice
 from .system_metrics import SystemMetrics
 from .validation import curve_points, mean_of, sample_rows, validate_directions

@@ -23,7 +23,8 @@ from pipeline.loader.lanes import LaneReader
 from pipeline.shards import PreparedData
 from pipeline.sources.downloads import cache_folder
 
-from .config import Notice, Supervisor, TrainConfig
+from .config import TrainConfig
+from .progress import Notice, Supervisor
 from .worker_group import Team
 
 SAMPLED_UPDATES = 256

@@ -18,9 +18,10 @@ from model.hardware import tune_process
 from pipeline.shards import PreparedData
 
 from ..ray.nodes import not_shared
-from .config import Event, Notice, Progress, Started, Supervisor, TrainConfig
+from .config import TrainConfig
 from .event_queue import Failed
 from .loop import Loop
+from .progress import Event, Notice, Progress, Started, Supervisor
 
 # Faults of the program or the installation. Those of a machine, the network or a peer are other kinds.
 REPEATING = (ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, TypeError)

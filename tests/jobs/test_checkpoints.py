@@ -4,7 +4,8 @@ import torch
 
 from jobs.training.averaging import growing_averages
 from jobs.training.checkpoints import Checkpoint, Checkpoints, Snapshot
-from jobs.training.config import CheckpointConfig, Progress, Record, Validation
+from jobs.training.config import CheckpointConfig
+from jobs.training.progress import Progress, Record, Validation
 from model.errors import UserError
 from pipeline.storage.folder import Folder
 

@@ -21,7 +21,7 @@ from jobs.runs.folder import RunFolder
 from jobs.stages.finetuning import finetuning_recipe
 from jobs.stages.workflow import run_stages
 from jobs.tracking.tracker import Tracker
-from jobs.training.config import Record
+from jobs.training.progress import Record
 from model import Translator
 from model.errors import UserError
 

@@ -15,7 +15,7 @@ from jobs.runs import activity, lock
 from jobs.runs.folder import RunFolder, Sibling
 from jobs.runs.status import describe, read_status
 from jobs.stages import train as train_stage
-from jobs.training.config import Record
+from jobs.training.progress import Record
 from model.errors import UserError
 from pipeline.storage.folder import Folder
 

@@ -8,8 +8,8 @@ from commands import RAYMT, TOY_MODEL, environment
 
 from benchmarks.services import RayCluster, kill_tree, start, training_workers, wait_until
 from jobs.training.checkpoints import Checkpoints
-from jobs.training.config import Record, Saved
 from jobs.training.event_queue import Mailbox
+from jobs.training.progress import Record, Saved
 from pipeline.storage.folder import Folder
 
 STATIC = [*RAYMT, "train", "demo", "--out", "out", *TOY_MODEL, "train.step=static", "train.tokens_per_update=256"]

@@ -6,7 +6,7 @@ from benchmarks.services import MlflowServer
 from jobs.tracking import tracker as tracking
 from jobs.tracking.data_report import data_report
 from jobs.tracking.store import without_secrets
-from jobs.training.config import Record
+from jobs.training.progress import Record
 from model.errors import UserError
 from pipeline.loader.lanes import LaneConfig
 

@@ -8,8 +8,9 @@ import torch
 import torch.distributed as dist
 
 from jobs.training.checkpoints import WEIGHTS, Checkpoints
-from jobs.training.config import CheckpointConfig, Notice, Record, Supervisor, TrainConfig
+from jobs.training.config import CheckpointConfig, TrainConfig
 from jobs.training.loop import train
+from jobs.training.progress import Notice, Record, Supervisor
 from model.config import TINY
 from model.text.directions import Directions
 from model.training.schedule import OptimizerConfig
