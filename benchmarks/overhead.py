@@ -50,18 +50,20 @@ class Stretch(NamedTuple):
     end: float
 
 
-def bare_loop(plan: TrainConfig, data: PreparedData, rank: int, meeting: str | None) -> Stretch:
+def bare_loop(train_config: TrainConfig, data: PreparedData, rank: int, meeting: str | None) -> Stretch:
     torch.set_num_threads(1)
     tune_process()
-    reader, steps = LaneReader(data, plan.lanes, rank, WORKERS), plan.optimizer.steps
-    updates = [padded_batches(reader.next_update(), plan.model, CPU_MICRO_BATCH_TOKENS) for _ in range(steps)]
+    reader, steps = LaneReader(data, train_config.lanes, rank, WORKERS), train_config.optimizer.steps
+    updates = [padded_batches(reader.next_update(), train_config.model, CPU_MICRO_BATCH_TOKENS) for _ in range(steps)]
     if meeting:
         dist.init_process_group("gloo", meeting, rank=rank, world_size=WORKERS)
-    config = UpdateConfig(plan.optimizer, plan.lanes.tokens_per_update, dtype=choose_dtype("auto", torch.device("cpu")))
-    updater, tokens, ends = Updater(Transformer(plan.model), config), [], []
+    config = UpdateConfig(
+        train_config.optimizer, train_config.lanes.tokens_per_update, dtype=choose_dtype("auto", torch.device("cpu"))
+    )
+    updater, tokens, ends = Updater(Transformer(train_config.model), config), [], []
     for step, batches in enumerate(updates, 1):
         tokens.append(updater.accumulate(batches, step).tokens)
-        updater.apply(plan.optimizer.rate(step), plan.lanes.tokens_per_update)
+        updater.apply(train_config.optimizer.rate(step), train_config.lanes.tokens_per_update)
         ends.append(time.time())
     if meeting:
         dist.destroy_process_group()
@@ -69,12 +71,12 @@ def bare_loop(plan: TrainConfig, data: PreparedData, rank: int, meeting: str | N
 
 
 def start_bare(
-    stack: ExitStack, plan: TrainConfig, data: PreparedData, meeting: str | None
+    stack: ExitStack, train_config: TrainConfig, data: PreparedData, meeting: str | None
 ) -> tuple[Player, list[Future[Stretch]]]:
     pools = [stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))) for _ in range(WORKERS)]
     started = [pool.submit(os.getpid) for pool in pools]
     processes = [psutil.Process(pid.result()) for pid in started]
-    running = [pool.submit(bare_loop, plan, data, rank, meeting) for rank, pool in enumerate(pools)]
+    running = [pool.submit(bare_loop, train_config, data, rank, meeting) for rank, pool in enumerate(pools)]
     player = Player(processes, lambda: all(each.done() for each in running))
     player.signal(psutil.Process.suspend)
     stack.callback(player.signal, psutil.Process.resume)
@@ -86,16 +88,16 @@ def one_round(out: Folder, settings: list[str], meeting: str, turn: float) -> li
     recipe = load_recipe("multi30k", settings)
     with RunFolder.open(out, recipe) as run:
         config = configure(run, recipe)
-    plan, data = config.train, config.data
+    train_config, data = config.train, config.data
     for name in ("checkpoints", "metrics"):
         out.delete(name)
     with ExitStack() as stack:
-        bare = [start_bare(stack, plan, data, place) for place in (meeting, None)]
+        bare = [start_bare(stack, train_config, data, place) for place in (meeting, None)]
         command = [*RAYMT, "train", "multi30k", "--out", out.uri, *settings]
         process = stack.enter_context(psutil.Popen(command, stderr=subprocess.PIPE, text=True))
         if not any("Training on" in line for line in process.stderr):
             raise SystemExit(f"This failed: {' '.join(command)}")
-        last = plan.optimizer.steps
+        last = train_config.optimizer.steps
         raymt = Player([process], lambda: last in Checkpoints(out).steps() or process.poll() is not None)
         take_turns([raymt, *(player for player, _ in bare)], turn)
         _, said = process.communicate()

@@ -55,7 +55,7 @@ def main() -> None:
         small = replace(config, encoder_layers=1, decoder_layers=1, d_ff=256) if wide else config
         optimizer = OptimizerConfig("muon", 2e-3 if wide else 3e-3, 20 if wide else 100, "linear", 10_000)
         directions = Directions.one(data.manifest.languages)
-        plan = TrainConfig(
+        train_config = TrainConfig(
             out,
             small,
             optimizer,
@@ -65,7 +65,7 @@ def main() -> None:
             directions,
             minutes=args.minutes,
         )
-        progress = train(plan, data)
+        progress = train(train_config, data)
         weights = Checkpoints(out).tensors(progress.step, WEIGHTS)
         with torch.no_grad():
             weights = filled_up(weights, config) if wide else weights

@@ -55,9 +55,9 @@ def main() -> None:
         model = replace(TINY, vocab_size=local.manifest.vocab_size)
         optimizer, lanes = OptimizerConfig("adam", 1e-3, 1, "linear", 10**6), LaneConfig(2, 1024, 1, window=800)
         directions = Directions.one(local.manifest.languages)
-        plan = TrainConfig(remote, model, optimizer, lanes, CheckpointConfig(10**6), local.folder, directions)
+        config = TrainConfig(remote, model, optimizer, lanes, CheckpointConfig(10**6), local.folder, directions)
         loops = [
-            Loop(replace(plan, out=out, data=data.folder), data, Supervisor(), CPU, "here") for out, data in places
+            Loop(replace(config, out=out, data=data.folder), data, Supervisor(), CPU, "here") for out, data in places
         ]
         seconds, before = [0.0, 0.0], s3.requests
         for loop in loops:

@@ -24,7 +24,7 @@ from three_languages import DIRECTIONS, triples, write_tsv
 
 sys.path.append(str(Path(__file__).parent / "jobs"))
 
-from toy_training import toy_plan, train_alone
+from toy_training import toy_train_config, train_alone
 
 from model import Translator
 from model.search.engine import Sampling, SearchConfig
@@ -129,9 +129,11 @@ def losses(prepared, folder):
     data, found = prepared["bpe"], {}
     models = {"adam": {"norm": "post", "positions": "sinusoidal"}, "muon": {"word_dropout": 0.1}}
     for optimizer, changes in models.items():
-        plan = toy_plan(folder / optimizer, data, steps=12, dropout=0.1, optimizer=optimizer, every=12, step="eager")
-        lanes = replace(plan.lanes, augmentation=EVERY_AUGMENTATION)
-        watcher = train_alone(replace(plan, model=replace(plan.model, **changes), lanes=lanes), data)
+        train_config = toy_train_config(
+            folder / optimizer, data, steps=12, dropout=0.1, optimizer=optimizer, every=12, step="eager"
+        )
+        lanes = replace(train_config.lanes, augmentation=EVERY_AUGMENTATION)
+        watcher = train_alone(replace(train_config, model=replace(train_config.model, **changes), lanes=lanes), data)
         [weights] = (folder / optimizer).rglob("model.safetensors")
         tensors = sorted(safetensors.torch.load_file(weights).items())
         found[f"{optimizer}: training"] = list(watcher.curve().values())

@@ -74,9 +74,9 @@ class Watcher(Supervisor):
 class Disturber(Watcher):
     """After each validation it frees all that can be freed, and spoils it. A graph that still reads it goes wrong."""
 
-    def __init__(self, plan: TrainConfig, data: PreparedData) -> None:
+    def __init__(self, train_config: TrainConfig, data: PreparedData) -> None:
         super().__init__()
-        self.plan, self.data, self.device = plan, data, best_device()
+        self.train_config, self.data, self.device = train_config, data, best_device()
         self.spoilt: list[torch.Tensor] = []
 
     def post(self, event: Event) -> None:
@@ -89,7 +89,7 @@ class Disturber(Watcher):
     def _decode(self) -> None:
         """On a GPU, with graphs of its own, which are then dropped."""
         with self.device:
-            model = Transformer(self.plan.model).eval()
+            model = Transformer(self.train_config.model).eval()
         engine = TorchEngine([model], self.data.tokenizer(), decoding_dtype("auto", self.device))
         engine.search([[3, 4, 5]], [()], SearchConfig(), engine.batch_tokens)
 
@@ -111,12 +111,12 @@ def disturb(sizes: Sizes, work: Path) -> Findings:
     )
     disturbed = replace(calm, out=Folder.at(work / "disturbed"), checkpoints=CheckpointConfig(every=STEPS // 2))
     expected, found = Watcher(), Disturber(disturbed, data)
-    for plan, watcher in ((calm, expected), (disturbed, found)):
-        hardware = train(plan, data, watcher, best_device()).hardware
+    for train_config, watcher in ((calm, expected), (disturbed, found)):
+        hardware = train(train_config, data, watcher, best_device()).hardware
         as_wanted = hardware.endswith(f", {static_step(config)} step") and not watcher.notices
-        name = "disturbed" if plan is disturbed else "undisturbed"
+        name = "disturbed" if train_config is disturbed else "undisturbed"
         yield check(f"the {name} loop takes the static step", as_wanted, " ".join([hardware, *watcher.notices]))
-        plan.out.delete("")
+        train_config.out.delete("")
 
     gap = float(np.abs(np.divide(found.losses, expected.losses) - 1).max())
     yield figure("losses", {"first": expected.losses[0], "last": expected.losses[-1], "largest_gap": gap})

@@ -22,7 +22,7 @@ from pipeline.storage.folder import Folder
 class CountingLoop(Loop):
     def _update(self) -> Vote:
         vote = super()._update()
-        if self.team.leads:
+        if self.group.is_main:
             print(f"update of {int(vote.tokens)} tokens", flush=True)
         return vote
 
@@ -34,7 +34,7 @@ def main(out: Path) -> None:
         dist.init_process_group("gloo")
     data = PreparedData.open(Folder.at(settings["data"]))
     assert data
-    plan = TrainConfig(
+    config = TrainConfig(
         Folder.at(out),
         ModelConfig(**settings["model"]),
         OptimizerConfig(**settings["optimizer"]),
@@ -43,7 +43,7 @@ def main(out: Path) -> None:
         data.folder,
         Directions.one(data.manifest.languages),
     )
-    loop = CountingLoop(plan, data, Supervisor(), CPU, "here")
+    loop = CountingLoop(config, data, Supervisor(), CPU, "here")
     # Every contestant is scored afterwards, off the clock.
     loop.valid = {direction: texts.first(8) for direction, texts in loop.valid.items()}
     loop.run()

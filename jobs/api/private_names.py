@@ -29,7 +29,7 @@ def import_ours(name: str) -> ModuleType:
     if PREFIX not in sys.modules:
         parent = sys.modules[PREFIX] = ModuleType(PREFIX)
         parent.__path__ = [str(ROOT)]
-        sys.meta_path.insert(0, _Finder())
+        sys.meta_path.insert(0, _PrefixFinder())
     return import_module(f"{PREFIX}.{name}")
 
 
@@ -55,15 +55,15 @@ def _import(
     return module if fromlist else sys.modules[f"{PREFIX}.{package}"]
 
 
-class _Loader(SourceFileLoader):
+class _PrefixLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": _import}
         super().exec_module(module)
 
 
-class _Finder(MetaPathFinder):
+class _PrefixFinder(MetaPathFinder):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if name.startswith(f"{PREFIX}.") else None
         if spec and spec.origin:
-            spec.loader = _Loader(name, spec.origin)
+            spec.loader = _PrefixLoader(name, spec.origin)
         return spec

@@ -20,7 +20,7 @@ log = logging.getLogger("raymt")
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class EvaluationResult:
     scores: Scores
     preservation: dict[str, float]  # The shares kept, of the kinds that the sources have.
     robustness: Robustness | None
@@ -48,7 +48,7 @@ def evaluate(
     glossary: Glossary | None = None,
     tokenized: Sequence[Kind] = (),
     with_noise: bool = False,
-) -> Evaluation:
+) -> EvaluationResult:
     """Terms are counted by `glossary`, or else by the model's own. Without `protect`, none is applied."""
     language = translator.languages[1]
 
@@ -61,7 +61,7 @@ def evaluate(
 
     translations = translated(texts.sources)
     counted = glossary or translator.glossaries.get(translator.languages)
-    return Evaluation(
+    return EvaluationResult(
         scoring.score(translations, texts.references, language, tokenized, texts.further_references),
         preservation.preservation(texts.sources, translations, counted),
         robustness.robustness(translated, texts, translations, language) if with_noise else None,

@@ -45,14 +45,16 @@ def forecast(recipe: Recipe, out: Folder | None = None) -> Forecast:
         scratch = Path(name)
         corpora = _prepare(run, recipe, scratch)
         config = configure(run, recipe, corpus_size(corpora.manifest))
-        plan = config.train
+        train_config = config.train
         if not recipe.init_from:  # A sample may not fill its vocabulary.
-            plan = replace(plan, model=replace(plan.model, vocab_size=corpora.manifest.vocab_size))
+            train_config = replace(
+                train_config, model=replace(train_config.model, vocab_size=corpora.manifest.vocab_size)
+            )
         with torch.device("meta"):
-            parameters = sum(parameter.numel() for parameter in Transformer(plan.model).parameters())
+            parameters = sum(parameter.numel() for parameter in Transformer(train_config.model).parameters())
         sentence_tokens = corpora.manifest.target_tokens / corpora.manifest.kept
-        workers = time_workers(recipe, plan, parameters, sentence_tokens, scratch)
-        return _Estimate(config, plan, corpora, workers, parameters).forecast(out or default_out(recipe))
+        workers = time_workers(recipe, train_config, parameters, sentence_tokens, scratch)
+        return _Estimate(config, train_config, corpora, workers, parameters).forecast(out or default_out(recipe))
 
 
 def _prepare(run: RunFolder, recipe: Recipe, scratch: Path) -> Corpora:
@@ -68,13 +70,13 @@ def _prepare(run: RunFolder, recipe: Recipe, scratch: Path) -> Corpora:
 @dataclass(frozen=True)
 class _Estimate:
     config: RunConfig
-    plan: TrainConfig
+    train_config: TrainConfig
     corpora: Corpora
     workers: Workers
     parameters: int
 
     def forecast(self, out: Folder) -> Forecast:
-        manifest, workers, tokens = self.corpora.manifest, self.workers, self.plan.lanes.tokens_per_update
+        manifest, workers, tokens = self.corpora.manifest, self.workers, self.train_config.lanes.tokens_per_update
         seconds = {str(stage): round(seconds, 1) for stage, seconds in self._stage_seconds().items()}
         return Forecast(
             pairs=manifest.kept,
@@ -107,19 +109,19 @@ class _Estimate:
     def update_seconds(self) -> float:
         """Batches are made in the background: on the cores that train, or while a GPU does."""
         workers = self.workers
-        batching = workers.each.batching_seconds * self.plan.lanes.tokens_per_update / self.sentence_tokens
+        batching = workers.each.batching_seconds * self.train_config.lanes.tokens_per_update / self.sentence_tokens
         if workers.cores:
             return workers.update_seconds + batching / workers.cores
         return max(workers.update_seconds, batching / workers.count)
 
     @property
     def steps(self) -> int:
-        steps, minutes = self.plan.optimizer.steps, self.plan.minutes
+        steps, minutes = self.train_config.optimizer.steps, self.train_config.minutes
         return min(steps, math.ceil(60 * minutes / self.update_seconds)) if minutes else steps
 
     @property
     def validations(self) -> int:
-        return math.ceil(self.steps / self.plan.checkpoints.every)
+        return math.ceil(self.steps / self.train_config.checkpoints.every)
 
     def _tokens(self, sets: Mapping[Direction, Texts], most: int | None = None) -> int:
         """Of the references."""
@@ -141,7 +143,7 @@ class _Estimate:
         training = self.steps * self.update_seconds + self.validations * validating / workers.count
         work = {
             Stage.PREPARE: self.corpora.vocabulary_seconds + self.corpora.core_seconds / tasks,
-            Stage.TRAIN: each.setup_seconds + min(training, 60 * (self.plan.minutes or math.inf)),
+            Stage.TRAIN: each.setup_seconds + min(training, 60 * (self.train_config.minutes or math.inf)),
             Stage.AVERAGE: averages * validating / driver,
             Stage.EVALUATE: evaluating / driver,
         }
@@ -150,13 +152,13 @@ class _Estimate:
     @property
     def checkpoint_bytes(self) -> int:
         """The weights and Adam's two moments. Muon keeps one for the layers' matrices."""
-        model = self.plan.model
+        model = self.train_config.model
         matrices = model.matrix_weights - model.vocab_size * model.d_model
-        return 4 * (3 * self.parameters - (matrices if self.plan.optimizer.name == "muon" else 0))
+        return 4 * (3 * self.parameters - (matrices if self.train_config.optimizer.name == "muon" else 0))
 
     @property
     def memory_bytes(self) -> int:
-        manifest, lanes, workers = self.corpora.manifest, self.plan.lanes, self.workers
+        manifest, lanes, workers = self.corpora.manifest, self.train_config.lanes, self.workers
         in_lanes = min(manifest.kept, lanes.window * lanes.lanes) / manifest.kept
         windows = overhead.LANE_BYTES_A_TOKEN * in_lanes * (manifest.source_tokens + manifest.target_tokens)
         training = workers.count * (workers.each.memory_bytes + overhead.WORKER_BYTES) + windows
@@ -166,8 +168,8 @@ class _Estimate:
 
     @property
     def disk_bytes(self) -> int:
-        config = self.plan.checkpoints
-        models = 2 if self.plan.initial else 1
+        config = self.train_config.checkpoints
+        models = 2 if self.train_config.initial else 1
         checkpoints = min(self.validations, config.keep_last + config.keep_best + 1)  # One more is being written.
         results = self.corpora.shard_bytes + checkpoints * self.checkpoint_bytes + models * 4 * self.parameters
         return round(max(results, overhead.WORK_BYTES_A_BYTE * self.corpora.text_bytes))

@@ -20,7 +20,7 @@ POLL_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Rehearsal:
-    plan: TrainConfig
+    config: TrainConfig
     workers: int
     threads: int
     gpus: list[str]  # One for each worker, or none.

@@ -45,12 +45,12 @@ def _updates(loop: Loop, seconds: float) -> tuple[float, float]:
     began, count, in_optimizer, is_over = time.perf_counter(), 0, 0.0, 0.0
     while not is_over:
         count += 1
-        mine = loop.updater.accumulate(loop.feed.next().batches, count)
+        mine = loop.updater.accumulate(loop.loader.next().batches, count)
         votes = [mine.tokens, mine.out_of_memory, count == MOST_UPDATES or time.perf_counter() - began > seconds]
-        tokens, out_of_memory, is_over = loop.team.sum(votes)
+        tokens, out_of_memory, is_over = loop.group.sum(votes)
         if out_of_memory:
             sys.exit("out of memory; lower train.micro_batch_tokens")
-        in_optimizer += _seconds(partial(loop.updater.apply, loop.plan.optimizer.rate(1), int(tokens)))
+        in_optimizer += _seconds(partial(loop.updater.apply, loop.config.optimizer.rate(1), int(tokens)))
     mine.loss.item()  # Waits for a GPU.
     return (time.perf_counter() - began - in_optimizer) / count, in_optimizer / count
 
@@ -76,7 +76,7 @@ def _search(translator: Translator, texts: Texts, beam: int) -> None:
 
 
 def _batching_seconds(data: PreparedData, loop: Loop) -> float:
-    lanes = replace(loop.plan.lanes, lanes=1, window=BATCHED_PAIRS)
+    lanes = replace(loop.config.lanes, lanes=1, window=BATCHED_PAIRS)
     reader = LaneReader(data, lanes)
     windows = math.ceil(data.manifest.kept / BATCHED_PAIRS)
     return _seconds(reader.next_pairs) * windows / data.manifest.kept
@@ -88,7 +88,7 @@ def _own_bytes() -> int:
 
 
 def time_worker(rehearsal: Rehearsal, rank: int) -> Timings:
-    import_seconds, began, plan = time.process_time(), time.perf_counter(), rehearsal.plan
+    import_seconds, began, config = time.process_time(), time.perf_counter(), rehearsal.config
     torch.set_num_threads(rehearsal.threads)
     tune_process()
     device = torch.device("cuda", rank) if rehearsal.gpus else torch.device("cpu")
@@ -96,9 +96,9 @@ def time_worker(rehearsal: Rehearsal, rank: int) -> Timings:
         torch.cuda.set_device(device)
     meeting = (rehearsal.scratch / "rendezvous").as_uri()
     dist.init_process_group("nccl" if rehearsal.gpus else "gloo", meeting, rank=rank, world_size=rehearsal.workers)
-    data = PreparedData.open(plan.data)
+    data = PreparedData.open(config.data)
     assert data
-    with closing(Loop(plan, data, Supervisor(), device, node="here")) as loop:
+    with closing(Loop(config, data, Supervisor(), device, node="here")) as loop:
         setup_seconds = time.perf_counter() - began
         _updates(loop, WARM_SECONDS)  # Memory is first touched, and oneDNN generates its code.
         gradient_seconds, optimizer_seconds = _updates(loop, TIMED_SECONDS)
@@ -115,7 +115,7 @@ def time_worker(rehearsal: Rehearsal, rank: int) -> Timings:
         beam = min(rehearsal.beam, WIDEST_SHARED_CACHE // 4)
         beam_seconds = _seconds(partial(_search, translator, texts, beam)) / tokens * rehearsal.beam / beam
         batching_seconds = _batching_seconds(data, loop)
-        loop.team.sum([0])
+        loop.group.sum([0])
     dist.destroy_process_group()
     return Timings(
         loop.progress.hardware,

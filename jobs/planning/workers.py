@@ -10,7 +10,7 @@ from model.config import TINY
 from model.errors import UserError
 from model.hardware import CPU_MICRO_BATCH_TOKENS, activation_bytes, cpu_worker_bytes
 
-from ..ray.capacity import Node, Request, launchable_nodes, request_for
+from ..ray.capacity import NodeResources, WorkerRequest, launchable_nodes, request_for
 from ..ray.gpus import usable_gpus
 from ..ray.session import is_private, threads_in_environment, usable_cores
 from ..recipes.schema import Recipe
@@ -36,16 +36,18 @@ class Workers:
     projected: str | None = None  # How, if they are not here.
 
 
-def time_workers(recipe: Recipe, plan: TrainConfig, parameters: int, sentence_tokens: float, scratch: Path) -> Workers:
+def time_workers(
+    recipe: Recipe, config: TrainConfig, parameters: int, sentence_tokens: float, scratch: Path
+) -> Workers:
     train, cores, gpus = recipe.train, usable_cores(), usable_gpus().usable
-    here = Node(cores, len(gpus), RAYS_SHARE_OF_MEMORY * psutil.virtual_memory().available)
-    request = _request(recipe, plan, here)
+    here = NodeResources(cores, len(gpus), RAYS_SHARE_OF_MEMORY * psutil.virtual_memory().available)
+    request = _request(recipe, config, here)
     share = min(request.cpus_each, cores // request.most)
     threads = train.threads or max(1, min(share, threads_in_environment() or share))
-    plan = replace(plan, step="eager", compile=False, initial=None, minutes=None)
-    rehearsal = Rehearsal(plan, request.most, threads, [], recipe.search.beam, MOST_SENTENCES, scratch)
+    config = replace(config, step="eager", compile=False, initial=None, minutes=None)
+    rehearsal = Rehearsal(config, request.most, threads, [], recipe.search.beam, MOST_SENTENCES, scratch)
     if not request.gpu:
-        require_memory(plan, [here])
+        require_memory(config, [here])
         return _on_cpus(rehearsal, parameters, sentence_tokens, cores)
     if len(gpus) < request.most:
         return _projected_gpus(rehearsal, parameters)
@@ -54,12 +56,12 @@ def time_workers(recipe: Recipe, plan: TrainConfig, parameters: int, sentence_to
     return Workers(request.most, 0, each.gradient_seconds + each.optimizer_seconds, each)
 
 
-def _request(recipe: Recipe, plan: TrainConfig, here: Node) -> Request:
+def _request(recipe: Recipe, config: TrainConfig, here: NodeResources) -> WorkerRequest:
     """Of this machine, or of the cluster whose head it is. If those are too small, of as many machines as it takes."""
-    train, each = recipe.train, cpu_worker_bytes(plan.model, plan.lanes.batch_tokens)
+    train, each = recipe.train, cpu_worker_bytes(config.model, config.lanes.batch_tokens)
     nodes = ([] if is_private() else launchable_nodes()) or [here]
     try:
-        return request_for(train.workers, train.device, plan.lanes.lanes, nodes, False, each, train.threads)
+        return request_for(train.workers, train.device, config.lanes.lanes, nodes, False, each, train.threads)
     except UserError:
         if train.workers == "auto":
             count = 1
@@ -67,7 +69,7 @@ def _request(recipe: Recipe, plan: TrainConfig, here: Node) -> Request:
             count = train.workers
         else:
             count = train.workers[1]
-        return Request(count, count, train.device == "cuda" or (train.device == "auto" and here.gpus > 0), 1)
+        return WorkerRequest(count, count, train.device == "cuda" or (train.device == "auto" and here.gpus > 0), 1)
 
 
 def _slowest(timings: list[Timings]) -> Timings:
@@ -78,24 +80,24 @@ def _slowest(timings: list[Timings]) -> Timings:
 
 def _on_cpus(wanted: Rehearsal, parameters: int, sentence_tokens: float, cores: int) -> Workers:
     """A large update is timed on a part of its tokens. The optimizer's time does not grow with them."""
-    plan, threads, flops = wanted.plan, wanted.threads, wanted.plan.model.flops_per_token
+    config, threads, flops = wanted.config, wanted.threads, wanted.config.model.flops_per_token
     is_here = wanted.workers <= 2 * cores  # As `Cluster` allows.
     count = wanted.workers if is_here else max(1, cores // threads)
-    tokens_each = plan.lanes.tokens_per_update / wanted.workers
+    tokens_each = config.lanes.tokens_per_update / wanted.workers
     timed_each = min(tokens_each, max(FEWEST_TOKENS, UPDATE_FLOPS * threads / flops))
-    lanes = plan.lanes
+    lanes = config.lanes
     if timed_each < tokens_each or not is_here:
         lanes = replace(lanes, lanes=count, tokens_per_update=max(1, round(count * timed_each)))
     affordable = SEARCH_FLOPS * threads / (flops / 3 * sentence_tokens * wanted.beam)
     sentences = round(min(MOST_SENTENCES, max(FEWEST_SENTENCES, affordable)))
-    log.info(f"Timing a few updates on {Request(count, count, False, threads)}.")
-    each = _slowest(rehearse(replace(wanted, plan=replace(plan, lanes=lanes), workers=count, sentences=sentences)))
+    log.info(f"Timing a few updates on {WorkerRequest(count, count, False, threads)}.")
+    each = _slowest(rehearse(replace(wanted, config=replace(config, lanes=lanes), workers=count, sentences=sentences)))
 
     seconds = each.gradient_seconds * tokens_each / timed_each + each.optimizer_seconds
     if count * threads >= cores:
         seconds *= overhead.SLOWDOWN
-    at_once = min(tokens_each, plan.lanes.batch_tokens, plan.micro_batch_tokens or CPU_MICRO_BATCH_TOKENS)
-    untimed_bytes = max(0.0, at_once - timed_each) * activation_bytes(plan.model, 2, plan.recompute)
+    at_once = min(tokens_each, config.lanes.batch_tokens, config.micro_batch_tokens or CPU_MICRO_BATCH_TOKENS)
+    untimed_bytes = max(0.0, at_once - timed_each) * activation_bytes(config.model, 2, config.recompute)
     each = each._replace(memory_bytes=each.memory_bytes + round(untimed_bytes))
     if is_here:
         return Workers(count, min(cores, count * threads), seconds, each)
@@ -106,14 +108,14 @@ def _on_cpus(wanted: Rehearsal, parameters: int, sentence_tokens: float, cores: 
 
 def _projected_gpus(wanted: Rehearsal, parameters: int) -> Workers:
     """A small model on the CPU shows what starting and batching take."""
-    model, lanes = wanted.plan.model, wanted.plan.lanes
+    model, lanes = wanted.config.model, wanted.config.lanes
     vocabulary = ("vocab_size", "source_vocab_size", "tied_embeddings", "start_id", "end_id", "max_length")
     small = replace(TINY, encoder_layers=1, decoder_layers=1, **{key: getattr(model, key) for key in vocabulary})
-    plan = replace(
-        wanted.plan, model=small, precision="auto", lanes=replace(lanes, lanes=1, tokens_per_update=FEWEST_TOKENS)
+    config = replace(
+        wanted.config, model=small, precision="auto", lanes=replace(lanes, lanes=1, tokens_per_update=FEWEST_TOKENS)
     )
-    [each] = rehearse(replace(wanted, plan=plan, workers=1, sentences=FEWEST_SENTENCES))
-    activations = lanes.tokens_per_update / wanted.workers * activation_bytes(model, 2, plan.recompute)
+    [each] = rehearse(replace(wanted, config=config, workers=1, sentences=FEWEST_SENTENCES))
+    activations = lanes.tokens_per_update / wanted.workers * activation_bytes(model, 2, config.recompute)
     decoding = projection.gpu_decoding_seconds(model)
     each = each._replace(
         hardware=f"{projection.GPU}, bfloat16, eager step",

@@ -15,17 +15,17 @@ from .internals.kuberay import in_kuberay_pod, kuberay_config
 LAUNCHER_CONFIG = "~/ray_bootstrap_config.yaml"  # `ray up` leaves it on the head, with each node type's resources.
 MOST_NODES_OF_A_TYPE = 1024  # A KubeRay group without `maxReplicas` may have two billion.
 
-Workers = Literal["auto"] | int | tuple[int, int]
+WorkerCount = Literal["auto"] | int | tuple[int, int]
 
 
-class Node(NamedTuple):
+class NodeResources(NamedTuple):
     cpus: int
     gpus: int
     memory: float = math.inf  # Bytes.
 
 
 @dataclass(frozen=True)
-class Request:
+class WorkerRequest:
     fewest: int
     most: int
     gpu: bool
@@ -43,13 +43,13 @@ def _autoscaler_config() -> dict[str, Any]:
     return (yaml.safe_load(path.read_text()) if path.is_file() else None) or {}
 
 
-def launchable_nodes() -> list[Node]:
+def launchable_nodes() -> list[NodeResources]:
     """Every node that the autoscaler may have running at once, if this is the head under `ray up` or KubeRay."""
     config = _autoscaler_config()
     heads, workers = [], []
     for name, kind in config.get("available_node_types", {}).items():
         resources = kind.get("resources") or {}
-        node = Node(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)))
+        node = NodeResources(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)))
         if name == config.get("head_node_type"):
             heads.append(node)
         workers += [node] * min(kind.get("max_workers", 0), MOST_NODES_OF_A_TYPE)
@@ -58,14 +58,14 @@ def launchable_nodes() -> list[Node]:
 
 
 def request_for(
-    workers: Workers,
+    workers: WorkerCount,
     device: str,
     lanes: int,
-    nodes: list[Node],
+    nodes: list[NodeResources],
     elastic: bool,
     worker_bytes: int = 1,
     threads: int | None = None,
-) -> Request:
+) -> WorkerRequest:
     """`auto` takes a worker for each GPU or core, as lanes and memory allow: small processes beat threads."""
     gpus, cpus = sum(node.gpus for node in nodes), sum(node.cpus for node in nodes)
     gpu = device == "cuda" or (device == "auto" and gpus > 0)
@@ -83,6 +83,8 @@ def request_for(
             f" cluster can offer {available}. {cure}, or add machines."
         )
     if gpu:
-        return Request(fewest, most, gpu, cpus_each=min(1, *(node.cpus // node.gpus for node in nodes if node.gpus)))
+        return WorkerRequest(
+            fewest, most, gpu, cpus_each=min(1, *(node.cpus // node.gpus for node in nodes if node.gpus))
+        )
     fitting = (each for each in range(threads or cpus, 0, -1) if sum(node.cpus // each for node in nodes) >= most)
-    return Request(fewest, most, gpu, cpus_each=next(fitting, 1))
+    return WorkerRequest(fewest, most, gpu, cpus_each=next(fitting, 1))

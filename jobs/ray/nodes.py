@@ -12,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from model.errors import UserError
 from pipeline.storage.folder import Folder
 
-from .capacity import Node, launchable_nodes
+from .capacity import NodeResources, launchable_nodes
 from .gpus import Gpus, usable_gpus
 from .session import is_private
 
@@ -51,7 +51,7 @@ def all_answer(node_ids: Collection[str]) -> bool:
     return True
 
 
-def live_nodes() -> list[Node]:
+def live_nodes() -> list[NodeResources]:
     """With the GPUs that their PyTorch can use."""
     nodes = []
     for node in _alive():
@@ -59,7 +59,7 @@ def live_nodes() -> list[Node]:
         gpus = int(offer.get("GPU", 0))
         if gpus and not is_private() and not _can_use_gpus(node["NodeID"], node["NodeManagerAddress"]):
             gpus = 0
-        nodes.append(Node(int(offer.get("CPU", 0)), gpus, offer.get("memory", 0)))
+        nodes.append(NodeResources(int(offer.get("CPU", 0)), gpus, offer.get("memory", 0)))
     return nodes
 
 
@@ -92,7 +92,7 @@ def keep_ray_data_off_gpu_machines() -> None:
         options.resource_limits = options.resource_limits.copy(cpu=cpus, gpu=0)
 
 
-def possible_nodes() -> list[Node]:
+def possible_nodes() -> list[NodeResources]:
     """The live nodes, or what the autoscaler could bring up if that is more."""
     options = live_nodes(), [] if is_private() else launchable_nodes()
     return max(options, key=lambda nodes: (sum(node.gpus for node in nodes), sum(node.cpus for node in nodes)))

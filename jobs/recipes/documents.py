@@ -40,7 +40,7 @@ class _TooLarge(Exception):
         )
 
 
-class _Loader(yaml.SafeLoader):
+class _RecipeLoader(yaml.SafeLoader):
     """Only true and false are flags: `no` is Norwegian. Dates stay text."""
 
     def get_single_node(self) -> yaml.Node | None:
@@ -61,7 +61,7 @@ class _Loader(yaml.SafeLoader):
         return root
 
 
-_Loader.yaml_implicit_resolvers = {
+_RecipeLoader.yaml_implicit_resolvers = {
     first: [
         (tag, re.compile("^(?:true|false)$", re.IGNORECASE) if tag.endswith(":bool") else pattern)
         for tag, pattern in resolvers
@@ -74,7 +74,7 @@ _Loader.yaml_implicit_resolvers = {
 def parse_value(text: str) -> Any:
     """The right side of KEY=VALUE. What is not YAML, such as *.tsv, is text."""
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _RecipeLoader)
     except _TooLarge as error:
         raise error.explained(f"The value {text:.40}") from None
     except yaml.YAMLError:
@@ -85,7 +85,7 @@ def read_document(path: Path) -> tuple[dict[str, Any], dict[Key, Origin]]:
     try:
         content = path.read_bytes()
         text = decode(content, encoding_of(content, path, "utf-8"), path)  # YAML is Unicode, and skips the mark.
-        document, root = yaml.load(text, _Loader), yaml.compose(text, _Loader)
+        document, root = yaml.load(text, _RecipeLoader), yaml.compose(text, _RecipeLoader)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from error
     except _TooLarge as error:

@@ -44,20 +44,20 @@ ENTRIES: dict[object, type[schema.Section]] = {
 
 
 @dataclass
-class Draft:
+class RecipeDraft:
     """A recipe that is not yet checked, and where each of its keys was written."""
 
     document: dict[str, Any]
     origins: dict[Key, Origin]
 
     @classmethod
-    def read(cls, path: Path) -> "Draft":
+    def read(cls, path: Path) -> "RecipeDraft":
         document, origins = _inherit(path, seen=())
         document.setdefault("name", name_from(path.stem))
         return cls(document, origins)
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Draft":
+    def of(cls, given: Mapping[str, Any]) -> "RecipeDraft":
         """Its paths are relative to the current folder. Without a name, it has that of the recipe that it extends."""
         own = deepcopy(dict(given))
         name = name_from(Path(str(own.get("extends") or "")).stem)
@@ -76,7 +76,7 @@ class Draft:
         self.origins = {key[:depth]: origin for depth in range(1, len(key) + 1)} | kept
         _anchor_paths(self.document, folder)
 
-    def override(self, overrides: Overrides) -> "Draft":
+    def override(self, overrides: Overrides) -> "RecipeDraft":
         if isinstance(overrides, Mapping):
             for dotted, value in _by_dotted_key(overrides).items():
                 self.set(dotted, deepcopy(value), Origin(f"The override {dotted}"), Path.cwd())
@@ -115,9 +115,9 @@ def _by_dotted_key(overrides: Mapping[str, Any]) -> dict[str, Any]:
 def load_recipe(name: RecipeSource, overrides: Overrides = ()) -> Recipe:
     """Paths come back absolute: a file's are relative to that file, an override's to the current folder."""
     if isinstance(name, Mapping):
-        draft = Draft.of(name)
+        draft = RecipeDraft.of(name)
     elif isinstance(name, str | os.PathLike):
-        draft = Draft.read(find(os.fspath(name), Path.cwd()))
+        draft = RecipeDraft.read(find(os.fspath(name), Path.cwd()))
     else:
         raise UserError(f"A recipe is a built-in name, a path or a dict, not a {type(name).__name__}.")
     return draft.override(overrides).checked()

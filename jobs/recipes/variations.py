@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from model.errors import UserError
 
 from .documents import Key, Origin
-from .loading import BUILT_IN, SECTIONS, Draft, find, name_from
+from .loading import BUILT_IN, SECTIONS, RecipeDraft, find, name_from
 from .schema import Recipe
 
 SWEEPS = BUILT_IN / "sweeps"
@@ -23,7 +23,7 @@ class Sweep(NamedTuple):
 def load_sweep(name: str, overrides: Sequence[str] = ()) -> Sweep:
     """The overrides apply to every variation, except to the keys that it sets itself."""
     path = find(name, Path.cwd(), SWEEPS, "sweep")
-    draft = Draft.read(path)
+    draft = RecipeDraft.read(path)
     listed = draft.document.pop("variations", None)
     if not isinstance(listed, dict) or not listed:
         raise UserError(f"{draft.origins.get(('variations',), path)}: a sweep needs named `variations`. {EXAMPLE}")

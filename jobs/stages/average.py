@@ -18,11 +18,11 @@ from ..interop.models import local_copy
 from ..ray.scoring_device import ScoringDevice
 from ..runs.folder import RunFolder
 from ..runs.glossary import store_glossary
-from ..training.averaging import Average, growing_averages
+from ..training.averaging import AveragedWeights, growing_averages
 from ..training.checkpoints import Checkpoints
 from ..training.progress import Progress, Validation
 from ..training.validation import mean_of, validate_directions
-from ..training.worker_group import Team
+from ..training.worker_group import WorkerGroup
 from .config import RunConfig
 from .train import check_resume_config
 
@@ -67,12 +67,12 @@ def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> N
     tokenizer = config.data.tokenizer()
     known = {validation.step: validation for validation in validations}
 
-    def merit(average: Average) -> tuple[float, float]:
+    def merit(average: AveragedWeights) -> tuple[float, float]:
         if len(average.steps) == 1:
             return known[average.steps[0]].merit
         engine = TorchEngine([folder.build_model(config.train.model, average.weights)], tokenizer)
         translator = Translator(engine, tokenizer, config.directions)
-        validate = partial(validate_directions, sets=config.data.valid_sets(), team=Team())
+        validate = partial(validate_directions, sets=config.data.valid_sets(), group=WorkerGroup())
         loss, bleu = mean_of(device.run(validate, translator))
         return Validation(0, bleu, loss).merit
 

@@ -48,7 +48,7 @@ def settings_of(run: RunFolder, config: RunConfig) -> evidence.Settings:
     return {key: str(value) for key, value in settings.items() if value is not None}
 
 
-class Judge:
+class ChampionComparison:
     def __init__(self, config: RunConfig, device: ScoringDevice, folder: Path, settings: evidence.Settings) -> None:
         self._config, self._folder, self._settings = config, folder, settings
         self._scorer = Scorer(config.recipe, device)

@@ -14,7 +14,7 @@ from pipeline.storage.folder import Folder
 from ..interop.models import lineage, load_translator, open_model, weights_digest
 from ..recipes.defaults import inherited_model
 from ..recipes.documents import Origin
-from ..recipes.loading import Draft, Overrides, name_from
+from ..recipes.loading import Overrides, RecipeDraft, name_from
 from ..recipes.model_names import anchored_model, recorded_name
 from ..recipes.schema import Recipe
 from ..runs.folder import INITIAL, RunFolder
@@ -46,7 +46,7 @@ def finetuning_recipe(
         if not all(map(_is_one_language, languages)):
             raise UserError(f"{model} does not name one language for each side. Add, for example, --languages en de.")
     name = name_from(f"{stem[:60]}-{'-'.join(languages)}")
-    draft = Draft({"name": name, "languages": languages}, {(): Origin("finetune")})
+    draft = RecipeDraft({"name": name, "languages": languages}, {(): Origin("finetune")})
     draft.set("data.test_pairs", TEST_PAIRS, Origin("finetune"), Path.cwd())
     draft.set("init_from", model, Origin("MODEL"), Path.cwd())
     draft.set("data.train", [{"source": corpus, "target": target} if target else corpus], Origin("CORPUS"), Path.cwd())

@@ -14,7 +14,7 @@ from ..registry.promotion import promote_if_better
 from ..runs.folder import RECIPE, RunFolder
 from ..tracking.provenance import provenance_tags
 from ..tracking.store import mlflow_errors, retry_mlflow, without_secrets
-from .comparison import Judge, settings_of
+from .comparison import ChampionComparison, settings_of
 from .config import RunConfig
 from .evaluate import model_folder
 from .model_card import model_card
@@ -50,12 +50,14 @@ def _register(
         tags |= {f"raymt.{key}": value for key, value in run.state["lineage"].items()}
         examples = [source for source, _ in report["examples"]]
         settings = settings_of(run, config)
-        judge, card = Judge(config, device, path, settings), model_card(run, config)
+        comparison, card = ChampionComparison(config, device, path, settings), model_card(run, config)
         if champion := registry.champion_of(name):
-            judge.bleu_of(champion)  # One of other languages is refused before there is a version.
+            comparison.bleu_of(champion)  # One of other languages is refused before there is a version.
         description = fitted(card, DESCRIPTION_CHARACTERS)
         version = version or registry.log_version(name, path, run_id, examples, tags, description, settings)
         registry.check_in_fresh_process(version, path)
-        bleu = judge.own.scores["bleu"] if champion else report["valid"]["bleu"]
-        promote_if_better(version, bleu, judge.bleu_of, judge.may_replace, partial(judge.leave_evidence, version, card))
+        bleu = comparison.own.scores["bleu"] if champion else report["valid"]["bleu"]
+        promote_if_better(
+            version, bleu, comparison.bleu_of, comparison.may_replace, partial(comparison.leave_evidence, version, card)
+        )
     return int(version.version), registry.aliases_of(version)

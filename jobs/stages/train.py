@@ -13,7 +13,7 @@ from model.hardware import cpu_worker_bytes
 from pipeline.storage.addresses import public
 
 from ..console import progress_bar
-from ..ray.capacity import Node, request_for
+from ..ray.capacity import NodeResources, request_for
 from ..ray.session import is_private, threads_in_environment, usable_cores
 from ..recipes.schema import Model, Recipe
 from ..runs.folder import RECIPE, RunFolder
@@ -81,19 +81,19 @@ def report_data(run: RunFolder, config: RunConfig, tracker: "Tracker") -> None:
 
 
 def train_stage(run: RunFolder, config: RunConfig, tracking: Tracking, cluster: Cluster) -> None:
-    plan, checkpoints = config.train, Checkpoints(run.out)
+    train_config, checkpoints = config.train, Checkpoints(run.out)
     check_resume_config(run, config, checkpoints)
     progress = checkpoints.newest(lambda step: checkpoints.load(step).progress, log.warning) or Progress()
-    if progress.step > plan.optimizer.steps:
+    if progress.step > train_config.optimizer.steps:
         raise UserError(
-            f"{run.out} has been trained for {progress.step} steps, more than train.steps={plan.optimizer.steps}."
+            f"{run.out} has been trained for {progress.step} steps, more than train.steps={train_config.optimizer.steps}."
             " Raise that, choose another --out, or add --overwrite to start again."
         )
     run.remember(derived_defaults=config.derived_defaults)
     run.out.write(
         RECIPE, yaml.safe_dump(_without_secrets(config.recipe.model_dump(mode="json")), sort_keys=False).encode()
     )
-    run.activity.train(step=progress.step, steps=plan.optimizer.steps)
+    run.activity.train(step=progress.step, steps=train_config.optimizer.steps)
     run.activity.begin(Stage.TRAIN)
     tracker = tracking.start(config)
     initial = run.state["lineage"].get("lineage.init_from.model")
@@ -101,17 +101,17 @@ def train_stage(run: RunFolder, config: RunConfig, tracking: Tracking, cluster: 
     tracker.log(checkpoints.records())
     report_data(run, config, tracker)
 
-    if progress.ended_by(plan):
-        log.info(f"Training is finished, at step {progress.step:,}. Raise {progress.ended_by(plan)} to go on.")
+    if progress.ended_by(train_config):
+        log.info(f"Training is finished, at step {progress.step:,}. Raise {progress.ended_by(train_config)} to go on.")
         resumed_from = run.report.get("resumed_from", progress.step)
     else:
         resumed_from = progress.step
         with run.timed("train"):
             progress = _launch(run, config, tracker, cluster)
-        if (setting := progress.ended_by(plan)) != "train.steps":
+        if (setting := progress.ended_by(train_config)) != "train.steps":
             log.info(f"Stopped at step {progress.step:,}, as {setting} asks.")
     run.activity.train(step=progress.step)
-    run.add_to_report(**training_facts(progress, plan.model), resumed_from=resumed_from)
+    run.add_to_report(**training_facts(progress, train_config.model), resumed_from=resumed_from)
 
 
 def training_facts(progress: Progress, model: ModelConfig) -> TrainingFacts:
@@ -135,9 +135,9 @@ def _without_secrets(value: Any) -> Any:
     return public(value) if isinstance(value, str) else value
 
 
-def require_memory(plan: TrainConfig, nodes: list[Node]) -> None:
+def require_memory(train_config: TrainConfig, nodes: list[NodeResources]) -> None:
     """A CPU worker that outgrows its machine is killed without a word, and would be at every restart."""
-    needed = BYTES_A_WEIGHT * plan.model.matrix_weights
+    needed = BYTES_A_WEIGHT * train_config.model.matrix_weights
     if needed > 2 * max(node.memory for node in nodes):  # Ray counts only what was free when it started.
         raise UserError(
             f"Training this model takes at least {needed / 1e9:,.0f} GB, more than any machine here has."
@@ -158,17 +158,19 @@ def _launch(run: RunFolder, config: RunConfig, tracker: "Tracker", cluster: Clus
     from ..ray.nodes import possible_nodes
     from ..training.launch import Launch
 
-    plan, train = config.train, config.recipe.train
-    each = cpu_worker_bytes(plan.model, plan.lanes.batch_tokens)
+    train_config, train = config.train, config.recipe.train
+    each = cpu_worker_bytes(train_config.model, train_config.lanes.batch_tokens)
     nodes = possible_nodes()
-    request = request_for(train.workers, train.device, plan.lanes.lanes, nodes, not is_private(), each, train.threads)
+    request = request_for(
+        train.workers, train.device, train_config.lanes.lanes, nodes, not is_private(), each, train.threads
+    )
     if not request.gpu:
-        require_memory(plan, nodes)
+        require_memory(train_config, nodes)
     share = min(request.cpus_each, usable_cores() // request.most) if is_private() else request.cpus_each
     threads = train.threads or max(1, min(share, threads_in_environment() or share))
     log.info(f"Starting {request}.")
     with progress_bar() as bar:
-        display = Display(bar, plan, score_label(config.recipe))
+        display = Display(bar, train_config, score_label(config.recipe))
 
         def listen(event: object) -> None:
             display.show(event)
@@ -181,4 +183,6 @@ def _launch(run: RunFolder, config: RunConfig, tracker: "Tracker", cluster: Clus
                 lines = (f"source:      {s}\nreference:   {r}\ntranslation: {t}\n" for s, r, t in event.rows)
                 tracker.log_text(f"samples/step-{event.step:08d}.txt", "\n".join(lines))
 
-        return Launch(plan, request, threads, train.max_restarts, train.wait_minutes).run(listen, run.check_lease)
+        return Launch(train_config, request, threads, train.max_restarts, train.wait_minutes).run(
+            listen, run.check_lease
+        )

@@ -8,12 +8,14 @@ from torch import Tensor
 from .checkpoints import WEIGHTS, Checkpoints, Damaged
 
 
-class Average(NamedTuple):
+class AveragedWeights(NamedTuple):
     steps: list[int]
     weights: dict[str, Tensor]
 
 
-def growing_averages(checkpoints: Checkpoints, steps: Sequence[int], warn: Callable[[str], None]) -> Iterator[Average]:
+def growing_averages(
+    checkpoints: Checkpoints, steps: Sequence[int], warn: Callable[[str], None]
+) -> Iterator[AveragedWeights]:
     """The mean of the last one of `steps`, then of the last two, and so on. Damaged checkpoints are left out."""
     total: dict[str, Tensor] = {}
     included: list[int] = []
@@ -26,4 +28,6 @@ def growing_averages(checkpoints: Checkpoints, steps: Sequence[int], warn: Calla
         for name in list(weights):
             total[name] = total[name].add_(weights.pop(name)) if included else weights.pop(name).double()
         included.insert(0, step)
-        yield Average(list(included), {name: (tensor / len(included)).float() for name, tensor in total.items()})
+        yield AveragedWeights(
+            list(included), {name: (tensor / len(included)).float() for name, tensor in total.items()}
+        )

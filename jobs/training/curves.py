@@ -10,7 +10,7 @@ from torch import Tensor
 from model.errors import UserError
 
 from .progress import Notice, Progress, Record, Supervisor
-from .worker_group import Team
+from .worker_group import WorkerGroup
 
 DETAIL_EVERY = 10
 MOST_SKIPPED_IN_A_ROW = 5
@@ -38,9 +38,14 @@ class Cost(NamedTuple):
 
 class Curves:
     def __init__(
-        self, team: Team, supervisor: Supervisor, progress: Progress, dtype: torch.dtype, cost: Cost | None = None
+        self,
+        group: WorkerGroup,
+        supervisor: Supervisor,
+        progress: Progress,
+        dtype: torch.dtype,
+        cost: Cost | None = None,
     ) -> None:
-        self.team, self.supervisor, self.progress, self.dtype = team, supervisor, progress, dtype
+        self.group, self.supervisor, self.progress, self.dtype = group, supervisor, progress, dtype
         self.cost = cost
         self.pending: list[Step] = []
         self._unsaved: list[Record] = []
@@ -54,7 +59,7 @@ class Curves:
         steps, self.pending = self.pending, []
         if not steps:
             return
-        losses = self.team.sum(torch.stack([step.loss for step in steps]).tolist())
+        losses = self.group.sum(torch.stack([step.loss for step in steps]).tolist())
         norms = torch.stack([step.gradient_norm for step in steps]).tolist()
         self._tokens += sum(step.tokens for step in steps)
         for step, loss, norm in zip(steps, losses, norms, strict=True):
@@ -71,7 +76,7 @@ class Curves:
             self.add(step.number, metrics)
 
     def add(self, step: int, metrics: dict[str, float]) -> None:
-        if self.team.leads:
+        if self.group.is_main:
             self._unsaved.append(Record.now(step, metrics))
             self.supervisor.post(self._unsaved[-1])
 
@@ -92,5 +97,5 @@ class Curves:
         self.add(step, {"skipped_updates": self.progress.skipped})
         if self.progress.skipped_in_a_row >= MOST_SKIPPED_IN_A_ROW:
             raise diverged(step, f"the gradient was not finite {MOST_SKIPPED_IN_A_ROW} times in a row", self.dtype)
-        if self.team.leads:
+        if self.group.is_main:
             self.supervisor.post(Notice(f"Step {step} was skipped: its gradient was not finite."))

@@ -13,8 +13,8 @@ EACH_BLEU = "valid_bleu/"  # Then a direction.
 
 
 class Display:
-    def __init__(self, bar: Bar, plan: TrainConfig, label: str) -> None:
-        self.bar, self.plan, self.label = bar, plan, label
+    def __init__(self, bar: Bar, config: TrainConfig, label: str) -> None:
+        self.bar, self.config, self.label = bar, config, label
         self.first: Record | None = None
         self.speed, self.began = "", time.monotonic()
         self.seconds_left: float | None = None
@@ -41,12 +41,12 @@ class Display:
             self.seconds_left = self._seconds_left(self.first, event)
             left = "" if self.seconds_left is None else f"  {duration(self.seconds_left)} left"
             detail = f"loss {event.metrics['train_loss']:.2f}{self.speed}{left}"
-            self.bar.update("Training", event.step, self.plan.optimizer.steps, detail)
+            self.bar.update("Training", event.step, self.config.optimizer.steps, detail)
 
     def _seconds_left(self, first: Record, now: Record) -> float | None:
         if now.step <= first.step:
             return None
-        left = (now.time - first.time) / (now.step - first.step) * (self.plan.optimizer.steps - now.step)
-        if self.plan.minutes:
-            left = min(left, max(0, 60 * self.plan.minutes - (time.monotonic() - self.began)))
+        left = (now.time - first.time) / (now.step - first.step) * (self.config.optimizer.steps - now.step)
+        if self.config.minutes:
+            left = min(left, max(0, 60 * self.config.minutes - (time.monotonic() - self.began)))
         return left

@@ -23,9 +23,9 @@ class Failed(NamedTuple):
     message: str
 
 
-class Mailbox:
+class EventQueue:
     def __init__(self) -> None:
-        self._letters: list[object] = []
+        self._events: list[object] = []
         self._stopping, self._posted = False, time.monotonic()
         self._budget: int | None = None
         self._steps = StepDeaths()
@@ -33,24 +33,24 @@ class Mailbox:
         self._controller: Any = None
         self._given_up = False
 
-    def post(self, letters: list[object]) -> bool:
+    def post(self, events: list[object]) -> bool:
         """Returns whether the driver wants training to stop."""
-        self._letters += letters
+        self._events += events
         self._posted = time.monotonic()
-        for letter in letters:
-            if isinstance(letter, Record):
+        for event in events:
+            if isinstance(event, Record):
                 self._steps.trained()
-            if isinstance(letter, Started | Died):
-                self._running = isinstance(letter, Started)
-            if isinstance(letter, Saved | Died):
+            if isinstance(event, Started | Died):
+                self._running = isinstance(event, Started)
+            if isinstance(event, Saved | Died):
                 self._saving = False
         return self._stopping
 
     def collect(self, stop: bool) -> tuple[list[object], float]:
-        """The new letters, and the seconds since anyone last called."""
+        """The new events, and the seconds since anyone last called."""
         self._stopping = stop
-        letters, self._letters = self._letters, []
-        return letters, time.monotonic() - self._posted
+        events, self._events = self._events, []
+        return events, time.monotonic() - self._posted
 
     def micro_batch_tokens(self, at_most: int | None = None) -> int | None:
         """Remembers, for the workers that start next, that memory ran out."""
@@ -66,9 +66,9 @@ class Mailbox:
     def awaits_checkpoint(self) -> bool:
         return self._saving
 
-    def exchange(self, letters: list[object]) -> tuple[bool, bool]:
+    def exchange(self, events: list[object]) -> tuple[bool, bool]:
         """`post`, and also whether a checkpoint is awaited."""
-        return self.post(letters), self._saving
+        return self.post(events), self._saving
 
     def adopt(self, controller: Any) -> None:
         self._controller = controller
@@ -98,6 +98,6 @@ class Mailbox:
         self.post([Died(cause, gave_up_step=self._steps.died(cause))])
 
 
-def start_mailbox() -> Any:
+def start_event_queue() -> Any:
     beside_driver = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    return ray.remote(Mailbox).options(num_cpus=0, scheduling_strategy=beside_driver).remote()
+    return ray.remote(EventQueue).options(num_cpus=0, scheduling_strategy=beside_driver).remote()

@@ -19,7 +19,7 @@ from model.errors import UserError, last_line
 
 from ..console import duration
 from ..process import Interrupted, on_signals
-from ..ray.capacity import Request
+from ..ray.capacity import WorkerRequest
 from ..ray.internals.training import (
     FileRendezvous,
     PrivateTrainer,
@@ -31,7 +31,7 @@ from ..ray.internals.training import (
 from ..ray.nodes import all_answer, live_nodes
 from ..ray.session import is_private
 from .config import TrainConfig
-from .event_queue import Died, Failed, start_mailbox
+from .event_queue import Died, Failed, start_event_queue
 from .progress import Notice, Progress, Saved, Started
 
 log = logging.getLogger("raymt")
@@ -42,39 +42,39 @@ SAVE_SECONDS = 120  # That a resize waits for a checkpoint.
 RAY_FOLDER = "ray-train"  # Ray Train's own bookkeeping. Nothing resumes from it, so it is the driver's, and temporary.
 
 
-def _stop_trainer(mailbox: Any, fitting: "Future[Progress]", earlier_groups: set[str]) -> None:
+def _stop_trainer(event_queue: Any, fitting: "Future[Progress]", earlier_groups: set[str]) -> None:
     """Left alone, one that is given up would restart its workers for ever, and keep their cores from the next."""
     with suppress(ray.exceptions.RayError, ConnectionError):
         if not fitting.done():
-            ray.get(mailbox.give_up.remote(), timeout=SILENT_SECONDS)
+            ray.get(event_queue.give_up.remote(), timeout=SILENT_SECONDS)
             wait([fitting], CONTROLLER_END_SECONDS)
             for group in placement_groups() - earlier_groups:  # These belong to the job, and outlive the controller.
                 remove_placement_group(group)
 
 
-def _hooks(mailbox: Any) -> Any:
+def _hooks(event_queue: Any) -> Any:
     """These run in Ray Train's controller."""
 
     def failed(errors: list[Exception]) -> None:
         died = any(is_worker_death(error) for error in errors)
         cause = "its process or machine died" if died else last_line(errors[0])
-        lost_node = not all_answer(ray.get(mailbox.nodes_of_suspect.remote()))
-        ray.get(mailbox.report_death.remote(cause, lost_node))
+        lost_node = not all_answer(ray.get(event_queue.nodes_of_suspect.remote()))
+        ray.get(event_queue.report_death.remote(cause, lost_node))
 
     def save_first() -> None:
         deadline = time.monotonic() + SAVE_SECONDS
-        mailbox.ask_for_checkpoint.remote()
-        while ray.get(mailbox.awaits_checkpoint.remote()) and time.monotonic() < deadline:
+        event_queue.ask_for_checkpoint.remote()
+        while ray.get(event_queue.awaits_checkpoint.remote()) and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
 
-    return controller_hooks(lambda controller: mailbox.adopt.remote(controller), failed, save_first)
+    return controller_hooks(lambda controller: event_queue.adopt.remote(controller), failed, save_first)
 
 
 class Launch:
     def __init__(
-        self, plan: TrainConfig, request: Request, threads: int, max_restarts: int, wait_minutes: float
+        self, config: TrainConfig, request: WorkerRequest, threads: int, max_restarts: int, wait_minutes: float
     ) -> None:
-        self.plan, self.request, self.threads = plan, request, threads
+        self.config, self.request, self.threads = config, request, threads
         self.max_restarts, self.wait_minutes = max_restarts, wait_minutes
         self.signal: int | None = None
         self._signalled = 0.0
@@ -83,13 +83,13 @@ class Launch:
 
     def run(self, listen: Callable[[object], None], check: Callable[[], None]) -> Progress:
         """`listen` gets every event. A first signal ends in a checkpoint and `Interrupted`; a second does not wait."""
-        mailbox = start_mailbox()
+        event_queue = start_event_queue()
         try:
             with on_signals(self._on_signal), ExitStack() as stack:
                 scratch = stack.enter_context(tempfile.TemporaryDirectory(RAY_FOLDER, ignore_cleanup_errors=True))
                 earlier_groups = placement_groups()
-                fitting = self._fit(mailbox, scratch)
-                stack.callback(_stop_trainer, mailbox, fitting, earlier_groups)
+                fitting = self._fit(event_queue, scratch)
+                stack.callback(_stop_trainer, event_queue, fitting, earlier_groups)
                 stopping = False
                 while True:
                     finished = bool(wait([fitting], POLL_SECONDS).done)
@@ -97,10 +97,10 @@ class Launch:
                         stopping = True
                         if self.training:
                             log.info("Saving a checkpoint. Another Ctrl-C stops without one.")
-                    letters, silence = ray.get(mailbox.collect.remote(stopping))
-                    for letter in letters:
-                        self._read(letter)
-                        listen(letter)
+                    events, silence = ray.get(event_queue.collect.remote(stopping))
+                    for event in events:
+                        self._read(event)
+                        listen(event)
                     # A preempted machine takes its workers along without a word from Ray Train.
                     if self.signal and (finished or not self.training or silence > SILENT_SECONDS):
                         raise Interrupted(self.signal)
@@ -111,13 +111,13 @@ class Launch:
         except (ray.exceptions.RayError, ray.train.TrainingFailedError, ConnectionError) as error:
             raise UserError(f"Ray failed ({last_line(error)}). Run the same command again to resume.") from error
 
-    def _fit(self, mailbox: Any, scratch: str) -> "Future[Progress]":
-        plan, request, threads = self.plan, self.request, self.threads
+    def _fit(self, event_queue: Any, scratch: str) -> "Future[Progress]":
+        config, request, threads = self.config, self.request, self.threads
 
         def train_on_worker() -> Progress:
             from .worker import work
 
-            return work(plan, threads, mailbox)
+            return work(config, threads, event_queue)
 
         os.environ.setdefault("RAY_TRAIN_HEALTH_CHECK_INTERVAL_S", "1")
         trainer_class, torch_config = (PrivateTrainer, FileRendezvous) if is_private() else (TorchTrainer, TorchConfig)
@@ -133,7 +133,7 @@ class Launch:
                 name=uuid.uuid4().hex,  # Under a name that it knows, Ray Train would resume by itself.
                 storage_path=scratch,
                 failure_config=FailureConfig(max_failures=-1),  # `_read` decides when to give up.
-                callbacks=[_hooks(mailbox)],
+                callbacks=[_hooks(event_queue)],
             ),
         )
         result: Future[Progress] = Future()
@@ -154,8 +154,8 @@ class Launch:
             raise Interrupted(number)
         self.signal, self._signalled = number, time.monotonic()
 
-    def _read(self, letter: object) -> None:
-        match letter:
+    def _read(self, event: object) -> None:
+        match event:
             case Failed(message):
                 raise UserError(message)
             case Notice(text):

@@ -35,16 +35,16 @@ class Progress:
     nodes: int = 0
     hardware: str = ""  # Of one worker.
 
-    def ended_by(self, plan: TrainConfig) -> str | None:
+    def ended_by(self, config: TrainConfig) -> str | None:
         """The setting that ends training here, if any does. A run always ends on a validation."""
         if not self.validations or self.validations[-1].step != self.step:
             return None
-        if self.step >= plan.optimizer.steps:
+        if self.step >= config.optimizer.steps:
             return "train.steps"
-        if plan.minutes and self.seconds >= 60 * plan.minutes:
+        if config.minutes and self.seconds >= 60 * config.minutes:
             return "train.minutes"
         best = max(self.validations, key=lambda validation: validation.merit)
-        if plan.patience and sum(validation.step > best.step for validation in self.validations) >= plan.patience:
+        if config.patience and sum(validation.step > best.step for validation in self.validations) >= config.patience:
             return "train.patience"
         return None
 

@@ -25,27 +25,27 @@ from pipeline.sources.downloads import cache_folder
 
 from .config import TrainConfig
 from .progress import Notice, Supervisor
-from .worker_group import Team
+from .worker_group import WorkerGroup
 
 SAMPLED_UPDATES = 256
 
 
-def candidates(plan: TrainConfig, on_gpu: bool, kernels: bool) -> list[Candidate]:
+def candidates(config: TrainConfig, on_gpu: bool, kernels: bool) -> list[Candidate]:
     """To be tried in this order, before the eager step. A CPU has no launches to save, so there `auto` is eager."""
-    static = plan.step == "static" or (plan.step == "auto" and on_gpu)
-    plain = [MASKED] if static and not plan.recompute else []
-    if plan.compile:
+    static = config.step == "static" or (config.step == "auto" and on_gpu)
+    plain = [MASKED] if static and not config.recompute else []
+    if config.compile:
         return [replace(each, compiled=True) for each in (*plain, EAGER)]
     return [KERNELS, *plain] if plain and kernels else plain
 
 
-def sample_workload(plan: TrainConfig, data: PreparedData, team: Team) -> Workload:
+def sample_workload(config: TrainConfig, data: PreparedData, group: WorkerGroup) -> Workload:
     """From the run's first updates, wherever it resumes, so that it always has the same shapes."""
     with ThreadPoolExecutor(thread_name_prefix="sample") as ahead:
-        reader = LaneReader(data, plan.lanes, team.rank, team.size, ahead=ahead)
+        reader = LaneReader(data, config.lanes, group.rank, group.size, ahead=ahead)
         updates = [update for _ in range(SAMPLED_UPDATES) if any(update := reader.next_pairs())]
         ahead.shutdown(cancel_futures=True)
-    updates = updates or [LaneReader(data, plan.lanes).next_pairs()]  # More workers than rows.
+    updates = updates or [LaneReader(data, config.lanes).next_pairs()]  # More workers than rows.
     histograms = data.manifest.length_histograms.values()
     longest = 1 + max(length for histogram in histograms for length, count in enumerate(histogram) if count)
     lengths = [RaggedPairs.joined(update).lengths for update in updates]
@@ -57,19 +57,21 @@ class StepChoice:
 
     def __init__(
         self,
-        plan: TrainConfig,
+        config: TrainConfig,
         data: PreparedData,
-        config: UpdateConfig,
+        update_config: UpdateConfig,
         device: torch.device,
-        team: Team,
+        group: WorkerGroup,
         supervisor: Supervisor,
     ) -> None:
-        self.plan, self.data, self.config, self.device = plan, data, config, device
-        self.team, self.supervisor = team, supervisor
-        self.budget = plan.micro_batch_tokens or micro_batch_tokens(plan.model, device, config.dtype, plan.recompute)
-        kernels = all(team.gather(has_kernels(plan.model, device, config.dtype)))
-        self._candidates = candidates(plan, device.type == "cuda", kernels)
-        if plan.step == "static" and plan.recompute:
+        self.config, self.data, self.update_config, self.device = config, data, update_config, device
+        self.group, self.supervisor = group, supervisor
+        self.budget = config.micro_batch_tokens or micro_batch_tokens(
+            config.model, device, update_config.dtype, config.recompute
+        )
+        kernels = all(group.gather(has_kernels(config.model, device, update_config.dtype)))
+        self._candidates = candidates(config, device.type == "cuda", kernels)
+        if config.step == "static" and config.recompute:
             self._notify("Training with the eager step: the static one does not do train.recompute.")
 
     @property
@@ -79,13 +81,13 @@ class StepChoice:
 
     @cached_property
     def workload(self) -> Workload:
-        return sample_workload(self.plan, self.data, self.team)
+        return sample_workload(self.config, self.data, self.group)
 
     def build(self, transformer: Transformer) -> BaseUpdater:
         """The first step that no worker fails to pass or to make. It may lower the `budget`."""
         updater, reasons = None, []
         while self._candidates and not updater:
-            failure = self.plan.given_up.get(str(self.candidate))
+            failure = self.config.given_up.get(str(self.candidate))
             if not failure:
                 with self.supervisor.trying(str(self.candidate)):
                     updater, failure = self._attempt(transformer)
@@ -96,13 +98,13 @@ class StepChoice:
                 free_memory(self.device)
         if reasons:
             self._notify(f"Training with the {self.candidate} step: {'; '.join(reasons)}.")
-        return updater or Updater(transformer, self.config)
+        return updater or Updater(transformer, self.update_config)
 
     def _attempt(self, transformer: Transformer) -> tuple[BaseUpdater | None, str | None]:
         record = self._record_of_trial()
         budget, failure = self.budget, None
         if not (record and record.exists()):
-            trial = Trial(self.plan.model, self.config, self.workload, self.budget, self.device)
+            trial = Trial(self.config.model, self.update_config, self.workload, self.budget, self.device)
             budget, failure = trial.run(self.candidate)
             if self.candidate.compiled:
                 torch.compiler.reset()  # The trial's graphs would count towards its limit.
@@ -112,7 +114,7 @@ class StepChoice:
 
         updater = None
         try:
-            updater = build_updater(self.candidate, transformer, self.config, self.workload, budget)
+            updater = build_updater(self.candidate, transformer, self.update_config, self.workload, budget)
         except Exception as error:
             failure = describe_error(error)
         if record:
@@ -121,7 +123,7 @@ class StepChoice:
             return None, failure
 
         self.budget = budget
-        if self.team.size > 1:
+        if self.group.size > 1:
             for parameter in transformer.parameters():  # As DDP does: other processors may draw other initial weights.
                 dist.broadcast(parameter.detach(), 0)
         return updater, None
@@ -131,7 +133,7 @@ class StepChoice:
             # A CUDA error can cost a process its GPU, and a failed capture its random numbers. It then dies here,
             # while the blame is this candidate's.
             torch.rand((), device=self.device).item()
-        failures = enumerate(self.team.gather(mine))
+        failures = enumerate(self.group.gather(mine))
         return next((f"on worker {rank} ({failure})" for rank, failure in failures if failure), None)
 
     def _record_of_trial(self) -> Path | None:
@@ -139,12 +141,17 @@ class StepChoice:
         if not (card := card_and_versions(self.device)):
             return None
         sources = [path.read_bytes() for path in sorted(Path(model.__file__).parent.rglob("*.py"))]
-        step = str(self.candidate), str(self.config.dtype), self.config.optimizer.name, self.config.recompute
-        sizes = self.plan.model, self.config.tokens_per_update, self.budget
+        step = (
+            str(self.candidate),
+            str(self.update_config.dtype),
+            self.update_config.optimizer.name,
+            self.update_config.recompute,
+        )
+        sizes = self.config.model, self.update_config.tokens_per_update, self.budget
         return cache_folder() / "trials" / hashlib.sha256(repr([card, sources, step, sizes]).encode()).hexdigest()
 
     def _notify(self, text: str) -> None:
-        if self.team.leads:
+        if self.group.is_main:
             self.supervisor.post(Notice(text))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import psutil
 
-from .worker_group import Team
+from .worker_group import WorkerGroup
 
 MEGABYTE = 1e6
 SHORTEST_SECONDS, LONGEST_SECONDS = 5, 60
@@ -68,10 +68,10 @@ def _gpu_readings(nvml: Any) -> Iterator[tuple[str, float]]:
 class SystemMetrics:
     """The first worker on each node reads it. All workers call each method together, with the same `seconds`."""
 
-    def __init__(self, team: Team, nodes: list[str], has_gpus: bool, seconds: float) -> None:
+    def __init__(self, group: WorkerGroup, nodes: list[str], has_gpus: bool, seconds: float) -> None:
         """`nodes` names each rank's, and `seconds` is the training time so far."""
-        is_first = nodes.index(nodes[team.rank]) == team.rank
-        self._team = team
+        is_first = nodes.index(nodes[group.rank]) == group.rank
+        self._group = group
         self._machine = Machine(has_gpus) if is_first else None
         self._read_at = seconds
 
@@ -81,7 +81,7 @@ class SystemMetrics:
     def gather(self, seconds: float) -> dict[str, float]:
         """With several nodes, they are numbered in the order of their ranks."""
         self._read_at = seconds
-        readings = [each for each in self._team.gather(self._read()) if each is not None]
+        readings = [each for each in self._group.gather(self._read()) if each is not None]
         prefixes = [f"system/node{number}/" for number in range(len(readings))] if len(readings) > 1 else ["system/"]
         named = zip(prefixes, readings, strict=True)
         return {prefix + name: value for prefix, reading in named for name, value in reading.items()}

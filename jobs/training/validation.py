@@ -21,7 +21,7 @@ from pipeline.loader.bucketing import bucket
 from pipeline.shards import Texts
 
 from ..metrics.scoring import bleu_metric
-from .worker_group import Team
+from .worker_group import WorkerGroup
 
 SAMPLES = 10
 
@@ -35,13 +35,13 @@ class Validated(NamedTuple):
 Results = dict[Direction, Validated]
 
 
-def validate(translator: Translator, texts: Texts, team: Team) -> Validated:
+def validate(translator: Translator, texts: Texts, group: WorkerGroup) -> Validated:
     """Where the loss is not finite, nothing is translated and BLEU is 0."""
-    mine = Texts(texts.sources[team.rank :: team.size], texts.references[team.rank :: team.size])
+    mine = Texts(texts.sources[group.rank :: group.size], texts.references[group.rank :: group.size])
     was_training = translator.model.training
     translator.model.eval()
     try:
-        total, tokens = team.sum(summed_loss(translator, mine))
+        total, tokens = group.sum(summed_loss(translator, mine))
         if not np.isfinite(total):
             return Validated(total, 0.0, [])
         requests = [Request(source, protect=False, split=False) for source in mine.sources]
@@ -50,25 +50,25 @@ def validate(translator: Translator, texts: Texts, team: Team) -> Validated:
         translator.model.train(was_training)
     metric = bleu_metric(translator.languages[1], texts.references)
     share = [result.text for result in results]
-    shares = team.gather(share)
-    translations = [shares[index % team.size][index // team.size] for index in range(len(texts.sources))]
-    return Validated(total / max(tokens, 1), _bleu(metric, share, texts, team), translations)
+    shares = group.gather(share)
+    translations = [shares[index % group.size][index // group.size] for index in range(len(texts.sources))]
+    return Validated(total / max(tokens, 1), _bleu(metric, share, texts, group), translations)
 
 
-def _bleu(metric: BLEU, translations: list[str], texts: Texts, team: Team) -> float:
+def _bleu(metric: BLEU, translations: list[str], texts: Texts, group: WorkerGroup) -> float:
     """Of the whole set. Each worker counts the n-grams of its own share of the `translations`."""
     orders = metric.max_ngram_order
     counts = [0] * (2 * orders + 2)
     if translations:
-        references: Any = [each[team.rank :: team.size] for each in (texts.references, *texts.further_references)]
+        references: Any = [each[group.rank :: group.size] for each in (texts.references, *texts.further_references)]
         mine = metric.corpus_score(translations, references)
         counts = [*mine.counts, *mine.totals, mine.sys_len, mine.ref_len]
-    *ngrams, length, reference_length = map(int, team.sum(counts))
+    *ngrams, length, reference_length = map(int, group.sum(counts))
     return metric.compute_bleu(ngrams[:orders], ngrams[orders:], length, reference_length, metric.smooth_method).score
 
 
-def validate_directions(translator: Translator, sets: Mapping[Direction, Texts], team: Team) -> Results:
-    return {direction: validate(translator.towards(*direction), texts, team) for direction, texts in sets.items()}
+def validate_directions(translator: Translator, sets: Mapping[Direction, Texts], group: WorkerGroup) -> Results:
+    return {direction: validate(translator.towards(*direction), texts, group) for direction, texts in sets.items()}
 
 
 def mean_of(results: Results) -> tuple[float, float]:

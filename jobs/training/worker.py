@@ -1,4 +1,4 @@
-"""What Ray Train runs on each worker: the plain loop, connected to the driver's mailbox."""
+"""What Ray Train runs on each worker: the plain loop, connected to the driver's event queue."""
 
 import faulthandler
 import threading
@@ -35,9 +35,9 @@ class RaySupervisor(Supervisor):
     It is silent while the workers connect, so that `train.wait_minutes` ends a connection that hangs.
     """
 
-    def __init__(self, mailbox: Any) -> None:
-        self.mailbox = mailbox
-        self.leads = ray.train.get_context().get_world_rank() == 0
+    def __init__(self, event_queue: Any) -> None:
+        self.event_queue = event_queue
+        self.is_main = ray.train.get_context().get_world_rank() == 0
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._closing, self._stop, self._preempted = threading.Event(), False, False
         self._connected, self._trying = False, False
@@ -51,7 +51,7 @@ class RaySupervisor(Supervisor):
 
     @contextmanager
     def trying(self, step: str) -> Iterator[None]:
-        ray.get(self.mailbox.trying.remote(step, ray.get_runtime_context().get_node_id()))
+        ray.get(self.event_queue.trying.remote(step, ray.get_runtime_context().get_node_id()))
         faulthandler.dump_traceback_later(LONGEST_TRIAL_SECONDS, exit=True, file=2)
         self._trying = True
         try:
@@ -73,43 +73,46 @@ class RaySupervisor(Supervisor):
         self._sender.join()
 
     def _keep_sending(self) -> None:
-        if not self.leads:
+        if not self.is_main:
             return
         last = False
         while not last:
             last = self._closing.wait(POST_SECONDS)
             events = [self._events.get() for _ in range(self._events.qsize())]
             if events or self._connected or self._trying:
-                self._stop, self._asked_to_save = ray.get(self.mailbox.exchange.remote(events))
+                self._stop, self._asked_to_save = ray.get(self.event_queue.exchange.remote(events))
 
     def preempted(self) -> bool:
         before, self._preempted = self._preempted, ray.train.get_preemption_info() is not None
-        if self._preempted and not before and self.leads:
+        if self._preempted and not before and self.is_main:
             self.post(Notice("A machine is about to be taken away. Saving a checkpoint."))
         return self._preempted and not before
 
 
-def work(plan: TrainConfig, threads: int, mailbox: Any) -> Progress:
+def work(config: TrainConfig, threads: int, event_queue: Any) -> Progress:
     torch.set_num_threads(threads)
     tune_process()
-    if budget := ray.get(mailbox.micro_batch_tokens.remote()):
-        plan = replace(plan, micro_batch_tokens=budget)
-    plan = replace(plan, given_up=ray.get(mailbox.given_up_steps.remote()))
+    if budget := ray.get(event_queue.micro_batch_tokens.remote()):
+        config = replace(config, micro_batch_tokens=budget)
+    config = replace(config, given_up=ray.get(event_queue.given_up_steps.remote()))
     device, node = ray.train.torch.get_device(), ray.get_runtime_context().get_node_id()
     try:
-        if (data := PreparedData.open(plan.data)) is None:
-            raise not_shared(plan.out, ray.util.get_node_ip_address())
-        with closing(RaySupervisor(mailbox)) as supervisor, closing(Loop(plan, data, supervisor, device, node)) as loop:
+        if (data := PreparedData.open(config.data)) is None:
+            raise not_shared(config.out, ray.util.get_node_ip_address())
+        with (
+            closing(RaySupervisor(event_queue)) as supervisor,
+            closing(Loop(config, data, supervisor, device, node)) as loop,
+        ):
             try:
                 return loop.run()
             except torch.OutOfMemoryError:  # Too late to redo the update in place; the next workers take less.
-                ray.get(mailbox.micro_batch_tokens.remote(max(1, loop.largest_batch // 2)))
+                ray.get(event_queue.micro_batch_tokens.remote(max(1, loop.largest_batch // 2)))
                 raise
     except UserError as error:
-        ray.get(mailbox.post.remote([Failed(str(error))]))
+        ray.get(event_queue.post.remote([Failed(str(error))]))
         raise
     except REPEATING as error:
-        if not ray.get(mailbox.nodes_of_suspect.remote()):  # Or the next workers may take another step.
+        if not ray.get(event_queue.nodes_of_suspect.remote()):  # Or the next workers may take another step.
             message = f"Training failed, and would again ({describe_error(error)}). Ray's log has the traceback."
-            ray.get(mailbox.post.remote([Failed(message)]))
+            ray.get(event_queue.post.remote([Failed(message)]))
         raise

@@ -11,14 +11,14 @@ from model.cpu.all_reduce import CpuAllReduce
 T = TypeVar("T")
 
 
-class Team:
-    """Without a process group, a team of one."""
+class WorkerGroup:
+    """Without a process group, a group of one."""
 
     def __init__(self) -> None:
         self.rank, self.size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-        self.leads = self.rank == 0
-        self._group = dist.new_group(backend="gloo") if self.size > 1 else None
-        self._all_reduce = CpuAllReduce(self._group) if self.size > 1 else None
+        self.is_main = self.rank == 0
+        self._process_group = dist.new_group(backend="gloo") if self.size > 1 else None
+        self._all_reduce = CpuAllReduce(self._process_group) if self.size > 1 else None
 
     def sum(self, values: Sequence[float]) -> list[float]:
         total = torch.tensor(values, dtype=torch.float64)
@@ -28,5 +28,5 @@ class Team:
         """Every worker's value, by rank."""
         values: list[Any] = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, value, group=self._group)
+            dist.all_gather_object(values, value, group=self._process_group)
         return values

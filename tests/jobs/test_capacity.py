@@ -1,20 +1,20 @@
 import pytest
 
-from jobs.ray.capacity import Node, Request, launchable_nodes, request_for
+from jobs.ray.capacity import NodeResources, WorkerRequest, launchable_nodes, request_for
 from model.errors import UserError
 
-LAPTOP, GPUS = [Node(8, 0)], [Node(8, 0), Node(48, 4), Node(48, 4)]
+LAPTOP, GPUS = [NodeResources(8, 0)], [NodeResources(8, 0), NodeResources(48, 4), NodeResources(48, 4)]
 
 
 @pytest.mark.parametrize(
     ("workers", "device", "lanes", "nodes", "elastic", "expected"),
     [
-        ("auto", "auto", 2, LAPTOP, False, Request(2, 2, False, 4)),
-        ("auto", "auto", 16, LAPTOP, False, Request(8, 8, False, 1)),
-        ("auto", "cpu", 8, [Node(8, 0, memory=2.5)], False, Request(2, 2, False, 4)),
-        (3, "cpu", 8, [Node(4, 0), Node(3, 1)], True, Request(3, 3, False, 2)),
-        ("auto", "auto", 8, GPUS, True, Request(1, 8, True, 1)),
-        ((2, 16), "cuda", 8, GPUS, True, Request(2, 16, True, 1)),
+        ("auto", "auto", 2, LAPTOP, False, WorkerRequest(2, 2, False, 4)),
+        ("auto", "auto", 16, LAPTOP, False, WorkerRequest(8, 8, False, 1)),
+        ("auto", "cpu", 8, [NodeResources(8, 0, memory=2.5)], False, WorkerRequest(2, 2, False, 4)),
+        (3, "cpu", 8, [NodeResources(4, 0), NodeResources(3, 1)], True, WorkerRequest(3, 3, False, 2)),
+        ("auto", "auto", 8, GPUS, True, WorkerRequest(1, 8, True, 1)),
+        ((2, 16), "cuda", 8, GPUS, True, WorkerRequest(2, 16, True, 1)),
     ],
 )
 def test_requests(workers, device, lanes, nodes, elastic, expected):

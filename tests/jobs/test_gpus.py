@@ -14,7 +14,7 @@ from commands import ROOT, TOY_MODEL, environment
 from benchmarks.services import RayCluster
 from jobs.interop import ctranslate2_engine
 from jobs.ray import gpus
-from jobs.ray.capacity import Node, request_for
+from jobs.ray.capacity import NodeResources, request_for
 from jobs.ray.gpus import Gpus, runs_on, usable_gpus
 from jobs.ray.session import _private_home
 
@@ -58,7 +58,7 @@ def test_which_builds_run_on_which_cards(capability, built_for, runs):
 
 
 def test_threads_set_the_size_and_so_the_number_of_cpu_workers():
-    request = request_for("auto", "cpu", 8, [Node(8, 0)], elastic=False, threads=4)
+    request = request_for("auto", "cpu", 8, [NodeResources(8, 0)], elastic=False, threads=4)
     assert (request.most, request.cpus_each) == (2, 4)
 
 

@@ -77,13 +77,13 @@ def test_a_killed_worker_ctrl_c_and_sigkill_change_nothing(tmp_path, monkeypatch
     recipe = load_recipe("demo", SETTINGS)
     with RunFolder.open(Folder.at("out"), recipe) as stored:
         config = configure(stored, recipe)
-    plan, data = config.train, config.data
-    undisturbed, workers = replace(plan, out=Folder.at("undisturbed")), Workers(tmp_path)
+    train_config, data = config.train, config.data
+    undisturbed, workers = replace(train_config, out=Folder.at("undisturbed")), Workers(tmp_path)
     try:
         expected = workers.train(2, undisturbed, data).curve()
     finally:
         workers.close()
-    assert_close(final_weights(plan), final_weights(undisturbed), atol=0, rtol=0)
+    assert_close(final_weights(train_config), final_weights(undisturbed), atol=0, rtol=0)
     [run] = client.search_runs([run.info.experiment_id])
     assert run.info.status == "FINISHED"
     assert curve(client, run.info.run_id) == sorted(expected.items())

@@ -12,7 +12,7 @@ from commands import ROOT, raymt
 from small_corpora import grammar_pairs
 
 from jobs.cli import main as cli
-from jobs.ray.capacity import Node
+from jobs.ray.capacity import NodeResources
 from jobs.recipes.loading import load_recipe
 from jobs.stages.prepare import check_inputs
 from jobs.stages.train import require_memory
@@ -45,7 +45,7 @@ def test_a_model_too_large_for_any_machine_is_refused():
     with pytest.raises(UserError, match="parameters, and the limit is"):
         check_inputs(load_recipe("demo", ["model.d_model=16384", "model.encoder_layers=12"]))
     with pytest.raises(UserError, match="more than any machine here has"):
-        require_memory(TrainConfig(None, BIG, None, None, None, None, None), [Node(2, 0, 1e9)])
+        require_memory(TrainConfig(None, BIG, None, None, None, None, None), [NodeResources(2, 0, 1e9)])
 
 
 NESTED = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12))

@@ -166,8 +166,8 @@ def test_with_augmentation_it_resumes_exactly_and_follows_one_curve_on_one_and_t
     recipe = load_recipe("many.yaml", ["train.steps=50"])
     with RunFolder.open(Folder.at("many"), recipe) as run:
         config = configure(run, recipe)
-    data, plan = config.data, config.train
-    whole, stopped, shared = (replace(plan, out=Folder.at(tmp_path / name)) for name in ("a", "b", "c"))
+    data, train_config = config.data, config.train
+    whole, stopped, shared = (replace(train_config, out=Folder.at(tmp_path / name)) for name in ("a", "b", "c"))
     curve = train_alone(whole, data).curve()
     assert train_alone(stopped, data, stop_at=17).progress.step < 50 == train_alone(stopped, data).progress.step
     assert_close(final_weights(stopped), final_weights(whole), rtol=0, atol=0)

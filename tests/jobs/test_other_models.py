@@ -11,7 +11,7 @@ from commands import client_in, raymt
 from marian_models import write_marian
 from small_corpora import grammar_pairs, prepared, write_corpus
 from torch.testing import assert_close
-from toy_training import final_weights, toy_plan, train_alone
+from toy_training import final_weights, toy_train_config, train_alone
 
 from jobs.recipes.defaults import CorpusSize, resolve
 from jobs.recipes.loading import load_recipe
@@ -30,11 +30,11 @@ RECIPE = "languages: [en, de]\ndata:\n  train: {source: train.en, target: train.
 
 def toy_model(folder, pairs, languages):
     data = prepared(folder / "run", pairs)
-    plan = toy_plan(folder / "run", data, steps=80, every=80, lanes=1, tokens=400)
-    train_alone(plan, data)
-    for name, content in folder_files(plan.model, final_weights(plan), data.tokenizer(), languages).items():
+    config = toy_train_config(folder / "run", data, steps=80, every=80, lanes=1, tokens=400)
+    train_alone(config, data)
+    for name, content in folder_files(config.model, final_weights(config), data.tokenizer(), languages).items():
         (folder / name).write_bytes(content)
-    return plan, data
+    return config, data
 
 
 def version_in(folder, uri):
@@ -50,11 +50,11 @@ def recipe_in(folder, text=""):
 
 
 def test_training_starts_from_the_initial_weights(tmp_path):
-    plan, data = toy_model(tmp_path / "old", PAIRS[:300], {"languages": ["en", "de"]})
-    still = replace(plan.optimizer, steps=1, learning_rate=1e-9)
-    again = replace(plan, out=Folder.at(tmp_path / "new"), optimizer=still, initial=Folder.at(tmp_path / "old"))
+    config, data = toy_model(tmp_path / "old", PAIRS[:300], {"languages": ["en", "de"]})
+    still = replace(config.optimizer, steps=1, learning_rate=1e-9)
+    again = replace(config, out=Folder.at(tmp_path / "new"), optimizer=still, initial=Folder.at(tmp_path / "old"))
     train_alone(again, data)
-    assert_close(final_weights(again), final_weights(plan))
+    assert_close(final_weights(again), final_weights(config))
 
 
 def test_the_initial_model_decides_the_shape_and_gentler_defaults(tmp_path):

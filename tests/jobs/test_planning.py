@@ -121,7 +121,7 @@ def test_several_directions_and_a_model_to_start_from(project, rehearsals, monke
     monkeypatch.setattr(preparing, "SAMPLED_PAIRS", 1000)
     fresh, tuned = forecast(*TOY_MODEL), forecast("init_from=out/model")
     assert fresh.examples == pytest.approx({"en-de": 3000, "de-en": 3000, "en-fr": 200}, rel=0.05)
-    assert fresh.parameters == tuned.parameters and all(each.plan.lanes.uses for each in rehearsals)
+    assert fresh.parameters == tuned.parameters and all(each.config.lanes.uses for each in rehearsals)
     assert any(line.startswith("Pairs       about") for line in describe(fresh))
 
 
@@ -134,7 +134,7 @@ def test_time_follows_the_steps_and_the_limit_of_minutes(project, rehearsals):
 
 def test_a_large_update_is_timed_on_a_part_of_its_tokens(project, rehearsals):
     found = forecast("model.preset=base", "train.tokens_per_update=25000", "train.threads=1")
-    timed = rehearsals[0].plan.lanes.tokens_per_update
+    timed = rehearsals[0].config.lanes.tokens_per_update
     assert timed < 1000 and 25_000 / found.tokens_per_second == pytest.approx(0.5 * 25_000 / timed + 0.1, rel=0.01)
 
 

@@ -15,7 +15,7 @@ import torch
 from commands import ROOT, TOY_MODEL, environment
 from commands import raymt as command
 from small_corpora import grammar_pairs, prepared, write_corpus
-from toy_training import toy_plan
+from toy_training import toy_train_config
 
 import raymt
 from jobs.api import driver
@@ -72,7 +72,7 @@ def model(tmp_path_factory):
     """Untrained."""
     root = tmp_path_factory.mktemp("model")
     data = prepared(root, PAIRS[:100], vocab_size=400)
-    config = toy_plan(root / "run", data).model
+    config = toy_train_config(root / "run", data).model
     torch.manual_seed(0)
     files = folder_files(config, Transformer(config).state_dict(), data.tokenizer(), {"languages": ["en", "de"]})
     for name, content in files.items():

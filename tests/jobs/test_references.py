@@ -13,7 +13,7 @@ from jobs.api.evaluating import read_test_set
 from jobs.metrics.bleu_tokenizers import bleu_tokenizer
 from jobs.metrics.scoring import score
 from jobs.training.validation import validate
-from jobs.training.worker_group import Team
+from jobs.training.worker_group import WorkerGroup
 from model.config import ModelConfig
 from model.errors import UserError
 from model.folder import folder_files
@@ -146,8 +146,8 @@ def test_references_are_stored_and_one_alone_as_released(tmp_path, translator, f
 def test_validation_counts_further_references(translator):
     # Its output has no spaces, so it is scored as Thai.
     translator = Translator(translator.engine, translator.tokenizer, Directions.one(("en", "th")))
-    alone = validate(translator, Texts(SOURCES, FIRST), Team())
-    both = validate(translator, Texts(SOURCES, FIRST, [alone.translations]), Team())
+    alone = validate(translator, Texts(SOURCES, FIRST), WorkerGroup())
+    both = validate(translator, Texts(SOURCES, FIRST, [alone.translations]), WorkerGroup())
     assert both.bleu == pytest.approx(100) and alone.bleu < 10
     assert both.loss == alone.loss
 

@@ -18,7 +18,7 @@ from commands import RAYMT, environment, raymt
 from libretranslatepy import LibreTranslateAPI
 from prometheus_client.parser import text_string_to_metric_families
 from small_corpora import grammar_pairs, prepared
-from toy_training import final_weights, toy_plan, train_alone
+from toy_training import final_weights, toy_train_config, train_alone
 
 from benchmarks.http_load import NAME, RaymtApi, register_copies, under_load
 from benchmarks.services import RayCluster, free_port, kill_tree, serving, start, wait_until
@@ -38,14 +38,14 @@ def store(tmp_path_factory):
     """Version 1 is the champion, version 2 translates worse, and version 3 is damaged."""
     root = tmp_path_factory.mktemp("served")
     data = prepared(root, [*PAIRS[:500], *(pair[::-1] for pair in PAIRS[:500])], vocab_size=1200)
-    plan = toy_plan(root / "run", data, steps=200, every=200, lanes=1, tokens=600)
-    train_alone(plan, data)
+    config = toy_train_config(root / "run", data, steps=200, every=200, lanes=1, tokens=600)
+    train_alone(config, data)
     description = {"languages": ["en", "de"], "directions": [["en", "de"], ["de", "en"]]}
-    weights = final_weights(plan)
+    weights = final_weights(config)
     worse = weights | {key: 0.3 * value for key, value in weights.items() if key.startswith("encoder.0.self_attention")}
     for name, tensors in (("good", weights), ("worse", worse)):
         (root / name).mkdir()
-        for file, content in folder_files(plan.model, tensors, data.tokenizer(), description).items():
+        for file, content in folder_files(config.model, tensors, data.tokenizer(), description).items():
             (root / name / file).write_bytes(content)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{root}/mlflow.db")

@@ -10,7 +10,7 @@ import torch
 from small_corpora import grammar_pairs, prepared
 from stand_in_cuda import StandInCuda
 from torch.testing import assert_close
-from toy_training import Workers, final_weights, toy_plan, train_alone
+from toy_training import Workers, final_weights, toy_train_config, train_alone
 
 from benchmarks.gpu.tape import capture_on_tape
 from jobs.metrics.scoring import bleu_metric
@@ -25,7 +25,7 @@ from model.search.captured import CapturedSearcher
 from model.search.torch_engine import TorchEngine
 from pipeline.shards import Texts
 
-static_plan = partial(toy_plan, step="static")
+static_config = partial(toy_train_config, step="static")
 assert_identical = partial(assert_close, atol=0, rtol=0)
 
 
@@ -56,9 +56,9 @@ def replayed(_rank):
 @pytest.mark.parametrize("optimizer", ["adam", "muon"])
 def test_any_number_of_workers_follows_the_eager_curve(data, workers, tmp_path, optimizer):
     settings = {"steps": 50, "every": 25, "optimizer": optimizer}
-    eager = train_alone(toy_plan(tmp_path / "eager", data, **settings), data)
+    eager = train_alone(toy_train_config(tmp_path / "eager", data, **settings), data)
     for count in (1, 2, 3):
-        static = workers.train(count, static_plan(tmp_path / str(count), data, **settings), data, fault=replayed)
+        static = workers.train(count, static_config(tmp_path / str(count), data, **settings), data, fault=replayed)
         assert static.progress.hardware.endswith("static masked step") and not static.notices
         assert static.curve() == pytest.approx(eager.curve(), abs=1e-3)
         assert static.curve("valid_loss") == pytest.approx(eager.curve("valid_loss"), abs=1e-3)
@@ -67,7 +67,7 @@ def test_any_number_of_workers_follows_the_eager_curve(data, workers, tmp_path, 
 
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_resuming_is_bit_identical_with_dropout(data, workers, tmp_path, count):
-    straight, stopped = (static_plan(tmp_path / name, data, dropout=0.2) for name in "ab")
+    straight, stopped = (static_config(tmp_path / name, data, dropout=0.2) for name in "ab")
     train = partial(workers.train, count, data=data, fault=replayed)
     expected = train(straight)
     assert train(stopped, stop_at=7).curve() | train(stopped).curve() == expected.curve()
@@ -75,10 +75,13 @@ def test_resuming_is_bit_identical_with_dropout(data, workers, tmp_path, count):
 
 
 def test_either_step_goes_on_from_the_others_checkpoint(data, tmp_path):
-    expected, plan = train_alone(toy_plan(tmp_path / "a", data), data).curve(), toy_plan(tmp_path / "b", data)
-    found = train_alone(plan, data, stop_at=6).curve()
-    found |= train_alone(replace(plan, step="static"), data, stop_at=13).curve()
-    assert found | train_alone(plan, data).curve() == pytest.approx(expected, abs=1e-3)
+    expected, train_config = (
+        train_alone(toy_train_config(tmp_path / "a", data), data).curve(),
+        toy_train_config(tmp_path / "b", data),
+    )
+    found = train_alone(train_config, data, stop_at=6).curve()
+    found |= train_alone(replace(train_config, step="static"), data, stop_at=13).curve()
+    assert found | train_alone(train_config, data).curve() == pytest.approx(expected, abs=1e-3)
 
 
 def test_workers_shares_of_the_validation_add_up_to_sacrebleus_score():
@@ -92,15 +95,15 @@ def test_workers_shares_of_the_validation_add_up_to_sacrebleus_score():
         return total.tolist()
 
     for rank in range(4):  # The last has no sentence, and sees the sum of all.
-        team = SimpleNamespace(rank=rank, size=4, sum=add)
-        found = validation._bleu(metric, translations[rank::4], Texts(references, references), team)
+        group = SimpleNamespace(rank=rank, size=4, sum=add)
+        found = validation._bleu(metric, translations[rank::4], Texts(references, references), group)
     assert 0 < found == metric.corpus_score(translations, [references]).score
 
 
 def test_workers_without_rows_still_take_part(workers, tmp_path):
     data = prepared(tmp_path, grammar_pairs(5))
-    expected = train_alone(toy_plan(tmp_path / "a", data, steps=15, lanes=1, tokens=8), data)
-    found = workers.train(3, static_plan(tmp_path / "b", data, steps=15, lanes=1, tokens=8), data)
+    expected = train_alone(toy_train_config(tmp_path / "a", data, steps=15, lanes=1, tokens=8), data)
+    found = workers.train(3, static_config(tmp_path / "b", data, steps=15, lanes=1, tokens=8), data)
     assert found.curve() == pytest.approx(expected.curve(), abs=1e-3) and not found.notices
 
 
@@ -123,8 +126,11 @@ def last_rank_runs_out_of_memory(count, rank):
 
 @pytest.mark.parametrize("count", [1, 2, 3])
 def test_all_workers_redo_an_update_that_ran_out_of_memory(data, workers, tmp_path, count):
-    expected, plan = train_alone(toy_plan(tmp_path / "a", data, steps=8), data), static_plan(tmp_path, data, steps=8)
-    found = workers.train(count, plan, data, fault=partial(last_rank_runs_out_of_memory, count))
+    expected, train_config = (
+        train_alone(toy_train_config(tmp_path / "a", data, steps=8), data),
+        static_config(tmp_path, data, steps=8),
+    )
+    found = workers.train(count, train_config, data, fault=partial(last_rank_runs_out_of_memory, count))
     assert found.curve() == pytest.approx(expected.curve(), abs=1e-4)
     assert found.notices[0].startswith("Out of memory")
 
@@ -144,7 +150,10 @@ def capture_fails_on_rank_one(spared, rank):
 def test_a_failed_capture_on_one_rank_leaves_all_on_the_eager_step_with_no_trace(
     data, workers, tmp_path, spared, count
 ):
-    eager, static = toy_plan(tmp_path / "a", data, dropout=0.2), static_plan(tmp_path / "b", data, dropout=0.2)
+    eager, static = (
+        toy_train_config(tmp_path / "a", data, dropout=0.2),
+        static_config(tmp_path / "b", data, dropout=0.2),
+    )
     workers.train(count, eager, data)
     found = workers.train(count, static, data, fault=partial(capture_fails_on_rank_one, spared))
     assert found.notices == [
@@ -167,7 +176,9 @@ def only_the_second_passes(rank):
 
 
 def test_all_take_the_first_step_that_passes_on_every_rank(data, workers, tmp_path):
-    told, chosen = (toy_plan(tmp_path / kind, data, steps=4, dropout=0.2, step=kind) for kind in ("static", "auto"))
+    told, chosen = (
+        toy_train_config(tmp_path / kind, data, steps=4, dropout=0.2, step=kind) for kind in ("static", "auto")
+    )
     workers.train(2, told, data)
     found = workers.train(2, chosen, data, fault=only_the_second_passes)
     assert found.notices == [
@@ -184,7 +195,7 @@ def test_a_passed_trial_is_remembered_for_the_card_the_versions_and_the_model(da
         tried = []
         monkeypatch.setattr(step_choice, "card_and_versions", lambda _: card)
         monkeypatch.setattr(Trial, "run", lambda self, _: tried.append(1) or Outcome(self.budget, failure))
-        train_alone(static_plan(next(outs), data, steps=1, **settings), data)
+        train_alone(static_config(next(outs), data, steps=1, **settings), data)
         return bool(tried)
 
     assert is_tried("H100, torch 2.13", failure="no compiler") and is_tried("H100, torch 2.13")
@@ -194,7 +205,7 @@ def test_a_passed_trial_is_remembered_for_the_card_the_versions_and_the_model(da
 
 
 def test_validation_captures_nothing_and_sees_the_present_weights(data, tmp_path, monkeypatch):
-    expected = train_alone(static_plan(tmp_path / "a", data, steps=6, every=2), data)
+    expected = train_alone(static_config(tmp_path / "a", data, steps=6, every=2), data)
     cuda, initialize = StandInCuda(monkeypatch), TorchEngine.__init__
 
     def as_on_a_gpu(self, *arguments, **options):
@@ -204,7 +215,7 @@ def test_validation_captures_nothing_and_sees_the_present_weights(data, tmp_path
 
     monkeypatch.setattr(TorchEngine, "__init__", as_on_a_gpu)
     monkeypatch.setattr(Trial, "run", lambda self, _: Outcome(self.budget))
-    found = train_alone(static_plan(tmp_path / "b", data, steps=6, every=2), data)
+    found = train_alone(static_config(tmp_path / "b", data, steps=6, every=2), data)
     assert len(set(cuda.captured)) == 1 and not found.notices
     assert found.curve() == pytest.approx(expected.curve()) and found.curve("valid_bleu") == expected.curve(
         "valid_bleu"
@@ -222,18 +233,18 @@ def preferring(dtypes, rank):
     [([torch.bfloat16, torch.float16], "float16"), ([torch.float16, torch.bfloat16, torch.float32], "float32")],
 )
 def test_ranks_that_prefer_different_precisions_agree_on_one(data, workers, tmp_path, kind, dtypes, common):
-    expected = train_alone(toy_plan(tmp_path / "a", data, steps=10), data)
-    plan = toy_plan(tmp_path / "b", data, steps=10, step=kind)
-    found = workers.train(len(dtypes), plan, data, fault=partial(preferring, dtypes))
+    expected = train_alone(toy_train_config(tmp_path / "a", data, steps=10), data)
+    train_config = toy_train_config(tmp_path / "b", data, steps=10, step=kind)
+    found = workers.train(len(dtypes), train_config, data, fault=partial(preferring, dtypes))
     assert f", {common}" in found.progress.hardware
     assert found.curve() == pytest.approx(expected.curve(), abs=0.01)
 
 
 def test_a_bf16_run_resumed_in_fp16_scales_its_loss(data, tmp_path):
-    plan = toy_plan(tmp_path, data, steps=6, precision="bf16")
-    train_alone(plan, data, stop_at=3)
-    train_alone(replace(plan, precision="fp16"), data)
-    assert Checkpoints(plan.out).load(6).optimizer["loss_scale"] > 1000
+    train_config = toy_train_config(tmp_path, data, steps=6, precision="bf16")
+    train_alone(train_config, data, stop_at=3)
+    train_alone(replace(train_config, precision="fp16"), data)
+    assert Checkpoints(train_config.out).load(6).optimizer["loss_scale"] > 1000
 
 
 @pytest.mark.parametrize(
@@ -250,4 +261,4 @@ def test_a_bf16_run_resumed_in_fp16_scales_its_loss(data, tmp_path):
     ],
 )
 def test_the_candidates(data, tmp_path, changes, on_gpu, kernels, expected):
-    assert list(map(str, candidates(toy_plan(tmp_path, data, **changes), on_gpu, kernels))) == expected
+    assert list(map(str, candidates(toy_train_config(tmp_path, data, **changes), on_gpu, kernels))) == expected

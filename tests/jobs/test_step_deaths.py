@@ -8,7 +8,7 @@ from commands import RAYMT, TOY_MODEL, environment
 
 from benchmarks.services import RayCluster, kill_tree, start, training_workers, wait_until
 from jobs.training.checkpoints import Checkpoints
-from jobs.training.event_queue import Mailbox
+from jobs.training.event_queue import EventQueue
 from jobs.training.progress import Record, Saved
 from pipeline.storage.folder import Folder
 
@@ -18,15 +18,15 @@ STATIC += ["train.precision=fp32"]
 
 def restarts_until_eager(steps, trains):
     """Each of the steps kills its worker: after a checkpoint, or else in its trial."""
-    mailbox = Mailbox()
+    event_queue = EventQueue()
     for restarts in range(20):
-        left = [step for step in steps if step not in mailbox.given_up_steps()]
+        left = [step for step in steps if step not in event_queue.given_up_steps()]
         if not left:
             return restarts
-        mailbox.trying(left[0], "node")
+        event_queue.trying(left[0], "node")
         if trains:
-            mailbox.post([Record(1, 0.0, {}), Saved(1)])
-        mailbox.report_death("CUDA error", lost_node=False)
+            event_queue.post([Record(1, 0.0, {}), Saved(1)])
+        event_queue.report_death("CUDA error", lost_node=False)
 
 
 @pytest.mark.parametrize(
@@ -43,15 +43,15 @@ def test_checkpoints_do_not_clear_the_count(steps, trains, restarts):
 
 
 def test_a_step_is_not_blamed_for_a_lost_node_a_lack_of_memory_or_the_eager_steps_deaths():
-    mailbox = Mailbox()
+    event_queue = EventQueue()
     for _ in range(3):
-        mailbox.trying("kernels", "node")
-        mailbox.report_death("its machine died", lost_node=True)
-        mailbox.trying("kernels", "node")
-        mailbox.micro_batch_tokens(1000)
-        mailbox.report_death("out of memory", lost_node=False)
-        mailbox.report_death("before any step was tried", lost_node=False)
-    assert mailbox.given_up_steps() == {}
+        event_queue.trying("kernels", "node")
+        event_queue.report_death("its machine died", lost_node=True)
+        event_queue.trying("kernels", "node")
+        event_queue.micro_batch_tokens(1000)
+        event_queue.report_death("out of memory", lost_node=False)
+        event_queue.report_death("before any step was tried", lost_node=False)
+    assert event_queue.given_up_steps() == {}
 
 
 def starts(log):

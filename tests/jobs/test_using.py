@@ -12,7 +12,7 @@ import torch
 from commands import RAYMT, environment, raymt
 from small_corpora import grammar_pairs, prepared, write_corpus
 from torch.testing import assert_close
-from toy_training import final_weights, toy_plan, train_alone
+from toy_training import final_weights, toy_train_config, train_alone
 
 from benchmarks.peer_decoders import ctranslate2_decoder, transformers_decoder
 from jobs.cli import using
@@ -45,12 +45,15 @@ def models(tmp_path_factory):
     untied["source_vocab_size"] = apart.tokenizer().source.vocab_size
     paper = {"norm": "post", "positions": "sinusoidal"}
     for name, architecture, data in (("paper", paper, shared), ("default", {}, shared), ("untied", untied, apart)):
-        plan = toy_plan(root / f"{name}-run", data, steps=250, every=250, lanes=1, tokens=600)
-        plan = replace(plan, model=replace(plan.model, encoder_layers=2, decoder_layers=2, d_model=48, **architecture))
-        train_alone(plan, data)
+        train_config = toy_train_config(root / f"{name}-run", data, steps=250, every=250, lanes=1, tokens=600)
+        train_config = replace(
+            train_config,
+            model=replace(train_config.model, encoder_layers=2, decoder_layers=2, d_model=48, **architecture),
+        )
+        train_alone(train_config, data)
         (root / name).mkdir()
         for file, content in folder_files(
-            plan.model, final_weights(plan), data.tokenizer(), {"languages": ["en", "de"]}
+            train_config.model, final_weights(train_config), data.tokenizer(), {"languages": ["en", "de"]}
         ).items():
             (root / name / file).write_bytes(content)
     write_corpus(root, "test", PAIRS[1000:])

@@ -18,7 +18,7 @@ from pipeline.loader.lanes import LaneConfig
 from pipeline.storage.folder import Folder
 
 
-def toy_plan(out, data, steps=20, dropout=0.0, optimizer="muon", every=10, lanes=2, tokens=256, **changes):
+def toy_train_config(out, data, steps=20, dropout=0.0, optimizer="muon", every=10, lanes=2, tokens=256, **changes):
     shape = {"encoder_layers": 1, "decoder_layers": 1, "d_model": 32, "d_ff": 48, "dropout": dropout}
     directions = Directions.one(data.manifest.languages)
     return TrainConfig(
@@ -49,14 +49,14 @@ class Watcher(Supervisor):
         return [event.text for event in self.events if isinstance(event, Notice)]
 
 
-def train_alone(plan, data, stop_at=None):
+def train_alone(config, data, stop_at=None):
     watcher = Watcher(stop_at)
-    watcher.progress = train(plan, data, watcher)
+    watcher.progress = train(config, data, watcher)
     return watcher
 
 
-def final_weights(plan):
-    checkpoints = Checkpoints(plan.out)
+def final_weights(config):
+    checkpoints = Checkpoints(config.out)
     return checkpoints.tensors(checkpoints.steps()[-1], WEIGHTS)
 
 
@@ -68,12 +68,13 @@ class Workers:
         self.pools = [ProcessPoolExecutor(1, context) for _ in range(3)]
         self.folder, self.groups = folder, 0
 
-    def train(self, workers, plan, data, stop_at=None, fault=None):
+    def train(self, workers, config, data, stop_at=None, fault=None):
         """Rank 0's watcher. `fault(rank)` gives a context manager that each worker trains within."""
         self.groups += 1
         store = f"file://{self.folder}/group-{self.groups}"
         running = [
-            self.pools[rank].submit(_work, store, rank, workers, plan, data, stop_at, fault) for rank in range(workers)
+            self.pools[rank].submit(_work, store, rank, workers, config, data, stop_at, fault)
+            for rank in range(workers)
         ]
         for future in running:
             future.exception(timeout=300)
@@ -85,13 +86,13 @@ class Workers:
             pool.shutdown()
 
 
-def _work(store, rank, workers, plan, data, stop_at, fault):
+def _work(store, rank, workers, config, data, stop_at, fault):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", store, rank=rank, world_size=workers)
     try:
         if fault is None:
-            return train_alone(plan, data, stop_at)
+            return train_alone(config, data, stop_at)
         with fault(rank):
-            return train_alone(plan, data, stop_at)
+            return train_alone(config, data, stop_at)
     finally:
         dist.destroy_process_group()
