@@ -83,8 +83,7 @@ def request_for(
             f" cluster can offer {available}. {cure}, or add machines."
         )
     if gpu:
-        return WorkerRequest(
-            fewest, most, gpu, cpus_each=min(1, *(node.cpus // node.gpus for node in nodes if node.gpus))
-        )
+        cpus_per_gpu = min(node.cpus // node.gpus for node in nodes if node.gpus)
+        return WorkerRequest(fewest, most, gpu, cpus_each=min(1, cpus_per_gpu))
     fitting = (each for each in range(threads or cpus, 0, -1) if sum(node.cpus // each for node in nodes) >= most)
     return WorkerRequest(fewest, most, gpu, cpus_each=next(fitting, 1))

@@ -31,7 +31,7 @@ SECTIONS: dict[str, type[schema.Section]] = {
     "model": schema.Model,
     "train": schema.Train,
     "average": schema.Average,
-    "search": schema.Search,
+    "search": schema.SearchSection,
     "scores": schema.ExtraScores,
     "register": schema.Register,
 }

@@ -229,7 +229,7 @@ class Average(Section):
     choose: bool = True
 
 
-class Search(Section):
+class SearchSection(Section):
     beam: Beam = 4
     length_penalty: Annotated[NonNegative, Field(le=limits.LENGTH_PENALTY)] = 0.6
 
@@ -262,7 +262,7 @@ class Recipe(Section):
     model: Model = Model()
     train: Train = Train()
     average: Average = Average()
-    search: Search = Search()
+    search: SearchSection = SearchSection()
     scores: ExtraScores = ExtraScores()
     registering: Register = Field(Register(), alias="register")  # Pydantic's classes have a `register` already.
 

@@ -50,14 +50,14 @@ def _register(
         tags |= {f"raymt.{key}": value for key, value in run.state["lineage"].items()}
         examples = [source for source, _ in report["examples"]]
         settings = settings_of(run, config)
-        comparison, card = ChampionComparison(config, device, path, settings), model_card(run, config)
+        comparison = ChampionComparison(config, device, path, settings)
+        card = model_card(run, config)
         if champion := registry.champion_of(name):
             comparison.bleu_of(champion)  # One of other languages is refused before there is a version.
         description = fitted(card, DESCRIPTION_CHARACTERS)
         version = version or registry.log_version(name, path, run_id, examples, tags, description, settings)
         registry.check_in_fresh_process(version, path)
         bleu = comparison.own.scores["bleu"] if champion else report["valid"]["bleu"]
-        promote_if_better(
-            version, bleu, comparison.bleu_of, comparison.may_replace, partial(comparison.leave_evidence, version, card)
-        )
+        leave_evidence = partial(comparison.leave_evidence, version, card)
+        promote_if_better(version, bleu, comparison.bleu_of, comparison.may_replace, leave_evidence)
     return int(version.version), registry.aliases_of(version)

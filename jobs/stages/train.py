@@ -84,16 +84,17 @@ def train_stage(run: RunFolder, config: RunConfig, tracking: Tracking, cluster: 
     train_config, checkpoints = config.train, Checkpoints(run.out)
     check_resume_config(run, config, checkpoints)
     progress = checkpoints.newest(lambda step: checkpoints.load(step).progress, log.warning) or Progress()
-    if progress.step > train_config.optimizer.steps:
+    steps = train_config.optimizer.steps
+    if progress.step > steps:
         raise UserError(
-            f"{run.out} has been trained for {progress.step} steps, more than train.steps={train_config.optimizer.steps}."
+            f"{run.out} has been trained for {progress.step} steps, more than train.steps={steps}."
             " Raise that, choose another --out, or add --overwrite to start again."
         )
     run.remember(derived_defaults=config.derived_defaults)
     run.out.write(
         RECIPE, yaml.safe_dump(_without_secrets(config.recipe.model_dump(mode="json")), sort_keys=False).encode()
     )
-    run.activity.train(step=progress.step, steps=train_config.optimizer.steps)
+    run.activity.train(step=progress.step, steps=steps)
     run.activity.begin(Stage.TRAIN)
     tracker = tracking.start(config)
     initial = run.state["lineage"].get("lineage.init_from.model")
@@ -183,6 +184,5 @@ def _launch(run: RunFolder, config: RunConfig, tracker: "Tracker", cluster: Clus
                 lines = (f"source:      {s}\nreference:   {r}\ntranslation: {t}\n" for s, r, t in event.rows)
                 tracker.log_text(f"samples/step-{event.step:08d}.txt", "\n".join(lines))
 
-        return Launch(train_config, request, threads, train.max_restarts, train.wait_minutes).run(
-            listen, run.check_lease
-        )
+        launch = Launch(train_config, request, threads, train.max_restarts, train.wait_minutes)
+        return launch.run(listen, run.check_lease)

@@ -13,7 +13,7 @@ from jobs.recipes import defaults
 from jobs.recipes.defaults import AUGMENT, CorpusSize, model_config, resolve
 from jobs.recipes.editions import EDITION, FIRST_EDITION, in_edition
 from jobs.recipes.loading import built_in_names, load_recipe
-from jobs.recipes.schema import Augment, Recipe, Search, Train
+from jobs.recipes.schema import Augment, Recipe, SearchSection, Train
 from jobs.recipes.variations import SWEEPS, load_sweep
 from jobs.runs.status import read_status
 from jobs.stages.sweep import run_sweep
@@ -125,13 +125,13 @@ def other_defaults():
     """As a later release might have them."""
 
     def rebuild():
-        for section in (Train, Search, Recipe):
+        for section in (Train, SearchSection, Recipe):
             section.model_rebuild(force=True)
 
     try:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Train.model_fields["label_smoothing"], "default", 0.2)
-            patch.setattr(Search.model_fields["length_penalty"], "default", 1.0)
+            patch.setattr(SearchSection.model_fields["length_penalty"], "default", 1.0)
             patch.setattr(defaults, "AUGMENT", Augment(typos=0.1))
             patch.setitem(PRESETS, "tiny", replace(TINY, word_dropout=0.3))
             rebuild()
