@@ -1,5 +1,6 @@
 """Token ids into the tensors that the model reads: a sentence to a row, or several packed into each."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from .config import ModelConfig
 
 Ids = Sequence[int] | NDArray[np.int32]  # A sentence, without start or end token.
 Pair = tuple[Ids, Ids]
-Row = Sequence[Pair]
+BatchRow = Sequence[Pair]
 
 
 class Side(NamedTuple):
@@ -55,7 +56,7 @@ def _lay_out(rows: Sequence[Sequence[Ids]], end_id: int, multiple: int) -> tuple
     sentences = [sentence for row in rows for sentence in row]
     lengths = np.array([len(sentence) + 1 for sentence in sentences])
     row_lengths = np.add.reduceat(lengths, np.cumsum([0] + [len(row) for row in rows[:-1]]))
-    width = -(-int(row_lengths.max()) // multiple) * multiple
+    width = math.ceil(int(row_lengths.max()) / multiple) * multiple
     real = np.flatnonzero(np.arange(width) < row_lengths[:, None])
     ends = np.cumsum(lengths)
 
@@ -63,14 +64,15 @@ def _lay_out(rows: Sequence[Sequence[Ids]], end_id: int, multiple: int) -> tuple
     grid[0, real] = np.insert(np.concatenate(sentences), np.cumsum(lengths - 1), end_id)
     grid[1, real] = np.arange(ends[-1]) - np.repeat(ends - lengths, lengths)
     grid[2, real] = np.repeat(np.arange(1, len(sentences) + 1), lengths)
-    return Side(*(torch.from_numpy(plane.reshape(len(rows), width)) for plane in grid)), torch.from_numpy(real)
+    planes = [torch.from_numpy(plane.reshape(len(rows), width)) for plane in grid]
+    return Side(*planes), torch.from_numpy(real)
 
 
 def source_side(sentences: Sequence[Ids], config: ModelConfig, multiple: int = 1) -> Side:
     return _lay_out([[sentence] for sentence in sentences], config.end_id, multiple)[0]
 
 
-def make_batch(rows: Sequence[Row], config: ModelConfig, multiple: int = 1) -> Batch:
+def make_batch(rows: Sequence[BatchRow], config: ModelConfig, multiple: int = 1) -> Batch:
     """Rows are padded to the longest, rounded up to a `multiple`."""
     source, _ = _lay_out([[pair[0] for pair in row] for row in rows], config.end_id, multiple)
     target, real = _lay_out([[pair[1] for pair in row] for row in rows], config.end_id, multiple)

@@ -42,9 +42,10 @@ class ModelConfig:
     word_dropout: float = 0.0  # The share of input tokens whose embedding is zero in training (Gal, Ghahramani 2016).
 
     def __post_init__(self) -> None:
-        for key, most in limits.DIMENSIONS.items():
-            if (value := getattr(self, key)) is not None and not (isinstance(value, int) and 1 <= value <= most):
-                raise UserError(f"The model's {key} must be a whole number from 1 to {most:,}, not {value!r:.40}.")
+        for key, limit in limits.DIMENSIONS.items():
+            value = getattr(self, key)
+            if value is not None and not (isinstance(value, int) and 1 <= value <= limit):
+                raise UserError(f"The model's {key} must be a whole number from 1 to {limit:,}, not {value!r:.40}.")
         if self.matrix_weights > limits.PARAMETERS:
             raise UserError(
                 f"The model would have {self.matrix_weights:,} parameters, and the limit is {limits.PARAMETERS:,}."
@@ -55,12 +56,14 @@ class ModelConfig:
                 f"model.d_model ({self.d_model}) must split into model.heads ({self.heads}) equal parts."
                 " Change one of them, or set model.d_k and model.d_v."
             )
-        turned = {
+        must_be_even = {
             "sinusoidal": ("model.d_model", self.d_model),
             "rotary": ("a head's width, model.d_k", self.key_width),
         }
-        if (needed := turned.get(self.positions)) and needed[1] % 2:
-            raise UserError(f"With {self.positions} positions, {needed[0]} ({needed[1]}) must be even. Change it.")
+        if self.positions in must_be_even:
+            name, width = must_be_even[self.positions]
+            if width % 2:
+                raise UserError(f"With {self.positions} positions, {name} ({width}) must be even. Change it.")
         if self.source_vocab_size and self.tied_embeddings == "all":
             raise UserError(TWO_VOCABULARIES)
 

@@ -17,12 +17,14 @@ class NewerFormat(UserError):
 
 def last_line(error: BaseException) -> str:
     """The cause, where a library's message is a whole remote traceback."""
-    return (str(error).strip().splitlines() or [repr(error)])[-1][:300]
+    lines = str(error).strip().splitlines() or [repr(error)]
+    return lines[-1][:300]
 
 
 def describe_error(error: BaseException) -> str:
     """An unforeseen error's kind and first line. PyTorch follows that with general advice."""
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
+    first_line, _, _ = str(error).strip().partition("\n")
+    return f"{type(error).__name__}: {first_line[:300]}"
 
 
 def check_format(stored: Mapping[str, Any], known: int, where: object) -> None:

@@ -17,8 +17,7 @@ from .errors import UserError
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 CPU_MICRO_BATCH_TOKENS = 4096
 PEAK_SIZES, PEAK_SECONDS = (128, 256, 512, 1024, 2048, 4096), 0.003
-
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4
+M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4  # Parameters of glibc's `mallopt`.
 
 
 def best_device() -> torch.device:
@@ -83,8 +82,8 @@ def micro_batch_tokens(config: ModelConfig, device: torch.device, dtype: torch.d
     """How many tokens, padding included, to put through the model at once."""
     if device.type != "cuda":
         return CPU_MICRO_BATCH_TOKENS
-    half_the_card = torch.cuda.get_device_properties(device).total_memory // 2
-    return max(1024, half_the_card // activation_bytes(config, dtype.itemsize, recompute))
+    half_the_memory = torch.cuda.get_device_properties(device).total_memory // 2
+    return max(1024, half_the_memory // activation_bytes(config, dtype.itemsize, recompute))
 
 
 def cpu_worker_bytes(config: ModelConfig, batch_tokens: int) -> int:
@@ -100,13 +99,17 @@ def activation_bytes(config: ModelConfig, itemsize: int, recompute: bool = False
 
 def _activations(config: ModelConfig, recompute: bool = False) -> int:
     """Values that each token keeps for the backward pass, rounded up."""
-    layers, each = config.encoder_layers + config.decoder_layers, 24 * config.d_model + 2 * config.d_ff
-    return 2 * (layers * config.d_model + each) if recompute else layers * each
+    layers = config.encoder_layers + config.decoder_layers
+    per_layer = 24 * config.d_model + 2 * config.d_ff
+    if recompute:
+        return 2 * (layers * config.d_model + per_layer)
+    return layers * per_layer
 
 
 def peak_flops(device: torch.device, dtype: torch.dtype) -> float:
-    """A second, in the best of a few matrix products, which are as large as a fraction of a second allows."""
-    generator, best = torch.Generator(device).manual_seed(0), 0.0  # Training's own random numbers stay as they are.
+    """FLOP/s in the fastest of a few matrix products, which are as large as a fraction of a second allows."""
+    generator = torch.Generator(device).manual_seed(0)  # Training's own random numbers stay as they are.
+    best = 0.0
     for size in PEAK_SIZES:
         matrix = torch.randn(size, size, generator=generator, device=device, dtype=dtype)
         seconds = min(_product_seconds(matrix) for _ in range(3))

@@ -12,9 +12,9 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
 
 
 def rotate(x: Tensor, angles: Tensor) -> Tensor:
-    """Turn the pairs (i, i + K/2) of x [..., K] by `angles`, sinusoids of width K (Su et al. 2021).
+    """Rotate the pairs (i, i + K/2) of x [..., K] by `angles`, sinusoids of width K (Su et al. 2021).
 
-    The product of a turned query and a turned key then depends only on their distance.
+    The product of a rotated query and a rotated key then depends only on their distance.
     """
     sin, cos = angles.chunk(2, dim=-1)
     first, second = x.chunk(2, dim=-1)

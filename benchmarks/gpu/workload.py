@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from model.config import BASE, BIG, ModelConfig
-from model.cuda.candidates import KERNELS, MASKED, Candidate, Update, Workload
+from model.cuda.candidates import KERNELS, MASKED, Candidate, Update, UpdateSample
 from model.cuda.kernels import has_kernels
 from model.hardware import best_device, choose_dtype, micro_batch_tokens
 from model.training.ragged import Ragged, RaggedPairs
@@ -79,9 +79,9 @@ def target_tokens(updates: Sequence[Update]) -> int:
     return sum(int(RaggedPairs.joined(update).lengths[1].sum()) for update in updates)
 
 
-def workload_of(updates: Sequence[Update], config: ModelConfig) -> Workload:
+def workload_of(updates: Sequence[Update], config: ModelConfig) -> UpdateSample:
     lengths = [RaggedPairs.joined(update).lengths for update in updates[:SAMPLED_UPDATES]]
-    return Workload(updates[:2], lengths, config.max_length + 1)
+    return UpdateSample(updates[:2], lengths, config.max_length + 1)
 
 
 def update_config(tokens: int, dtype: torch.dtype) -> UpdateConfig:

@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from model.search.engine import SHORTEST_CHARGE, Engine, Hypothesis, IdPair, SearchConfig, Weights
+from model.search.engine import MIN_COUNTED_TOKENS, Engine, Hypothesis, IdPair, SearchConfig, Weights
 
 Result = TypeVar("Result")
 
@@ -148,12 +148,12 @@ class QueuedEngine:
             return self._engine.search(some_sources, some_keys, config, batch_tokens)
 
         sentences = list(zip(sources, keys, strict=True))
-        tokens = [max(SHORTEST_CHARGE, len(ids)) for ids in sources]
+        tokens = [max(MIN_COUNTED_TOKENS, len(ids)) for ids in sources]
         return self._batcher.run(self._request, Workload((self._engine, config), sentences, tokens, run))
 
     def evidence(self, pairs: Sequence[IdPair], batch_tokens: int) -> list[Weights]:
         def run(some_pairs: list[IdPair]) -> list[Weights]:
             return self._engine.evidence(some_pairs, batch_tokens)
 
-        tokens = [max(SHORTEST_CHARGE, len(source), len(target)) for source, target in pairs]
+        tokens = [max(MIN_COUNTED_TOKENS, len(source), len(target)) for source, target in pairs]
         return self._batcher.run(self._request, Workload(self._engine, list(pairs), tokens, run))

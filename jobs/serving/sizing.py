@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from model.errors import UserError
-from model.search.engine import MOST_STREAMS
+from model.search.engine import MAX_STREAMS
 
 
 class Size(NamedTuple):
@@ -23,7 +23,7 @@ def choose_size(wanted: int | None, gpus: int, cpus: int, alone: bool) -> Size:
         if wanted and wanted > gpus:
             raise UserError(f"--replicas {wanted} needs a GPU for each, and {gpus} are free. Ask for fewer.")
         return Size(wanted or gpus, True, 0)
-    replicas = wanted or max(1, min(cpus, MOST_STREAMS))
+    replicas = wanted or max(1, min(cpus, MAX_STREAMS))
     if replicas > cpus:
         noun = "replicas" if replicas > 1 else "replica"
         raise UserError(f"{replicas} {noun} would need a CPU each, and {cpus} are free.")

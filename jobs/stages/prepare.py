@@ -17,7 +17,7 @@ from pipeline.formats import reading
 from pipeline.prepare.inputs import Inputs
 from pipeline.prepare.language_pairs import by_language_pair, own_spelling
 from pipeline.prepare.passes import prepare_resuming
-from pipeline.prepare.runner import Progress
+from pipeline.prepare.runner import ProgressCallback
 from pipeline.prepare.settings import PrepareConfig
 from pipeline.prepare.work_folder import WORK
 from pipeline.shards import MANIFEST, PreparedData
@@ -103,7 +103,7 @@ def check_inputs(recipe: Recipe) -> None:
         _check_model(recipe.model)
 
 
-def inputs_of(recipe: Recipe, scratch: Path, progress: Progress | None = None) -> Inputs:
+def inputs_of(recipe: Recipe, scratch: Path, progress: ProgressCallback | None = None) -> Inputs:
     """The demo's sentences are written into `scratch`, to be read like any other corpus."""
 
     def on_disk(entry: CorpusEntry, name: str | None = None) -> Corpus:
@@ -153,7 +153,7 @@ def _pinned(entry: GeneratedEntry, run: RunFolder) -> GeneratedEntry:
 
 
 def _with_models(
-    inputs: Inputs, run: RunFolder, recipe: Recipe, cluster: Cluster, stack: ExitStack, progress: Progress
+    inputs: Inputs, run: RunFolder, recipe: Recipe, cluster: Cluster, stack: ExitStack, progress: ProgressCallback
 ) -> tuple[Inputs, dict[str, str]]:
     """Adds what other models bring: a tokenizer, and translations. Also returns the run's lineage."""
     tokenizer = initial_tokenizer(run, recipe) or inputs.tokenizer

@@ -4,7 +4,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from model.cuda.candidates import Batcher, Batches, Update
+from model.cuda.candidates import BatchBuilder, Batches, Update
 from pipeline.loader.lanes import Cursor, LaneReader
 
 UPDATES_AHEAD = 4
@@ -18,7 +18,7 @@ class WorkerShare(NamedTuple):
 
 
 class Loader:
-    def __init__(self, reader: LaneReader, batcher: Batcher, budget: int) -> None:
+    def __init__(self, reader: LaneReader, batcher: BatchBuilder, budget: int) -> None:
         self.budget = budget
         self._batcher = batcher
         self._reader = reader
@@ -30,7 +30,7 @@ class Loader:
         self._coming.append(self._thread.submit(self._read))
         return self.fit(share)
 
-    def shrink(self, budget: int, batcher: Batcher) -> None:
+    def shrink(self, budget: int, batcher: BatchBuilder) -> None:
         self._batcher = batcher  # First, so that whatever bears the new budget was made by it.
         self.budget = budget
 

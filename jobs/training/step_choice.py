@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 
 import model
-from model.cuda.candidates import EAGER, KERNELS, MASKED, Candidate, Workload, build_updater, free_memory
+from model.cuda.candidates import EAGER, KERNELS, MASKED, Candidate, UpdateSample, build_updater, free_memory
 from model.cuda.kernels import has_kernels
 from model.cuda.trial import Trial
 from model.errors import describe_error
@@ -39,7 +39,7 @@ def candidates(config: TrainConfig, on_gpu: bool, kernels: bool) -> list[Candida
     return [KERNELS, *plain] if plain and kernels else plain
 
 
-def sample_workload(config: TrainConfig, data: PreparedData, group: WorkerGroup) -> Workload:
+def sample_workload(config: TrainConfig, data: PreparedData, group: WorkerGroup) -> UpdateSample:
     """From the run's first updates, wherever it resumes, so that it always has the same shapes."""
     with ThreadPoolExecutor(thread_name_prefix="sample") as ahead:
         reader = LaneReader(data, config.lanes, group.rank, group.size, ahead=ahead)
@@ -49,7 +49,7 @@ def sample_workload(config: TrainConfig, data: PreparedData, group: WorkerGroup)
     histograms = data.manifest.length_histograms.values()
     longest = 1 + max(length for histogram in histograms for length, count in enumerate(histogram) if count)
     lengths = [RaggedPairs.joined(update).lengths for update in updates]
-    return Workload(updates[:2], lengths, longest)
+    return UpdateSample(updates[:2], lengths, longest)
 
 
 class StepChoice:
@@ -80,7 +80,7 @@ class StepChoice:
         return self._candidates[0] if self._candidates else EAGER
 
     @cached_property
-    def workload(self) -> Workload:
+    def workload(self) -> UpdateSample:
         return sample_workload(self.config, self.data, self.group)
 
     def build(self, transformer: Transformer) -> BaseUpdater:

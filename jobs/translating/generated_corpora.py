@@ -19,7 +19,7 @@ from pipeline.formats.languages import other_variants, surely_differ
 from pipeline.prepare.cleaning import LONGEST_TOKEN
 from pipeline.prepare.inputs import Inputs
 from pipeline.prepare.language_pairs import reverse
-from pipeline.prepare.runner import Progress
+from pipeline.prepare.runner import ProgressCallback
 from pipeline.prepare.settings import significant
 from pipeline.sources.downloads import cache_folder
 from pipeline.storage.folder import Folder
@@ -81,7 +81,7 @@ class Generation:
         role = f"{'back_translation' if self.backwards else 'distillation'}.{index}"
         return lineage(role, self.entry.model, self.model) | {f"lineage.{role}.corpus": self.name}
 
-    def corpus(self, progress: Progress) -> Generated:
+    def corpus(self, progress: ProgressCallback) -> Generated:
         return Generated(
             self.name,
             self.key,
@@ -124,7 +124,7 @@ class Generation:
         rows = reading.read_rows(corpus, languages, self.inputs.fetcher)
         return rows if languages == self.teaches else (row._replace(source=row.target) for row in rows)
 
-    def _rows(self, progress: Progress) -> Iterator[Row]:
+    def _rows(self, progress: ProgressCallback) -> Iterator[Row]:
         cache, text, done = Folder.at(cache_folder() / "translations" / self.key[:32]), self._text(), 0
         while part := list(islice(text, PART_LINES)):
             file = f"{done}.json"
@@ -139,7 +139,7 @@ class Generation:
         if on_ray := vars(self).get("_on_ray"):  # The next corpus may need its GPUs.
             on_ray.close()
 
-    def _translate(self, rows: list[Row], done: int, progress: Progress) -> list[str]:
+    def _translate(self, rows: list[Row], done: int, progress: ProgressCallback) -> list[str]:
         search, towards, translations = self.search, self.towards, list[str]()
         longest = LONGEST_TOKEN * self.inputs.config.max_length  # Cleaning would drop longer lines anyway.
 

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from model.translate.translator import Line, Translator, blocks_of, numbered_blocks
+from model.translate.translator import LineOrRequest, Translator, blocks_of, numbered_blocks
 
 from ..interop.models import EngineName, load_engine, open_model
 from ..ray.session import ray_session, usable_cores
@@ -23,7 +23,7 @@ BLOCK_LINES, GPU_BLOCK_LINES, BLOCKS_PER_WORKER = 500, 2500, 16
 
 Found = TypeVar("Found")
 # Given a translator, a block of lines or requests, and the number of its first.
-TranslateBlock = Callable[[Translator, list[Line], int], list[Found]]
+TranslateBlock = Callable[[Translator, list[LineOrRequest], int], list[Found]]
 
 
 class RayTranslator:
@@ -37,7 +37,7 @@ class RayTranslator:
         self._pool: GpuPool | None = None
 
     def translate(
-        self, lines: Iterable[Line], translate: TranslateBlock[Line, Found], first: int = 1
+        self, lines: Iterable[LineOrRequest], translate: TranslateBlock[LineOrRequest, Found], first: int = 1
     ) -> Iterator[Found]:
         import ray
 
@@ -48,7 +48,7 @@ class RayTranslator:
 
         model, shared = self._model, ray.put(translate)  # It may hold a large glossary, so it travels once.
 
-        def task(block: tuple[int, list[Line]]) -> list[Found]:
+        def task(block: tuple[int, list[LineOrRequest]]) -> list[Found]:
             number, its_lines = block
             return _fetched(shared)(_translator(*model), its_lines, number + first - 1)
 
@@ -70,11 +70,11 @@ class RayTranslator:
 
 
 def translate_on_ray(
-    lines: Iterable[Line],
+    lines: Iterable[LineOrRequest],
     locations: Sequence[str],
     engine: EngineName,
     precision: str,
-    translate: TranslateBlock[Line, Found],
+    translate: TranslateBlock[LineOrRequest, Found],
 ) -> Iterator[Found]:
     with ExitStack() as stack:
         folders = [stack.enter_context(open_model(location)) for location in locations]

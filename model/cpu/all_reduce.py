@@ -53,11 +53,11 @@ class CpuAllReduce:
 
     def _barrier(self) -> None:
         """Returns once all workers are here. The socket of one that has died is closed, so nobody waits for it."""
-        if self.rank:
+        if self.rank != 0:
             self._links[0].sendall(b".")
         if not all(link.recv(1) for link in self._links):
             raise ConnectionError("Another worker died.")
-        if not self.rank:
+        if self.rank == 0:
             for link in self._links:
                 link.sendall(b".")
 
@@ -65,16 +65,17 @@ class CpuAllReduce:
         """A slot for each worker and one for the sum. Neither they nor the sockets have files to leave behind."""
         with socket.socket(socket.AF_UNIX) as listener:
             name = f"\0raymt-{secrets.token_hex(16)}"
-            if not self.rank:
+            if self.rank == 0:
                 listener.bind(name)
                 listener.listen(socket.SOMAXCONN)
             name, owner = self._gather((name, os.geteuid()))[0]
-            if self.rank:
+            if self.rank != 0:
                 self._links.append(socket.socket(socket.AF_UNIX))
-            if not all(self._gather(not self.rank or (os.geteuid() == owner and not self._links[0].connect_ex(name)))):
+            connected = self.rank == 0 or (os.geteuid() == owner and self._links[0].connect_ex(name) == 0)
+            if not all(self._gather(connected)):
                 _close(self._links)
                 return None
-            while not self.rank and len(self._links) < self.workers - 1:
+            while self.rank == 0 and len(self._links) < self.workers - 1:
                 link, _ = listener.accept()
                 if _user_of(link) == owner:
                     self._links.append(link)
@@ -85,9 +86,13 @@ class CpuAllReduce:
         return self._map((self.workers + 1) * SLOT_BYTES).view(self.workers + 1, -1)
 
     def _map(self, size: int) -> Tensor:
-        memory = socket.recv_fds(self._links[0], 1, 1)[1][0] if self.rank else os.memfd_create("raymt")
+        if self.rank == 0:
+            memory = os.memfd_create("raymt")
+        else:
+            _, descriptors, _, _ = socket.recv_fds(self._links[0], 1, 1)
+            memory = descriptors[0]
         try:
-            if not self.rank:
+            if self.rank == 0:
                 os.ftruncate(memory, size)
                 for link in self._links:
                     socket.send_fds(link, [b"."], [memory])

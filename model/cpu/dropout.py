@@ -13,7 +13,7 @@ from torch import Tensor
 from ..layers import Dropout
 
 LEVELS = 2**16
-FEWEST_PLACES = 2**18
+MIN_OFFSETS = 2**18
 
 
 @lru_cache(maxsize=16)
@@ -28,6 +28,6 @@ class WindowDropout(Dropout):
         return x * self.mask(x) if self.active else x
 
     def mask(self, x: Tensor) -> Tensor:
-        places = max(FEWEST_PLACES, 1 << x.numel().bit_length())
+        places = max(MIN_OFFSETS, 1 << x.numel().bit_length())
         start = int(torch.randint(places, ()))  # From torch, so that `manual_seed` governs it.
         return torch.from_numpy(_row(self.rate, 2 * places)[start : start + x.numel()].reshape(x.shape))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 ROW_MULTIPLE = 64
-FEWEST_KEYS = 16  # Over fewer values than a vector register holds, softmax is several times slower.
+MIN_KEYS = 16  # Over fewer values than a vector register holds, softmax is several times slower.
 
 
 def row_multiple(dtype: torch.dtype) -> int:
@@ -31,7 +31,7 @@ def attend_flat(
 ) -> Tensor:
     """`attend`, with any rotation, on flat inputs whose heads are joined. The mask [B, 1, T, S] gives the layout."""
     with torch.autocast("cpu", enabled=False):
-        return _Attend.apply(queries, keys, values, mask, rotation, heads)
+        return _FlatAttention.apply(queries, keys, values, mask, rotation, heads)
 
 
 class _Layout(NamedTuple):
@@ -44,7 +44,8 @@ class _Layout(NamedTuple):
     room: int
 
     def to_heads(self, x: Tensor) -> Tensor:
-        new, width = x.new_zeros if self.room > self.length else x.new_empty, x.size(1) // self.heads
+        new = x.new_zeros if self.room > self.length else x.new_empty
+        width = x.size(1) // self.heads
         result = new(self.sentences * self.heads, self.room, width, dtype=torch.promote_types(x.dtype, torch.float32))
         self._in_heads(result).copy_(self._in_flat(x))
         return result
@@ -57,12 +58,14 @@ class _Layout(NamedTuple):
 
     def rotate(self, x: Tensor, angles: tuple[Tensor, Tensor], sign: int) -> None:
         """`positions.rotate` in place, and by whole rows, which vectorize where halves do not."""
-        (cos, sin), swapped = angles, self._in_heads(x.roll(x.size(2) // 2, dims=2))
+        cos, sin = angles
+        swapped = self._in_heads(x.roll(x.size(2) // 2, dims=2))
         self._in_heads(x).mul_(cos).addcmul_(swapped, sin, value=sign)
 
     def _in_flat(self, x: Tensor) -> Tensor:
         """Both views are [B, H, T, K]. One `as_strided` is several times cheaper than the three views it stands for."""
-        (row, step), width = x.stride(), x.size(1) // self.heads
+        row, step = x.stride()
+        width = x.size(1) // self.heads
         strides = (self.length * row, width * step, row, step)
         return x.as_strided((self.sentences, self.heads, self.length, width), strides)
 
@@ -72,14 +75,14 @@ class _Layout(NamedTuple):
         )
 
 
-class _Attend(torch.autograd.Function):
+class _FlatAttention(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, rotation: Tensor | None, heads: int
     ) -> Tensor:
         sentences, _, targets, sources = mask.shape
         q_layout = _Layout(queries.size(0), sentences, heads, targets, targets)
-        kv_layout = _Layout(keys.size(0), sentences, heads, sources, max(sources, FEWEST_KEYS))
+        kv_layout = _Layout(keys.size(0), sentences, heads, sources, max(sources, MIN_KEYS))
         q, k, v = q_layout.to_heads(queries), kv_layout.to_heads(keys), kv_layout.to_heads(values)
         ctx.layouts, ctx.angles = (q_layout, kv_layout), None
         if rotation is not None:

@@ -22,7 +22,7 @@ def available(x: Tensor) -> bool:
 
 def attend(parts: Sequence[Tensor], widths: Sequence[int], mask: Tensor, rotation: Tensor | None, heads: int) -> Tensor:
     """`attend_flat` of projections not yet split: [queries, keys and values], or [queries], [keys and values]."""
-    return _Attend.apply(widths, mask.contiguous(), rotation, heads, *parts)
+    return _FusedAttention.apply(widths, mask.contiguous(), rotation, heads, *parts)
 
 
 def normalize(x: Tensor, norm: nn.LayerNorm) -> Tensor:
@@ -55,20 +55,21 @@ def _slices(parts: Sequence[Tensor], widths: Sequence[int], lengths: Sequence[in
     for width, length in zip(widths, lengths, strict=True):
         x = remaining[0]
         slices.append(_Tokens(x.data_ptr() + column * x.itemsize, x.size(1), length, width // heads))
-        if (column := column + width) == x.size(1):
+        column += width
+        if column == x.size(1):
             remaining, column = remaining[1:], 0
     return (_Tokens * len(slices))(*slices)
 
 
 def _unwritten(like: Tensor, width: int, written: int) -> Tensor:
-    """Room for a kernel's `written` rows, followed by the zeros that fill up a flat batch."""
+    """An output buffer for a kernel's `written` rows, followed by the zeros that fill up a flat batch."""
     x = like.new_empty(len(like), width)
     if written < len(x):
         x[written:].zero_()
     return x
 
 
-class _Attend(torch.autograd.Function):
+class _FusedAttention(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, widths: Sequence[int], mask: Tensor, rotation: Tensor | None, heads: int, *parts: Tensor
@@ -118,7 +119,8 @@ class _Normalize(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight, moments), grad_output = ctx.saved_tensors, upstream[0].contiguous()
+        x, weight, moments = ctx.saved_tensors
+        grad_output = upstream[0].contiguous()
         grad_x, grad_parameters = torch.empty_like(x), x.new_zeros(torch.get_num_threads(), 2, x.size(1))
         call(
             "normalize_backward", grad_output.dtype, *x.shape, x, weight, moments, grad_output, grad_x, grad_parameters
@@ -130,7 +132,8 @@ class _AddMasked(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, y: Tensor, mask: Tensor) -> Tensor:
         assert x.dtype == mask.dtype == torch.float32 and x.shape == y.shape == mask.shape
-        ctx.mask, ctx.dtype, sums = mask, y.dtype, torch.empty_like(x)
+        ctx.mask, ctx.dtype = mask, y.dtype
+        sums = torch.empty_like(x)
         call("add_masked", y.dtype, x.numel(), x, y, mask, sums)
         return sums
 

@@ -19,7 +19,7 @@ SOURCES = [str(Path(__file__).parent / "native" / name) for name in ("attention.
 FLAGS = ("-O2", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fopenmp", "-shared", "-fPIC")
 DEFINITIONS = {torch.float32: "-DFP32", torch.bfloat16: "-DBF16"}
 
-build_errors: dict[torch.dtype, str] = {}  # The compiler's words, where there is one and it failed.
+build_errors: dict[torch.dtype, str] = {}  # The compiler's error message, where there is one and it failed.
 
 
 @cache
@@ -29,14 +29,16 @@ def library(dtype: torch.dtype) -> ctypes.CDLL | None:
         return None
     try:
         with tempfile.TemporaryDirectory(prefix="raymt-kernels-") as folder:
-            built, compiler = f"{folder}/kernels.so", shlex.split(os.environ.get("CC") or "cc")
+            built = f"{folder}/kernels.so"
+            compiler = shlex.split(os.environ.get("CC") or "cc")
             command = [*compiler, *FLAGS, DEFINITIONS[dtype], *SOURCES, "-lm", "-o", built]
             subprocess.run(command, check=True, capture_output=True)
             return ctypes.CDLL(built)
     except subprocess.CalledProcessError as error:
         lines = error.stderr.decode(errors="replace").splitlines()
-        if said := next((line for line in lines if "error" in line), lines[0] if lines else None):
-            build_errors[dtype] = said[:300]
+        messages = [line for line in lines if "error" in line] or lines
+        if messages and messages[0]:
+            build_errors[dtype] = messages[0][:300]
         return None
     except (OSError, ValueError):
         return None

@@ -83,16 +83,16 @@ class LayerwiseBackward:
         self.cuts: list[Cut] = []  # Of the forward pass whose backward pass is still to come.
         working.encoder, working.decoder = CutStack(working.encoder, self.cuts), CutStack(working.decoder, self.cuts)
         self.working = working
-        waiting = {
-            id(theirs): (ours, theirs)
-            for ours, theirs in zip(model.parameters(), working.parameters(), strict=True)
-            if ours.requires_grad
+        unassigned = {
+            id(working_parameter): (parameter, working_parameter)
+            for parameter, working_parameter in zip(model.parameters(), working.parameters(), strict=True)
+            if parameter.requires_grad
         }
         self._layers = {
-            layer: Bucket([waiting.pop(id(parameter)) for parameter in layer.parameters()])
+            layer: Bucket([unassigned.pop(id(parameter)) for parameter in layer.parameters()])
             for layer in reversed([*working.encoder, *working.decoder])
         }
-        self._rest = Bucket(list(waiting.values()))  # A tied embedding is complete only at the very end.
+        self._rest = Bucket(list(unassigned.values()))  # A tied embedding is complete only at the very end.
         self.buckets = [bucket.flat for bucket in (*self._layers.values(), self._rest)]
 
     def __call__(self, loss: Tensor, weight: Tensor) -> Iterator[Tensor]:

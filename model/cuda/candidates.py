@@ -17,7 +17,7 @@ from .step import StaticUpdater
 
 Update = Sequence[Sequence[Pair]]  # One worker's pairs, lane by lane.
 Batches = Sequence[Batch | FixedBatch]
-Batcher = Callable[[Update, int], Batches]  # Given the budget.
+BatchBuilder = Callable[[Update, int], Batches]  # Given the budget.
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,19 @@ class Candidate:
     compiled: bool = False
 
     def __str__(self) -> str:
-        kind = "eager" if not self.static else "static" if self.varlen else "static masked"
+        if not self.static:
+            kind = "eager"
+        elif self.varlen:
+            kind = "static"
+        else:
+            kind = "static masked"
         return f"compiled {kind}" if self.compiled else kind
 
 
 EAGER, MASKED, KERNELS = Candidate(), Candidate(static=True), Candidate(static=True, varlen=True)
 
 
-class Workload(NamedTuple):
+class UpdateSample(NamedTuple):
     """A sample of what one worker will be given."""
 
     updates: Sequence[Update]  # A few, none of them empty.
@@ -43,7 +48,7 @@ class Workload(NamedTuple):
 
 
 def build_updater(
-    candidate: Candidate, model: Transformer, config: UpdateConfig, workload: Workload, budget: int
+    candidate: Candidate, model: Transformer, config: UpdateConfig, workload: UpdateSample, budget: int
 ) -> BaseUpdater:
     config = replace(config, compile=candidate.compiled)
     if not candidate.static:
@@ -51,11 +56,11 @@ def build_updater(
     return StaticUpdater(model, config, layout_for(candidate, model.config, workload, budget))
 
 
-def layout_for(candidate: Candidate, config: ModelConfig, workload: Workload, budget: int) -> Layout:
+def layout_for(candidate: Candidate, config: ModelConfig, workload: UpdateSample, budget: int) -> Layout:
     return fit_layout(config, workload.lengths, budget, workload.longest, candidate.varlen)
 
 
-def batcher_for(updater: BaseUpdater) -> Batcher:
+def batcher_for(updater: BaseUpdater) -> BatchBuilder:
     """Makes batches in the form that this updater takes, on any thread. It does not keep the updater alive."""
     config, on_gpu = updater.model.config, updater.model.device.type == "cuda"
     layout = updater.layout if isinstance(updater, StaticUpdater) else None
@@ -65,7 +70,8 @@ def batcher_for(updater: BaseUpdater) -> Batcher:
         if layout:
             batches = layout.batches(update)
         else:
-            batches = (packed_batches if on_gpu else padded_batches)([list(group) for group in update], config, budget)
+            make_batches = packed_batches if on_gpu else padded_batches
+            batches = make_batches([list(group) for group in update], config, budget)
         return [batch.pin_memory() for batch in batches] if on_gpu else batches
 
     return batcher

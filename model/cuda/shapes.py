@@ -1,7 +1,7 @@
 """Batches in a few fixed shapes, which are fitted to a sample of one worker's updates.
 
-For the attention kernel, all sentences stand in one row (`varlen`). Otherwise they are dealt into rows that masks keep
-apart. Every step here works on whole arrays, since it shares the interpreter's lock with the launching of kernels.
+For the attention kernel, all sentences stand in one row (`varlen`). Otherwise they are packed into rows that masks keep
+apart. Every step here works on whole arrays, since it shares the GIL with the launching of kernels.
 """
 
 import math
@@ -20,8 +20,8 @@ from ..config import ModelConfig
 from ..training.loss import PADDING
 from ..training.ragged import Integers, Ragged, RaggedPairs, Tokens
 
-MOST_SHAPES = 8
-SHORTEST_ROW = 128
+MAX_SHAPES = 8
+MIN_ROW_LENGTH = 128
 HEADROOM, LARGEST_HEADROOM = 1.01, 1.15  # Over the sample, for the updates outside it.
 QUANTILES = np.linspace(0, 1, 33)
 
@@ -69,43 +69,43 @@ class _Part(NamedTuple):
         return source, target
 
 
-def _deal(lengths: Integers, parts: int, rows: int) -> Iterator[_Part]:
-    """Over the rows of all parts, so that they fill evenly."""
+def _distribute(lengths: Integers, parts: int, rows: int) -> Iterator[_Part]:
+    """Spreads the pairs over the rows of all parts, so that they fill evenly."""
     longest_first = (-lengths.sum(axis=0)).clip(min=-(2**15)).astype(np.int16)  # NumPy sorts 16 bits in linear time.
     order = longest_first.argsort(kind="stable")
-    seats = _to_and_fro(len(order), parts) if rows == 1 else _balanced(lengths[:, order], parts * rows)
-    row, part = np.divmod(seats, parts)
+    assigned = _snake_order(len(order), parts) if rows == 1 else _balanced(lengths[:, order], parts * rows)
+    row, part = np.divmod(assigned, parts)
     for number in range(min(parts, len(order))):
-        dealt = np.flatnonzero(part == number)
-        dealt = dealt[row[dealt].argsort(kind="stable")]
-        yield _Part(order[dealt], row[dealt], lengths[:, order[dealt]])
+        members = np.flatnonzero(part == number)
+        members = members[row[members].argsort(kind="stable")]
+        yield _Part(order[members], row[members], lengths[:, order[members]])
 
 
-def _to_and_fro(pairs: int, rows: int) -> Integers:
+def _snake_order(pairs: int, rows: int) -> Integers:
     """The row of each pair, longest first. This is even enough where a row takes hundreds."""
-    lap, seat = np.divmod(np.arange(pairs), rows)
-    return np.where(lap % 2, rows - 1 - seat, seat)
+    round_number, offset = np.divmod(np.arange(pairs), rows)
+    return np.where(round_number % 2, rows - 1 - offset, offset)
 
 
 def _balanced(lengths: Integers, rows: int) -> Integers:
-    """The row of each pair, longest first, in laps.
+    """The row of each pair, longest first, in rounds.
 
-    A lap gives a pair to each of the emptiest rows. The row with most source to spare gets the most target.
+    A round gives a pair to each of the emptiest rows. The row with most source to spare gets the most target.
     """
     sizes, skews = lengths[0] + lengths[1], lengths[0] - lengths[1]
     row_sizes, row_skews = np.zeros((2, rows), np.int64)
-    seats, start = np.empty(len(sizes), np.int64), 0
+    assigned, start = np.empty(len(sizes), np.int64), 0
     while start < len(sizes):
         emptiest = row_sizes.argsort(kind="stable")[: len(sizes) - start]
         loads = row_sizes[emptiest]
-        takers = emptiest[: loads.searchsorted(loads[0] + sizes[start] // 2, side="right")]
-        takers = takers[row_skews[takers].argsort(kind="stable")]
-        pairs = start + (-skews[start : start + len(takers)]).argsort(kind="stable")
-        seats[pairs] = takers
-        row_sizes[takers] += sizes[pairs]
-        row_skews[takers] += skews[pairs]
-        start += len(takers)
-    return seats
+        chosen_rows = emptiest[: loads.searchsorted(loads[0] + sizes[start] // 2, side="right")]
+        chosen_rows = chosen_rows[row_skews[chosen_rows].argsort(kind="stable")]
+        pairs = start + (-skews[start : start + len(chosen_rows)]).argsort(kind="stable")
+        assigned[pairs] = chosen_rows
+        row_sizes[chosen_rows] += sizes[pairs]
+        row_skews[chosen_rows] += skews[pairs]
+        start += len(chosen_rows)
+    return assigned
 
 
 def _fewest_parts(lengths: Integers, budget: int) -> int:
@@ -131,7 +131,7 @@ class Layout:
         if lengths.max() > self.longest:
             raise ValueError(f"A sentence has {lengths.max()} tokens, and this layout is for {self.longest}.")
         for number in count(_fewest_parts(lengths, self.budget)):
-            parts = list(_deal(lengths, number, self.shapes[0].rows))
+            parts = list(_distribute(lengths, number, self.shapes[0].rows))
             shapes = [shape for part in parts if (shape := self._shape_for(part))]
             if len(shapes) == len(parts):
                 break
@@ -183,10 +183,10 @@ def fit_layout(config: ModelConfig, sample: Sequence[Integers], budget: int, lon
     """For updates like those whose lengths [2, pairs] are in the sample, and sentences of up to `longest` tokens."""
     sample = [lengths for lengths in sample if lengths.size] or [np.ones((2, 1), np.int64)]
     usual = np.median([lengths[1].sum() / _fewest_parts(lengths, budget) for lengths in sample])
-    rows = 1 if varlen else max(1, int(usual) // max(longest, SHORTEST_ROW))
+    rows = 1 if varlen else max(1, int(usual) // max(longest, MIN_ROW_LENGTH))
     multiple = 64 if varlen else 8  # Rows of a product, or of a mask, that GPU kernels take at once.
 
-    parts = [part for lengths in sample for part in _deal(lengths, _fewest_parts(lengths, budget), rows)]
+    parts = [part for lengths in sample for part in _distribute(lengths, _fewest_parts(lengths, budget), rows)]
     needs = np.array([part.widths for part in parts])
     largest = np.maximum(needs.max(axis=0) * LARGEST_HEADROOM, longest)
 
@@ -206,12 +206,12 @@ def _least_padding(needs: Integers, options: Integers, largest: Integers) -> lis
     """Beside the largest, greedily the options [O, 2] that save the most padding on the needs [n, 2]."""
     fits = (options[:, None] >= needs).all(axis=2)
     costs = np.where(fits, options.sum(axis=1, keepdims=True), largest.sum())
-    chosen, paid = [largest], np.full(len(needs), largest.sum())
-    while len(chosen) < MOST_SHAPES:
-        totals = np.minimum(costs, paid).sum(axis=1)
+    chosen, current_costs = [largest], np.full(len(needs), largest.sum())
+    while len(chosen) < MAX_SHAPES:
+        totals = np.minimum(costs, current_costs).sum(axis=1)
         best = totals.argmin()
-        if totals[best] == paid.sum():
+        if totals[best] == current_costs.sum():
             break
         chosen.append(options[best])
-        paid = np.minimum(costs[best], paid)
+        current_costs = np.minimum(costs[best], current_costs)
     return chosen

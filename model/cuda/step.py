@@ -42,28 +42,30 @@ class StaticUpdater(BaseUpdater):
 
         # They warm up on zeros, which are padding. Over 0 tokens the gradient is not finite, so no weight changes.
         shapes = layout.shapes[::-1]  # The largest first, so that the others fit into its memory.
-        learn = [partial(self._forward_and_backward, shape) for shape in shapes]
+        passes = [partial(self._forward_and_backward, shape) for shape in shapes]
         scale = self.scale.clone()
-        self._begin, *replays, self._update = capture_for(device)([self._clear_and_cast, *learn, self._optimize])
-        self._learn = dict(zip(shapes, replays, strict=True))
+        self._begin, *replays, self._update = capture_for(device)([self._clear_and_cast, *passes, self._optimize])
+        self._passes = dict(zip(shapes, replays, strict=True))
         self.scale.copy_(scale)
 
     def accumulate(self, batches: Sequence[FixedBatch], step: int) -> Accumulated:
         """In the last micro-batch, each layer's all-reduce overlaps with the backward pass of those below it."""
         run(self._begin)
-        sums, out_of_memory = list[_Sum](), False
+        sums, out_of_memory = list[_PendingAllReduce](), False
         try:
             for index, batch in enumerate(batches):
                 self._seed_dropout(step, index)
                 self._load(batch)
-                for bucket in self._learn[batch.shape]():
+                for bucket in self._passes[batch.shape]():
                     if self.workers > 1 and index == len(batches) - 1:
-                        sums.append(_Sum(bucket, self.config.bf16_all_reduce))
+                        sums.append(_PendingAllReduce(bucket, self.config.bf16_all_reduce))
         except torch.OutOfMemoryError:
             self._backward.abandon()
             out_of_memory = True
         if self.workers > 1:  # The others wait for every bucket.
-            sums += [_Sum(bucket, self.config.bf16_all_reduce) for bucket in self._backward.buckets[len(sums) :]]
+            sums += [
+                _PendingAllReduce(bucket, self.config.bf16_all_reduce) for bucket in self._backward.buckets[len(sums) :]
+            ]
         for each in sums:
             each.wait()
         tokens = 0 if out_of_memory else sum(batch.tokens for batch in batches)
@@ -81,7 +83,8 @@ class StaticUpdater(BaseUpdater):
     def _clear_and_cast(self) -> Iterator[Tensor]:
         torch._foreach_zero_([self._loss, *self._backward.buckets])
         pairs = zip(self._objective.parameters(), self._parameters, strict=True)
-        if cast := [(working, parameter) for working, parameter in pairs if working.dtype != parameter.dtype]:
+        cast = [(working, parameter) for working, parameter in pairs if working.dtype != parameter.dtype]
+        if cast:
             torch._foreach_copy_([working for working, _ in cast], [parameter for _, parameter in cast])
         yield from ()
 
@@ -97,7 +100,7 @@ class StaticUpdater(BaseUpdater):
         yield from self._step(self._rate, self.config.tokens_per_update / self._tokens)
 
 
-class _Sum:
+class _PendingAllReduce:
     """An all-reduce under way. With NCCL, waiting for it holds up the GPU's stream, and not the host."""
 
     def __init__(self, bucket: Tensor, in_bf16: bool) -> None:

@@ -17,10 +17,10 @@ from ..errors import describe_error
 from ..training.ragged import RaggedPairs
 from ..training.update import Accumulated, BaseUpdater, UpdateConfig
 from ..transformer import Transformer
-from .candidates import EAGER, Batches, Candidate, Workload, batcher_for, build_updater, free_memory, layout_for
+from .candidates import EAGER, Batches, Candidate, UpdateSample, batcher_for, build_updater, free_memory, layout_for
 
 RATES = (2e-5, 1e-4)  # Of the two updates that are compared. They differ, so that a frozen rate shows.
-SMALLEST_BUDGET = 64
+MIN_BUDGET = 64
 EMPTY_PAIR: Pair = ([], [])  # One token on each side.
 # Meant to lie well above rounding; not yet calibrated on a GPU, where fp32 products are TF32.
 LOSS_TOLERANCE = {torch.float32: 1e-3, torch.float16: 1e-3, torch.bfloat16: 5e-3}
@@ -50,7 +50,7 @@ class _Learning(NamedTuple):
 
 class Trial:
     def __init__(
-        self, model: ModelConfig, config: UpdateConfig, workload: Workload, budget: int, device: torch.device
+        self, model: ModelConfig, config: UpdateConfig, workload: UpdateSample, budget: int, device: torch.device
     ) -> None:
         self.model, self.config = model, replace(config, alone=True)
         self.workload, self.budget, self.device = workload, budget, device
@@ -69,8 +69,9 @@ class Trial:
             except _Difference as difference:
                 return Outcome(budget, str(difference))
             except torch.OutOfMemoryError as error:
-                budget = min(budget, max(int(lengths.sum(axis=1).max()) for lengths in self.workload.lengths)) // 2
-                if budget < SMALLEST_BUDGET:
+                largest_update = max(int(lengths.sum(axis=1).max()) for lengths in self.workload.lengths)
+                budget = min(budget, largest_update) // 2
+                if budget < MIN_BUDGET:
                     return Outcome(budget, describe_error(error))
             except Exception as error:
                 return Outcome(budget, describe_error(error))
@@ -103,10 +104,10 @@ class Trial:
         A sublayer's output has no gradient in the units that the backward pass dropped for every token.
         If the forward pass dropped the same, the loss does not depend on their biases.
         """
-        update, budget = [[EMPTY_PAIR] * MASKED_TOKENS], SMALLEST_BUDGET
+        update, budget = [[EMPTY_PAIR] * MASKED_TOKENS], MIN_BUDGET
         model = replace(self.model, dropout=HEAVY_DROPOUT, word_dropout=0.0)
         config = replace(self.config, tokens_per_update=budget)  # Gradients that fp16 does not round to zero.
-        workload = Workload([update], [RaggedPairs.joined(update).lengths], longest=1)
+        workload = UpdateSample([update], [RaggedPairs.joined(update).lengths], longest=1)
         updater = self._updater(candidate, model, config, workload, budget, dropout=True)
         batches = batcher_for(updater)(update, budget)
         outputs = updater.model.sublayer_outputs()
@@ -127,7 +128,7 @@ class Trial:
         candidate: Candidate,
         model: ModelConfig,
         config: UpdateConfig,
-        workload: Workload,
+        workload: UpdateSample,
         budget: int,
         dropout: bool,
     ) -> BaseUpdater:

@@ -33,7 +33,8 @@ def attention_maps(model: Transformer, source: Ids, target: Ids) -> AttentionMap
                 queries, keys, _ = attention.project(x, rotation)
             elif isinstance(attention, CrossAttention):
                 x, memory, mask = arguments
-                queries, (keys, _) = attention.project(x), attention.project_memory(memory)
+                queries = attention.project(x)
+                keys, _ = attention.project_memory(memory)
             into.append(attention_weights(queries, keys, mask)[0].cpu())
 
         return record
@@ -41,7 +42,12 @@ def attention_maps(model: Transformer, source: Ids, target: Ids) -> AttentionMap
     with ExitStack() as hooks:
         for name, module in model.named_modules():
             if isinstance(module, SelfAttention | CrossAttention):
-                into = maps.cross if "cross" in name else maps.encoder if name.startswith("encoder") else maps.decoder
+                if "cross" in name:
+                    into = maps.cross
+                elif name.startswith("encoder"):
+                    into = maps.encoder
+                else:
+                    into = maps.decoder
                 hooks.enter_context(module.register_forward_pre_hook(recorder(into)))
         batch = make_batch([[(source, target)]], model.config).to(model.device)
         model(batch.source, batch.target)

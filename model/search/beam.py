@@ -24,7 +24,7 @@ def beam_search(
     """
     width, limits = config.beam, caps.cpu().numpy()
     finished: list[list[Hypothesis]] = [[] for _ in limits]
-    # The books are kept in NumPy, where a small operation costs a fraction of PyTorch's and no GPU is waited for.
+    # The bookkeeping is in NumPy, where a small operation costs a fraction of PyTorch's and no GPU is waited for.
     active = np.arange(len(limits))  # The sentence in each row.
     largest_penalty = np.array([config.penalty(cap + 1) for cap in limits.tolist()])
     history = np.full((len(limits), width, 1), start_id, np.int64)
@@ -34,7 +34,8 @@ def beam_search(
     tensor = partial(torch.as_tensor, device=caps.device)
 
     for length in range(limits.max() + 1):
-        log_probs, at_cap = decoding.step(tensor(history[:, :, -1])), limits[active] == length
+        log_probs = decoding.step(tensor(history[:, :, -1]))
+        at_cap = limits[active] == length
         forbid(log_probs, tensor(history[:, :, 1:]), tensor(at_cap), end_id, banned, config.no_repeat_ngram)
         # Each beam can end once, so the best 2W candidates hold W that go on.
         best = best_candidates(log_probs, tensor(scores), 2 * width)
@@ -57,11 +58,11 @@ def beam_search(
         decoding.follow(tensor(parents[chosen]))
 
         penalty = np.where(ended < width, largest_penalty, config.penalty(length + 2))
-        hopeful = scores[:, 0] / penalty[active] > to_beat[active]
-        if not hopeful.any():
+        can_improve = scores[:, 0] / penalty[active] > to_beat[active]
+        if not can_improve.any():
             break
-        if not hopeful.all():
-            kept = fill_gaps(hopeful)
+        if not can_improve.all():
+            kept = fill_gaps(can_improve)
             active, scores, history = active[kept], scores[kept], history[kept]
             decoding.keep(tensor(kept))
     return finished
@@ -92,7 +93,8 @@ def best_candidates(log_probs: Tensor, scores: Tensor, count: int) -> tuple[Tens
     size = log_probs.size(2)
     if log_probs.is_cuda or size < 2 * count * BLOCK:
         return top_candidates(log_probs, scores, count)
-    whole, sentences = (size - 1) // BLOCK * BLOCK, np.arange(len(scores))[:, None]
+    whole = (size - 1) // BLOCK * BLOCK
+    sentences = np.arange(len(scores))[:, None]
     maxima = [log_probs[..., :whole].unflatten(2, (-1, BLOCK)).amax(3), log_probs[..., whole:].amax(2, keepdim=True)]
     blocks = torch.cat(maxima, dim=2).add_(scores.unsqueeze(2)).flatten(1).topk(count, sorted=False).indices
     beams, block = np.divmod(blocks.numpy(), whole // BLOCK + 1)

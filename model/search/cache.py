@@ -4,7 +4,7 @@ A sentence's W beams are W queries of one attention call. They share the encoder
 that holds every token any of them has produced; a small mask says which of those are each beam's ancestors.
 
 A cached layer computes what `DecoderLayer` does. Its tensors are small, so its time goes by the number of calls into
-PyTorch, at each of which threads also trade Python's lock. So it calls no modules, and `as_strided` replaces views.
+PyTorch, at each of which threads also contend for the GIL. So it calls no modules, and `as_strided` replaces views.
 """
 
 import math
@@ -27,7 +27,20 @@ SPARE_POSITIONS = 6
 WIDEST_SHARED_CACHE = 32  # Its mask grows with the square of the width.
 
 
-class Attending(NamedTuple):
+class Decoding(Protocol):
+    """What a search needs of a model."""
+
+    def step(self, tokens: Tensor) -> Tensor:
+        """Append tokens [B, W] to the beams, and return the log-probabilities [B, W, V] of the next."""
+
+    def follow(self, parents: Tensor) -> None:
+        """Beam w of sentence b now continues beam parents[b, w]."""
+
+    def keep(self, rows: Tensor) -> None:
+        """Go on with these sentences only, in this order."""
+
+
+class _CachedAttention(NamedTuple):
     """What one layer attends to in one step. With so few queries, plain products beat the fused kernel."""
 
     keys: Tensor  # [B * H, K, slots]
@@ -67,10 +80,10 @@ def _product(linear: nn.Linear) -> Product:
     return fixed_product(linear.weight, linear.bias)
 
 
-class CachedLayer:
+class _CachedLayer:
     def __init__(self, layer: DecoderLayer, config: ModelConfig) -> None:
         own, cross, feed = layer.self_attention, layer.cross_attention, layer.feed_forward
-        self.query_key_value, self.own_output = _product(own.query_key_value), _product(own.output)
+        self.query_key_value, self.self_output = _product(own.query_key_value), _product(own.output)
         self.query, self.cross_output = _product(cross.query), _product(cross.output)
         self.expand, self.contract = _product(feed.expand), _product(feed.contract)
         self.activation = feed.activation.forward
@@ -78,7 +91,12 @@ class CachedLayer:
         self.sizes = config.heads, config.key_width, config.value_width
 
     def __call__(
-        self, x: Tensor, rope: Tensor | None, place: tuple[Tensor, Tensor], earlier: Attending, memory: Attending
+        self,
+        x: Tensor,
+        rope: Tensor | None,
+        place: tuple[Tensor, Tensor],
+        earlier: _CachedAttention,
+        memory: _CachedAttention,
     ) -> Tensor:
         """x [B * W, D], which is overwritten -> [B * W, D]. The new keys and values go to `place`, within `earlier`."""
         first, second, third = self.around
@@ -90,26 +108,13 @@ class CachedLayer:
         queries, keys = (both if rope is None else both.contiguous() @ rope).unbind()
         place[0].copy_(keys)
         place[1].copy_(_heads(projected, sentences, heads, value_width, start=2 * heads * width))
-        x = first.leave(x, self.own_output(earlier(queries)))
+        x = first.leave(x, self.self_output(earlier(queries)))
         queries = _heads(self.query(second.enter(x)), sentences, heads, width)
         x = second.leave(x, self.cross_output(memory(queries)))
         return third.leave(x, self.contract(self.activation(self.expand(third.enter(x)))))
 
 
-class Decoding(Protocol):
-    """What a search needs of a model."""
-
-    def step(self, tokens: Tensor) -> Tensor:
-        """Append tokens [B, W] to the beams, and return the log-probabilities [B, W, V] of the next."""
-
-    def follow(self, parents: Tensor) -> None:
-        """Beam w of sentence b now continues beam parents[b, w]."""
-
-    def keep(self, rows: Tensor) -> None:
-        """Go on with these sentences only, in this order."""
-
-
-class _Store:
+class _KeyValueCache:
     """Keys and values of every layer: [B, H, layers, slots, K], so that a sentence's are one block of memory."""
 
     def __init__(self, like: Tensor, sentences: int, config: ModelConfig, slots: int) -> None:
@@ -118,15 +123,16 @@ class _Store:
 
     def places(self, start: int, end: int) -> Iterator[tuple[Tensor, Tensor]]:
         """For each layer, where to copy the keys and values [B, H, end - start, K] of these slots."""
-        if end > (slots := self.keys.size(3)):  # By now most sentences have left, so little is copied.
+        slots = self.keys.size(3)
+        if end > slots:  # By now most sentences have left, so little is copied.
             self.keys, self.values = (pad(store, (0, 0, 0, max(end, slots))) for store in (self.keys, self.values))
         return zip(*(store[..., start:end, :].unbind(2) for store in (self.keys, self.values)), strict=True)
 
-    def attending(self, mask: Tensor) -> Iterator[Attending]:
+    def attending(self, mask: Tensor) -> Iterator[_CachedAttention]:
         """For each layer, over as many slots as the mask [B, W or 1, slots] has."""
         keys, values = (store[..., : mask.size(2), :].flatten(0, 1) for store in (self.keys, self.values))
         mask = mask.repeat_interleave(self.keys.size(1), dim=0)
-        return (Attending(*pair, mask) for pair in zip(keys.mT.unbind(1), values.unbind(1), strict=True))
+        return (_CachedAttention(*pair, mask) for pair in zip(keys.mT.unbind(1), values.unbind(1), strict=True))
 
     def select(self, rows: Tensor) -> None:
         self.keys, self.values = self.keys[rows], self.values[rows]
@@ -140,12 +146,14 @@ class _Store:
 class CachedDecoding:
     def __init__(self, model: Transformer, source: Side, beam: int) -> None:
         self.model, self.beam, self.position = model, beam, 0
-        layers, (sentences, length) = cast(list[DecoderLayer], list(model.decoder)), source.ids.shape
-        self.layers = [CachedLayer(layer, model.config) for layer in layers]
+        layers = cast(list[DecoderLayer], list(model.decoder))
+        sentences, length = source.ids.shape
+        self.layers = [_CachedLayer(layer, model.config) for layer in layers]
         self.logits = fixed_product(model.output_weight, model.output_bias)
         self.memory_mask = attention_mask(source.sentences[:, :1], source.sentences, model.compute_dtype).squeeze(1)
-        usual = (length + SPARE_POSITIONS) * beam  # Room up to the cap would be mostly unused, and slow to allocate.
-        self.memory, self.cache = (_Store(self.memory_mask, sentences, model.config, n) for n in (length, usual))
+        usual = (length + SPARE_POSITIONS) * beam  # Slots up to the cap would be mostly unused, and slow to allocate.
+        self.memory = _KeyValueCache(self.memory_mask, sentences, model.config, length)
+        self.cache = _KeyValueCache(self.memory_mask, sentences, model.config, usual)
         encoded = model.encode(source)
         for layer, place in zip(layers, self.memory.places(0, length), strict=True):
             for into, projected in zip(place, layer.cross_attention.project_memory(encoded), strict=True):
@@ -160,7 +168,8 @@ class CachedDecoding:
         # All tokens stand at one position, so RoPE is one small matrix.
         rope = None if rotation is None else rotate(torch.eye(rotation.size(-1), device=x.device), rotation[0, 0])
         places = self.cache.places(self.position * self.beam, (self.position + 1) * self.beam)
-        earlier, memory = self.cache.attending(self.ancestors[:, :distinct]), self.memory.attending(self.memory_mask)
+        earlier = self.cache.attending(self.ancestors[:, :distinct])
+        memory = self.memory.attending(self.memory_mask)
         x = x.flatten(0, 1)
         for layer, place, own, cross in zip(self.layers, places, earlier, memory, strict=True):
             x = layer(x, rope, place, own, cross)

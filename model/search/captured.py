@@ -23,7 +23,7 @@ from .fixed import FixedBeamSearch, FixedSampling, FixedSearch
 log = logging.getLogger("raymt")
 
 CHECKED_STEPS, TOLERANCE = 2, 0.05
-FEWEST_ROWS, SHORTEST_SOURCE = 8, 32
+MIN_ROWS, MIN_SOURCE_LENGTH = 8, 32
 SMALL_BATCH = 0.25  # Of a full one.
 
 _one_at_a_time = threading.Lock()  # A search works in tensors that are kept, and a process has one capture under way.
@@ -60,10 +60,15 @@ class CapturedSearcher:
         """One batch. The keys are for sampling."""
         shape = self._rounded(len(sources), max(map(len, sources)) + 1, config)
         spare = shape.rows - len(sources)
-        source = source_side([*sources, *[[]] * spare], self.models[0].config, shape.length).to(self.device)
+        padding: list[list[int]] = [[]] * spare
+        source = source_side([*sources, *padding], self.models[0].config, shape.length).to(self.device)
         caps = [len(ids) + EXTRA_TOKENS for ids in sources] + [1] * spare
         with _one_at_a_time, autocast(self.device, self.dtype, cache=False):
-            search, step = self._kept.get(shape) or (self._new_search(shape), None)
+            step: Program | None = None
+            if shape in self._kept:
+                search, step = self._kept[shape]
+            else:
+                search = self._new_search(shape)
             search.start(source, caps, [*keys, *[()] * spare])
             step = step or self._captured(search.step)
             self._kept[shape] = search, step
@@ -75,14 +80,14 @@ class CapturedSearcher:
 
     def _rounded(self, rows: int, length: int, config: SearchConfig) -> BatchShape:
         """A small batch leaves the GPU idle, so its padding is free. A large one is worth a capture of its own."""
-        coarse = BatchShape(_power_of_two(rows, FEWEST_ROWS), _power_of_two(length, SHORTEST_SOURCE), config)
-        return coarse if self._share_of_room(coarse) <= SMALL_BATCH else BatchShape(rows, length, config)
+        coarse = BatchShape(_power_of_two(rows, MIN_ROWS), _power_of_two(length, MIN_SOURCE_LENGTH), config)
+        return coarse if self._share_of_full_batch(coarse) <= SMALL_BATCH else BatchShape(rows, length, config)
 
-    def _share_of_room(self, shape: BatchShape) -> float:
+    def _share_of_full_batch(self, shape: BatchShape) -> float:
         return shape.rows * shape.length / shape.config.fitted(decoding_batch_tokens(self.device))
 
     def _new_search(self, shape: BatchShape) -> FixedSearch:
-        if sum(self._share_of_room(each) for each in (*self._kept, shape)) > 1:
+        if sum(self._share_of_full_batch(each) for each in (*self._kept, shape)) > 1:
             self._drop_graphs()
         config, positions = shape.config, shape.length + EXTRA_TOKENS
         kind = self._decoding_kind(config.width)

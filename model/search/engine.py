@@ -12,13 +12,12 @@ from ..errors import UserError
 
 BATCH_TOKENS, USUAL_WIDTH = 2048, 5
 EXTRA_TOKENS = 50  # A translation is at most this much longer than its source (section 6.1).
-MOST_STREAMS = 4  # Each needs Python's lock for part of its time, and memory for a batch.
-SHORTEST_CHARGE = 16  # A very short source still needs a cache for a long translation.
+MAX_STREAMS = 4  # Each needs the GIL for part of its time, and memory for a batch.
+MIN_COUNTED_TOKENS = 16  # A very short source still needs a cache for a long translation.
+FLOOR = 0.3  # Evidence that is spread evenly over the source, where an average target token has 1.
 
 Weights = NDArray[np.float64]
 IdPair = tuple[list[int], list[int]]  # A source and its target, without end tokens.
-
-FLOOR = 0.3  # Evidence that is spread evenly over the source, where an average target token has 1.
 
 
 @dataclass(frozen=True)
@@ -70,20 +69,6 @@ class Hypothesis(NamedTuple):
     capped: bool  # The length cap ended it, not the model.
 
 
-def streams_for(threads: int) -> int:
-    """How many batches to search at once on a CPU. A decoding step's operations are too small to share out well."""
-    return max(streams for streams in range(1, MOST_STREAMS + 1) if threads % streams == 0)
-
-
-def batches_by_length(lengths: list[int], batch_tokens: int) -> list[list[int]]:
-    """Indices, longest first, in batches of at most `batch_tokens` with padding and end tokens."""
-    order, batches, start = sorted(range(len(lengths)), key=lambda index: -lengths[index]), [], 0
-    while start < len(order):
-        batches.append(order[start : start + max(1, batch_tokens // max(SHORTEST_CHARGE, lengths[order[start]] + 1))])
-        start += len(batches[-1])
-    return batches
-
-
 class Engine(Protocol):
     """Both methods take any number of sentences, run at most `batch_tokens` at once, and answer in order."""
 
@@ -106,3 +91,20 @@ def relative(evidence: Weights) -> Weights:
     """[T, S], in any unit and of either sign -> positive, with about 1 to a row."""
     positive = np.nan_to_num(evidence.astype(np.float64), posinf=0).clip(0)
     return positive * len(positive) / max(positive.sum(), 1e-9) + FLOOR / max(1, positive.shape[1])
+
+
+def streams_for(threads: int) -> int:
+    """How many batches to search at once on a CPU. A decoding step's operations are too small to share out well."""
+    return max(streams for streams in range(1, MAX_STREAMS + 1) if threads % streams == 0)
+
+
+def batches_by_length(lengths: list[int], batch_tokens: int) -> list[list[int]]:
+    """Indices, longest first, in batches of at most `batch_tokens` with padding and end tokens."""
+    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    batches, start = [], 0
+    while start < len(order):
+        padded_length = max(MIN_COUNTED_TOKENS, lengths[order[start]] + 1)
+        size = max(1, batch_tokens // padded_length)
+        batches.append(order[start : start + size])
+        start += len(batches[-1])
+    return batches

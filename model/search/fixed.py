@@ -1,4 +1,4 @@
-"""Beam search and sampling that keep their books on the device, so that a whole step is one CUDA graph.
+"""Beam search and sampling with their bookkeeping on the device, so that a whole step is one CUDA graph.
 
 They find what `search.beam` and `search.sampling` do. The host only asks, now and then, whether all have ended.
 """
@@ -69,7 +69,7 @@ class FixedSearch(ABC):
     def _choose(self, logits: Tensor, normalizers: Tensor, at_cap: Tensor) -> None:
         """Set the next `tokens`, record what has ended, and update `searching`. A sentence `at_cap` [B, 1] must end.
 
-        The log-probabilities are logits [B, W, V] less normalizers [B, W]. Writing them all down takes much of a step.
+        The log-probabilities are logits [B, W, V] less normalizers [B, W]. Materializing them takes much of a step.
         """
 
     def step(self) -> Iterator[Tensor]:
@@ -104,7 +104,8 @@ class FixedSearch(ABC):
     def _forbid(self, logits: Tensor) -> None:
         logits.index_fill_(2, self.banned, -torch.inf)
         logits[..., self.end_id].masked_fill_(self.length == 0, -torch.inf)
-        if 0 < (ngram := self.config.no_repeat_ngram) <= self.positions:
+        ngram = self.config.no_repeat_ngram
+        if 0 < ngram <= self.positions:
             seen = self.history.unfold(2, ngram, 1)
             places = torch.arange(self.positions, device=seen.device)
             latest = self.history.index_select(2, (self.length - ngram + 1 + places[: ngram - 1]).clamp(min=0))
@@ -168,7 +169,7 @@ class FixedBeamSearch(FixedSearch):
 class FixedSampling(FixedSearch):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.goes_on = torch.arange(self.members[0].model.config.vocab_size, device=self.caps.device) != self.end_id
+        self.is_not_end = torch.arange(self.members[0].model.config.vocab_size, device=self.caps.device) != self.end_id
         self.sampling = self.config.sampling or Sampling()
         self.uniform = self.scores.new_zeros(len(self.caps), self.positions, self.config.width)
         self.found_ids = self.history
@@ -178,7 +179,7 @@ class FixedSampling(FixedSearch):
         self.uniform.copy_(uniform_numbers(self.sampling, keys, self.positions, self.config.width))
 
     def _choose(self, logits: Tensor, normalizers: Tensor, at_cap: Tensor) -> None:
-        log_probs = (logits - normalizers.unsqueeze(2)).masked_fill_(at_cap.unsqueeze(2) & self.goes_on, -torch.inf)
+        log_probs = (logits - normalizers.unsqueeze(2)).masked_fill_(at_cap.unsqueeze(2) & self.is_not_end, -torch.inf)
         tokens = draw(log_probs, self.uniform.index_select(1, self.length).squeeze(1), self.sampling)
         self.scores += log_probs.gather(2, tokens).squeeze(2)
         self.tokens.copy_(tokens.squeeze(2))

@@ -30,19 +30,22 @@ def sample(
     ended = torch.zeros_like(scores, dtype=torch.bool)
 
     for length in range(steps):
-        log_probs, at_cap = decoding.step(history[:, :, -1]), caps[active] == length
+        log_probs = decoding.step(history[:, :, -1])
+        at_cap = caps[active] == length
         forbid(log_probs, history[:, :, 1:], at_cap, end_id, banned, config.no_repeat_ngram)
         tokens = draw(log_probs, draws[active, length], sampling)
         scores += log_probs.gather(2, tokens).squeeze(2)
         ends = (tokens.squeeze(2) == end_id) & ~ended
         for row, column in ends.nonzero().tolist():
-            score, ids = float(scores[row, column]) / config.penalty(length + 1), history[row, column, 1:].tolist()
+            score = float(scores[row, column]) / config.penalty(length + 1)
+            ids = history[row, column, 1:].tolist()
             results[int(active[row]), column] = Hypothesis(score, ids, bool(at_cap[row]))
         ended |= ends
         rows = torch.as_tensor(fill_gaps(~ended.all(dim=1).cpu().numpy()), device=caps.device)
         if not len(rows):
             break
-        active, scores, ended, history = active[rows], scores[rows], ended[rows], torch.cat([history, tokens], 2)[rows]
+        active, scores, ended = active[rows], scores[rows], ended[rows]
+        history = torch.cat([history, tokens], 2)[rows]
         decoding.keep(rows)
     return [[results[b, w] for w in range(width) if (b, w) in results] for b in range(len(caps))]
 

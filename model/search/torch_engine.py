@@ -28,8 +28,8 @@ from .engine import (
 )
 from .sampling import sample
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+Input = TypeVar("Input")
+Output = TypeVar("Output")
 
 
 class TorchEngine:
@@ -72,7 +72,7 @@ class TorchEngine:
         if self.searcher and config.width <= WIDEST_SHARED_CACHE:
             found = [self.searcher.search(*batch, config) for batch in batches]
         elif self.device.type == "cpu":
-            found = side_by_side(lambda batch: self._search(*batch, config), batches)
+            found = _map_in_threads(lambda batch: self._search(*batch, config), batches)
         else:
             found = [self._search(*batch, config) for batch in batches]
         results = dict(zip(chain(*indices), chain(*found), strict=True))
@@ -101,7 +101,7 @@ class TorchEngine:
             return [np.mean(of_pair, axis=0) for of_pair in zip(*of_models, strict=True)]
 
         indices = batches_by_length([max(map(len, pair)) for pair in pairs], batch_tokens)
-        found = side_by_side(of_batch, indices) if self.device.type == "cpu" else map(of_batch, indices)
+        found = _map_in_threads(of_batch, indices) if self.device.type == "cpu" else map(of_batch, indices)
         results = dict(zip(chain(*indices), chain(*found), strict=True))
         return [results[index] for index in range(len(pairs))]
 
@@ -125,10 +125,11 @@ class TorchEngine:
         return totals
 
 
-def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def _map_in_threads(work: Callable[[Input], Output], items: Sequence[Input]) -> list[Output]:
     """Divides PyTorch's CPU threads among a few items at a time."""
     threads = torch.get_num_threads()
-    if (streams := streams_for(threads)) == 1 or len(items) < streams:
+    streams = streams_for(threads)
+    if streams == 1 or len(items) < streams:
         return list(map(work, items))
     try:
         with ThreadPoolExecutor(streams, initializer=torch.set_num_threads, initargs=(threads // streams,)) as pool:

@@ -29,7 +29,8 @@ def _without_spaces(language: str) -> str:
 
 def spelled_as(language: str, own: Iterable[str]) -> str | None:
     """The one of `own` that `language` means: `de` for `German` or `de-AT`. None if none does, or several alike."""
-    if language in (own := list(dict.fromkeys(own))):
+    own = list(dict.fromkeys(own))
+    if language in own:
         return language
     wanted = Language.of(language)
     distances = {each: wanted.distance(Language.of(each)) for each in own if wanted.matches(Language.of(each))}

@@ -41,7 +41,7 @@ class Occurrence(NamedTuple):
 
 
 class Glossary:
-    """Terms match whole words. A small letter in a term also matches a capital, but a capital only a capital."""
+    """Terms match whole words. A lower-case letter in a term also matches a capital, but a capital only a capital."""
 
     def __init__(self, terms: Sequence[Term]) -> None:
         self.terms = tuple(terms)
@@ -49,7 +49,8 @@ class Glossary:
         self._longest: dict[str, int] = {}  # For a first word, the most words of any term that starts with it.
         self._lengths: dict[str, set[int]] = {}  # For a last word, the lengths of the terms that end with it.
         for term in self.terms:
-            if words := tuple(map(_folded, WORD.findall(term.source))):
+            words = tuple(map(_folded, WORD.findall(term.source)))
+            if words:
                 self._by_words.setdefault(words, []).append(term)
                 self._longest[words[0]] = max(len(words), self._longest.get(words[0], 0))
                 self._lengths.setdefault(words[-1], set()).add(len(words))
@@ -70,13 +71,16 @@ class Glossary:
         """From left to right, the longest term at each place. They do not overlap."""
         spans = word_spans(text)
         written = [span.of(text) for span in spans]
-        words, found, at = list(map(_folded, written)), [], 0
+        words = list(map(_folded, written))
+        found, at = [], 0
         while at < len(words):
             end = min(len(words), at + self._longest.get(words[at], 0))
-            while end > at and not (terms := self._fitting(tuple(words[at:end]), written[at:end])):
+            while end > at:
+                terms = self._matching_terms(tuple(words[at:end]), written[at:end])
+                if terms:
+                    found.append(Occurrence(Span(spans[at].start, spans[end - 1].end), terms))
+                    break
                 end -= 1
-            if end > at:
-                found.append(Occurrence(Span(spans[at].start, spans[end - 1].end), terms))
             at = max(end, at + 1)
         return found
 
@@ -88,12 +92,14 @@ class Glossary:
         for last, word in enumerate(words):
             for ending, replaced in ENDINGS.get(language, {}).items():
                 stem = word.removesuffix(ending) + replaced if word.endswith(ending) else ""
-                for length in self._lengths.get(stem, ()) if len(stem) >= SHORTEST_STEM else ():
+                if len(stem) < SHORTEST_STEM:
+                    continue
+                for length in self._lengths.get(stem, ()):
                     first = max(0, last + 1 - length)
-                    if terms := self._fitting((*words[first:last], stem), written[first : last + 1]):
+                    if terms := self._matching_terms((*words[first:last], stem), written[first : last + 1]):
                         yield Occurrence(Span(spans[first].start, spans[last].end), terms)
 
-    def _fitting(self, words: tuple[str, ...], written: list[str]) -> tuple[Term, ...]:
+    def _matching_terms(self, words: tuple[str, ...], written: list[str]) -> tuple[Term, ...]:
         """Those spelled exactly so, if there are any: "Turkey" may have another entry than "turkey"."""
         spellings = [(term, WORD.findall(term.source)) for term in self._by_words.get(words, ())]
         exact = tuple(term for term, spelling in spellings if spelling == written)

@@ -55,8 +55,11 @@ class Language:
     @property
     def likely_script(self) -> str | None:
         """The stated script, else the one that is usual in the region, else the one that is usual anywhere."""
-        if self.script or (code := self._described_code) is None:
+        if self.script:
             return self.script
+        code = self._described_code
+        if code is None:
+            return None
         likely = _tables().LIKELY_SUBTAGS
         return (likely.get(f"{code}-{self.region}") or likely[code]).split("-")[1]
 
@@ -141,7 +144,10 @@ def _from_code(code: str) -> Language:
 
 
 def _from_name(name: str) -> Language | None:
-    if name in _NOT_LANGUAGES or _CODE.fullmatch(name) or (tag := _look_up("language", name)) is None:
+    if name in _NOT_LANGUAGES or _CODE.fullmatch(name):
+        return None
+    tag = _look_up("language", name)
+    if tag is None:
         return None
     code, *subtags = tag.lower().split("-")
     return _with_subtags(_from_code(code), subtags)
@@ -165,11 +171,13 @@ def _with_subtags(language: Language, subtags: list[str]) -> Language:
 def _with_qualifiers(language: Language, qualifiers: list[str]) -> Language:
     """`Portuguese (Brazil)`, `English (US)`, `German (de-AT)`. Any other remark in brackets is ignored."""
     for qualifier in map(str.strip, qualifiers):
-        if (restated := _parse(qualifier)).code == language.code and not restated.suffix:
+        restated = _parse(qualifier)
+        if restated.code == language.code and not restated.suffix:
             language = restated
             continue
         subtag = _look_up("script", qualifier) or _look_up("territory", qualifier) or qualifier
-        if not (narrowed := _with_subtags(language, [subtag.lower()])).suffix:
+        narrowed = _with_subtags(language, [subtag.lower()])
+        if not narrowed.suffix:
             language = narrowed
     return language
 
@@ -182,7 +190,8 @@ def _look_up(category: str, name: str) -> str | None:
     if not key.isascii() and any(unicodedata.category(character) == "Cs" for character in key):
         return None
     for written_in in ("en", "und"):
-        if key in (names := _names(category, written_in)):
+        names = _names(category, written_in)
+        if key in names:
             return get_trie_value(names, key)
     return None
 

@@ -35,14 +35,14 @@ _BETWEEN_JOINED = regex.compile(r"[ /:_.|=+×@-]?")
 _COUNT = regex.compile(r"#|%(?:\d+\$|\(\w+\))?[-+#\d.]*l*[diufn]|\W*(?:n|num\w*|\w*count|total)\b.*", regex.IGNORECASE)
 
 # A word or a count is shown to the model as a stand-in. The others are shown as they are, and checked afterwards.
-Role = Literal["word", "count", "number", "name", "character", "term"]
+SlotRole = Literal["word", "count", "number", "name", "character", "term"]
 
 
 class Slot(NamedTuple):
     """A part of a sentence whose translation is given."""
 
     span: Span
-    role: Role
+    role: SlotRole
     terms: tuple[Term, ...] = ()
 
     @property
@@ -87,7 +87,11 @@ class Passage:
 
 def character_of(escape: str) -> str:
     """What `&amp;`, `%%` or `\\n` stands for."""
-    return "%" if escape == "%%" else " " if escape.startswith("\\") else html.unescape(escape)
+    if escape == "%%":
+        return "%"
+    if escape.startswith("\\"):
+        return " "
+    return html.unescape(escape)
 
 
 def take_apart(
@@ -119,7 +123,9 @@ def _flatten(content: Content, protect: bool) -> Passage:
             continue
         if isinstance(part, Atom):
             passage.atoms[length] = part
-        parts.append(ATOM if isinstance(part, Atom) else without_invisible(part) if protect else part)
+            parts.append(ATOM)
+        else:
+            parts.append(without_invisible(part) if protect else part)
         length += len(parts[-1])
     passage.text = "".join(parts)
     return passage
@@ -214,7 +220,9 @@ def _masked(passage: Passage) -> str:
     blank = [(point, " ") for point in passage.points] + [(choice, "\n") for choice in passage.choices]
     if passage.language_code:
         blank.append((Span(0, len(passage.language_code)), " "))
-    return _overwritten(text if text.isprintable() and "▁" not in text else _CONTROL.sub(" ", text), hidden + blank)
+    if not text.isprintable() or "▁" in text:
+        text = _CONTROL.sub(" ", text)
+    return _overwritten(text, hidden + blank)
 
 
 def _overwritten(text: str, fillings: list[tuple[Span, str]]) -> str:
@@ -228,12 +236,15 @@ def _overwritten(text: str, fillings: list[tuple[Span, str]]) -> str:
 def _sentences(passage: Passage, language: str, protect: bool, split: bool) -> Iterator[Span]:
     for segment in _SEGMENT.finditer(passage.masked):
         start, end = segment.start(), segment.start() + len(segment[0].rstrip())
-        if protect and not _is_inside_slot(passage, marked := _LIST_MARKER.match(passage.masked, start, end).end()):
-            start = marked
+        if protect:
+            after_marker = _LIST_MARKER.match(passage.masked, start, end).end()
+            if not _is_inside_slot(passage, after_marker):
+                start = after_marker
         line = passage.masked[start:end]
         first = start
         for span in sentence_spans(line, language) if split and line else [Span(0, len(line))]:
-            first = start + span.start if first < 0 else first
+            if first < 0:
+                first = start + span.start
             if not _is_inside_slot(passage, start + span.end):  # As a term with a full stop in it would be.
                 yield _without_values(passage.masked, Span(first, start + span.end))
                 first = -1

@@ -6,7 +6,7 @@ import regex
 
 from .words import UNSPACED, WORD_CHARACTER, Span
 
-Kind = Literal["tag", "choice", "placeholder", "address", "code", "escape", "emoji", "name", "number"]
+ProtectedKind = Literal["tag", "choice", "placeholder", "address", "code", "escape", "emoji", "name", "number"]
 
 LONGEST_WORD = 80  # Characters.
 
@@ -61,7 +61,7 @@ _GROUPING = regex.compile(rf"{_THOUSANDS}(?=\d{{3}}(?!\d))")
 
 _CASE = r"=?[\w-]++\s*+\{"  # Of an ICU message: the "one {" in {n, plural, one {# dog} other {# dogs}}.
 
-_PATTERNS: dict[Kind, str] = {
+_PATTERNS: dict[ProtectedKind, str] = {
     "tag": TAG,
     "choice": rf"\{{\s*+[\w.]++\s*+,\s*+(?:plural|select|selectordinal)\s*+,\s*+(?:offset:\d++\s++)?{_CASE}",
     "address": "|".join(_ADDRESSES),
@@ -74,24 +74,27 @@ _PATTERNS: dict[Kind, str] = {
 }
 _PROTECTED = regex.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()), regex.V1)
 _IN_CHOICE = regex.compile(rf"(?P<choice>\}}\s*+{_CASE}|\}}\s*+\}})|(?P<placeholder>#)|{_PROTECTED.pattern}", regex.V1)
-_TELLTALE = regex.compile(r"[<{%$&\\@#`/_\d\p{Extended_Pictographic}\p{Regional_Indicator}]|[.:]\w|--|\(\)")
+_MAY_HAVE_PROTECTED = regex.compile(r"[<{%$&\\@#`/_\d\p{Extended_Pictographic}\p{Regional_Indicator}]|[.:]\w|--|\(\)")
 
 
 class Protected(NamedTuple):
     span: Span
-    kind: Kind
+    kind: ProtectedKind
 
 
 def find_protected(text: str) -> list[Protected]:
     """In order, and without overlaps."""
-    if not _TELLTALE.search(text) and max(map(len, text.split()), default=0) <= LONGEST_WORD:
+    if not _MAY_HAVE_PROTECTED.search(text) and max(map(len, text.split()), default=0) <= LONGEST_WORD:
         return []  # Most sentences end here.
     found, done, open_choices = [], 0, 0
     while match := (_IN_CHOICE if open_choices else _PROTECTED).search(text, done):
         found.append(Protected(Span(*match.span()), match.lastgroup))
         done = match.end()
         if match.lastgroup == "choice":
-            open_choices += match[0].startswith("{") - match[0].endswith("}")
+            if match[0].startswith("{"):
+                open_choices += 1
+            if match[0].endswith("}"):
+                open_choices -= 1
     return found
 
 

@@ -15,6 +15,23 @@ from .language import HAN_SCRIPTS, Language
 from .tokenizer import Tokenizer
 from .words import Span
 
+log = logging.getLogger("raymt")
+
+WITHOUT_SPACES = {"zh", "ja", "yue", "cmn", "zho", "jpn"}  # Between sentences. So is all else in Chinese characters.
+# sentencex has rules for these, and lends them to other languages without saying so.
+WITH_SPLITTING_RULES = {
+    "am", "ar", "bg", "bn", "ca", "da", "de", "el", "en", "es", "fi", "fr", "gu", "hi", "hy", "it",
+    "ja", "kk", "kn", "ml", "mr", "my", "nl", "pa", "pl", "pt", "ru", "sk", "ta", "te", "uk",
+}  # fmt: skip
+PARAGRAPH = 300  # Characters. A longer line is likely to hold several sentences.
+LANGUAGE_CODE = re.compile(r">>[^<>\s]+<<")  # Tells a Marian model of several target languages which to write.
+PLACEHOLDER = re.compile(
+    r"\{\{[^{}]*\}\}|\{[^{}\s]*\}"  # {{ name }}, {name}
+    r"|%(?:\d+\$|\(\w+\))?[-+0#]?\d*(?:\.\d+)?l?[sdif@](?![a-z])"  # %s, %1$d, %(name)s
+    r"|</?[A-Za-z][^<>]*>"  # <b>, </a>
+)
+
+
 # Languages that write "5." for "5th".
 DOTTED_ORDINALS = {
     "bs", "cs", "da", "de", "et", "eu", "fi", "fo", "hr", "hu", "is",
@@ -40,36 +57,56 @@ LEADING_ABBREVIATIONS = {
 _LAST_WORDS = regex.compile(r"(?r)(?:^|(\w*)\W+?)(\w+)\.\s*$")
 _LOOKED_BACK = 60  # Characters.
 
-log = logging.getLogger("raymt")
 
-WITHOUT_SPACES = {"zh", "ja", "yue", "cmn", "zho", "jpn"}  # Between sentences. So is all else in Chinese characters.
-# sentencex has rules for these, and lends them to other languages without saying so.
-WITH_SPLITTING_RULES = {
-    "am", "ar", "bg", "bn", "ca", "da", "de", "el", "en", "es", "fi", "fr", "gu", "hi", "hy", "it",
-    "ja", "kk", "kn", "ml", "mr", "my", "nl", "pa", "pl", "pt", "ru", "sk", "ta", "te", "uk",
-}  # fmt: skip
-PARAGRAPH = 300  # Characters. A longer line is likely to hold several sentences.
-LANGUAGE_CODE = re.compile(r">>[^<>\s]+<<")  # Tells a Marian model of several target languages which to write.
-PLACEHOLDER = re.compile(
-    r"\{\{[^{}]*\}\}|\{[^{}\s]*\}"  # {{ name }}, {name}
-    r"|%(?:\d+\$|\(\w+\))?[-+0#]?\d*(?:\.\d+)?l?[sdif@](?![a-z])"  # %s, %1$d, %(name)s
-    r"|</?[A-Za-z][^<>]*>"  # <b>, </a>
-)
+def base_language(code: str) -> str:
+    """`en` for `en-US`, `eng` or `English`."""
+    return Language.of(code).code
 
 
-def mend(sentences: list[str], language: str) -> list[str]:
+def has_splitting_rules(language: str) -> bool:
+    """Chinese needs none, as its full stop ends no abbreviation."""
+    found = Language.of(language)
+    return found.likely_script in HAN_SCRIPTS or (found.code in WITH_SPLITTING_RULES and found.has_usual_script)
+
+
+@cache
+def _warn_of_missing_rules(language: str) -> None:
+    if not has_splitting_rules(language):
+        log.warning(
+            f"There are no sentence-splitting rules for {language}, so another language's are used, which may cut"
+            " after an abbreviation or miss an end. To avoid that, give one sentence a line and add --no-split."
+        )
+
+
+def split_sentences(line: str, language: str, rejoin: bool = True) -> list[str]:
+    """Without `rejoin`, they are sentencex's own, which the bare model is given."""
+    import sentencex  # Only here: training needs no more than torch, sentencepiece and safetensors.
+
+    code, _, rest = line.partition(" ")
+    if LANGUAGE_CODE.fullmatch(code) and not rest.startswith(">>"):
+        return [f"{code} {sentence}" for sentence in split_sentences(rest, language, rejoin)]
+    sentences = sentencex.segment(base_language(language), line)
+    if len(sentences) > 1 or len(line) > PARAGRAPH:
+        _warn_of_missing_rules(language)
+    if "".join("".join(sentences).split()) != "".join(line.split()):
+        return [line]
+    return _rejoin_false_splits(sentences, base_language(language)) if rejoin else sentences
+
+
+def _rejoin_false_splits(sentences: list[str], language: str) -> list[str]:
     """Joins each piece to the one before, unless a sentence ends there. `language` is a base code."""
     groups = [[sentence] for sentence in sentences[:1]]
     for before, after in pairwise(sentences):
-        if _goes_on(before[-_LOOKED_BACK:], after.lstrip(), language):
+        if _is_false_split(before[-_LOOKED_BACK:], after.lstrip(), language):
             groups[-1].append(after)
         else:
             groups.append([after])
     return ["".join(group) for group in groups]
 
 
-def _goes_on(before: str, after: str, language: str) -> bool:
-    if not (match := _LAST_WORDS.search(before)):
+def _is_false_split(before: str, after: str, language: str) -> bool:
+    match = _LAST_WORDS.search(before)
+    if not match:
         return False
     previous, last = match[1] or "", match[2]
     if last.isdecimal():
@@ -89,41 +126,6 @@ def _is_ordinal(previous: str, after: str, language: str) -> bool:
     )
 
 
-def base_language(code: str) -> str:
-    """`en` for `en-US`, `eng` or `English`."""
-    return Language.of(code).code
-
-
-def has_splitting_rules(language: str) -> bool:
-    """Chinese needs none, as its full stop ends no abbreviation."""
-    found = Language.of(language)
-    return found.likely_script in HAN_SCRIPTS or (found.code in WITH_SPLITTING_RULES and found.has_usual_script)
-
-
-@cache
-def _notice_missing_rules(language: str) -> None:
-    if not has_splitting_rules(language):
-        log.warning(
-            f"There are no sentence-splitting rules for {language}, so another language's are used, which may cut"
-            " after an abbreviation or miss an end. To avoid that, give one sentence a line and add --no-split."
-        )
-
-
-def split_sentences(line: str, language: str, mended: bool = True) -> list[str]:
-    """Not `mended`, they are sentencex's own, which the bare model is given."""
-    import sentencex  # Only here: training needs no more than torch, sentencepiece and safetensors.
-
-    code, _, rest = line.partition(" ")
-    if LANGUAGE_CODE.fullmatch(code) and not rest.startswith(">>"):
-        return [f"{code} {sentence}" for sentence in split_sentences(rest, language, mended)]
-    sentences = sentencex.segment(base_language(language), line)
-    if len(sentences) > 1 or len(line) > PARAGRAPH:
-        _notice_missing_rules(language)
-    if "".join("".join(sentences).split()) != "".join(line.split()):
-        return [line]
-    return mend(sentences, base_language(language)) if mended else sentences
-
-
 def sentence_spans(line: str, language: str) -> list[Span]:
     """Where the sentences of `split_sentences` are, without the spaces around them."""
     spans, done = list[Span](), 0
@@ -137,7 +139,8 @@ def sentence_spans(line: str, language: str) -> list[Span]:
 
 
 def join_sentences(sentences: list[str], language: str) -> str:
-    return (sentence_gap(language) if len(sentences) > 1 else "").join(sentences)
+    gap = sentence_gap(language) if len(sentences) > 1 else ""
+    return gap.join(sentences)
 
 
 def sentence_gap(language: str) -> str:

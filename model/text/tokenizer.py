@@ -70,7 +70,10 @@ class Tokenizer:
 
     @property
     def files(self) -> dict[str, bytes]:
-        return {TOKENIZER: self.serialized} | ({SOURCE_TOKENIZER: self._source.serialized} if self._source else {})
+        files = {TOKENIZER: self.serialized}
+        if self._source:
+            files[SOURCE_TOKENIZER] = self._source.serialized
+        return files
 
     @property
     def source(self) -> "Tokenizer":

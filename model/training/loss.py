@@ -17,7 +17,7 @@ from ..hardware import products_dtype
 from ..transformer import Transformer
 
 CHUNK_LOGITS = {"cpu": 2**20, "cuda": 2**28}  # A CPU wants them in its cache, a GPU wants large products.
-SHORTEST_CHUNK = 256
+MIN_CHUNK_ROWS = 256
 PADDING = -1  # A label that adds no loss and no gradient.
 
 ChunkLoss = Callable[[Tensor, Tensor, float], tuple[Tensor, Tensor]]
@@ -55,7 +55,7 @@ class _ProjectedLoss(torch.autograd.Function):
         bias: Tensor | None,
         labels: Tensor,
         smoothing: float,
-        learn: bool,
+        needs_gradient: bool,
         of_chunk: ChunkLoss,
         row_multiple: int,
         scale: Tensor | None,
@@ -64,18 +64,18 @@ class _ProjectedLoss(torch.autograd.Function):
         low = weight.to(products_dtype(weight))
         # The sum over a chunk's rows can overflow fp16. Scaled first, it is cured by a lower loss scale.
         ctx.scale = scale if low.dtype == torch.float16 else None
-        rows = max(SHORTEST_CHUNK, CHUNK_LOGITS[kind] // len(weight))
+        rows = max(MIN_CHUNK_ROWS, CHUNK_LOGITS[kind] // len(weight))
         losses = weight.new_zeros(2)
         state_gradient, weight_gradient = torch.empty_like(states), torch.zeros_like(weight)
         for start in range(0, len(states), rows):
             chunk = _pad_rows(states[start : start + rows].to(low.dtype), row_multiple)
-            wanted = labels[start : start + rows]
+            chunk_labels = labels[start : start + rows]
             logits = nn.functional.linear(chunk, low, bias)
-            chunk_losses, gradient = of_chunk(logits[: len(wanted)], wanted, smoothing)
+            chunk_losses, gradient = of_chunk(logits[: len(chunk_labels)], chunk_labels, smoothing)
             losses += chunk_losses
-            if learn:
+            if needs_gradient:
                 gradient = _pad_rows(gradient, row_multiple)
-                state_gradient[start : start + rows] = (gradient @ low)[: len(wanted)]
+                state_gradient[start : start + rows] = (gradient @ low)[: len(chunk_labels)]
                 if ctx.scale is not None:
                     chunk = chunk * ctx.scale
                 if low is weight:
@@ -109,8 +109,9 @@ def projected_loss(
     A `bias` is added to the logits, and is not learned. Each product has a `row_multiple` of rows.
     `scale` is what the backward pass will multiply by. It changes only the rounding, in fp16.
     """
-    learn, of_chunk = torch.is_grad_enabled(), of_chunk or chunk_loss
-    return _ProjectedLoss.apply(states, weight, bias, labels, smoothing, learn, of_chunk, row_multiple, scale)
+    needs_gradient = torch.is_grad_enabled()
+    of_chunk = of_chunk or chunk_loss
+    return _ProjectedLoss.apply(states, weight, bias, labels, smoothing, needs_gradient, of_chunk, row_multiple, scale)
 
 
 class Objective(nn.Module):

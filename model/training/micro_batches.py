@@ -1,23 +1,25 @@
 """Fitting one worker's share of an update into memory. Budgets count padding: rows times the longest row."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..batch import Batch, Pair, Row, make_batch
+from ..batch import Batch, BatchRow, Pair, make_batch
 from ..config import ModelConfig
 
 ROW_MULTIPLE = 64  # The tile of the GPU's attention kernels.
-SHORTEST_ROW = 128
+MIN_ROW_LENGTH = 128
 
 
 def _longest(pairs: Sequence[Pair]) -> int:
     return max(max(len(source), len(target)) for source, target in pairs) + 1
 
 
-def _split(rows: Sequence[Row], width: int, budget: int) -> list[Sequence[Row]]:
+def _split(rows: Sequence[BatchRow], width: int, budget: int) -> list[Sequence[BatchRow]]:
     """Equal parts, as few as fit. A row wider than the budget goes alone."""
-    parts = -(-len(rows) // max(1, budget // width))
+    rows_per_part = max(1, budget // width)
+    parts = math.ceil(len(rows) / rows_per_part)
     return [rows[len(rows) * part // parts : len(rows) * (part + 1) // parts] for part in range(parts)]
 
 
@@ -36,7 +38,7 @@ def packed_batches(groups: Sequence[Sequence[Pair]], config: ModelConfig, budget
     pairs = sorted((pair for group in groups for pair in group), key=lambda pair: -len(pair[0]) - len(pair[1]))
     if not pairs:
         return []
-    width = max(SHORTEST_ROW, -(-_longest(pairs) // ROW_MULTIPLE) * ROW_MULTIPLE)
+    width = max(MIN_ROW_LENGTH, math.ceil(_longest(pairs) / ROW_MULTIPLE) * ROW_MULTIPLE)
     rows: list[list[Pair]] = []
     source_room, target_room = np.full(len(pairs), width), np.full(len(pairs), width)
     for pair in pairs:  # Longest first, each into the first row that has room on both sides.

@@ -173,7 +173,7 @@ class Updater(BaseUpdater):
         total = torch.zeros((), device=self.model.device)
         for index, batch in enumerate(batches):
             self._seed_dropout(step, index)
-            loss = self._learn(batch, self._loss_weight, synchronize=index == len(batches) - 1)
+            loss = self._forward_and_backward(batch, self._loss_weight, synchronize=index == len(batches) - 1)
             if loss is None:
                 self._join_without_rows()
                 return Accumulated(total, 0, out_of_memory=True)
@@ -186,7 +186,7 @@ class Updater(BaseUpdater):
         # DDP divided by the number of workers, and `accumulate` by the nominal token count.
         return self._run_step(self._step(rate, self.workers * self.config.tokens_per_update / tokens))
 
-    def _learn(self, batch: Batch, weight: Tensor, synchronize: bool) -> Tensor | None:
+    def _forward_and_backward(self, batch: Batch, weight: Tensor, synchronize: bool) -> Tensor | None:
         """Add one micro-batch's gradients and return its loss, or None if memory ran out."""
         ddp = self.objective if isinstance(self.objective, DistributedDataParallel) else None
         reducing = False
@@ -203,5 +203,5 @@ class Updater(BaseUpdater):
         return loss.detach()
 
     def _join_without_rows(self) -> None:
-        if self._learn(self._filler, torch.zeros_like(self.scale), synchronize=True) is None:
+        if self._forward_and_backward(self._filler, torch.zeros_like(self.scale), synchronize=True) is None:
             raise torch.OutOfMemoryError("No memory for a one-word sentence.")

@@ -29,7 +29,7 @@ JUMP, STAY = 1.2, 0.5  # A jump of d words too many has the weight (1 + d) ** -J
 UNALIGNED = 0.2  # The weight of no word at all, where an average word has 1.
 LINKED = 0.4
 
-CLINGING = {*".,;:!?)]", "'s"}  # Tokenized text has a space before these, which the model never saw there.
+NO_SPACE_BEFORE = {*".,;:!?)]", "'s"}  # Tokenized text has a space before these, which the model never saw there.
 PART = regex.compile(rf"'s$|{WORD_CHARACTER}+(?:[-.,'’]{WORD_CHARACTER}+)*|{WORD.pattern}", regex.V1)
 
 
@@ -53,7 +53,10 @@ def word_weights(backend: Backend, pairs: Sequence[WordPair]) -> list[Weights]:
         in_source = _membership(source, tokenizer.source.pieces(sources[row]))
         in_target = _membership(target, tokenizer.pieces(targets[row]))
         of_words = (
-            _shares(in_target) @ of_tokens[:, len(tag) :] @ in_source.T / in_source.sum(axis=1).clip(1) ** LONG_WORD
+            _normalize_rows(in_target)
+            @ of_tokens[:, len(tag) :]
+            @ in_source.T
+            / in_source.sum(axis=1).clip(1) ** LONG_WORD
         )
         found[row] = _in_both_directions(_with_spelling(of_words + 1e-6, source, target))
     return found
@@ -65,7 +68,7 @@ def _membership(words: Words, pieces: list[str]) -> Weights:
     return ((own[:, :1] < tokens[:, 1]) & (tokens[:, 0] < own[:, 1:])).astype(np.float64)
 
 
-def _shares(weights: Weights) -> Weights:
+def _normalize_rows(weights: Weights) -> Weights:
     return weights / weights.sum(axis=1, keepdims=True).clip(1e-30)
 
 
@@ -82,7 +85,8 @@ def _with_spelling(evidence: Weights, source: Words, target: Words) -> Weights:
             has[row, [columns[gram] for gram in _trigrams(word) if gram in columns]] = 1
         return has, np.array([len(_trigrams(word)) for word in words])
 
-    (in_source, source_grams), (in_target, target_grams) = grams_of(sources), grams_of(targets)
+    in_source, source_grams = grams_of(sources)
+    in_target, target_grams = grams_of(targets)
     alike = 2 * in_target @ in_source.T / np.add.outer(target_grams, source_grams)  # Dice's coefficient.
     unlike = np.not_equal.outer(*(list(map(has_letters, side)) for side in (targets, sources)))
     return (evidence + ALIKE * alike**2) * np.exp(SHARED_LETTERS * alike - UNLIKE_KINDS * unlike)
@@ -95,8 +99,8 @@ def _trigrams(word: str) -> frozenset[str]:
 
 
 def _in_both_directions(evidence: Weights) -> Weights:
-    shares = _shares(evidence / evidence.sum(axis=0) ** POPULAR_WORD)
-    return (_posteriors(shares) + _posteriors(_shares(shares.T)).T) / 2
+    shares = _normalize_rows(evidence / evidence.sum(axis=0) ** POPULAR_WORD)
+    return (_posteriors(shares) + _posteriors(_normalize_rows(shares.T)).T) / 2
 
 
 def _posteriors(emissions: Weights) -> Weights:
@@ -104,21 +108,21 @@ def _posteriors(emissions: Weights) -> Weights:
     steps, states = emissions.shape
     places = np.arange(states, dtype=np.float64)
     distances = places - places[:, None]
-    moves = _shares((1 + abs(distances - 1)) ** -JUMP * np.where(distances == 0, STAY, 1))
+    transitions = _normalize_rows((1 + abs(distances - 1)) ** -JUMP * np.where(distances == 0, STAY, 1))
     skip = UNALIGNED / states
-    aligned, reached, ahead = np.empty((3, steps, states))
+    aligned, forward, backward = np.empty((3, steps, states))
     before = arriving = (1 + places) ** -JUMP
     for step in range(steps):
         here = arriving * emissions[step]
         either = here + before * skip
         total = either.sum()
-        aligned[step], reached[step] = here / total, either / total
-        before, arriving = reached[step], reached[step] @ moves
-    ahead[-1] = (states - places) ** -JUMP
+        aligned[step], forward[step] = here / total, either / total
+        before, arriving = forward[step], forward[step] @ transitions
+    backward[-1] = (states - places) ** -JUMP
     for step in range(steps - 1, 0, -1):
-        earlier = moves @ (emissions[step] * ahead[step]) + ahead[step] * skip
-        ahead[step - 1] = earlier / earlier.sum()
-    return aligned * ahead / (reached * ahead).sum(axis=1, keepdims=True)
+        earlier = transitions @ (emissions[step] * backward[step]) + backward[step] * skip
+        backward[step - 1] = earlier / earlier.sum()
+    return aligned * backward / (forward * backward).sum(axis=1, keepdims=True)
 
 
 def linked_words(weights: Sequence[Weights] | Weights) -> list[list[int]]:
@@ -140,6 +144,7 @@ def best_cut(weights: Weights, at: int) -> Weights:
 def align_lines(
     backend: Backend, route: Route, sources: Sequence[str], targets: Sequence[str], first: int
 ) -> list[tuple[Link, ...]]:
+    """The word alignment of each source and its given target. Errors number the lines from `first`."""
     tokenizer = backend.tokenizer
     source_language, target_language = route.languages
     lengths = zip(map(len, tokenizer.source.encode(sources)), map(len, tokenizer.encode(targets)), strict=True)
@@ -167,8 +172,10 @@ def _words(line: str, tokenizer: Tokenizer, language: str) -> tuple[Words, list[
         chunk = normalize(without_invisible(chunk))
         if casing in (Casing.CAPITALS, Casing.TITLE):
             chunk = WORD.sub(lambda word: usual_form(word[0], casing, tokenizer, language), chunk)
-            chunk = chunk if number else with_initial_capital(chunk, language)
-        text += " " if text and chunk and chunk not in CLINGING and text[-1] not in "([" else ""
+            if number == 0:
+                chunk = with_initial_capital(chunk, language)
+        if text and chunk and chunk not in NO_SPACE_BEFORE and text[-1] not in "([":
+            text += " "
         parts = list(PART.finditer(chunk))
         has_word = has_letters(chunk)
         spans += [Span(len(text) + part.start(), len(text) + part.end()) for part in parts]

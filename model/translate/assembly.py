@@ -12,9 +12,9 @@ from ..text.passage import Boundary, Passage
 from ..text.segmenting import sentence_gap
 from ..text.words import SPACED_WORD, Span, has_letters, is_spaced_letter
 from .alignment import linked_words
-from .projection import Item, project
+from .projection import ProjectedItem, project
 from .requests import Link
-from .restoring import Draft, TargetWord, restore
+from .restoring import DraftTranslation, TargetWord, restore
 from .sentence import Sentence
 
 
@@ -42,10 +42,10 @@ def own_boundaries(sentence: Sentence) -> range:
     return range(min(opened, default=first), max(closed, default=last))
 
 
-def assemble(passage: Passage, drafts: Sequence[Draft], links: bool) -> Iterator[Piece]:
+def assemble(passage: Passage, drafts: Sequence[DraftTranslation], links: bool) -> Iterator[Piece]:
     done, next_boundary, previous = len(passage.language_code), 0, None
-    if passage.language_code:
-        done += passage.text[done : done + 1] == " "
+    if passage.language_code and passage.text[done : done + 1] == " ":
+        done += 1
     for draft in drafts:
         sentence = draft.shown.sentence
         own, between = own_boundaries(sentence), Span(done, sentence.span.start)
@@ -75,9 +75,10 @@ def _copied(passage: Passage, span: Span) -> Iterator[Piece]:
         for is_atom, characters in groupby(range(*word.span()), passage.atoms.__contains__):
             offsets = list(characters)
             run = Span(done, done + len(offsets))
-            yield from (
-                (Piece(passage.atoms[at], [run]) for at in offsets) if is_atom else [Piece(run.of(passage.text), [run])]
-            )
+            if is_atom:
+                yield from (Piece(passage.atoms[at], [run]) for at in offsets)
+            else:
+                yield Piece(run.of(passage.text), [run])
             done = run.end
     yield Piece(passage.text[done : span.end])
 
@@ -102,32 +103,30 @@ def _copied_around(passage: Passage, span: Span, boundaries: Sequence[Boundary])
 def _cased_like(wording: str, written: str, term: str) -> str:
     if written.isupper() and not term.isupper() and len(written) > 1:
         return in_capitals(wording, "und")
-    return (
-        wording[:1].upper() + wording[1:]
-        if written[0].isupper() and term[0].islower() and wording.islower()
-        else wording
-    )
+    if written[0].isupper() and term[0].islower() and wording.islower():
+        return wording[:1].upper() + wording[1:]
+    return wording
 
 
-def _sentence(draft: Draft, boundaries: Sequence[Boundary], links: bool) -> Iterator[Piece]:
+def _sentence(draft: DraftTranslation, boundaries: Sequence[Boundary], links: bool) -> Iterator[Piece]:
     sentence = draft.shown.sentence
-    if not (sentence.slots or sentence.points or boundaries or links or sentence.shouted):
-        is_loud = sentence.casing is Casing.CAPITALS
-        yield Piece(in_capitals(draft.text, sentence.languages[1]) if is_loud else draft.text)
+    if not (sentence.slots or sentence.points or boundaries or links or sentence.all_caps_words):
+        is_all_caps = sentence.casing is Casing.CAPITALS
+        yield Piece(in_capitals(draft.text, sentence.languages[1]) if is_all_caps else draft.text)
         return
     words = restore(draft)
     linked = iter(_origins(words, sentence) if links else [[]] * len(words))
-    waiting: list[Item] = []
+    pending: list[ProjectedItem] = []
     is_first = True
     for item in project(sentence.words, boundaries, sentence.points, words):
         if not isinstance(item, TargetWord):
-            waiting.append(item)
+            pending.append(item)
             continue
-        yield from _gap(sentence.passage, waiting, item.gap, not is_first, True)
+        yield from _gap(sentence.passage, pending, item.gap, not is_first, True)
         origins = next(linked)
         yield from _copied(sentence.passage, item.copied) if item.copied else [Piece(item.text, origins)]
-        waiting, is_first = [], False
-    yield from _gap(sentence.passage, waiting, "", not is_first, False)
+        pending, is_first = [], False
+    yield from _gap(sentence.passage, pending, "", not is_first, False)
 
 
 def _origins(words: list[TargetWord], sentence: Sentence) -> Iterator[list[Span]]:
@@ -138,7 +137,7 @@ def _origins(words: list[TargetWord], sentence: Sentence) -> Iterator[list[Span]
         yield [span for span, gap, _ in own if gap or has_letters(span.of(sentence.passage.masked))]
 
 
-def _gap(passage: Passage, items: list[Item], gap: str, after_word: bool, before_word: bool) -> list[Piece]:
+def _gap(passage: Passage, items: list[ProjectedItem], gap: str, after_word: bool, before_word: bool) -> list[Piece]:
     """What stands between two words. A point has the spaces that it had in the source."""
     text, pieces, is_break = passage.text, list[Piece](), False
     last = max((index for index, item in enumerate(items) if isinstance(item, Span)), default=-1)
@@ -147,10 +146,12 @@ def _gap(passage: Passage, items: list[Item], gap: str, after_word: bool, before
             pieces.append(Piece(item))
         elif isinstance(item, Span):
             before, after = text[item.start - 1 : item.start], text[item.end : item.end + 1]
-            pieces += [SPACE] if before.isspace() and after_word else []
+            if before.isspace() and after_word:
+                pieces.append(SPACE)
             pieces += _copied(passage, item)
             needs_space = after.isspace() and (gap or not after_word) and index == last
-            pieces += [SPACE] if needs_space and before_word else []
+            if needs_space and before_word:
+                pieces.append(SPACE)
             is_break = is_break or (is_spaced_letter(after) and not before.isspace()) or item.of(text).isspace()
             after_word = True
     if gap and not is_break and SPACE not in pieces:
@@ -191,7 +192,9 @@ def links_of(pieces: Sequence[Piece], passage: Passage, source: str, spellings: 
     numbers = [number for number, word in enumerate(cleaned) if word or not has_lost_words]
     word_at: dict[int, int] = {}
     for piece, words in _numbered(whole, spellings):
-        for origin in piece.origins if words and words[0] < len(numbers) else ():
+        if not words or words[0] >= len(numbers):
+            continue
+        for origin in piece.origins:
             word_at |= dict.fromkeys(range(*origin), numbers[words[0]])
     links = {
         Link(word_at[offset], word)

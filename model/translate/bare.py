@@ -11,47 +11,12 @@ from .context import Backend, Route
 from .requests import CutShort, LostPlaceholders, Notice, Result, TranslatedInParts
 
 
-class Scored(Protocol):
+class _Scored(Protocol):
     @property
     def score(self) -> float: ...
 
 
-Option = TypeVar("Option", bound=Scored)
-
-
-class _Choice(NamedTuple):
-    """An option for each sentence so far. Linked, so that a long line takes linear time."""
-
-    score: float
-    last: int = 0
-    before: "_Choice | None" = None
-
-    def then(self, index: int, option: Scored) -> "_Choice":
-        return _Choice(self.score + option.score, index, self)
-
-    def indices(self) -> list[int]:
-        choice, backwards = self, []
-        while choice.before is not None:
-            backwards.append(choice.last)
-            choice = choice.before
-        return backwards[::-1]
-
-
-def best_combinations(found: Sequence[Sequence[Option]], config: SearchConfig) -> list[tuple[list[Option], float]]:
-    """Each with its summed score, best first; or, of samples, the first with the first and so on."""
-    if config.n_best == 1:
-        return [([options[0] for options in found], sum((options[0].score for options in found), 0.0))]
-    choices = [_Choice(0.0)] * (config.n_best if config.sampling else 1)
-    for options in found:
-        if config.sampling:
-            choices = [choice.then(*each) for choice, each in zip(choices, enumerate(options), strict=False)]
-        else:
-            choices = [choice.then(*each) for choice in choices for each in enumerate(options)]
-            choices = sorted(choices, key=lambda choice: -choice.score)[: config.n_best]
-    return [
-        ([options[index] for options, index in zip(found, choice.indices(), strict=True)], choice.score)
-        for choice in choices
-    ]
+ScoredOption = TypeVar("ScoredOption", bound=_Scored)
 
 
 class BareLine:
@@ -60,7 +25,7 @@ class BareLine:
     def __init__(self, backend: Backend, line: str, route: Route, number: int, split: bool) -> None:
         self.backend, self.route, self.number = backend, route, number
         self.text = normalize(line)
-        sentences = split_sentences(self.text, route.languages[0], mended=False) if split else [self.text]
+        sentences = split_sentences(self.text, route.languages[0], rejoin=False) if split else [self.text]
         tokenizer, max_length = backend.tokenizer.source, backend.engine.max_length
         encoded = list(zip(sentences, tokenizer.encode(sentences), strict=True))
         self.is_cut = any(len(ids) > max_length for _, ids in encoded)
@@ -95,3 +60,40 @@ def _cut(sentence: str, ids: list[int], tokenizer: Tokenizer, max_length: int) -
     if ids[: len(tag)] != tag or len(tag) >= max_length:
         tag = []
     return [tag + part for part in cut_to_length(ids[len(tag) :], max_length - len(tag), tokenizer)]
+
+
+class _Choice(NamedTuple):
+    """An option for each sentence so far. Linked, so that a long line takes linear time."""
+
+    score: float
+    last: int = 0
+    before: "_Choice | None" = None
+
+    def then(self, index: int, option: _Scored) -> "_Choice":
+        return _Choice(self.score + option.score, index, self)
+
+    def indices(self) -> list[int]:
+        choice, backwards = self, []
+        while choice.before is not None:
+            backwards.append(choice.last)
+            choice = choice.before
+        return backwards[::-1]
+
+
+def best_combinations(
+    found: Sequence[Sequence[ScoredOption]], config: SearchConfig
+) -> list[tuple[list[ScoredOption], float]]:
+    """Each with its summed score, best first; or, of samples, the first with the first and so on."""
+    if config.n_best == 1:
+        return [([options[0] for options in found], sum((options[0].score for options in found), 0.0))]
+    choices = [_Choice(0.0)] * (config.n_best if config.sampling else 1)
+    for options in found:
+        if config.sampling:
+            choices = [choice.then(*each) for choice, each in zip(choices, enumerate(options), strict=False)]
+        else:
+            choices = [choice.then(*each) for choice in choices for each in enumerate(options)]
+            choices = sorted(choices, key=lambda choice: -choice.score)[: config.n_best]
+    return [
+        ([options[index] for options, index in zip(found, choice.indices(), strict=True)], choice.score)
+        for choice in choices
+    ]

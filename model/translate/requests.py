@@ -10,6 +10,24 @@ from ..text.glossary import Glossary, Term
 
 
 @dataclass(frozen=True)
+class Request:
+    """In a `str`, tags such as <b> are elements. In `Content` only the marks are, and a tag is protected text."""
+
+    content: str | Content
+    source: str | None = None
+    to: str | None = None
+    glossary: Glossary | None = None  # Adds to the model's own, and wins where both have a term.
+    protect: bool = True  # False gives the bare model, with no glossary. Marks still come back.
+    split: bool = True  # False translates a line as one sentence.
+    links: bool = False  # Fill in `Result.links`, which costs a further pass of the model.
+
+    @property
+    def text(self) -> str:
+        """Without the marks."""
+        return self.content if isinstance(self.content, str) else text_of(self.content)
+
+
+@dataclass(frozen=True)
 class TranslatedInParts:
     max_length: int
 
@@ -61,24 +79,6 @@ class InflectedTerm:
 
 
 Notice = TranslatedInParts | CutShort | LostPlaceholders | LeftOut | UnusedTerm | InflectedTerm
-
-
-@dataclass(frozen=True)
-class Request:
-    """In a `str`, tags such as <b> are elements. In `Content` only the marks are, and a tag is protected text."""
-
-    content: str | Content
-    source: str | None = None
-    to: str | None = None
-    glossary: Glossary | None = None  # Adds to the model's own, and wins where both have a term.
-    protect: bool = True  # False gives the bare model, with no glossary. Marks still come back.
-    split: bool = True  # False translates a line as one sentence.
-    links: bool = False  # Fill in `Result.links`, which costs a further pass of the model.
-
-    @property
-    def text(self) -> str:
-        """Without the marks."""
-        return self.content if isinstance(self.content, str) else text_of(self.content)
 
 
 class Link(NamedTuple):

@@ -39,7 +39,7 @@ class TargetWord:
 
 
 @dataclass
-class Draft:
+class DraftTranslation:
     """One hypothesis for one sentence."""
 
     shown: Shown
@@ -88,11 +88,11 @@ class Draft:
     def needs_alignment(self) -> bool:
         """Not where each slot has one place of its own, and no other number has appeared."""
         if not self.shown.expected:
-            return bool(self.shown.sentence.shouted)
+            return bool(self.shown.sentence.all_caps_words)
         filled = [index for runs in self.found for run in runs for index in run]
         others = (span.of(self.text) for index, span in enumerate(self.words.spans) if index not in filled)
         is_plain = all(len(runs) == 1 for runs in self.found) and len(set(filled)) == len(filled)
-        return not is_plain or any(word[0].isdecimal() for word in others) or bool(self.shown.sentence.shouted)
+        return not is_plain or any(word[0].isdecimal() for word in others) or bool(self.shown.sentence.all_caps_words)
 
 
 def _without_invented_syntax(text: str, shown: Shown) -> str:
@@ -152,7 +152,7 @@ def _lowered(text: str) -> str:
     return text.replace("İ", "i").lower()
 
 
-def restore(draft: Draft) -> list[TargetWord]:
+def restore(draft: DraftTranslation) -> list[TargetWord]:
     """Every slot of the sentence is filled once."""
     sentence, (text, spans) = draft.shown.sentence, draft.words
     weights = np.zeros((len(spans), len(sentence.words))) if draft.weights is None else draft.weights.copy()
@@ -234,7 +234,7 @@ def _replace_aligned(words: list[TargetWord], expected: Expected, sentence: Sent
     return True
 
 
-def _drop_repeats(words: list[TargetWord], draft: Draft) -> None:
+def _drop_repeats(words: list[TargetWord], draft: DraftTranslation) -> None:
     """A stand-in that was written twice, and a second number for one of the source's."""
     numbers = [each.word for each in draft.shown.expected if each.slot.role in ("number", "count")]
     for expected, runs in zip(draft.shown.expected, draft.found, strict=True):
@@ -317,6 +317,6 @@ def _protected_texts(text: str) -> list[str]:
 
 def _restore_capitals(words: list[TargetWord], sentence: Sentence) -> None:
     for word in words:
-        is_shouted = sentence.casing is Casing.CAPITALS or word.weights[sentence.shouted].sum() > 0.5
-        if is_shouted and not word.copied:
+        is_all_caps = sentence.casing is Casing.CAPITALS or word.weights[sentence.all_caps_words].sum() > 0.5
+        if is_all_caps and not word.copied:
             word.text = in_capitals(word.text, sentence.languages[1])

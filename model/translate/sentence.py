@@ -13,7 +13,7 @@ from ..text.passage import Passage, Slot, character_of
 from ..text.segmenting import cut_to_length
 from ..text.tokenizer import Tokenizer, normalize
 from ..text.words import LETTER, WORD, Span, Words, is_spaced_letter, piece_spans
-from .context import Kind
+from .context import StandInKind
 
 CLOSING = frozenset(".,;:!?)")
 
@@ -73,9 +73,9 @@ class Sentence:
         for span, gap, slot in self.words:
             form = unicodedata.normalize("NFC", span.of(self.passage.masked))
             if slot and slot.role != "term":
-                form = (
-                    character_of(span.of(self.passage.text)) if slot.role == "character" else span.of(self.passage.text)
-                )
+                form = span.of(self.passage.text)
+                if slot.role == "character":
+                    form = character_of(form)
             elif self.casing is not Casing.PLAIN and LETTER.match(form):
                 is_suffix = has_begun and not gap and forms[-1] in "'’" and len(form) < 3  # As in "IT'S".
                 form = form.lower() if is_suffix else WORD.sub(self._usual_form, form)
@@ -89,20 +89,20 @@ class Sentence:
         return usual_form(word[0], self.casing, self.tokenizer, self.languages[0])
 
     @cached_property
-    def shouted(self) -> list[int]:
-        """The words in capitals, among others that are not, that the model is shown in small letters."""
+    def all_caps_words(self) -> list[int]:
+        """The words in capitals, among others that are not, that the model is shown in lower case."""
         if self.casing in (Casing.PLAIN, Casing.CAPITALS):
             return []
         written = (word.span.of(self.passage.masked) for word in self.words)
         pairs = enumerate(zip(written, self.forms, strict=True))
         return [index for index, (word, form) in pairs if len(word) > 1 and word.isupper() and not form.isupper()]
 
-    def show(self, stand_ins: Callable[[Kind], tuple[str, ...]], again: bool = False) -> "Shown":
+    def show(self, stand_ins: Callable[[StandInKind], tuple[str, ...]], again: bool = False) -> "Shown":
         """Shown `again`, it has other stand-ins, and numbers and names get some too."""
-        expected, supplies = [], dict[Kind, Iterator[str]]()
+        expected, supplies = [], dict[StandInKind, Iterator[str]]()
         for index, (_, _, slot) in enumerate(self.words if self.slots else ()):
             if slot and (slot.needs_stand_in or (again and slot.role in ("number", "name"))):
-                kind: Kind = "numbers" if slot.role in ("count", "number") else "words"
+                kind: StandInKind = "numbers" if slot.role in ("count", "number") else "words"
                 if kind not in supplies:
                     supplies[kind] = self._supply(stand_ins(kind), again)
                 expected.append(Expected(index, slot, (next(supplies[kind]),), is_stand_in=True))
@@ -120,7 +120,8 @@ class Sentence:
 
     def parts(self, shown: "Shown", max_length: int) -> list["Sentence"]:
         """Cut between words, so that each part has about `max_length` tokens at most."""
-        code, (text, spans) = self.passage.language_code, shown.words
+        code = self.passage.language_code
+        text, spans = shown.words
         [code_ids, ids] = self.tokenizer.encode([code, text[len(code) :]])
         pieces = piece_spans(text[len(code) :], self.tokenizer.pieces(ids))
         parts, tokens, first, last = [], 0, 0, 0
@@ -166,7 +167,8 @@ class Shown:
     @cached_property
     def aligned_words(self) -> tuple[Words, list[int]]:
         """With each term's words apart, as each has a translation of its own; and where each of `words` starts."""
-        (text, spans), parts, starts = self.words, list[Span](), []
+        text, spans = self.words
+        parts, starts = list[Span](), []
         for word, span in zip(self.sentence.words, spans, strict=True):
             starts.append(len(parts))
             is_term = word.slot and word.slot.terms

@@ -14,7 +14,7 @@ from .assembly import assemble, content_of, links_of, own_boundaries
 from .bare import best_combinations
 from .context import Backend, Route
 from .requests import CutShort, InflectedTerm, LeftOut, Notice, Request, Result, TranslatedInParts, UnusedTerm
-from .restoring import Draft
+from .restoring import DraftTranslation
 from .sentence import Sentence, Shown
 
 
@@ -33,18 +33,18 @@ class Job:
         glossaries = [each for each in (request.glossary, route.glossary) if each and request.protect]
         self.passage = take_apart(content, route.languages[0], glossaries, request.protect, request.split)
         self.notices: list[Notice] = [UnusedTerm(term) for term in self.passage.unusable]
-        self.searches: list[Search] = []
+        self.searches: list[SentenceSearch] = []
 
 
 @dataclass
-class Search:
+class SentenceSearch:
     """Of one sentence."""
 
     job: Job
     shown: Shown
     ids: list[int]  # Without the language's tag.
     index: int = 0  # Among the job's.
-    drafts: list[Draft] = field(default_factory=list)  # The best first.
+    drafts: list[DraftTranslation] = field(default_factory=list)  # The best first.
 
 
 def translate_jobs(backend: Backend, jobs: Sequence[Job], config: SearchConfig) -> list[Result]:
@@ -54,7 +54,7 @@ def translate_jobs(backend: Backend, jobs: Sequence[Job], config: SearchConfig) 
     return [_result(job, config) for job in jobs]
 
 
-def _prepare(backend: Backend, jobs: Sequence[Job]) -> list[Search]:
+def _prepare(backend: Backend, jobs: Sequence[Job]) -> list[SentenceSearch]:
     source, max_length = backend.tokenizer.source, backend.engine.max_length
     sentences = [
         (job, Sentence(job.passage, span, job.route.languages, source, job.request.protect))
@@ -73,17 +73,17 @@ def _prepare(backend: Backend, jobs: Sequence[Job]) -> list[Search]:
     return [search for job in jobs for search in job.searches]
 
 
-def _encoded(backend: Backend, sentences: list[tuple[Job, Sentence]], again: bool = False) -> list[Search]:
+def _encoded(backend: Backend, sentences: list[tuple[Job, Sentence]], again: bool = False) -> list[SentenceSearch]:
     shown = [sentence.show(job.route.stand_ins, again) for job, sentence in sentences]
     encoded = backend.tokenizer.source.encode([each.text for each in shown])
-    return [Search(job, each, ids) for (job, _), each, ids in zip(sentences, shown, encoded, strict=True)]
+    return [SentenceSearch(job, each, ids) for (job, _), each, ids in zip(sentences, shown, encoded, strict=True)]
 
 
-def _search(backend: Backend, searches: list[Search], config: SearchConfig) -> None:
+def _search(backend: Backend, searches: list[SentenceSearch], config: SearchConfig) -> None:
     """For a term or a stand-in, the whole beam is looked through. Damaged protected text earns one more search."""
     whole_beam = config if config.sampling else replace(config, n_best=config.beam)
-    _draft(backend, [each for each in searches if not _is_demanding(each)], config)
-    _draft(backend, [each for each in searches if _is_demanding(each)], whole_beam)
+    _draft(backend, [each for each in searches if not _needs_whole_beam(each)], config)
+    _draft(backend, [each for each in searches if _needs_whole_beam(each)], whole_beam)
     failed = [each for each in searches if _has_damage(each) and not config.sampling]
     again = _encoded(backend, [(each.job, each.shown.sentence) for each in failed], again=True)
     _draft(backend, again, whole_beam)
@@ -93,32 +93,35 @@ def _search(backend: Backend, searches: list[Search], config: SearchConfig) -> N
         del search.drafts[config.n_best :]
 
 
-def _is_demanding(search: Search) -> bool:
-    """A number is not: most models copy it, and much clean text has one."""
+def _needs_whole_beam(search: SentenceSearch) -> bool:
+    """A number does not: most models copy it, and much clean text has one."""
     return any(each.is_stand_in or each.slot.terms for each in search.shown.expected)
 
 
-def _has_damage(search: Search) -> bool:
+def _has_damage(search: SentenceSearch) -> bool:
     """A lost digit was spelled out, as "four", which leaves the sentence sound."""
     if not search.shown.expected:
         return False
     best = search.drafts[0]
-    lost = (each.is_stand_in or (each.slot.role in ("number", "name") and each.forms[0][1:]) for each in best.missing)
+    lost = (
+        each.is_stand_in or (each.slot.role in ("number", "name") and len(each.forms[0]) > 1) for each in best.missing
+    )
     return best.repeats_a_number or any(lost)
 
 
-def _draft(backend: Backend, searches: list[Search], config: SearchConfig) -> None:
+def _draft(backend: Backend, searches: list[SentenceSearch], config: SearchConfig) -> None:
     sources = [each.job.route.tag + each.ids for each in searches]
     keys = [(each.job.number, each.index) for each in searches]
     for search, hypotheses in zip(searches, backend.search(sources, keys, config), strict=True):
         search.drafts = [
-            Draft(search.shown, backend.tokenizer.decode(ids), score, capped) for score, ids, capped in hypotheses
+            DraftTranslation(search.shown, backend.tokenizer.decode(ids), score, capped)
+            for score, ids, capped in hypotheses
         ]
         if search.shown.expected and not config.sampling:
             search.drafts.sort(key=lambda draft: draft.faults)
 
 
-def _align(backend: Backend, searches: list[Search]) -> None:
+def _align(backend: Backend, searches: list[SentenceSearch]) -> None:
     """Only where something must be placed, or links are asked for."""
     drafts, pairs = [], []
     for search in searches:
@@ -140,7 +143,7 @@ def _result(job: Job, config: SearchConfig) -> Result:
     return replace(best, alternatives=tuple(others)) if others else best
 
 
-def _assembled(job: Job, drafts: list[Draft], score: float) -> Result:
+def _assembled(job: Job, drafts: list[DraftTranslation], score: float) -> Result:
     passage, wants_links = job.passage, job.request.links
     pieces = list(assemble(passage, drafts, wants_links))
     is_copy = not drafts and not any(slot.terms for slot in passage.slots) and not passage.language_code
@@ -150,7 +153,7 @@ def _assembled(job: Job, drafts: list[Draft], score: float) -> Result:
     return Result(content, score, links, tuple(dict.fromkeys(notices)))
 
 
-def _notices(job: Job, drafts: list[Draft]) -> Iterator[Notice]:
+def _notices(job: Job, drafts: list[DraftTranslation]) -> Iterator[Notice]:
     for draft in drafts:
         if draft.capped:
             yield CutShort()

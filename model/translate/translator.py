@@ -16,7 +16,7 @@ from ..text.glossary import Glossary, read_glossary_file
 from ..text.tokenizer import Tokenizer
 from .alignment import align_lines
 from .bare import BareLine, translate_bare
-from .context import Backend, Kind, Route, find_stand_ins
+from .context import Backend, Route, StandInKind, find_stand_ins
 from .requests import Link, Request, Result, numbered_notices
 from .stages import Job, translate_jobs
 
@@ -29,7 +29,7 @@ log = logging.getLogger("raymt")
 WINDOW_LINES, WINDOW_CHARACTERS = 4096, 2**21
 USUAL_SEARCH, GREEDY = SearchConfig(), SearchConfig(beam=1)
 
-Line = TypeVar("Line", str, Request)
+LineOrRequest = TypeVar("LineOrRequest", str, Request)
 
 
 @dataclass(eq=False, repr=False)
@@ -39,7 +39,9 @@ class Translator:
     directions: Directions
     glossaries: dict[Direction, Glossary] = field(default_factory=dict)  # The model's own.
     direction: Direction | None = None  # The one that `towards` chose.
-    _stand_ins: dict[tuple[str, Kind], tuple[str, ...]] = field(default_factory=dict)  # By target. Copies share them.
+    _stand_ins: dict[tuple[str, StandInKind], tuple[str, ...]] = field(
+        default_factory=dict
+    )  # By target. Copies share them.
 
     @classmethod
     def load(cls, folder: str | Path, precision: str = "auto") -> Self:
@@ -111,7 +113,7 @@ class Translator:
         directed = self.towards(source, to)
         return Route(directed.languages, directed.tag, self.glossaries.get(directed.languages), directed.stand_ins)
 
-    def stand_ins(self, kind: Kind) -> tuple[str, ...]:
+    def stand_ins(self, kind: StandInKind) -> tuple[str, ...]:
         """What this model copies into the target language. It is asked the first time that any are needed."""
 
         def translate(texts: list[str]) -> list[tuple[str, float]]:
@@ -199,9 +201,9 @@ def _translate_block(
     return [results[index] for index in range(len(requests))]
 
 
-def blocks_of(lines: Iterable[Line], size: int = WINDOW_LINES) -> Iterator[list[Line]]:
+def blocks_of(lines: Iterable[LineOrRequest], size: int = WINDOW_LINES) -> Iterator[list[LineOrRequest]]:
     """Of at most `size` lines. A block also ends once it has WINDOW_CHARACTERS."""
-    block, characters = list[Line](), 0
+    block, characters = list[LineOrRequest](), 0
     for line in lines:
         block.append(line)
         characters += len(line if isinstance(line, str) else line.text)
@@ -212,7 +214,7 @@ def blocks_of(lines: Iterable[Line], size: int = WINDOW_LINES) -> Iterator[list[
         yield block
 
 
-def numbered_blocks(blocks: Iterable[list[Line]]) -> Iterator[tuple[int, list[Line]]]:
+def numbered_blocks(blocks: Iterable[list[LineOrRequest]]) -> Iterator[tuple[int, list[LineOrRequest]]]:
     """Each block with the number of its first line."""
     first = 1
     for block in blocks:

@@ -14,16 +14,16 @@ _TIMING = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}(\s.*)?")
 _WEBVTT_BLOCK = re.compile(r"(WEBVTT|NOTE|STYLE|REGION)(\s|$)")
 _BROKEN_TIMING = re.compile(r"\s*\d+:\d+[\d:,.]*\s*[-–—]+ ?>")
 
-Line = tuple[int, str]  # Its offset and its text.
+OffsetLine = tuple[int, str]  # Its offset and its text.
 
 
 class Cue(NamedTuple):
     start: float  # In seconds.
     end: float
-    lines: list[Line]
+    lines: list[OffsetLine]
 
 
-def blocks(lines: Lines) -> Iterator[list[Line]]:
+def blocks(lines: Lines) -> Iterator[list[OffsetLine]]:
     """The runs of lines between blank ones."""
     runs = groupby(lines.with_offsets(), key=lambda line: bool(line[1].strip()))
     return (list(run) for is_filled, run in runs if is_filled)

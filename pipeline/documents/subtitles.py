@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from model.text.content import Content, Mark
 from model.text.segmenting import join_sentences
-from pipeline.documents.cues import Cue, Line, blocks, cues
+from pipeline.documents.cues import Cue, OffsetLine, blocks, cues
 from pipeline.documents.dividing import divided
 from pipeline.documents.document import Document
 from pipeline.documents.passages import TAG, DocumentPassage, PassageBuilder, merged, text_of
@@ -31,7 +31,7 @@ class _Turn(NamedTuple):
     """The lines of one speaker within one cue."""
 
     cue: Cue
-    lines: list[Line]
+    lines: list[OffsetLine]
     passage: DocumentPassage[str]
     is_new_speaker: bool
 
@@ -54,7 +54,7 @@ class SubRipDocument(Document[str]):
         self.passages = [self._joined(sentence) for sentence in self._sentences]
 
     def _turns(self, cue: Cue) -> Iterator[_Turn]:
-        groups: list[list[Line]] = []
+        groups: list[list[OffsetLine]] = []
         after_sound = False
         for offset, text in cue.lines:
             is_sound = bool(_SOUND.fullmatch(_CODE.sub("", text).strip()))

@@ -12,7 +12,7 @@ from .identification import SHORTEST_JUDGED, identified_code
 _JUDGED_CHARACTERS = 4000
 
 
-class Option(NamedTuple):
+class SideOption(NamedTuple):
     """A column or a file."""
 
     text: str  # A sample of its sentences.
@@ -20,7 +20,7 @@ class Option(NamedTuple):
     side: int | None = None  # 0 if it is named as a source, 1 as a target.
 
 
-def likeliest_sides(options: Sequence[Option], languages: tuple[str, str]) -> tuple[int, int] | None:
+def likeliest_sides(options: Sequence[SideOption], languages: tuple[str, str]) -> tuple[int, int] | None:
     """The positions of the source and the target. Of options that nothing tells apart, the first two are taken."""
     tags = [option.language or _identified(option.text) for option in options]
     fits = [[_fit(tag, *languages), _fit(tag, *languages[::-1])] for tag in tags]

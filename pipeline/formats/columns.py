@@ -10,7 +10,7 @@ from typing import NamedTuple
 from model.errors import UserError
 from model.text.language import Language
 from pipeline.corpus import Corpus
-from pipeline.formats.advice import Option, likeliest_sides
+from pipeline.formats.advice import SideOption, likeliest_sides
 from pipeline.formats.directions import RowDirections, holds_codes
 from pipeline.formats.languages import (
     Orientation,
@@ -208,7 +208,9 @@ def _suggestion(
             if len({Language.of(cell).code for cell in cells[code]}) > 1:  # No one line suits all rows.
                 return None
             tags[text] = tags[text] or cells[code][0]
-    options = [Option(" ".join(cells[index]), tags[index], _role(names[index]) if names else None) for index in texts]
+    options = [
+        SideOption(" ".join(cells[index]), tags[index], _role(names[index]) if names else None) for index in texts
+    ]
     sides = likeliest_sides(options, languages)
     return (texts[sides[0]], texts[sides[1]]) if sides else None
 

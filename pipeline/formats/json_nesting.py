@@ -41,7 +41,7 @@ class Place(NamedTuple):
         return Place(self.keys, {**self.languages, **named}, header)
 
 
-Found = Iterator[tuple[Place, Fields]]
+FoundRecords = Iterator[tuple[Place, Fields]]
 
 
 class RecordFinder:
@@ -51,7 +51,7 @@ class RecordFinder:
         self._corpus, self._languages = corpus, languages
         self._sides = lru_cache(maxsize=1024)(self._named_sides)
 
-    def in_document(self, fragments: Iterable[JsonFragment]) -> Found:
+    def in_document(self, fragments: Iterable[JsonFragment]) -> FoundRecords:
         top = Place()
         for value, keys, is_item in fragments:
             place = top.under(*keys) if keys else top
@@ -66,7 +66,7 @@ class RecordFinder:
             else:
                 yield from list(self._inside(value, place, any_list=True)) or self.in_item(value, place)
 
-    def in_item(self, value: Any, place: Place) -> Found:
+    def in_item(self, value: Any, place: Place) -> FoundRecords:
         """A line of JSON Lines or an item of an array is one record, unless it holds lists of pairs."""
         if place.header and isinstance(value, list) and len(value) == len(place.header):
             value = dict(zip(place.header, value, strict=True))
@@ -80,7 +80,7 @@ class RecordFinder:
         elif value:
             yield place, _inheriting(fields, place)
 
-    def _inside(self, value: Any, place: Place, any_list: bool) -> Found:
+    def _inside(self, value: Any, place: Place, any_list: bool) -> FoundRecords:
         """With `any_list`, as outside all items, lists are read even if nothing in them is named as a pair."""
         if isinstance(value, list):
             items = list(filter(_is_container, value))

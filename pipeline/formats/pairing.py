@@ -11,7 +11,7 @@ from model.text.language import Language
 from pipeline.sources.files import File
 
 from . import tatoeba
-from .advice import Option, likeliest_sides
+from .advice import SideOption, likeliest_sides
 from .columns import yaml_text
 from .decoding import preview
 from .detection import SUFFIXES, detect
@@ -114,7 +114,9 @@ def _unpaired(files: list[File], location: str, languages: tuple[str, str]) -> U
     )
     roles = _ROLES | {"mt": 1}
     likeliest = sorted(files, key=lambda file: roles.get(file.suffix[1:], 2))[:_SUGGESTED_AMONG]
-    options = [Option(preview(file), _language_of(file, languages), roles.get(file.suffix[1:])) for file in likeliest]
+    options = [
+        SideOption(preview(file), _language_of(file, languages), roles.get(file.suffix[1:])) for file in likeliest
+    ]
     if (sides := likeliest_sides(options, languages)) is None:
         return UserError(f"{message}, as `source` and `target`.")
     source, target = (yaml_text(str(likeliest[side])) for side in sides)

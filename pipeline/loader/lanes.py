@@ -23,7 +23,7 @@ from .augmentation import Augmentation, augmented
 from .bucketing import Indices, bucket, padded_budget
 from .direction_sampling import Use, directed, tagged
 
-Pair = tuple[NDArray[np.int32], NDArray[np.int32]]
+ArrayPair = tuple[NDArray[np.int32], NDArray[np.int32]]
 
 REMOTE_READERS = 8  # Requests at once, for each window.
 MOST_COPIED = 2  # Times a window's size. Under heavier weights, a pair's copies share their ids.
@@ -213,7 +213,7 @@ class LaneReader:
         sharers = len(range(rank % config.lanes, workers, config.lanes))
         self._rows = slice(rank // config.lanes, None, sharers)
 
-    def next_update(self) -> list[list[Pair]]:
+    def next_update(self) -> list[list[ArrayPair]]:
         return [list(pairs) for pairs in self.next_pairs()]
 
     def next_pairs(self) -> list[RaggedPairs]:

@@ -16,7 +16,7 @@ from model.text.tokenizer import normalize
 from .chunks import Unpacked, table_rows
 from .cleaning import LONGEST_TOKEN, Drops, count_drops, is_kept, marked, text_fault, where, with_columns
 from .diagnostics import BLOCK, first_misaligned, suspicions
-from .held_out import Split, text_keys
+from .held_out import HeldOutSplit, text_keys
 from .line_ranges import LineRange
 from .runner import Pass
 from .settings import PrepareConfig
@@ -33,7 +33,7 @@ MAY_CHANGE = f"[^{STABLE}]|  |^ | $"
 SAMPLED_ROWS = 50_000  # At a corpus's start, for the warnings that look at words.
 
 
-class Role(NamedTuple):
+class CorpusRole(NamedTuple):
     """A corpus's part in the preparation."""
 
     name: str
@@ -124,7 +124,7 @@ def _by_corpus(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
         yield corpus, table.slice(start, rows)
 
 
-def _clean_each(table: pa.Table, config: PrepareConfig, roles: Sequence[Role]) -> pa.Table:
+def _clean_each(table: pa.Table, config: PrepareConfig, roles: Sequence[CorpusRole]) -> pa.Table:
     """Each corpus in its own languages."""
     configs = [replace(config, languages=role.languages or config.languages) for role in roles]
     return pa.concat_tables([clean(rows, configs[corpus]) for corpus, rows in _by_corpus(table)])
@@ -144,9 +144,9 @@ def _suspicions(table: pa.Table, languages: tuple[str, str]) -> dict[str, str]:
 @dataclass(frozen=True)
 class CleanedWriter:
     scatter: Scatter
-    roles: Sequence[Role]
+    roles: Sequence[CorpusRole]
     languages: tuple[str, str]
-    splits: Sequence[Split]  # Of each corpus that is not generated.
+    splits: Sequence[HeldOutSplit]  # Of each corpus that is not generated.
 
     def __call__(self, number: int, table: pa.Table) -> Cleaned:
         corpora, readable = table["corpus"].to_numpy(), table["readable"].to_numpy()
@@ -167,7 +167,7 @@ class CleanedWriter:
         readable_corpora = np.unique(corpora[readable]).tolist()
         return Cleaned(scattered.slices, drops, readable_corpora, found, candidates)
 
-    def _keyed(self, table: pa.Table, role: Role) -> pa.Table:
+    def _keyed(self, table: pa.Table, role: CorpusRole) -> pa.Table:
         table = with_columns(table, source=table["normal_source"], target=table["normal_target"])
         table = where(table.select(KEYED.names), is_kept(table) & (not role.replaced))
         if role.tag:
@@ -175,7 +175,7 @@ class CleanedWriter:
         return table
 
 
-def _candidates(table: pa.Table, split: Split) -> list[tuple[int, str, str]]:
+def _candidates(table: pa.Table, split: HeldOutSplit) -> list[tuple[int, str, str]]:
     rows = np.flatnonzero(is_kept(table))
     is_offered = np.zeros(len(table), dtype=bool)
     is_offered[rows[split.offered(table["source_key"].to_numpy()[rows])]] = True
@@ -183,7 +183,9 @@ def _candidates(table: pa.Table, split: Split) -> list[tuple[int, str, str]]:
     return list({row["source_key"]: tuple(row.values()) for row in reversed(offered)}.values())
 
 
-def cleaning_pass(scatter: Scatter, roles: Sequence[Role], config: PrepareConfig, splits: Sequence[Split]) -> Pass:
+def cleaning_pass(
+    scatter: Scatter, roles: Sequence[CorpusRole], config: PrepareConfig, splits: Sequence[HeldOutSplit]
+) -> Pass:
     return Pass(
         scatter.step,
         scatter.work,

@@ -50,7 +50,7 @@ def raw_keys(texts: Iterable[str]) -> NDArray[np.uint64]:
     return text_keys([normalize(text) for text in texts])
 
 
-class Split(NamedTuple):
+class HeldOutSplit(NamedTuple):
     """Sources whose key is below the first validate, and those above the second test.
 
     Both ranges only shrink as a corpus grows, so no earlier run that split them off has trained on what they hold.
@@ -60,7 +60,7 @@ class Split(NamedTuple):
     test_above: int
 
     @classmethod
-    def of(cls, pairs: int, valid: int, test: int) -> "Split":
+    def of(cls, pairs: int, valid: int, test: int) -> "HeldOutSplit":
         below, above = (int(2**64 * min(LARGEST_SHARE, wanted / pairs)) for wanted in (valid, test))
         return cls(below, 2**64 - 1 - above)
 

@@ -9,13 +9,13 @@ from pipeline.corpus import Corpus
 from pipeline.shards import Texts
 
 from . import held_out
-from .held_out import SPLIT_TEST, Split
+from .held_out import SPLIT_TEST, HeldOutSplit
 from .inputs import Inputs, listed
 from .language_pairs import pair_of, pairs_of, reverse
 from .tokenizing import HeldOutKeys
 
-Sets = dict[Direction, Texts]
-Candidate = tuple[int, str, str]  # The key of its source as read, its source and its target.
+TextsByDirection = dict[Direction, Texts]
+HeldOutCandidate = tuple[int, str, str]  # The key of its source as read, its source and its target.
 
 
 def _reversed(texts: Texts) -> Texts:
@@ -27,24 +27,24 @@ class HeldOutSets:
         self.inputs, self.config, self.directions = inputs, inputs.config, inputs.config.all_directions
         self.valid = self._given("data.valid", listed(inputs.valid))
         self.tests = {name: self._given(f"data.test.{name}", listed(each)) for name, each in inputs.tests.items()}
-        self.splits: dict[Direction, Split] = {}
-        self.split_valid: Sets = {}
-        self._split_test: Sets = {}
+        self.splits: dict[Direction, HeldOutSplit] = {}
+        self.split_valid: TextsByDirection = {}
+        self._split_test: TextsByDirection = {}
 
-    def _given(self, key: str, corpora: Sequence[Corpus]) -> Sets:
+    def _given(self, key: str, corpora: Sequence[Corpus]) -> TextsByDirection:
         """A corpus also serves the opposite direction, unless another is given for that."""
-        given: Sets = {}
+        given: TextsByDirection = {}
         for corpus in corpora:
             if (languages := self.inputs.languages_of(corpus)) in given:
                 raise UserError(f"{key} has two corpora from {' to '.join(languages)}. Keep one, or join them.")
             given[languages] = self.inputs.texts(corpus)
         return self._both_ways(given)
 
-    def _both_ways(self, sets: Sets) -> Sets:
+    def _both_ways(self, sets: TextsByDirection) -> TextsByDirection:
         both = {reverse(languages): _reversed(texts) for languages, texts in sets.items()} | sets
         return {direction: both[direction] for direction in self.directions if direction in both}
 
-    def plan_splits(self, read: Mapping[str, int]) -> list[Split]:
+    def plan_splits(self, read: Mapping[str, int]) -> list[HeldOutSplit]:
         """For each training corpus, given the pairs `read` by name."""
         pairs = [pair_of(self.inputs.languages_of(corpus), self.directions) for corpus in self.inputs.train]
         sizes = Counter[Direction]()
@@ -52,12 +52,12 @@ class HeldOutSets:
             sizes[pair] += read[corpus.name]
         for pair in pairs_of(self.directions):
             valid_pairs = 0 if pair in self.valid else self.config.valid_pairs
-            self.splits[pair] = Split.of(max(1, sizes[pair]), valid_pairs, self.config.test_pairs)
+            self.splits[pair] = HeldOutSplit.of(max(1, sizes[pair]), valid_pairs, self.config.test_pairs)
         return [self.splits[pair] for pair in pairs]
 
-    def split_off(self, offered: Iterable[tuple[int, Sequence[Candidate]]]) -> None:
+    def split_off(self, offered: Iterable[tuple[int, Sequence[HeldOutCandidate]]]) -> None:
         """`offered` has the number of a training corpus with each list."""
-        by_pair: dict[Direction, list[Candidate]] = {pair: [] for pair in self.splits}
+        by_pair: dict[Direction, list[HeldOutCandidate]] = {pair: [] for pair in self.splits}
         for number, candidates in offered:
             languages = self.inputs.languages_of(self.inputs.train[number])
             if (pair := pair_of(languages, self.directions)) != languages:
@@ -87,7 +87,7 @@ class HeldOutSets:
             targets=held_out.raw_keys(targets),
         )
 
-    def _as_read(self, split: Sets) -> Iterator[str]:
+    def _as_read(self, split: TextsByDirection) -> Iterator[str]:
         """What may have been a source in the corpus."""
         for texts in split.values():
             yield from texts.sources

@@ -16,7 +16,7 @@ from pipeline.sources.files import File, stamp_of
 from .chunks import Unpacked, row_tables, write_chunks
 from .inputs import Inputs
 from .line_ranges import LineIndex, LineRange, cuts, line_ranges
-from .runner import Schedule
+from .runner import TaskScheduler
 from .survey import FileSpan, Surveyed, digest_of, feeds_of, spans_of, stored_blocks, survey
 from .unpacking import Parts, TsvRange, UnpackedParts, is_aligned_text, tsv_layout, unpack
 
@@ -49,7 +49,7 @@ def _task_numbers(sizes: Sequence[float]) -> list[int]:
 
 
 class Intake:
-    def __init__(self, inputs: Inputs, schedule: Schedule) -> None:
+    def __init__(self, inputs: Inputs, schedule: TaskScheduler) -> None:
         self.inputs, self.work = inputs, schedule.work
         self._parts = [inputs.parts(corpus) for corpus in inputs.train]
         files = [file for parts in self._parts for part in parts for file in part]

@@ -26,14 +26,14 @@ from pipeline.shards import (
 from pipeline.storage.folder import Folder, StorageError
 
 from . import held_out
-from .batch_cleaning import ChunkToClean, Cleaned, Role, cleaning_pass
+from .batch_cleaning import ChunkToClean, Cleaned, CorpusRole, cleaning_pass
 from .chunks import packed
 from .cleaning import Drops
 from .held_out_sets import HeldOutSets
 from .inputs import Inputs
 from .intake import Chunk, Intake
 from .language_pairs import pair_of, reverse
-from .runner import Mapper, Progress, Schedule, TaskRunner
+from .runner import Mapper, ProgressCallback, TaskRunner, TaskScheduler
 from .shuffle import Partitioning, Scatter, Scattered, Slice, merging_pass, merging_tasks, partition_tasks
 from .tokenizing import SIDES, HeldOutKeys, ShardWriter, Tokenized, tokenizing_pass
 from .vocabulary_sample import Learned, enough_partitions, learn_vocabulary, pairs_to_sample
@@ -45,7 +45,7 @@ SHARD_ROWS = 100_000
 FEW_VALID_PAIRS = 50
 
 
-def prepare(inputs: Inputs, out: Folder, mapper: Mapper, progress: Progress = lambda *_: None) -> PreparedData:
+def prepare(inputs: Inputs, out: Folder, mapper: Mapper, progress: ProgressCallback = lambda *_: None) -> PreparedData:
     """Replace whatever `out` holds, and leave nothing if that fails."""
     _clear(out)
     try:
@@ -60,7 +60,7 @@ def prepare_resuming(
     inputs: Inputs,
     out: Folder,
     runner: TaskRunner,
-    progress: Progress = lambda *_: None,
+    progress: ProgressCallback = lambda *_: None,
     fingerprint: str | None = None,
 ) -> PreparedData:
     """Go on with what `out` holds of an unfinished preparation of these inputs, or else replace it.
@@ -70,7 +70,7 @@ def prepare_resuming(
     stamp, work = inputs.stamp(), WorkFolder(out / WORK)
 
     def finish(resumed: bool) -> PreparedData:
-        data = _Preparation(inputs, out, Schedule(work, runner, progress, resumed), stamp).run(fingerprint)
+        data = _Preparation(inputs, out, TaskScheduler(work, runner, progress, resumed), stamp).run(fingerprint)
         if resumed and (damage := data.damage()):
             raise DamagedWork(damage)
         data.commit()
@@ -94,13 +94,13 @@ def _clear(out: Folder) -> None:
 
 
 class _Preparation:
-    def __init__(self, inputs: Inputs, out: Folder, schedule: Schedule, stamp: str) -> None:
+    def __init__(self, inputs: Inputs, out: Folder, schedule: TaskScheduler, stamp: str) -> None:
         self.inputs, self.config, self.out, self.stamp = inputs, inputs.config, out, stamp
         self.schedule, self.work = schedule, schedule.work
         self.roles = [
-            Role(each.name, replaced=inputs.generated_only, languages=each.languages) for each in inputs.train
+            CorpusRole(each.name, replaced=inputs.generated_only, languages=each.languages) for each in inputs.train
         ]
-        self.roles += [Role(each.name, True, each.tag, languages=each.languages) for each in inputs.generated]
+        self.roles += [CorpusRole(each.name, True, each.tag, languages=each.languages) for each in inputs.generated]
         self.languages = [role.languages or self.config.languages for role in self.roles]
         self.drops = Drops()
         self.read: Counter[str] = Counter()
@@ -146,13 +146,15 @@ class _Preparation:
         manifest = self._manifest(fingerprint, written, tokenizer, sets)
         return PreparedData(self.out, self._with_directions(manifest, sets) if config.directions else manifest)
 
-    def _counted(self, chunks: list[Chunk], roles: Sequence[Role]) -> list[Chunk]:
+    def _counted(self, chunks: list[Chunk], roles: Sequence[CorpusRole]) -> list[Chunk]:
         self.read.update({role.name: 0 for role in roles})
         for chunk in chunks:
             self.read[self.roles[chunk.corpus].name] += chunk.rows
         return chunks
 
-    def _clean(self, chunks: list[Chunk], partitioning: Partitioning, splits: list[held_out.Split]) -> list[Cleaned]:
+    def _clean(
+        self, chunks: list[Chunk], partitioning: Partitioning, splits: list[held_out.HeldOutSplit]
+    ) -> list[Cleaned]:
         firsts = {chunk.corpus: chunk for chunk in reversed(chunks)}
         tasks = packed(ChunkToClean(chunk, chunk is firsts[chunk.corpus]) for chunk in chunks)
         scatter = Scatter(self.work, "clean", partitioning, partitioning.widths[0])

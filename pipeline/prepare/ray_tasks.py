@@ -14,8 +14,8 @@ from ray.exceptions import RayError, RayTaskError
 
 from model.errors import UserError, last_line
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+TaskInput = TypeVar("TaskInput")
+TaskResult = TypeVar("TaskResult")
 
 # Ray Data would give up after 30 minutes without a finished task. Unpacking one huge file takes longer than that.
 LONGEST_TASK_SECONDS = 24 * 3600
@@ -39,8 +39,8 @@ def executing() -> Iterator[None]:
 
 
 def map_on_ray(
-    function: Callable[[Item], Result], items: Sequence[Item], gpus: int = 0
-) -> Iterator[tuple[int, Result]]:
+    function: Callable[[TaskInput], TaskResult], items: Sequence[TaskInput], gpus: int = 0
+) -> Iterator[tuple[int, TaskResult]]:
     """Each item's index and result, in the order that they finish. A task is sent its own item alone."""
 
     def task(row: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from .work_folder import Receipt, WorkFolder
 
 # Runs a function on each item, and yields (index, result) in any order.
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[tuple[int, Any]]]
-Progress = Callable[[str, int, int | None], None]
+ProgressCallback = Callable[[str, int, int | None], None]
 
 
 def map_in_process(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
@@ -52,7 +52,7 @@ class Pass:
         return receipt
 
 
-def run_task(step: Pass, numbered: tuple[int, Task]) -> Any:
+def _run_task(step: Pass, numbered: tuple[int, Task]) -> Any:
     number, task = numbered
     table = step.read(task)
     for transform in step.transforms.values():
@@ -69,7 +69,7 @@ class TaskRunner:
     def run(self, step: Pass, tasks: Mapping[int, Task], progress: Callable[[int], None]) -> dict[int, Any]:
         """The receipts by task. `progress` is told how many of these tasks have finished."""
         numbers, receipts = list(tasks), {}
-        for index, receipt in self.map(partial(run_task, step), list(tasks.items())):
+        for index, receipt in self.map(partial(_run_task, step), list(tasks.items())):
             receipts[numbers[index]] = receipt
             progress(len(receipts))
         return receipts
@@ -86,22 +86,22 @@ def _with_receipt(function: Callable[[int, Any], Any], work: WorkFolder, step: s
 
 
 @dataclass(frozen=True)
-class Schedule:
+class TaskScheduler:
     """Each method returns every task's receipt, in the tasks' order."""
 
     work: WorkFolder
     runner: TaskRunner
-    progress: Progress
+    progress: ProgressCallback
     resumed: bool
 
-    def on_the_driver(self) -> "Schedule":
+    def on_the_driver(self) -> "TaskScheduler":
         """For work that is soon done, or that shows its own progress."""
         return replace(self, runner=TaskRunner(map_in_process), progress=lambda *_: None)
 
     def run(self, label: str, step: Pass, tasks: Sequence[Task], kind: type[Receipt]) -> list[Receipt]:
         receipts, left = self._resume(label, step.name, tasks, kind)
         for number in [number for number, task in left.items() if not task]:  # Ray Data would drop an empty table.
-            receipts[number] = run_task(step, (number, left.pop(number)))
+            receipts[number] = _run_task(step, (number, left.pop(number)))
         if left:
             before = len(receipts)
             receipts |= self.runner.run(step, left, lambda done: self.progress(label, before + done, len(tasks)))
@@ -112,7 +112,8 @@ class Schedule:
     ) -> list[Receipt]:
         """For work that is not on tables. `function` is given a task's number and the task."""
         receipts, left = self._resume(label, step, tasks, kind)
-        if items := list(left.items()):
+        items = list(left.items())
+        if items:
             for index, receipt in self.runner.map(partial(_with_receipt, function, self.work, step), items):
                 receipts[items[index][0]] = receipt
                 self.progress(label, len(receipts), len(tasks))
@@ -122,6 +123,7 @@ class Schedule:
         self, label: str, step: str, tasks: Sequence[Any], kind: type[Receipt]
     ) -> tuple[dict[int, Receipt], dict[int, Any]]:
         receipts = self.work.receipts(step, self.work.finished(step), kind) if self.resumed else {}
-        if left := {number: task for number, task in enumerate(tasks) if number not in receipts}:
+        left = {number: task for number, task in enumerate(tasks) if number not in receipts}
+        if left:
             self.progress(label, len(receipts), len(tasks))
         return receipts, left

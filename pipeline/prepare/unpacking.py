@@ -68,35 +68,6 @@ def unpack(number: int, task: Parts | TsvRange, languages: tuple[str, str], work
     return UnpackedParts(chunks, notices)
 
 
-def _task_tables(task: Parts | TsvRange, languages: tuple[str, str]) -> Iterator[pa.Table]:
-    if isinstance(task, TsvRange):
-        return tsv_tables(task.where.lines(task.lines), task.first + 1, task.layout)
-    parts = _sharing_directories(task.parts) if task.in_large_zip else task.parts
-    return (table for part in parts for table in _tables(part, task.corpus, task.corpus.languages or languages))
-
-
-def _tables(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[pa.Table]:
-    lines = (line_tables(utf8_blocks(file, corpus.encoding), file) for file in part)
-    if len(part) == 2 and is_aligned_text(part, corpus):
-        first_line = 1
-        for sources, targets in side_by_side(part, *lines):
-            yield paired_table(sources, targets, str(part[0]), first_line)
-            first_line += len(sources)
-    # A member of a tar archive costs a pass through it each time that it is opened.
-    elif not part[0].member and (layout := tsv_layout(part, corpus, languages)):
-        yield from tsv_tables(next(lines), 1, layout)
-    else:
-        yield from row_tables(reading.read_part(part, corpus, languages))
-
-
-def _sharing_directories(parts: Sequence[Part]) -> Iterator[Part]:
-    """A large zip's open directory cannot be sent to a task, so it is read again here, once."""
-    archives = {replace(file, member=None) for part in parts for file in part if file.member}
-    shared = {str(member): member for archive in archives for member in archive.members() or ()}
-    for part in parts:
-        yield tuple(shared.get(str(file), file) for file in part)  # type: ignore[misc]
-
-
 @contextmanager
 def collected_notices() -> Iterator[list[str]]:
     """What readers log in a task would reach only Ray's own log."""
@@ -115,7 +86,36 @@ def collected_notices() -> Iterator[list[str]]:
         log.removeFilter(collect)
 
 
-def tsv_tables(line_tables: Iterable[pa.Table], first_line: int, layout: TableLayout) -> Iterator[pa.Table]:
+def _task_tables(task: Parts | TsvRange, languages: tuple[str, str]) -> Iterator[pa.Table]:
+    if isinstance(task, TsvRange):
+        return _tsv_tables(task.where.lines(task.lines), task.first + 1, task.layout)
+    parts = _sharing_directories(task.parts) if task.in_large_zip else task.parts
+    return (table for part in parts for table in _tables(part, task.corpus, task.corpus.languages or languages))
+
+
+def _tables(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[pa.Table]:
+    lines = (line_tables(utf8_blocks(file, corpus.encoding), file) for file in part)
+    if len(part) == 2 and is_aligned_text(part, corpus):
+        first_line = 1
+        for sources, targets in side_by_side(part, *lines):
+            yield paired_table(sources, targets, str(part[0]), first_line)
+            first_line += len(sources)
+    # A member of a tar archive costs a pass through it each time that it is opened.
+    elif not part[0].member and (layout := tsv_layout(part, corpus, languages)):
+        yield from _tsv_tables(next(lines), 1, layout)
+    else:
+        yield from row_tables(reading.read_part(part, corpus, languages))
+
+
+def _sharing_directories(parts: Sequence[Part]) -> Iterator[Part]:
+    """A large zip's open directory cannot be sent to a task, so it is read again here, once."""
+    archives = {replace(file, member=None) for part in parts for file in part if file.member}
+    shared = {str(member): member for archive in archives for member in archive.members() or ()}
+    for part in parts:
+        yield tuple(shared.get(str(file), file) for file in part)  # type: ignore[misc]
+
+
+def _tsv_tables(line_tables: Iterable[pa.Table], first_line: int, layout: TableLayout) -> Iterator[pa.Table]:
     for lines in line_tables:
         numbered = lines.append_column("line", pa.array(np.arange(first_line, first_line + len(lines))))
         header_lines = max(0, layout.first_line - first_line)

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from model.errors import UserError
 from pipeline.corpus import Download
-from pipeline.sources.transfer import Progress, Transfer, TransferError, public_url
+from pipeline.sources.transfer import DownloadProgress, Transfer, TransferError, public_url
 
 log = logging.getLogger("raymt")
 
@@ -29,7 +29,7 @@ def is_url(location: str) -> bool:
 class Fetcher:
     """Turns the keys of `downloads`, and plain URLs, into complete local files."""
 
-    def __init__(self, downloads: Mapping[str, Download], progress: Progress | None = None) -> None:
+    def __init__(self, downloads: Mapping[str, Download], progress: DownloadProgress | None = None) -> None:
         self.downloads = downloads
         self._progress = progress or (lambda name, done, total: None)
         self._fetched: dict[str, Path] = {}

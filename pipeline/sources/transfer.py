@@ -12,7 +12,7 @@ import urllib3
 
 from pipeline.storage.addresses import Address
 
-Progress = Callable[[str, int, int | None], None]  # Name, bytes done, total bytes.
+DownloadProgress = Callable[[str, int, int | None], None]  # Name, bytes done, total bytes.
 
 PAUSES = (0.1, 0.5, 2.0, 5.0, 15.0)  # Seconds before each retry. A try that gets further starts the list again.
 OFFLINE_RETRIES = 2  # For a server that has not answered once.
@@ -37,7 +37,7 @@ class Transfer:
     url: str
     partial: Path
     name: str
-    progress: Progress
+    progress: DownloadProgress
     may_resume: bool = True
     resumed: bool = False
     _answered: bool = False

@@ -21,7 +21,7 @@ from toy_models import (
 )
 
 from model.batch import source_side
-from model.cuda.candidates import EAGER, KERNELS, MASKED, Workload, batcher_for, build_updater
+from model.cuda.candidates import EAGER, KERNELS, MASKED, UpdateSample, batcher_for, build_updater
 from model.cuda.kernels import has_kernels
 from model.cuda.trial import Trial
 from model.hardware import autocast
@@ -132,7 +132,7 @@ def test_search_equals_the_cpus(architecture):
 
 
 UPDATES = [[random_pairs(60 + 9 * seed, seed)] for seed in range(4)]
-WORKLOAD = Workload(UPDATES, [lengths_of(pairs) for [pairs] in UPDATES], 13)
+WORKLOAD = UpdateSample(UPDATES, [lengths_of(pairs) for [pairs] in UPDATES], 13)
 
 
 def config_for(name="adam", dtype=torch.float32):

@@ -8,7 +8,7 @@ from stand_in_cuda import StandInCuda
 from toy_models import SMALL, SPECIAL, lengths_of, random_model, random_pairs, talkative_model
 
 from model.cuda import graphs
-from model.cuda.candidates import MASKED, Workload, batcher_for, build_updater
+from model.cuda.candidates import MASKED, UpdateSample, batcher_for, build_updater
 from model.cuda.graphs import POOLED_STREAMS, CudaGraphs
 from model.search.captured import CapturedSearcher
 from model.search.engine import SearchConfig
@@ -27,7 +27,7 @@ def cuda(monkeypatch):
 def train_search_and_train():
     pairs = random_pairs(20)
     config = UpdateConfig(OptimizerConfig("adam", 1e-2, 1, "linear", 10), 256)
-    updater = build_updater(MASKED, random_model(), config, Workload([[pairs]], [lengths_of(pairs)], 13), 9999)
+    updater = build_updater(MASKED, random_model(), config, UpdateSample([[pairs]], [lengths_of(pairs)], 13), 9999)
     batches = batcher_for(updater)([pairs], 9999)
     before = updater.accumulate(batches, 1).loss
     for _ in range(POOLED_STREAMS - 1):  # Until PyTorch's next stream is the one that training has.

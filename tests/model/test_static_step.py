@@ -10,15 +10,15 @@ from toy_models import ARCHITECTURES, SMALL, VARIATIONS, lengths_of, random_mode
 
 from benchmarks.gpu.tape import capture_on_tape
 from model.cuda import step
-from model.cuda.candidates import MASKED, Workload, build_updater
-from model.cuda.shapes import MOST_SHAPES, fit_layout
+from model.cuda.candidates import MASKED, UpdateSample, build_updater
+from model.cuda.shapes import MAX_SHAPES, fit_layout
 from model.training.loss import PADDING
 from model.training.micro_batches import padded_batches
 from model.training.schedule import OptimizerConfig
 from model.training.update import UpdateConfig, Updater
 
 UPDATES = [random_pairs(20 + 7 * seed, seed) for seed in range(6)]
-WORKLOAD = Workload([[pairs] for pairs in UPDATES], [lengths_of(pairs) for pairs in UPDATES], 13)
+WORKLOAD = UpdateSample([[pairs] for pairs in UPDATES], [lengths_of(pairs) for pairs in UPDATES], 13)
 
 
 def config_for(name="adam", **options):
@@ -89,7 +89,7 @@ def test_any_update_fits_shapes_made_for_others(varlen, seed):
     longest = rng.choice([2, 12, 127, 128, 300])
     sample = [lengths_of(random_pairs(rng.randint(1, 80), n, rng.randint(1, longest))) for n in range(9)]
     layout = fit_layout(SMALL, sample, rng.choice([8, 200, 9999]), longest + 1, varlen)
-    assert len(layout.shapes) <= MOST_SHAPES
+    assert len(layout.shapes) <= MAX_SHAPES
     for pairs in (random_pairs(200, seed, longest), [([3] * longest, [4])] * 9, [([3], [4])] * 400, [([3], [4])]):
         found = []
         for batch in layout.batches([pairs]):

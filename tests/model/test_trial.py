@@ -7,7 +7,7 @@ import torch
 from toy_models import ARCHITECTURES, SMALL, VARIATIONS, lengths_of, random_pairs
 
 from model.cuda import step
-from model.cuda.candidates import EAGER, MASKED, Workload, layout_for
+from model.cuda.candidates import EAGER, MASKED, UpdateSample, layout_for
 from model.cuda.step import StaticUpdater
 from model.cuda.trial import Trial
 from model.training.loss import Objective
@@ -15,7 +15,7 @@ from model.training.schedule import OptimizerConfig
 from model.training.update import UpdateConfig
 
 UPDATES = [random_pairs(20 + 7 * seed, seed) for seed in range(6)]
-WORKLOAD = Workload([[pairs] for pairs in UPDATES[:2]], [lengths_of(pairs) for pairs in UPDATES], 13)
+WORKLOAD = UpdateSample([[pairs] for pairs in UPDATES[:2]], [lengths_of(pairs) for pairs in UPDATES], 13)
 SHAPES = layout_for(MASKED, SMALL, WORKLOAD, 9999).shapes
 
 

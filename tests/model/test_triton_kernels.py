@@ -11,7 +11,7 @@ from toy_models import ARCHITECTURES, SMALL, VARIATIONS, lengths_of, random_mode
 
 from model.attention import attend, attention_mask, join_heads, split_heads
 from model.batch import source_side
-from model.cuda.candidates import KERNELS, Workload
+from model.cuda.candidates import KERNELS, UpdateSample
 from model.cuda.decoding import FixedDecoding
 from model.cuda.shapes import fit_layout
 from model.cuda.step import StaticUpdater
@@ -162,7 +162,7 @@ def trial_of_kernels(architecture):
     pairs = random_pairs(8)
     model = replace(SMALL, encoder_layers=1, decoder_layers=1, heads=2, dropout=0.1, **architecture)
     config = UpdateConfig(OptimizerConfig("adam", 1e-2, 1, "linear", 10), 64, dtype=torch.float16)
-    return Trial(model, config, Workload([[pairs]], [lengths_of(pairs)], 13), 9999, DEVICE).run(KERNELS)
+    return Trial(model, config, UpdateSample([[pairs]], [lengths_of(pairs)], 13), 9999, DEVICE).run(KERNELS)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

@@ -20,7 +20,7 @@ from pipeline.prepare.batch_cleaning import STABLE, normalized
 from pipeline.prepare.encoding import encode, encodes_word_by_word
 from pipeline.prepare.inputs import Inputs
 from pipeline.prepare.line_ranges import LineRange
-from pipeline.prepare.runner import Schedule, TaskRunner, map_in_process
+from pipeline.prepare.runner import TaskRunner, TaskScheduler, map_in_process
 from pipeline.prepare.settings import PrepareConfig
 from pipeline.prepare.vocabulary import train_vocabulary
 from pipeline.prepare.work_folder import WorkFolder
@@ -84,7 +84,7 @@ def test_a_column_is_encoded_as_its_sentences_are(options):
 def chunked(corpus, folder):
     """The corpus's chunks, and their rows."""
     work = WorkFolder(Folder.at(folder / "work"))
-    schedule = Schedule(work, TaskRunner(map_in_process), lambda *_: None, resumed=False)
+    schedule = TaskScheduler(work, TaskRunner(map_in_process), lambda *_: None, resumed=False)
     found = intake.Intake(Inputs(PrepareConfig(("en", "de")), Fetcher({}), [corpus]), schedule).read_corpora()
     return found, [Row(**row) for chunk in found for row in chunk.read(work).to_pylist()]
 

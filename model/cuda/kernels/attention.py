@@ -150,7 +150,9 @@ def _to_keys(
 
 def _split(projected: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
     """Queries, keys and values, as views of one tensor [T, 3D], or of [T, D] and [S, 2D]."""
-    return (projected[0], *projected[1].chunk(2, dim=1)) if projected[1:] else projected[0].chunk(3, dim=1)
+    if len(projected) > 1:
+        return projected[0], *projected[1].chunk(2, dim=1)
+    return projected[0].chunk(3, dim=1)
 
 
 def _launch(kernel: Any, tokens: int, heads: int, *arguments: Any) -> None:
@@ -180,7 +182,8 @@ class _Attention(torch.autograd.Function):
         inputs = queries, keys, _ = _split(tuple(projected))
         gradients = tuple(torch.empty_like(each) for each in projected)
         to_queries, to_keys, to_values = _split(gradients)
-        shared, heads = (normalizers, upstream[0].contiguous(), torch.empty_like(normalizers)), len(normalizers)
+        shared = (normalizers, upstream[0].contiguous(), torch.empty_like(normalizers))
+        heads = len(normalizers)
 
         arguments = (*inputs, result, *shared, to_queries, ctx.spans.of_queries, len(queries))
         _launch(_to_queries, len(queries), heads, *arguments)

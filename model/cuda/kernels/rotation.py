@@ -25,7 +25,8 @@ def _rotate(
 
 
 def _rotated(projected: Tensor, angles: Tensor, direction: float) -> Tensor:
-    result, (tokens, size) = torch.empty_like(projected), projected.shape
+    result = torch.empty_like(projected)
+    tokens, size = projected.shape
     _rotate[(tokens,)](projected, angles, result, direction, size, angles.size(-1), triton.next_power_of_2(size))
     return result
 
