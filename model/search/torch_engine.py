@@ -28,8 +28,8 @@ from .engine import (
 )
 from .sampling import sample
 
-Input = TypeVar("Input")
-Output = TypeVar("Output")
+WorkItem = TypeVar("WorkItem")
+WorkResult = TypeVar("WorkResult")
 
 
 class TorchEngine:
@@ -125,7 +125,7 @@ class TorchEngine:
         return totals
 
 
-def _map_in_threads(work: Callable[[Input], Output], items: Sequence[Input]) -> list[Output]:
+def _map_in_threads(work: Callable[[WorkItem], WorkResult], items: Sequence[WorkItem]) -> list[WorkResult]:
     """Divides PyTorch's CPU threads among a few items at a time."""
     threads = torch.get_num_threads()
     streams = streams_for(threads)
