@@ -112,7 +112,9 @@ def test_a_run_goes_on_in_a_new_copy_and_records_the_users_paths(tmp_path, monke
         Path("terms.tsv").write_text("en\tde\ndog\tHund\n")
         settings = brought, "glossary=terms.tsv", f"train.steps={steps}", "search.beam=1"
         project.run(*settings, stages=["prepare", "train", "average"], out=str(out))
-        states.append((stored(out / "run.json"), (out / "data/manifest.json").stat().st_mtime_ns))
+        state = stored(out / "run.json")
+        del state["derived_defaults"]  # They follow train.steps.
+        states.append((state, (out / "data/manifest.json").stat().st_mtime_ns))
         monkeypatch.chdir(tmp_path)
         shutil.rmtree(folder)
     assert states[0] == states[1]  # The stamp too, so no corpus elsewhere is read again.
