@@ -47,6 +47,8 @@ def encoding_of(data: bytes, where: object, named: str | None = None) -> str:
         return encoding
     lines = _non_ascii_lines(data)
     encoding = _detect(b"\n" + b"\n".join(lines))  # Without the line feed, a line's start could pass for a mark.
+    if encoding is None and len(lines) <= data.count(b"\n") / 2:  # ASCII, with a few lines of garbage.
+        return "utf-8"
     if encoding is None:
         raise UserError(f"{where} is not text. Check the file and its format, or save it as UTF-8.")
     log.warning(
@@ -67,9 +69,11 @@ def evident_encoding(data: bytes, named: str | None = None) -> str | None:
     if named:
         encoding = codecs.lookup(named).name
         return _WITHOUT_MARK.get(encoding, encoding)
+    declared = declared_encoding(data)
+    if declared and declared.startswith("iso2022") and data.isascii():  # These use only the bytes of ASCII.
+        return declared
     if _is_utf8(data):  # Before the declaration, which editors leave unchanged when they convert.
         return "utf-8"
-    declared = declared_encoding(data)
     if declared == "iso8859-1":
         return "cp1252"  # As browsers do: Windows programs mix the two up.
     if declared not in (None, "utf-8", "ascii"):
@@ -109,7 +113,8 @@ def utf8_blocks(file: "File", named: str | None) -> Iterator[bytes]:
         blocks = iter(partial(stream.read, BLOCK_BYTES), b"")
         start = b""  # The first block, once it has been passed on. It may hold a declaration.
         for block in blocks:
-            if not named and block.isascii() and b"\0" not in block:  # The same in any encoding: the choice can wait.
+            # Unless the first block shows otherwise, ASCII is the same in any encoding: the choice can wait.
+            if not named and block.isascii() and (start or evident_encoding(block) == "utf-8"):
                 start = start or block
                 yield block
                 continue

@@ -45,13 +45,24 @@ def test_the_choice_waits_for_the_first_text_that_is_not_ascii(declaration, enco
     assert decoded(text.encode(encoding)) == text.encode()
 
 
+def test_a_zero_byte_does_not_hasten_the_choice():
+    text = "a line with a \0\n" + "line\n" * (4 * BLOCK_BYTES) + GERMAN
+    assert decoded(text.encode("cp1252")) == text.encode()
+
+
+def test_an_encoding_of_seven_bits_is_read_as_declared():
+    text = '<meta charset="iso-2022-jp"><p>橋は閉鎖されています。</p>'
+    assert encoding_of(text.encode("iso-2022-jp"), "a.html") == "iso2022_jp"
+    assert decoded(text.encode("iso-2022-jp")) == decoded(text.encode()) == text.encode()
+
+
 @pytest.mark.parametrize("text", ["Perché piove già?", "It’s £5 at the café.", "¿Dónde está?", "Não há pão.", "à côté"])
 def test_one_short_western_line_is_windows_1252(text, caplog):
     assert decoded(text.encode("cp1252")) == text.encode()
     assert "reading it as cp1252" in caplog.text
 
 
-@pytest.mark.parametrize("damage", [b"\xc3", b"\xe2\x80", b"\xff", b"\x81", b"\0"])
+@pytest.mark.parametrize("damage", [b"\xc3", b"\xe2\x80", b"\xff", b"\x81", b"\0", b"\x01\x9c\x03\xe7cd"])
 @pytest.mark.parametrize("text", [GERMAN, "The bridge is closed.\nWe have to go round.\n"])
 def test_a_damaged_line_leaves_the_file_utf8(text, damage):
     content = text.encode() + b"The road ends" + damage + b"\n"
