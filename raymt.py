@@ -35,8 +35,6 @@ if TYPE_CHECKING:
     )
     from model.translate.translator import Translator
 
-    __version__: str
-
 # The same names. Each is imported when it is first used, since the `raymt` command starts here and needs none.
 _NAMES = {
     "jobs.api.evaluating": ["Comparison", "Evaluation", "compare", "evaluate"],
@@ -74,12 +72,12 @@ def _import_ours(name: str) -> ModuleType:
     return private_names.import_ours(name)
 
 
+__version__: str = _import_ours("jobs.version").VERSION  # This also settles whose model, pipeline and jobs are.
+
 if not TYPE_CHECKING:  # Or a type checker would accept any name.
     __all__ = sorted(_MODULE_OF)
 
     def __getattr__(name: str) -> object:
-        if name == "__version__":
-            return _import_ours("jobs.version").VERSION
         if name not in _MODULE_OF:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         globals()[name] = getattr(_import_ours(_MODULE_OF[name]), name)

@@ -111,6 +111,17 @@ def test_a_type_checker_sees_the_names_that_there_are():
     assert all(getattr(raymt, name) for name in raymt.__all__) and not hasattr(raymt, "translat")
 
 
+def test_importing_is_enough_to_unpickle_our_objects_beside_the_users_modules(tmp_path):
+    users_modules(tmp_path)
+
+    def python(code, **given):
+        line = [sys.executable, "-c", f"import pickle, sys, raymt; {code}"]
+        return subprocess.check_output(line, cwd=tmp_path, env=environment(), **given)
+
+    pickled = python("pickle.dump(raymt.SearchConfig(beam=7), sys.stdout.buffer)")
+    assert b"_raymt" in pickled and python("print(pickle.load(sys.stdin.buffer).beam)", input=pickled) == b"7\n"
+
+
 def test_the_command_is_ours_with_the_users_modules_first_on_the_path(tmp_path):
     """As in a Ray job."""
     for name in ("model", "pipeline", "jobs"):
