@@ -1,6 +1,7 @@
 """The registered model. MLflow stores this file as it is, and runs it where raymt is not installed."""
 
 import importlib
+import threading
 from typing import Any
 
 from mlflow.exceptions import MlflowException
@@ -20,6 +21,7 @@ class TranslationModel(PythonModel):
         package = importlib.import_module(context.model_config["package"])
         self.user_error = importlib.import_module(f"{package.__name__}.errors").UserError
         self.translator = package.Translator.load(context.artifacts["model"], context.model_config["precision"])
+        self.lock = threading.Lock()
 
     def predict(self, context: Any, model_input: Any, params: dict[str, Any] | None = None) -> Any:
         """Takes a list of strings, which MLflow hands over as a one-column DataFrame. Returns a list of strings."""
@@ -31,7 +33,8 @@ class TranslationModel(PythonModel):
             translator.languages  # noqa: B018 - Refuses a direction that is left in doubt.
         except self.user_error as error:
             raise invalid(f"{error} Its params are source and target.") from None
-        return translator.translate(lines, **options)
+        with self.lock:  # A search uses all cores, and changes the process's number of threads while it runs.
+            return translator.translate(lines, **options)
 
 
 def check_limits(lines: list[Any], options: dict[str, Any]) -> None:
