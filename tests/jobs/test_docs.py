@@ -166,8 +166,10 @@ def unknown_keys(text):
 
 
 def is_module(name):
-    path = ROOT.joinpath(*name.split(".")[:2])
-    return path.is_dir() or path.with_suffix(".py").is_file()
+    parts = name.split(".")
+    path = ROOT.joinpath(*parts[:2])
+    in_the_tour = ROOT.joinpath("model", *parts[:-1])  # It names functions by their place in model/.
+    return path.is_dir() or path.with_suffix(".py").is_file() or in_the_tour.with_suffix(".py").is_file()
 
 
 @pytest.mark.parametrize("page", PAGES)
