@@ -1,1 +1,1 @@
-"""The figures of docs/content.md: what survives translation, alignments, markup and terms."""
+"""What survives translation, alignments, markup and terms."""

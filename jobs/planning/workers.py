@@ -12,7 +12,7 @@ from model.hardware import CPU_MICRO_BATCH_TOKENS, activation_bytes, cpu_worker_
 
 from ..ray.capacity import NodeResources, WorkerRequest, launchable_nodes, request_for
 from ..ray.gpus import usable_gpus
-from ..ray.session import is_private, threads_in_environment, usable_cores
+from ..ray.session import is_private, usable_cores, worker_threads
 from ..recipes.schema import Recipe
 from ..stages.train import require_memory
 from ..training.config import TrainConfig
@@ -43,7 +43,7 @@ def time_workers(
     here = NodeResources(cores, len(gpus), RAYS_SHARE_OF_MEMORY * psutil.virtual_memory().available)
     request = _request(recipe, config, here)
     share = min(request.cpus_each, cores // request.most)
-    threads = train.threads or max(1, min(share, threads_in_environment() or share))
+    threads = train.threads or worker_threads(share)
     config = replace(config, step="eager", compile=False, initial=None, minutes=None)
     rehearsal = Rehearsal(config, request.most, threads, [], recipe.search.beam, MOST_SENTENCES, scratch)
     if not request.gpu:

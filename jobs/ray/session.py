@@ -69,6 +69,11 @@ def threads_in_environment() -> int | None:
     return int(setting) if setting.isdecimal() and not in_ray_job() else None
 
 
+def worker_threads(cores: int) -> int:
+    """For a worker with so many cores to itself."""
+    return max(1, min(cores, threads_in_environment() or cores))
+
+
 @contextmanager
 def ray_session(log_file: Path, cpus: int) -> Iterator[None]:
     """Everything that Ray prints meanwhile goes to `log_file`. `cpus` is the size of a private Ray."""

@@ -23,7 +23,6 @@ from model.translate.requests import Request
 
 from ..tracking.store import database, mlflow_errors, ready_store
 from . import fresh_process
-from .fresh_process import LOAD_AND_PREDICT as LOAD_AND_PREDICT
 from .packaging import copy_package, requirements
 
 JUDGED_TAG, CLAIM_TAG, BLEU_TAG = "raymt.judged", "raymt.claims", "raymt.valid_bleu"

@@ -15,7 +15,6 @@ from ..console import duration
 from .activity import FORMAT_VERSION
 from .folder import RECIPE, REPORT
 from .lock import is_held
-from .migrations import migrated
 from .ownership import ACTIVITY, STATE, VARIATIONS, holds_a_run, json_object
 from .records import RunState
 from .stage import Stage
@@ -51,7 +50,7 @@ def _status(out: Folder, alive: bool) -> Status:
     activity: dict[str, Any] = json_object(out, ACTIVITY)
     if activity:
         check_format(activity, FORMAT_VERSION, out / ACTIVITY)
-    status = _of_sweep(out, alive) if migrated(json_object(out, STATE)).get("sweep") else _from_results(out)
+    status = _of_sweep(out, alive) if json_object(out, STATE).get("sweep") else _from_results(out)
     if alive:
         status = replace(status, state="running")
     if not activity or (alive and activity.get("state") != "running"):  # Then it tells of an earlier command.

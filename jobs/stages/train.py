@@ -14,7 +14,7 @@ from pipeline.storage.addresses import public
 
 from ..console import progress_bar
 from ..ray.capacity import NodeResources, request_for
-from ..ray.session import is_private, threads_in_environment, usable_cores
+from ..ray.session import is_private, usable_cores, worker_threads
 from ..recipes.schema import Model, Recipe
 from ..runs.folder import RECIPE, RunFolder
 from ..runs.records import Pace, TrainingFacts
@@ -168,7 +168,7 @@ def _launch(run: RunFolder, config: RunConfig, tracker: "Tracker", cluster: Clus
     if not request.gpu:
         require_memory(train_config, nodes)
     share = min(request.cpus_each, usable_cores() // request.most) if is_private() else request.cpus_each
-    threads = train.threads or max(1, min(share, threads_in_environment() or share))
+    threads = train.threads or worker_threads(share)
     log.info(f"Starting {request}.")
     with progress_bar() as bar:
         display = Display(bar, train_config, score_label(config.recipe))

@@ -38,12 +38,7 @@ class Cost(NamedTuple):
 
 class Curves:
     def __init__(
-        self,
-        group: WorkerGroup,
-        supervisor: Supervisor,
-        progress: Progress,
-        dtype: torch.dtype,
-        cost: Cost | None = None,
+        self, group: WorkerGroup, supervisor: Supervisor, progress: Progress, dtype: torch.dtype, cost: Cost
     ) -> None:
         self.group, self.supervisor, self.progress, self.dtype = group, supervisor, progress, dtype
         self.cost = cost
@@ -85,11 +80,9 @@ class Curves:
         return records
 
     def _throughput(self, tokens_per_second: float) -> dict[str, float]:
-        metrics = {"tokens_per_second": tokens_per_second}
-        if self.cost:
-            flops = tokens_per_second * self.cost.flops_per_token
-            metrics |= {"tflops": flops / 1e12, "share_of_peak": flops / self.cost.peak_flops}
-        return metrics
+        flops = tokens_per_second * self.cost.flops_per_token
+        share = flops / self.cost.peak_flops
+        return {"tokens_per_second": tokens_per_second, "tflops": flops / 1e12, "share_of_peak": share}
 
     def _skipped(self, step: int) -> None:
         self.progress.skipped += 1
