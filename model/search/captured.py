@@ -17,7 +17,7 @@ from ..cuda.working_copy import working_copy
 from ..errors import describe_error
 from ..hardware import autocast, check_device
 from ..transformer import Transformer
-from .engine import BATCH_TOKENS, EXTRA_TOKENS, Hypothesis, SearchConfig, SpecialTokens
+from .engine import BATCH_TOKENS, EXTRA_TOKENS, MIN_COUNTED_TOKENS, Hypothesis, SearchConfig, SpecialTokens
 from .fixed import FixedBeamSearch, FixedSampling, FixedSearch
 
 log = logging.getLogger("raymt")
@@ -84,7 +84,8 @@ class CapturedSearcher:
         return coarse if self._share_of_full_batch(coarse) <= SMALL_BATCH else BatchShape(rows, length, config)
 
     def _share_of_full_batch(self, shape: BatchShape) -> float:
-        return shape.rows * shape.length / shape.config.fitted(decoding_batch_tokens(self.device))
+        tokens = shape.rows * max(MIN_COUNTED_TOKENS, shape.length)
+        return tokens / shape.config.fitted(decoding_batch_tokens(self.device))
 
     def _new_search(self, shape: BatchShape) -> FixedSearch:
         if sum(self._share_of_full_batch(each) for each in (*self._kept, shape)) > 1:

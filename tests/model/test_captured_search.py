@@ -65,10 +65,11 @@ def test_a_batch_of_a_known_shape_copies_and_captures_nothing(cuda, monkeypatch)
         assert (len(copies), len(cuda.captured)) == (1, graphs)
 
 
-def test_a_full_batch_takes_the_room_of_all_kept_shapes(cuda):
+@pytest.mark.parametrize(("length", "rows"), [(30, 66), (2, 128)])
+def test_a_full_batch_takes_the_room_of_all_kept_shapes(cuda, length, rows):
     searcher, greedy = searcher_of(talkative_model()), SearchConfig(1)
     small = searcher.search([[5, 6]], [()], greedy)
-    searcher.search([[5] * 30] * 66, [()] * 66, greedy)
+    searcher.search([[5] * length] * rows, [()] * rows, greedy)
     gc.collect()
     assert list(cuda.workspaces) == [cuda.captured[-1]] != [cuda.captured[0]]
     assert searcher.search([[5, 6]], [()], greedy) == small
