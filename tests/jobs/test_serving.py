@@ -281,7 +281,7 @@ from jobs.ray.session import ray_session
 
 with ray_session(Path("ray.log"), 1):
     import ray
-    from jobs.serving import deployment, orders, replica, settings, sources
+    from jobs.serving import deployment, messages, replica, settings, sources
 
     class OnAGpu(replica.Replica):
         def __init__(self, *arguments):
@@ -314,7 +314,7 @@ with ray_session(Path("ray.log"), 1):
 
         def process_that_translates(text):
             try:
-                return asyncio.run(replicas.translate(stored, orders.TranslationRequest((text,), "en", "de")))
+                return asyncio.run(replicas.translate(stored, messages.TranslationRequest((text,), "en", "de")))
             except RuntimeError:
                 return None
 
