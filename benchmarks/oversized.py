@@ -15,14 +15,12 @@ import tempfile
 import time
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
-
-import psutil
 
 from jobs.ray.session import PROJECT
 from jobs.translating.text_io import input_blocks
 
+from .processes import memory_of
 from .services import kill_tree, start
 
 REFUSAL_SECONDS, REFUSAL_BYTES, WORK_BYTES = 5, 1e9, 2e9
@@ -60,15 +58,6 @@ def cases(folder: Path, model: str, lines: list[str]) -> Iterator[tuple[str, lis
             for number in range(count):
                 zipped.writestr(f"{number}.tsv", f"en\tde\nI see {number} dogs.\tIch sehe {number} Hunde.\n")
         yield f"`prepare` on a zip of {count:,} files", ["prepare", "demo", f"data.train={count}.zip", "--overwrite"]
-
-
-def memory_of(root: psutil.Process) -> int:
-    total = 0
-    with suppress(psutil.Error):
-        for process in (root, *root.children(recursive=True)):
-            with suppress(psutil.Error):
-                total += getattr(process.memory_full_info(), "pss", 0)
-    return total
 
 
 def measure(arguments: list[str], folder: Path, longest: float) -> tuple[str, float, int]:

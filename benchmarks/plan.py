@@ -25,8 +25,8 @@ from jobs.ray.session import PROJECT
 from pipeline.synthetic.grammar import generate
 
 from .prepare_runs import write_corpus, write_recipe
+from .processes import RAYMT, memory_of
 
-RAYMT = [sys.executable, "-P", "-m", "jobs"]
 SAMPLE_SECONDS = 2.0  # Reading the PSS takes processor time from the run.
 SENTENCES_A_LINE = 4  # About as long as news.
 
@@ -41,21 +41,13 @@ def planned(arguments: Sequence[str], folder: Path) -> tuple[dict[str, Any], flo
     return json.loads(printed), time.perf_counter() - began
 
 
-def _summed_pss(driver: psutil.Process) -> int:
-    total = 0
-    for process in (driver, *driver.children(recursive=True)):
-        with suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total
-
-
 def real_run(arguments: Sequence[str], folder: Path) -> tuple[float, int]:
     """Its seconds and its memory."""
     began, memory = time.perf_counter(), 0
     command = [*RAYMT, "run", *arguments, "--out", str(folder / "out")]
     with subprocess.Popen(command, env=_environment(folder), stdout=sys.stderr) as driver:
         while driver.poll() is None:
-            memory = max(memory, _summed_pss(psutil.Process(driver.pid)))
+            memory = max(memory, memory_of(psutil.Process(driver.pid)))
             with suppress(subprocess.TimeoutExpired):
                 driver.wait(SAMPLE_SECONDS)
     if driver.returncode:

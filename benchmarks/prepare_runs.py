@@ -17,6 +17,7 @@ import psutil
 
 from jobs.ray.session import PROJECT
 
+from .processes import memory_of
 from .services import kill_tree
 
 Pairs = Sequence[tuple[str, str]]
@@ -77,9 +78,7 @@ def measure(folder: Path, out: str, environment: Mapping[str, str], kill_after: 
 
     (listener := threading.Thread(target=listen)).start()
     while driver.status() != psutil.STATUS_ZOMBIE and time.perf_counter() - began < kill_after:
-        with suppress(psutil.Error):
-            processes = driver, *driver.children(recursive=True)
-            measured.memory = max(measured.memory, sum(each.memory_full_info().pss for each in processes))
+        measured.memory = max(measured.memory, memory_of(driver))
         with suppress(OSError):
             measured.disk = max(measured.disk, sum(path.stat().st_size for path in (folder / out).rglob("*")))
         time.sleep(0.5)

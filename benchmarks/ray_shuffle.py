@@ -11,7 +11,6 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -43,6 +42,7 @@ from pipeline.prepare.work_folder import WorkFolder
 from pipeline.storage.folder import Folder
 
 from .prepare import base_pairs
+from .processes import memory_of
 
 
 def keyed_rows(base: Path, number: int) -> pa.Table:
@@ -86,10 +86,7 @@ def measured(shuffle: Callable[[], int]) -> tuple[int, float, int]:
     def watch() -> None:
         nonlocal peak
         while not ended.wait(0.5):
-            with suppress(psutil.Error):
-                peak = max(
-                    peak, sum(each.memory_full_info().pss for each in (driver, *driver.children(recursive=True)))
-                )
+            peak = max(peak, memory_of(driver))
 
     threading.Thread(target=watch, daemon=True).start()
     began, pairs = time.perf_counter(), shuffle()

@@ -18,7 +18,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
 
@@ -28,9 +28,9 @@ from jobs.ray.session import PROJECT
 from jobs.translating.text_io import read_aligned
 
 from .http_load import NAME, Answer, MlflowApi, RaymtApi, register_copies, under_load
+from .processes import RAYMT, memory_of
 from .services import free_port, serving, wait_until
 
-RAYMT = [sys.executable, "-P", "-m", "jobs"]
 ALIAS = f"models:/{NAME}@champion"
 PATIENCE_SECONDS = 10  # Of a flooding client.
 
@@ -101,12 +101,7 @@ def alias(scratch: Path, lines: list[str], clients: int, rounds: int) -> None:
 
 
 def gigabytes_of_servers() -> float:
-    """Pages that processes share count once."""
-    total = 0
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total / 1e9
+    return sum(map(memory_of, psutil.Process().children())) / 1e9
 
 
 def flood(scratch: Path, kind: type[Api], lines: list[str], clients: int, seconds: float) -> None:

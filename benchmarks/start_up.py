@@ -24,7 +24,8 @@ from pathlib import Path
 
 from jobs.ray.session import PROJECT
 
-RAYMT = [sys.executable, "-P", "-m", "jobs"]
+from .processes import RAYMT
+
 PACKAGES = ("jobs", "model", "pipeline")
 OURS = "working tree"
 TRANSLATIONS_A_ROUND = 3

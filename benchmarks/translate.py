@@ -11,6 +11,7 @@ import statistics
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -23,6 +24,7 @@ from jobs.translating.text_io import read_aligned
 from model import Translator
 from model.errors import UserError
 from model.hardware import keep_freed_memory
+from model.search.torch_engine import TorchEngine
 
 from .peer_decoders import Decoder, ctranslate2_decoder, transformers_decoder
 
@@ -72,8 +74,8 @@ def main() -> None:
     args = parser.parse_args()
     keep_freed_memory()  # As the `raymt` command does; here it serves every decoder.
     sources, references = (lines[: args.lines] for lines in read_aligned(args.source, args.reference))
-    translator = Translator.load(args.model, "fp32")
-    translator.model.cpu()
+    loaded = Translator.load(args.model, "fp32")
+    translator = replace(loaded, engine=TorchEngine([loaded.model.cpu()], loaded.tokenizer))
 
     with tempfile.TemporaryDirectory() as scratch:
         export_ctranslate2(args.model, export := Path(scratch) / "ctranslate2")
