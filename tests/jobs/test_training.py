@@ -44,9 +44,9 @@ def forward_fault(fault):
         now["step"] = step
         return accumulate(self, batches, step)
 
-    def faulty(self, batch):
+    def faulty(self, batch, scale=None):
         factor = fault(now["step"], batch) if torch.is_grad_enabled() else None
-        smoothed, plain = forward(self, batch)
+        smoothed, plain = forward(self, batch, scale)
         return smoothed * (factor or 1), plain
 
     with pytest.MonkeyPatch.context() as patch:
