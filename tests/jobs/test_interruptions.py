@@ -24,6 +24,7 @@ SETTINGS = [*TOY_MODEL, "model.dropout=0.1", "train.steps=600", "train.tokens_pe
 SETTINGS += ["train.checkpoint_every=50", "train.precision=fp32", "data.valid=valid.tsv"]
 
 
+@pytest.mark.slow
 def test_a_killed_worker_ctrl_c_and_sigkill_change_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "valid.tsv").write_text("The dog sees a cat.\tDer Hund sieht eine Katze.\n")

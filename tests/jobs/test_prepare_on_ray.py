@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from commands import raymt
 from small_corpora import grammar_pairs, write_corpus
 
@@ -13,6 +14,7 @@ from pipeline.prepare.runner import map_in_process
 from pipeline.storage.folder import Folder
 
 
+@pytest.mark.slow
 def test_one_large_file_is_spread_over_the_nodes_and_gives_the_same_shards(tmp_path):
     base = grammar_pairs(2000)
     pairs = [(f"{source} {copy}", f"{target} {copy}") for copy in range(101) for source, target in base]

@@ -136,6 +136,7 @@ def test_bad_input_leaves_no_output_file(models, tmp_path):
     assert "line 2: not UTF-8" in result.stderr and list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_ray_gives_the_same_lines_in_order(models):
     text = "".join(f"{source}\n\n" for source, _ in PAIRS[:600]).encode()
     options = ["translate", "default", "--ensemble", "paper", "--sample", "--top-k", "3", "--precision", "fp32"]
@@ -143,6 +144,7 @@ def test_ray_gives_the_same_lines_in_order(models):
     assert spread == alone and len(alone.splitlines()) == 1200
 
 
+@pytest.mark.slow
 def test_a_glossary_and_a_document_on_ray_as_without(models, tmp_path):
     (tmp_path / "terms.tsv").write_text("dog\tWauwau\n")
     (tmp_path / "in.html").write_text("<p>The <b>dog</b> sees 42 cats.</p><p>{name} sees a cow.</p>")
