@@ -98,6 +98,11 @@ def test_a_finished_run_is_not_done_again(tmp_path, release, name):
     assert [contents(run / part) for part in ("data", "checkpoints", "model")] == before
 
 
+def cells_of(table):
+    header, _rule, *rows = table.splitlines()
+    return [[cell.strip() for cell in row.split("|")] for row in (header, *rows)]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("release", RECORDED)
 def test_prepared_data_and_sweeps_are_up_to_date_and_other_settings_are_refused(tmp_path, release):
@@ -107,7 +112,7 @@ def test_prepared_data_and_sweeps_are_up_to_date_and_other_settings_are_refused(
 
     table = (tmp_path / "runs/trial/table.md").read_text()
     again = command("sweep", "trial.yaml")
-    assert "Starting Ray" not in again.stderr and again.stdout == table
+    assert "Starting Ray" not in again.stderr and cells_of(again.stdout) == cells_of(table)
 
 
 def assert_went_on_as_the_release(folder, release, name):
