@@ -254,7 +254,8 @@ def test_ending_a_workers_pod_saves_a_checkpoint_and_ending_the_heads_saves_anot
     worker.start(f"echo $$ > container.pid; PYTHONUNBUFFERED=1 exec bash -c 'ulimit -n 4096; {start}'", "/tmp/ray.log")
     wait_for(lambda: "block forever" in worker.read("/tmp/ray.log"), "the worker", lambda: worker.read("/tmp/ray.log"))
 
-    log = submit(head, "ended", f"train.device=cpu train.workers=2 {ENDLESS}")
+    # Or a worker would ask for all the cores that the manifest promises a pod.
+    log = submit(head, "ended", f"train.device=cpu train.workers=2 train.threads=1 {ENDLESS}")
     wait_for(lambda: "Training on 2" in log(), "training to start", log)
     assert checkpoints() == []
     worker.run("kill $(cat container.pid)")
