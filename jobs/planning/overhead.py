@@ -3,7 +3,7 @@
 from ..runs.stage import Stage
 
 # Nearly all of it is Python processes that start. So the unit is the time that one takes here to import PyTorch.
-IMPORTS = {Stage.PREPARE: 6.5, Stage.TRAIN: 12.0, Stage.AVERAGE: 0.6, Stage.EVALUATE: 0.3, Stage.REGISTER: 2.5}
+IMPORTS = {Stage.PREPARE: 3.5, Stage.TRAIN: 6.5, Stage.AVERAGE: 0.6, Stage.EVALUATE: 0.9, Stage.REGISTER: 2.5}
 SLOWDOWN = 1.07  # Of CPU workers that leave no core for Ray's timers.
 
 DRIVER_AND_RAY_BYTES = 1.75e9  # While training, with the libraries' files that all processes share.
