@@ -162,6 +162,7 @@ def test_back_translation_asks_the_model_for_the_reverse_and_teaches_one_directi
     assert all(map(is_french, stored(cached)))
 
 
+@pytest.mark.slow
 def test_with_augmentation_it_resumes_exactly_and_follows_one_curve_on_one_and_two_workers(project, tmp_path):
     recipe = load_recipe("many.yaml", ["train.steps=50"])
     with RunFolder.open(Folder.at("many"), recipe) as run:

@@ -34,6 +34,7 @@ def plant(out, name):
     return {}
 
 
+@pytest.mark.slow
 def test_no_file_of_the_users_is_ever_lost(project):
     finished, tried = 0, set()
     for seed, name in enumerate(RUNS_NAMES):

@@ -42,6 +42,7 @@ def forecast(*overrides):
     return estimate.forecast(load_recipe("toy.yaml", overrides))
 
 
+@pytest.mark.slow
 def test_the_command_foretells_the_run_and_needs_neither_ray_nor_mlflow(project):
     before = contents(".")
     arguments = ["plan", "toy.yaml", *TOY_MODEL, "train.workers=2", "train.augment.typos=0.5", "--out", "out", "--json"]

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 from commands import environment
 
 from benchmarks.services import wait_until
@@ -32,6 +33,7 @@ def have_ended(processes):
     return all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
 
 
+@pytest.mark.slow
 def test_it_outlives_a_sigterm_to_the_group_and_leaves_nothing_after_its_end_or_a_sigkill(tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     command = [sys.executable, "-c", TWO_SESSIONS]

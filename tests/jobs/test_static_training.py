@@ -54,6 +54,7 @@ def replayed(_rank):
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "muon"])
+@pytest.mark.slow
 def test_any_number_of_workers_follows_the_eager_curve(data, workers, tmp_path, optimizer):
     settings = {"steps": 50, "every": 25, "optimizer": optimizer}
     eager = train_alone(toy_train_config(tmp_path / "eager", data, **settings), data)
@@ -66,6 +67,7 @@ def test_any_number_of_workers_follows_the_eager_curve(data, workers, tmp_path, 
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.slow
 def test_resuming_is_bit_identical_with_dropout(data, workers, tmp_path, count):
     straight, stopped = (static_config(tmp_path / name, data, dropout=0.2) for name in "ab")
     train = partial(workers.train, count, data=data, fault=replayed)

@@ -82,6 +82,7 @@ def test_a_tuned_run_names_its_model_and_the_same_test_set_has_the_same_digest(p
     assert datasets(first)["train.en"][1].digest != datasets(tuned)["train.en"][1].digest
 
 
+@pytest.mark.slow
 def test_a_browser_finds_the_name_datasets_system_metrics_and_table(project):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not chromium:
