@@ -7,7 +7,7 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -34,6 +34,8 @@ class _Forwarder(BaseHTTPRequestHandler):
         body = self._body()
         self.server.requests += 1
         time.sleep(self.server.delay)
+        if self.command == "PUT" and (on_write := self.server.on_write):
+            on_write(self.path.partition("?")[0])
         if self.server.fault:
             self.close_connection = True
             if self.server.fault == "503":
@@ -77,6 +79,7 @@ class Proxy(ThreadingHTTPServer):
         self.behind, self.requests = behind, 0
         self.delay = 0.0  # Seconds added to each request.
         self.fault: Fault | None = None
+        self.on_write: Callable[[str], object] | None = None  # Given the path, while the request waits.
         self._switching = threading.Lock()
 
     def start(self) -> None:

@@ -27,7 +27,7 @@ from model.transformer import Transformer
 from pipeline.loader.lanes import LaneConfig
 from pipeline.storage.folder import Folder
 
-from .peers.corpus import multi30k
+from .peers.corpus import prepared
 
 
 def filled_up(trained: dict[str, Tensor], config: ModelConfig) -> dict[str, Tensor]:
@@ -50,7 +50,7 @@ def main() -> None:
     args = parser.parse_args()
     tune_process()
     with tempfile.TemporaryDirectory() as scratch:
-        data, out, wide = multi30k(Path(scratch)), Folder.at(scratch), args.preset == "base"
+        data, out, wide = prepared(Path(scratch)), Folder.at(scratch), args.preset == "base"
         config = replace(PRESETS[args.preset], vocab_size=data.manifest.vocab_size, norm="post", positions="sinusoidal")
         small = replace(config, encoder_layers=1, decoder_layers=1, d_ff=256) if wide else config
         optimizer = OptimizerConfig("muon", 2e-3 if wide else 3e-3, 20 if wide else 100, "linear", 10_000)

@@ -28,7 +28,7 @@ from pipeline.loader.lanes import LaneConfig
 from pipeline.shards import PreparedData
 from pipeline.storage.folder import Folder
 
-from .peers.corpus import multi30k
+from .peers.corpus import prepared
 from .slow_s3 import BUCKET, s3_server
 
 UNTIMED = 5
@@ -49,7 +49,7 @@ def main() -> None:
     tune_process()
     with tempfile.TemporaryDirectory() as scratch, s3_server(Path(scratch)) as s3, ExitStack() as stack:
         os.environ.update(s3.environment)
-        local, remote = multi30k(Path(scratch)), Folder(f"s3://{BUCKET}/run")
+        local, remote = prepared(Path(scratch)), Folder(f"s3://{BUCKET}/run")
         places = [(Folder.at(scratch), local), (remote, uploaded(local, remote / "data"))]
         s3.delay = 2 * args.delay
         model = replace(TINY, vocab_size=local.manifest.vocab_size)

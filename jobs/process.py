@@ -1,7 +1,9 @@
-"""What a command sets up in its own process: Ctrl-C and SIGTERM, and Python's garbage collector."""
+"""What a command sets up in its own process: Ctrl-C and SIGTERM, Python's garbage collector, and what `ps` shows."""
 
 import gc
+import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -48,3 +50,15 @@ def collecting_rarely() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.set_threshold(*before)
+
+
+def hide_option(option: str, variable: str, secret: str) -> None:
+    """Any user can read a command line. If `option` is on ours, the process starts again with `variable` instead."""
+    kept, arguments = [], iter(sys.orig_argv[1:])
+    for argument in arguments:
+        if argument == option:
+            next(arguments, None)
+        elif not argument.startswith(f"{option}="):
+            kept.append(argument)
+    if kept != sys.orig_argv[1:]:
+        os.execve(sys.executable, [sys.executable, *kept], os.environ | {variable: secret})

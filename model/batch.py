@@ -28,7 +28,7 @@ class Side(NamedTuple):
 class Batch(NamedTuple):
     source: Side  # each sentence followed by the end token
     target: Side  # each sentence behind the start token
-    labels: Tensor  # [N], each target sentence followed by the end token
+    labels: Tensor  # [N], each target sentence, without a forced tag, followed by the end token
     real: Tensor  # [N], where in the flattened [B, T] each label belongs
 
     @property
@@ -68,6 +68,13 @@ def _lay_out(rows: Sequence[Sequence[Ids]], end_id: int, multiple: int) -> tuple
     return Side(*planes), torch.from_numpy(real)
 
 
+def as_trained(source: list[int], target: list[int], config: ModelConfig) -> tuple[list[int], list[int]]:
+    """A translator puts the target language's tag first in the source. A forced tag belongs in the target."""
+    if config.forced_tag:
+        return source[1:], source[:1] + target
+    return source, target
+
+
 def source_side(sentences: Sequence[Ids], config: ModelConfig, multiple: int = 1) -> Side:
     return _lay_out([[sentence] for sentence in sentences], config.end_id, multiple)[0]
 
@@ -77,4 +84,6 @@ def make_batch(rows: Sequence[BatchRow], config: ModelConfig, multiple: int = 1)
     source, _ = _lay_out([[pair[0] for pair in row] for row in rows], config.end_id, multiple)
     target, real = _lay_out([[pair[1] for pair in row] for row in rows], config.end_id, multiple)
     shifted = target.ids.roll(1, dims=1).masked_fill(target.positions == 0, config.start_id)
+    if config.forced_tag:
+        real = real[target.positions.flatten()[real] > 0]
     return Batch(source, target._replace(ids=shifted), target.ids.flatten()[real], real)

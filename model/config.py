@@ -7,7 +7,7 @@ from . import limits
 from .errors import UserError
 
 Norm = Literal["post", "pre"]
-Positions = Literal["sinusoidal", "rotary", "learned"]
+Positions = Literal["sinusoidal", "rotary", "learned", "fairseq"]
 Activation = Literal["relu", "swish", "gelu"]
 # One matrix for both embeddings and the output; the target's embedding and the output only; or three matrices.
 Tying = Literal["all", "target", "none"]
@@ -40,6 +40,7 @@ class ModelConfig:
     source_vocab_size: int | None = None
     output_bias: bool = False  # Marian models add a fixed bias to the logits.
     word_dropout: float = 0.0  # The share of input tokens whose embedding is zero in training (Gal, Ghahramani 2016).
+    forced_tag: bool = False  # As in M2M-100, each target starts with its language's tag: given, and never predicted.
 
     def __post_init__(self) -> None:
         for key, limit in limits.DIMENSIONS.items():
@@ -58,6 +59,7 @@ class ModelConfig:
             )
         must_be_even = {
             "sinusoidal": ("model.d_model", self.d_model),
+            "fairseq": ("model.d_model", self.d_model),
             "rotary": ("a head's width, model.d_k", self.key_width),
         }
         if self.positions in must_be_even:
@@ -91,4 +93,7 @@ class ModelConfig:
 BASE = ModelConfig()
 BIG = replace(BASE, d_model=1024, d_ff=4096, heads=16, dropout=0.3)
 TINY = ModelConfig(encoder_layers=4, decoder_layers=4, d_model=128, d_ff=256, heads=4, norm="pre", positions="rotary")
-PRESETS = {"tiny": TINY, "base": BASE, "big": BIG}
+SMALL = replace(TINY, encoder_layers=6, decoder_layers=3, d_model=256, d_ff=640, heads=8)
+MEDIUM = replace(TINY, encoder_layers=7, decoder_layers=4, d_model=384, d_ff=1088, heads=12)
+BASE_FAST = replace(BASE, norm="pre", positions="rotary")
+PRESETS = {"tiny": TINY, "small": SMALL, "medium": MEDIUM, "base-fast": BASE_FAST, "base": BASE, "big": BIG}

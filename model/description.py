@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 
 from .config import ModelConfig
 from .errors import Migration, NewerFormat, UserError, migrate
+from .search.engine import LENGTH_PENALTY, SearchConfig
 from .text.directions import Directions
 from .text.tokenizer import TOKENIZER
 
@@ -27,7 +28,17 @@ def _add_tokenizer_checksums(description: dict[str, Any]) -> dict[str, Any]:
     return {"sha256": {}, **description}
 
 
-MIGRATIONS: list[Migration] = [_add_word_dropout, _add_tokenizer_checksums]
+def _add_length_penalty(description: dict[str, Any]) -> dict[str, Any]:
+    """A model that has none of its own, such as an imported one, searches with the paper's."""
+    return {"length_penalty": LENGTH_PENALTY, **description}
+
+
+def _add_forced_tag(description: dict[str, Any]) -> dict[str, Any]:
+    """Earlier releases read no model that has one."""
+    return description | {"model": {"forced_tag": False, **description["model"]}}
+
+
+MIGRATIONS: list[Migration] = [_add_word_dropout, _add_tokenizer_checksums, _add_length_penalty, _add_forced_tag]
 
 
 class DamagedModel(UserError):
@@ -71,3 +82,9 @@ def read_directions(folder: Path) -> Directions:
     _, description = read_description(folder)
     with naming_damage(folder):
         return Directions.stored(description)
+
+
+def read_length_penalty(folder: Path) -> float:
+    _, description = read_description(folder)
+    with naming_damage(folder):
+        return SearchConfig(length_penalty=float(description["length_penalty"])).alpha

@@ -14,7 +14,7 @@ from .config import ModelConfig
 from .description import CONFIG, FORMAT_VERSION, WEIGHTS, DamagedModel, naming_damage, read_description
 from .replacing import without_initialization
 from .text.directions import Directions
-from .text.tokenizer import SOURCE_TOKENIZER, TOKENIZER, Tokenizer
+from .text.tokenizer import OPTIONAL_FILES, TOKENIZER, Tokenizer
 from .transformer import Transformer
 
 
@@ -26,7 +26,7 @@ def _checksum(weights: Mapping[str, Tensor]) -> str:
 
 
 def _tokenizer_checksums(tokenizer: Tokenizer) -> dict[str, str]:
-    return {name: hashlib.sha256(content).hexdigest() for name, content in tokenizer.files.items()}
+    return {name: hashlib.sha256(content).hexdigest() for name, content in tokenizer.all_files.items()}
 
 
 def folder_files(
@@ -40,13 +40,14 @@ def folder_files(
 
     The weights' `checksum` is in their own file's header, so whoever saves other weights there is not contradicted.
     """
+    saved = safetensors.torch.save(dict(weights), {"sha256": _checksum(weights)} if checksum else None)
+    return {WEIGHTS: saved, **files_beside_weights(config, tokenizer, notes)}
+
+
+def files_beside_weights(config: ModelConfig, tokenizer: Tokenizer, notes: Mapping[str, object]) -> dict[str, bytes]:
     description = {"format_version": FORMAT_VERSION, "model": asdict(config), **notes}
-    description |= {"tokenizers": list(tokenizer.files), "sha256": _tokenizer_checksums(tokenizer)}
-    return {
-        WEIGHTS: safetensors.torch.save(dict(weights), {"sha256": _checksum(weights)} if checksum else None),
-        **tokenizer.files,
-        CONFIG: (json.dumps(description, indent=1) + "\n").encode(),
-    }
+    description |= {"tokenizers": list(tokenizer.all_files), "sha256": _tokenizer_checksums(tokenizer)}
+    return {**tokenizer.all_files, CONFIG: (json.dumps(description, indent=1) + "\n").encode()}
 
 
 def build_model(config: ModelConfig, weights: Mapping[str, Tensor]) -> Transformer:
@@ -62,8 +63,9 @@ def load_folder(folder: Path) -> tuple[Transformer, Tokenizer]:
     with naming_damage(folder):
         model = build_model(config, _read_weights(folder / WEIGHTS, config))
         Directions.stored(description)
-        if SOURCE_TOKENIZER in description["tokenizers"] and not (folder / SOURCE_TOKENIZER).is_file():
-            raise DamagedModel(f"The model in {folder} has lost its {SOURCE_TOKENIZER}")
+        for name in OPTIONAL_FILES:
+            if name in description["tokenizers"] and not (folder / name).is_file():
+                raise DamagedModel(f"The model in {folder} has lost its {name}")
         tokenizer = Tokenizer.load(folder)
         _check_tokenizer(tokenizer, config, description["sha256"])
     return model, tokenizer

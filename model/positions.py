@@ -11,6 +11,13 @@ def sinusoids(positions: Tensor, width: int) -> Tensor:
     return torch.cat([angles.sin(), angles.cos()], dim=-1)
 
 
+def fairseq_sinusoids(positions: Tensor, width: int) -> Tensor:
+    """As M2M-100 and NLLB have them: the first position is 2, and the last frequency is exactly 1 / 10,000."""
+    frequencies = 10_000.0 ** -torch.linspace(0, 1, width // 2, device=positions.device, dtype=torch.float32)
+    angles = (positions.unsqueeze(-1) + 2) * frequencies
+    return torch.cat([angles.sin(), angles.cos()], dim=-1)
+
+
 def rotate(x: Tensor, angles: Tensor) -> Tensor:
     """Rotate the pairs (i, i + K/2) of x [..., K] by `angles`, sinusoids of width K (Su et al. 2021).
 

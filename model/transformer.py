@@ -7,7 +7,7 @@ from .attention import attention_mask
 from .batch import Side
 from .config import ModelConfig
 from .layers import DecoderLayer, Dropout, EncoderLayer, Stack
-from .positions import sinusoids
+from .positions import fairseq_sinusoids, sinusoids
 
 ZERO_INIT_EMBEDDING_SCALE = 0.4
 
@@ -69,6 +69,8 @@ class Transformer(nn.Module):
         """[...] -> [..., D]. Past the end of a learned table, its last row stands in."""
         if self.position_embedding:
             return self.position_embedding(positions.clamp(max=self.config.max_length))
+        if self.config.positions == "fairseq":
+            return fairseq_sinusoids(positions, self.config.d_model)
         return sinusoids(positions, self.config.d_model)
 
     def embed(self, ids: Tensor, positions: Tensor, source: bool = False) -> tuple[Tensor, Tensor | None]:

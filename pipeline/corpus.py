@@ -1,8 +1,18 @@
 """What a recipe says about a corpus, and what reading one gives."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
+
+# What a corpus is refused for, or is mended of, unless the recipe accepts it.
+Flaw = Literal["empty", "quotes", "scripts", "swapped", "tokenized"]
+FLAWS: tuple[Flaw, ...] = get_args(Flaw)
+
+
+def accepting(flaw: str, accepted: Collection[str]) -> str:
+    """The end of a refusal."""
+    flaws = ", ".join([*accepted, flaw])
+    return f"To take it as it is, give this corpus `accept: [{flaws}]`; or set 'data.accept=[{flaws}]' for all."
 
 
 @dataclass(frozen=True)
@@ -20,6 +30,7 @@ class Corpus:
     weight: float = 1.0
     languages: tuple[str, str] | None = None  # Where they may differ from the recipe's.
     part_of: str | None = None  # The recipe's name for it, where that holds several pairs of languages.
+    accept: tuple[Flaw, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -30,7 +41,7 @@ class Download:
 
 
 class Row(NamedTuple):
-    """One pair as the file has it. `problem` is "undecodable", "too_long", "untranslated", "columns" or None."""
+    """One pair as the file has it. `problem` is why it is to be dropped, such as "undecodable" or "too_long"."""
 
     source: str
     target: str

@@ -1,8 +1,9 @@
 """Prepared data as it is stored: Parquet shards, the tokenizer, held-out text, and the manifest that commits them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
@@ -34,6 +35,11 @@ class Texts:
     def first(self, count: int) -> "Texts":
         return Texts(self.sources[:count], self.references[:count], [each[:count] for each in self.further_references])
 
+    def where(self, is_kept: Iterable[bool]) -> "Texts":
+        marks = list(is_kept)
+        further = [list(compress(each, marks)) for each in self.further_references]
+        return Texts(list(compress(self.sources, marks)), list(compress(self.references, marks)), further)
+
     def all_references(self) -> list[str]:
         """Every translation of every source: what must not be trained on."""
         further = [text for reference in self.further_references for text in reference if text]
@@ -52,6 +58,7 @@ class Manifest:
     dropped: dict[str, int]
     source_tokens: int  # End tokens included.
     target_tokens: int
+    corpus_tokens: dict[str, int]  # The target tokens, by name. Empty in data of an earlier release.
     shard_rows: list[int]
     row_group: int
     valid_pairs: int  # Of the first direction.
@@ -96,7 +103,11 @@ def _add_directions(manifest: dict[str, Any]) -> dict[str, Any]:
     return {"directions": [], "serves": {}, "parts_of": {}, "test_directions": [], **manifest}
 
 
-MIGRATIONS: list[Migration] = [_add_directions]
+def _add_corpus_tokens(manifest: dict[str, Any]) -> dict[str, Any]:
+    return {"corpus_tokens": {}, **manifest}
+
+
+MIGRATIONS: list[Migration] = [_add_directions, _add_corpus_tokens]
 
 
 def shard_name(index: int) -> str:
@@ -140,6 +151,9 @@ class PreparedData:
     def test_sets(self, name: str) -> dict[Direction, Texts]:
         files = enumerate(self.manifest.test_files)
         return {direction: self._texts(test_set_name(n)) for n, (its, direction) in files if its == name}
+
+    def shards(self) -> Iterator[pa.Table]:
+        return (self._read(shard_name(index), None) for index in range(len(self.manifest.shard_rows)))
 
     def row_groups(self, shard: int, groups: Sequence[int]) -> pa.Table:
         return self._read(shard_name(shard), groups)

@@ -28,14 +28,15 @@ def test_a_manifest_gains_its_directions(folders):
     path = folders[FIRST] / "runs/toy/data/manifest.json"
     before = path.read_bytes()
     manifest = PreparedData.open(Folder.at(path.parent)).manifest
-    assert asdict(manifest) == json.loads((folders[SECOND] / "runs/toy/data/manifest.json").read_bytes())
+    second = json.loads((folders[SECOND] / "runs/toy/data/manifest.json").read_bytes())
+    assert asdict(manifest) == second | {"corpus_tokens": {}}
     assert manifest.examples == {("en", "de"): 500} and manifest.test_files == [("news", ("en", "de"))]
     assert "directions" not in json.loads(before) and path.read_bytes() == before
 
 
 def test_a_manifest_keeps_the_directions_that_it_has(folders):
     folder = Folder.at(folders[SECOND] / "runs/many/data")
-    assert asdict(PreparedData.open(folder).manifest) == folder.read_json("manifest.json")
+    assert asdict(PreparedData.open(folder).manifest) == folder.read_json("manifest.json") | {"corpus_tokens": {}}
 
 
 def test_a_models_description_gains_word_dropout_and_checksums(folders):
@@ -54,7 +55,10 @@ def test_a_models_description_keeps_its_own_word_dropout_and_checksums(folders, 
     stored["model"]["word_dropout"] = 0.2
     stored["sha256"]["tokenizer.model"] = "0" * 64
     (folder / "config.json").write_text(json.dumps(stored))
-    assert read_description(folder)[1] == stored
+    assert read_description(folder)[1] == stored | {
+        "model": {"forced_tag": False, **stored["model"]},
+        "length_penalty": 0.6,
+    }
     with pytest.raises(UserError, match="does not match its checksum"):
         load_folder(folder)
 
@@ -69,7 +73,7 @@ def test_a_checkpoint_needs_no_migration(folders, release):
 @pytest.mark.parametrize("release", RECORDED)
 def test_a_champion_has_one_move_in_the_alias_history(folders, release):
     version = MlflowClient(f"sqlite:///{folders[release]}/mlflow.db").get_model_version("toy", "1")
-    [move] = history.moves([version], "1")
+    [move] = history.History("toy", 1, {1: version}, [], datetime.now(UTC)).moves
     assert (move.version, move.how) == (1, history.CONTEST)
     created = datetime.fromtimestamp(version.creation_timestamp / 1000, UTC)
     assert move.time == created if release == FIRST else move.time > created

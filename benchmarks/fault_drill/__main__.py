@@ -23,7 +23,7 @@ from .trial import Outcome, Site, Trial, newest_checkpoint, site_in
 
 STEPS, SWEEP_STEPS = 800, 200
 LOCAL = [Kind.KILL, Kind.CTRL_C, Kind.DAMAGE, Kind.DAMAGE, Kind.MLFLOW, Kind.DISK]
-REMOTE = [Kind.S3, Kind.S3, Kind.S3, Kind.S3, Kind.MLFLOW, Kind.CTRL_C, Kind.DAMAGE]
+REMOTE = [Kind.S3, Kind.S3, Kind.SIGINT_WRITING, Kind.SIGTERM_WRITING, Kind.MLFLOW, Kind.CTRL_C, Kind.DAMAGE]
 # The faults of each command, by the number of its stage.
 FAULTS = {
     "folder": dict.fromkeys(range(5), LOCAL) | {1: [*LOCAL, *[Kind.WORKER] * 4, *[Kind.NODE] * 2, Kind.KILL]},

@@ -1,6 +1,7 @@
 """What the drill does to a command, and when."""
 
 import errno
+import json
 import random
 import signal
 import sys
@@ -14,6 +15,8 @@ from typing import NamedTuple
 
 import psutil
 
+from jobs.runs.lock import LOCK
+from jobs.runs.ownership import ACTIVITY
 from jobs.runs.stage import Stage
 from pipeline.shards import MANIFEST
 from pipeline.storage.folder import Folder
@@ -24,6 +27,7 @@ from .gate import Moment
 from .trial import EVERY, Trial, newest_checkpoint
 
 OUTAGE_SECONDS = (3, 6)
+SIGNAL_SECONDS = 0.5  # For which a write is held after the signal.
 
 
 class Kind(StrEnum):
@@ -31,6 +35,8 @@ class Kind(StrEnum):
     WORKER = "Worker killed"
     NODE = "Node killed"
     CTRL_C = "Ctrl-C"
+    SIGINT_WRITING = "Ctrl-C during a write to S3"
+    SIGTERM_WRITING = "SIGTERM during a write to S3"
     DAMAGE = "File damaged or deleted"
     S3 = "S3 outage"
     MLFLOW = "MLflow outage"
@@ -73,6 +79,8 @@ class Disturber:
                 self._kill(kind, run if training and run.is_local else None)
             case Kind.CTRL_C:
                 self._interrupt()
+            case Kind.SIGINT_WRITING | Kind.SIGTERM_WRITING:
+                self._signal_in_a_write(signal.SIGINT if kind == Kind.SIGINT_WRITING else signal.SIGTERM)
             case Kind.DAMAGE:
                 self._damage(run)
             case Kind.S3 | Kind.MLFLOW:
@@ -103,6 +111,34 @@ class Disturber:
         assert self.trial.driver
         self.trial.driver.send_signal(signal.SIGINT)
         self.trial.ends(128 + signal.SIGINT)
+
+    def _signal_in_a_write(self, number: int) -> None:
+        """The next write waits at the proxy while the signal arrives. Afterwards its file must be whole or absent."""
+        trial, proxy, driver = self.trial, self.trial.site.s3, self.trial.driver
+        assert driver
+        met: list[str] = []
+
+        def on_write(path: str) -> None:
+            if path.endswith(("/", LOCK, ACTIVITY)):  # A folder's marker, and what other threads write all along.
+                return
+            met.append(path)
+            if met[0] is path:  # Workers write side by side, and a second signal would mean "do not wait".
+                driver.send_signal(number)
+                time.sleep(SIGNAL_SECONDS)
+
+        proxy.on_write = on_write
+        trial.gate.open()
+        trial.go_on()
+        try:
+            trial.ends(128 + number)
+        finally:
+            proxy.on_write = None
+        name = met[0].partition(f"/{trial.name}/")[2]
+        print(f"  {trial.out / name}", file=sys.stderr, flush=True)
+        if (content := trial.out.read_if_present(name)) == b"":
+            raise SystemExit(f"The signal left {name} empty.")
+        if content and name.endswith(".json"):
+            json.loads(content)
 
     def _kill(self, kind: Kind, writing_into: Folder | None) -> None:
         trial, cluster = self.trial, self.trial.site.cluster

@@ -145,7 +145,7 @@ def _time_eole(config: ModelConfig, tokens: int, count: int, pure: bool) -> dict
     on_gpu = torch.cuda.is_available()
     with tempfile.TemporaryDirectory() as scratch:
         contest = Contest(Path(scratch), config, cores=1, bf16=True, tokens=tokens, steps=EOLE_REPORTS * count)
-        contest.pieces.mkdir()
+        contest.pieces.mkdir(parents=True)
         for language, side in zip(("en", "de"), zip(*news_pairs(WINDOW, config), strict=True), strict=True):
             (contest.pieces / f"train.{language}").write_text("".join(" ".join(map(str, ids)) + "\n" for ids in side))
         (contest.pieces / "pieces.txt").write_text("".join(f"{token}\n" for token in range(3, config.vocab_size)))

@@ -1,7 +1,8 @@
-"""Training beside the peers, on Multi30k English to German. The first call installs them. Linux only.
+"""Training beside the peers, on a built-in recipe's corpus. The first call installs them. Linux only.
 
 python -m benchmarks.peers speed tiny base
 python -m benchmarks.peers race raymt-tuned:560:0.012:50 eole-rotary:1700:0.006:300
+python -m benchmarks.peers --recipe wmt20-de-hsb --set d_model=160 heads=5 --tokens 4096 speed tiny --only raymt eole
 """
 
 import argparse
@@ -9,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+import yaml
 
 from jobs.ray.session import usable_cores
 from model.config import PRESETS
@@ -16,8 +18,7 @@ from model.hardware import choose_dtype
 from pipeline.sources.downloads import cache_folder
 
 from .contest import Contest, Racer
-from .corpus import multi30k, write_pieces
-from .environments import PACKAGES, python_of
+from .corpus import prepared, write_pieces
 from .ours import Raymt
 from .race import Entry, race
 from .speed import compare_speed
@@ -50,6 +51,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--work", type=Path, default=cache_folder() / "peers", help="for environments and runs")
     parser.add_argument("--cores", type=int, default=usable_cores())
+    parser.add_argument("--recipe", default="multi30k", help="whose corpus to train on")
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="changes the presets")
+    parser.add_argument("--tokens", type=int, default=Contest.tokens, help="target tokens an update")
     commands = parser.add_subparsers(dest="command", required=True)
     speed = commands.add_parser("speed", help="tokens a second and memory")
     speed.add_argument("presets", nargs="+", choices=PRESETS)
@@ -60,22 +64,23 @@ def main() -> None:
     racing.add_argument("entries", nargs="+", type=entry, metavar="NAME:UPDATES:RATE:WARMUP")
     racing.add_argument("--points", type=int, default=5, help="checkpoints to score")
     racing.add_argument("--first", type=int, help="stop after this many of them, to sift settings cheaply")
+    racing.add_argument("--goal", type=float, default=33, help="the BLEU to race to")
     racing.add_argument("--plot", type=Path, default=Path("race.png"))
     args = parser.parse_args()
 
     work = args.work.absolute()
-    for peer in PACKAGES:
-        python_of(peer, work)
-    data = multi30k(work)
-    write_pieces(data, work / "pieces")
+    data = prepared(work, args.recipe)
+    write_pieces(data, work / args.recipe / "pieces")
+    changes = {key: yaml.safe_load(value) for key, value in (each.split("=") for each in args.set)}
     torch.set_num_threads(args.cores)
     bf16 = choose_dtype("auto", torch.device("cpu")) == torch.bfloat16
 
     def contest(preset: str) -> Contest:
-        return Contest(work, replace(PRESETS[preset], vocab_size=data.manifest.vocab_size), args.cores, bf16)
+        model = replace(PRESETS[preset], vocab_size=data.manifest.vocab_size, **changes)
+        return Contest(work, model, args.cores, bf16, args.tokens, recipe=args.recipe)
 
     if args.command == "race":
-        return race(args.entries, contest("tiny"), args.points, args.first, args.plot)
+        return race(args.entries, contest("tiny"), args.points, args.first, args.goal, args.plot)
     for preset in args.presets:
         compare_speed([CONTESTANTS[name] for name in args.only], contest(preset), args.rounds, args.seconds)
 

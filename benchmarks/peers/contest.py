@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from model.config import ModelConfig
+from pipeline.shards import PreparedData
+
+from .corpus import prepared
 
 Command = Sequence[str | Path]
 
@@ -24,10 +27,15 @@ class Contest:
     rate: float = 5e-4
     warmup: int = 100
     save_every: int = 100_000
+    recipe: str = "multi30k"  # Whose corpus to train on.
+
+    @property
+    def data(self) -> PreparedData:
+        return prepared(self.work, self.recipe)
 
     @property
     def pieces(self) -> Path:
-        return self.work / "pieces"
+        return self.work / self.recipe / "pieces"
 
 
 class Contestant(ABC):

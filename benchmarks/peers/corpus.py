@@ -1,9 +1,14 @@
-"""Multi30k as raymt prepares it, and the same pairs and vocabulary as files of pieces for the peers."""
+"""A built-in recipe's corpus as raymt prepares it, and the same pairs and vocabulary as files for the peers.
+
+In the files' names, `en` stands for the source language and `de` for the target.
+"""
 
 import json
 from pathlib import Path
 
+from jobs.ray.session import usable_cores
 from jobs.recipes.loading import load_recipe
+from jobs.recipes.scaling import Compute, vocabulary_limit
 from jobs.stages.prepare import inputs_of
 from pipeline.prepare.passes import prepare
 from pipeline.prepare.runner import map_in_process
@@ -11,9 +16,11 @@ from pipeline.shards import PreparedData
 from pipeline.storage.folder import Folder
 
 
-def multi30k(work: Path) -> PreparedData:
-    folder = Folder.at(work / "data")
-    return PreparedData.open(folder) or prepare(inputs_of(load_recipe("multi30k"), work), folder, map_in_process)
+def prepared(work: Path, name: str = "multi30k") -> PreparedData:
+    folder = Folder.at(work / name / "data")
+    recipe = load_recipe(name)
+    limit = vocabulary_limit(Compute(usable_cores(), gpu=False).flops(recipe.train.minutes))
+    return PreparedData.open(folder) or prepare(inputs_of(recipe, work, vocab_limit=limit), folder, map_in_process)
 
 
 def write_pieces(data: PreparedData, into: Path) -> None:

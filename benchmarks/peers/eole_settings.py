@@ -11,7 +11,8 @@ def eole_settings(contest: Contest, out: Path, rotary: bool = False, **training:
     positions = {"position_encoding_type": "Rotary" if rotary else "SinusoidalInterleaved"}
     corpus = {"path_src": f"{text}/train.en", "path_tgt": f"{text}/train.de"}
     model = {
-        "architecture": "transformer", "layers": size.encoder_layers, "hidden_size": size.d_model,
+        "architecture": "transformer", "hidden_size": size.d_model,
+        "encoder": {"layers": size.encoder_layers}, "decoder": {"layers": size.decoder_layers},
         "heads": size.heads, "transformer_ff": size.d_ff, "add_qkvbias": True, "add_ffnbias": True,
         "add_final_linear_bias": True,  # Left out, `eole predict` adds it to the encoder, unset.
         "share_embeddings": True, "share_decoder_embeddings": True,
@@ -20,7 +21,7 @@ def eole_settings(contest: Contest, out: Path, rotary: bool = False, **training:
     }  # fmt: skip
     section = {
         "model_path": f"{out}/model", "train_steps": contest.steps, "save_checkpoint_steps": contest.save_every,
-        "num_workers": 0, "bucket_size": 29_000, "batch_type": "tokens", "normalization": "tokens",
+        "num_workers": 0, "bucket_size": 65_536, "batch_type": "tokens", "normalization": "tokens",
         "batch_size": round(contest.tokens * PADDED), "optim": "adam", "adam_beta2": 0.98, "max_grad_norm": 0,
         "learning_rate": contest.rate, "decay_method": "cosine", "warmup_steps": contest.warmup,
         # As our embeddings start. From Xavier's, which are a fifth as large, it learns far more slowly.

@@ -15,7 +15,6 @@ from model.training.schedule import OptimizerConfig
 from pipeline.storage.folder import Folder
 
 from .contest import Command, Contest, Racer
-from .corpus import multi30k
 from .toolkits import spread
 
 WIDE = 512  # From this width on, threads are as fast as workers, and need one copy of the model.
@@ -32,7 +31,7 @@ class Raymt(Racer):
     def train(self, contest: Contest, out: Path) -> Command:
         optimizer = OptimizerConfig("adam", contest.rate, contest.warmup, "linear", contest.steps)
         settings = {
-            "data": str(contest.work / "data"),
+            "data": str(contest.data.folder),
             "model": asdict(self._model(contest)),
             "optimizer": asdict(replace(optimizer, name="muon", weight_decay=0.1) if self.tuned else optimizer),
             "lanes": {"lanes": 2, "tokens_per_update": contest.tokens, "seed": 1},
@@ -43,9 +42,10 @@ class Raymt(Racer):
         return [*(spread(python, processes) if processes > 1 else [python]), "-m", f"{__package__}.our_worker", out]
 
     def translate(self, contest: Contest, out: Path, step: int) -> list[str]:
-        data = multi30k(contest.work)
+        data = contest.data
         model = build_model(self._model(contest), Checkpoints(Folder.at(out)).tensors(step, WEIGHTS))
-        translator = Translator(TorchEngine([model], data.tokenizer()), data.tokenizer(), Directions.one(("en", "de")))
+        tokenizer = data.tokenizer()
+        translator = Translator(TorchEngine([model], tokenizer), tokenizer, Directions.one(data.manifest.languages))
         return translator.translate(data.valid().sources, beam=1, split=False)
 
     def _model(self, contest: Contest) -> ModelConfig:

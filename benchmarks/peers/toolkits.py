@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from .contest import PADDED, Command, Contest, Racer
-from .corpus import multi30k, write_pairs
+from .corpus import write_pairs
 from .environments import python_of
 from .eole_settings import eole_settings
 
@@ -28,7 +28,7 @@ def write_yaml(path: Path, document: dict[str, object]) -> Path:
 
 def detokenized(contest: Contest, command: Command, output: Path) -> list[str]:
     subprocess.run(command, check=True, capture_output=True)
-    tokenizer = multi30k(contest.work).tokenizer()
+    tokenizer = contest.data.tokenizer()
     ids = {piece: index for index, piece in enumerate(tokenizer.vocabulary())}
     lines = output.read_text().split("\n")[:-1]
     return [tokenizer.decode([ids[piece] for piece in line.split(" ") if piece in ids]) for line in lines]
@@ -48,7 +48,7 @@ class Eole(Racer):
     def translate(self, contest: Contest, out: Path, step: int) -> list[str]:
         settings = {
             "model_path": f"{out}/model/step_{step}", "src": f"{contest.pieces}/valid.en", "output": f"{out}/valid.de",
-            "beam_size": 1, "max_length": 80, "batch_size": 128, "batch_type": "sents", "compute_dtype": "fp32",
+            "beam_size": 1, "max_length": 150, "batch_size": 128, "batch_type": "sents", "compute_dtype": "fp32",
         }  # fmt: skip
         command = [*self._program(contest), "predict", "-config", write_yaml(out / "predict.yaml", settings)]
         return detokenized(contest, command, out / "valid.de")
@@ -72,13 +72,15 @@ class Sockeye(Racer):
             "source": text / "train.en", "target": text / "train.de", "shared-vocab": [], "max-seq-len": 63,
             "source-vocab": text / "sockeye.json", "target-vocab": text / "sockeye.json", "bucket-width": 2,
         }  # fmt: skip
-        if not (prepared := contest.work / "sockeye-data").exists():  # Several processes need prepared data.
+        if not (
+            prepared := contest.work / contest.recipe / "sockeye-data"
+        ).exists():  # Several processes need prepared data.
             command: Command = [python, "-m", "sockeye.prepare_data", *flags(corpus | {"output": prepared})]
             subprocess.run(command, check=True, capture_output=True)
         options = {
             "use-cpu": [], "dist": [], "output": out / "model", "prepared-data": prepared, "shared-vocab": [],
             "validation-source": text / "few.en", "validation-target": text / "few.de", "decode-and-evaluate": 0,
-            "weight-tying-type": "src_trg_softmax", "num-layers": size.encoder_layers,
+            "weight-tying-type": "src_trg_softmax", "num-layers": f"{size.encoder_layers}:{size.decoder_layers}",
             "transformer-model-size": size.d_model, "transformer-attention-heads": size.heads,
             "transformer-feed-forward-num-hidden": size.d_ff, "transformer-dropout-prepost": size.dropout,
             "transformer-dropout-attention": 0, "transformer-dropout-act": 0, "embed-dropout": 0,
@@ -171,7 +173,7 @@ class JoeyNMT(Racer):
             "model": {
                 "initializer": "xavier_uniform", "embed_initializer": "normal", "embed_init_weight": size.d_model**-0.5,
                 "tied_embeddings": True,
-                "tied_softmax": True, "encoder": stack, "decoder": stack,
+                "tied_softmax": True, "encoder": stack, "decoder": stack | {"num_layers": size.decoder_layers},
             },
         }  # fmt: skip
         arguments: Command = ["train", write_yaml(out / "joey.yaml", settings), "--skip-test"]

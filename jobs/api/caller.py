@@ -28,7 +28,7 @@ JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 
 def call(function: str, **arguments: object) -> Any:
     """An exception meanwhile, such as KeyboardInterrupt, is passed on once the driver has saved its checkpoint."""
-    request = _as_json({"function": function, "arguments": arguments})
+    request = _as_json({"function": function, "arguments": arguments, "caller": os.getpid()})
     with (
         tempfile.TemporaryFile() as output,
         subprocess.Popen(

@@ -5,6 +5,7 @@ The stages, Ray and MLflow are slow to import, so a mistake in the recipe is rep
 
 import json
 import os
+import select
 import shutil
 import signal
 import sys
@@ -14,9 +15,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, BinaryIO
 
+import psutil
+
 from model.errors import UserError, describe_error
 from pipeline.storage.addresses import without_secrets
 
+from ..cleanup import private_tempdir
 from ..console import show_messages
 from ..interop.models import open_model
 from ..process import Interrupted, collecting_rarely, on_signals
@@ -24,6 +28,7 @@ from ..recipes.loading import Overrides, RecipeSource, load_recipe
 from ..runs.stage import Stage
 
 ALL_STAGES = tuple(Stage)
+POLL_SECONDS = 0.5
 
 
 def run(
@@ -48,7 +53,7 @@ def finetune(
     from ..stages.finetuning import finetuning_recipe
     from ..stages.workflow import run_stages
 
-    recipe = finetuning_recipe(model, corpus, target, languages, overrides, out, towards)
+    recipe, out = finetuning_recipe(model, corpus, target, languages, overrides, out, towards)
     return run_stages(ALL_STAGES, recipe, out, overwrite)
 
 
@@ -70,10 +75,10 @@ def main() -> None:
             replies.flush()
 
     request = json.loads(requests.readline())
-    threading.Thread(target=_stop_with_the_caller, args=[requests.fileno()], daemon=True).start()
+    threading.Thread(target=_stop_with_the_caller, args=[request["caller"], requests], daemon=True).start()
     show_messages(lambda level, message: reply(level=level, message=message))
     try:
-        with collecting_rarely(), on_signals():
+        with collecting_rarely(), on_signals(), private_tempdir():
             reply(result=FUNCTIONS[request["function"]](**request["arguments"]))
     except Interrupted as interruption:
         reply(refusal="A signal stopped the run. To resume, make the same call again, without overwrite.")
@@ -95,7 +100,12 @@ def _take(descriptor: int, mode: str) -> BinaryIO:
     return stream
 
 
-def _stop_with_the_caller(descriptor: int) -> None:
-    """The caller holds its end open while it lives. If it is killed, training ends with a checkpoint."""
-    os.read(descriptor, 1)
+def _stop_with_the_caller(pid: int, requests: BinaryIO) -> None:
+    """If the caller is killed, training ends with a checkpoint. A process that it forked may keep its pipe open."""
+    with suppress(psutil.NoSuchProcess):
+        caller = psutil.Process(pid)
+        while caller.is_running() and caller.status() != psutil.STATUS_ZOMBIE:
+            closed, _, _ = select.select([requests], [], [], POLL_SECONDS)
+            if closed:
+                break
     os.kill(os.getpid(), signal.SIGTERM)

@@ -12,6 +12,7 @@ from pipeline.formats.reading import read_lines
 from pipeline.prepare.held_out import further_of
 from pipeline.shards import Texts
 
+from ..interop.outside.engine import OutsideTranslator
 from ..metrics import comparison, evaluation
 from ..metrics.scoring import Scores
 from ..translating.text_io import unequal_lines
@@ -35,6 +36,7 @@ class PairedScores(TypedDict):
     b: Estimate
     p_value: float
     signature: str
+    copy: NotRequired[float]  # What the untranslated source scores, if it was given.
 
 
 class Difference(TypedDict):
@@ -53,6 +55,7 @@ class Comparison(TypedDict):
     bleu: PairedScores
     chrf: PairedScores
     examples: list[Difference]
+    untranslated: NotRequired[dict[str, int]]  # By a and by b, if an outside model left any sentence as it was.
 
 
 def evaluate(
@@ -63,7 +66,7 @@ def evaluate(
     from_language: str | None = None,
     to: str | None = None,
     beam: int = 4,
-    length_penalty: float = 0.6,
+    length_penalty: float | None = None,
     batch_tokens: int | None = None,
     split: bool = True,
     protect: bool = True,
@@ -116,14 +119,14 @@ def compare(
                 raise UserError(
                     f"{name} is no file of translations. If it is a model, add --source FILE (in Python, source=)."
                 )
-            systems.append(as_translator(system, from_language, to))
+            systems.append(as_translator(system, None, None))
         else:
             translations = _read(system, name)
             _check_aligned(translations, _NamedLines("the reference", texts.references))
             systems.append(translations.lines)
     result = comparison.compare_systems(
         names,
-        systems,
+        _directed(systems, from_language, to, language),
         texts,
         has_sources=source is not None,
         language=language,
@@ -132,6 +135,27 @@ def compare(
         beam=beam,
     )
     return cast(Comparison, result)
+
+
+def _directed(
+    systems: list[comparison.System], from_language: str | None, to: str | None, language: str | None
+) -> list[comparison.System]:
+    """An outside model, M2M-100 or NLLB takes the languages that are not named from the other model."""
+
+    def is_open(system: Translator) -> bool:
+        is_chosen = system.direction and not from_language and not to
+        return (isinstance(system, OutsideTranslator) or system.directions.any_pair) and not is_chosen
+
+    directed = list(systems)
+    source, target = from_language, to
+    for index, system in enumerate(systems):
+        if isinstance(system, Translator) and not is_open(system):
+            directed[index] = own = system.towards(from_language, to)
+            source, target = source or own.languages[0], target or own.languages[1]
+    for index, system in enumerate(systems):
+        if isinstance(system, Translator) and is_open(system):
+            directed[index] = system.towards(source, target or language)
+    return directed
 
 
 def _name_of(system: Model | Text, letter: str) -> str:

@@ -13,6 +13,7 @@ from model.text.glossary import Glossary
 from model.translate.translator import Translator
 
 from ..interop.models import EngineName, load_engine, load_translator, open_model
+from ..interop.outside.opening import load_outside
 from ..recipes.model_names import REGISTRY
 from .caller import call
 
@@ -56,14 +57,14 @@ def load(
     precision: str = "auto",
     engine: EngineName = "torch",
 ) -> Translator:
-    """A translator, from a model folder, an s3:// address, models:/NAME@ALIAS, models:/NAME/VERSION or hf:NAME."""
+    """A translator, from a folder, an s3:// address, models:/NAME@ALIAS, models:/NAME/VERSION, hf:NAME or URL#NAME."""
     if engine not in ("torch", "ctranslate2"):
         raise UserError(f"Unknown engine {engine!r}. Choose torch or ctranslate2.")
     others = [ensemble] if is_location(ensemble) else ensemble
     with ExitStack() as stack:
         locations = [stack.enter_context(_fetched(as_location(each, "model"))) for each in (model, *others)]
         if engine == "torch":  # `load_engine` would also tune the allocator of the caller's process.
-            return load_translator(locations[0], precision, locations[1:])
+            return load_outside(locations, precision) or load_translator(locations[0], precision, locations[1:])
         return load_engine(locations, engine, precision)
 
 

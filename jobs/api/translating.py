@@ -46,7 +46,7 @@ def translate_file(
     to: str | None = None,
     glossary: Location | Glossary | None = None,
     beam: int = 4,
-    length_penalty: float = 0.6,
+    length_penalty: float | None = None,
     batch_tokens: int | None = None,
     split: bool = True,
     protect: bool = True,

@@ -11,6 +11,7 @@ import typer
 
 from model.errors import UserError, describe_error
 
+from ..cleanup import private_tempdir
 from ..console import log, show_messages
 from ..process import collecting_rarely, on_signals
 from ..version import VERSION
@@ -63,7 +64,7 @@ def main() -> None:
     if debug := "--debug" in options:
         arguments.remove("--debug")
     try:
-        with collecting_rarely(), on_signals():
+        with collecting_rarely(), on_signals(), private_tempdir():
             app(arguments, prog_name="raymt")
     except BrokenPipeError:  # As with `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

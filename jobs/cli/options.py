@@ -17,7 +17,7 @@ def lasting(output: str | None) -> str | None:
 RecipeName = Annotated[str, typer.Argument(metavar="RECIPE", help="A YAML file, or a built-in recipe such as demo.")]
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Such as train.steps=200.")]
 Out = Annotated[str | None, typer.Option(metavar="DIR", help="A folder or s3:// address. [default: runs/NAME]")]
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="A model folder, models:/NAME@champion, or hf:NAME.")]
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A folder, models:/NAME@champion, hf:NAME or URL#NAME.")]
 Ensemble = Annotated[list[str] | None, typer.Option(metavar="MODEL", help="Another model to average with; repeatable.")]
 File = Annotated[str, typer.Option(metavar="FILE")]
 References = Annotated[list[str], typer.Option(metavar="FILE", help="Repeat it for further references.")]
@@ -26,7 +26,9 @@ Output = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Beam = Annotated[int, typer.Option(min=1, max=1000, help="1 is greedy search.")]
-LengthPenalty = Annotated[float, typer.Option(min=0, max=5, help="Higher favours longer translations.")]
+LengthPenalty = Annotated[
+    float | None, typer.Option(min=0, max=5, help="Higher favours longer translations. [default: the model's own]")
+]
 BatchTokens = Annotated[int | None, typer.Option(min=1, help="Source tokens at once. [default: suits the device]")]
 Precision = Annotated[str, typer.Option(help="auto, fp32, bf16 or fp16; with CTranslate2, also int8.")]
 Engine = Annotated[Literal["torch", "ctranslate2"], typer.Option()]

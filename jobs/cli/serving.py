@@ -8,6 +8,7 @@ import typer
 from model.search.engine import SearchConfig
 
 from ..console import log
+from ..process import hide_option
 from ..serving.settings import Decoder, Limits, Listener
 from .options import BatchTokens, Beam, Engine, GlossaryFile, LengthPenalty, Model, Precision
 
@@ -28,12 +29,14 @@ def serve(
     ] = Limits.requests,
     glossary: GlossaryFile = None,
     beam: Beam = 4,
-    length_penalty: LengthPenalty = 0.6,
+    length_penalty: LengthPenalty = None,
     batch_tokens: BatchTokens = None,
     precision: Precision = "auto",
     engine: Engine = "torch",
 ) -> None:
     """Serve a model with LibreTranslate's API. An alias such as models:/NAME@champion is followed as it moves."""
+    if api_key:
+        hide_option("--api-key", "RAYMT_API_KEY", api_key)
     from ..serving.server import serve_model
 
     decoder = Decoder(SearchConfig(beam, length_penalty), engine, precision, batch_tokens)

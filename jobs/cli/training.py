@@ -57,7 +57,9 @@ def register(recipe: RecipeName, overrides: Overrides = None, out: Out = None) -
 
 
 def finetune(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="Ours, or a Marian model's folder or hub name.")],
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="Ours, or OPUS-MT, M2M-100 or NLLB, by folder or name.")
+    ],
     corpus: Annotated[
         str, typer.Argument(metavar="CORPUS", help="Such as memory.tmx; with --target, the source side.")
     ],

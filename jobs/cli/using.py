@@ -49,7 +49,7 @@ def translate(
     input_file: Annotated[str | None, typer.Option("-i", "--input", metavar="FILE", help="[default: stdin]")] = None,
     output: Output = None,
     beam: Beam = 4,
-    length_penalty: LengthPenalty = 0.6,
+    length_penalty: LengthPenalty = None,
     no_repeat_ngram: Annotated[int, typer.Option(min=0, help="Never repeat this many tokens in a row.")] = 0,
     n_best: Annotated[int | None, typer.Option(min=1, max=1000, help="A JSON list of this many, with scores.")] = None,
     sample: Annotated[bool, typer.Option("--sample", help="Draw at random instead of searching.")] = False,
@@ -140,7 +140,7 @@ def evaluate(
         Literal["paper", "lowercased"] | None, typer.Option(help="Add a BLEU as papers have it.")
     ] = None,
     beam: Beam = 4,
-    length_penalty: LengthPenalty = 0.6,
+    length_penalty: LengthPenalty = None,
     ensemble: Ensemble = None,
     split: Split = True,
     batch_tokens: BatchTokens = None,
@@ -237,7 +237,7 @@ def export(
     out: Annotated[str, typer.Option(metavar="DIR", callback=lasting, help="A new folder.")],
     int8: Annotated[bool, typer.Option("--int8", help="Quantize the weights, for CTranslate2.")] = False,
 ) -> None:
-    """Write the model for CTranslate2, or as a Marian model for transformers."""
+    """Write the model for CTranslate2, or for transformers."""
     from ..api import loading
 
     loading.export(model, to, Path(out), int8)

@@ -2,7 +2,6 @@
 
 import argparse
 import fcntl
-import importlib.util
 import logging
 import os
 import signal
@@ -35,10 +34,10 @@ def listening(port: int) -> bool:
 @contextmanager
 def mlflow_server(database: Path, artifacts: Folder, port: int) -> Iterator[subprocess.Popen[bytes]]:
     command = [sys.executable, "-m", "mlflow", "server", f"--host={HOST}", f"--port={port}", "--workers=1"]
-    command += [f"--backend-store-uri=sqlite:///{database}", f"--artifacts-destination={artifacts.uri}"]
-    command += ["--uvicorn-opts=--no-access-log"]
+    command += [f"--backend-store-uri=sqlite:///{database}", "--uvicorn-opts=--no-access-log"]
     quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    server = subprocess.Popen(command, env={**os.environ, **quiet}, cwd=database.parent, process_group=0)
+    environment = os.environ | quiet | {"MLFLOW_ARTIFACTS_DESTINATION": artifacts.uri}
+    server = subprocess.Popen(command, env=environment, cwd=database.parent, process_group=0)
     try:
         yield server
     finally:
@@ -81,8 +80,6 @@ def serve(storage: Folder, folder: Path, port: int) -> None:
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: stopping.set())
-    if storage.uri.startswith("s3://") and not importlib.util.find_spec("boto3"):
-        raise UserError("MLflow needs boto3 for S3. In raymt's folder, run: pip install '.[s3]'")
     with sole_service(folder):
         if listening(port):
             raise UserError(f"Port {port} is taken. Close the tunnel or server that has it, or give another --port.")
@@ -116,11 +113,12 @@ def start(storage: Folder, folder: Path, port: int) -> None:
     """Serve in the background, in place of an earlier service. Return when MLflow answers."""
     stop(folder)
     (folder / "ready").unlink(missing_ok=True)
-    command = [sys.executable, "-m", "jobs.cluster.tracking", "serve", storage.uri, f"--folder={folder}"]
+    command = [sys.executable, "-m", "jobs.cluster.tracking", "serve", f"--folder={folder}", f"--port={port}"]
+    environment = os.environ | {"RAYMT_STORAGE": storage.uri}  # Any user can read a password on a command line.
     with (folder / "log").open("ab") as output:
         earlier = output.tell()
         service = subprocess.Popen(
-            [*command, f"--port={port}"], stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
         )
     while not (folder / "ready").exists():
         if service.poll() is not None:
@@ -131,12 +129,14 @@ def start(storage: Folder, folder: Path, port: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m jobs.cluster.tracking", description=__doc__)
+    usual = os.environ.get("RAYMT_STORAGE")
     actions = parser.add_subparsers(dest="action", required=True)
     for name, purpose in ("serve", "run here"), ("start", "run in the background"), ("stop", "save, then stop"):
         action = actions.add_parser(name, help=purpose)
         action.add_argument("--folder", type=Path, default="~/.raymt/tracking", help="for the database's working copy")
         if name != "stop":
-            action.add_argument("storage", type=Folder.at, help="the cluster's RAYMT_STORAGE: s3://BUCKET or a folder")
+            described = "s3://BUCKET or a folder (default: RAYMT_STORAGE)"
+            action.add_argument("storage", type=Folder.at, nargs="?" if usual else None, default=usual, help=described)
             action.add_argument("--port", type=int, default=5000)
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")

@@ -1,1 +1,3 @@
-"""Models from elsewhere and for elsewhere: loading a MODEL argument, importing Marian, and exporting."""
+"""Models from elsewhere and for elsewhere: loading a MODEL argument, importing from `transformers`, and exporting."""
+
+IMPORTED_TYPES = ("marian", "m2m_100")  # The `model_type`s that become models of ours. NLLB's is m2m_100.

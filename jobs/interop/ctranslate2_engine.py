@@ -15,6 +15,7 @@ from model.errors import UserError, check_format
 from model.search.engine import (
     BATCH_TOKENS,
     EXTRA_TOKENS,
+    LENGTH_PENALTY,
     Hypothesis,
     IdPair,
     SearchConfig,
@@ -54,7 +55,7 @@ def _device() -> str:
 def read_export_description(folder: Path) -> dict[str, Any]:
     description: dict[str, Any] = json.loads((folder / DESCRIPTION).read_bytes())
     check_format(description, FORMAT_VERSION, folder / DESCRIPTION)
-    return description
+    return {"length_penalty": LENGTH_PENALTY} | description  # Earlier releases exported none.
 
 
 def load_ctranslate2(folder: Path, precision: str = "auto", threads: int | None = None) -> Translator:
@@ -75,15 +76,17 @@ def load_ctranslate2(folder: Path, precision: str = "auto", threads: int | None 
             f"CTranslate2 cannot load {folder} ({error}). Use another --precision, or export again."
         ) from error
     tokenizer = Tokenizer.load(folder)
-    engine = CTranslate2Engine(model, tokenizer, description["max_length"])
-    return Translator(engine, tokenizer, Directions.stored(description), read_glossary_file(folder))
+    directions, glossaries = Directions.stored(description), read_glossary_file(folder)
+    engine = CTranslate2Engine(model, tokenizer, description["max_length"], forced_tag=directions.source_tagged)
+    return Translator(engine, tokenizer, directions, glossaries, description["length_penalty"])
 
 
 class CTranslate2Engine:
-    def __init__(self, model: Any, tokenizer: Tokenizer, max_length: int) -> None:
+    def __init__(self, model: Any, tokenizer: Tokenizer, max_length: int, forced_tag: bool = False) -> None:
         """`model` is a `ctranslate2.Translator`, which takes and gives pieces."""
         self.model, self.tokenizer = model, tokenizer
         self.max_length, self.batch_tokens = max_length, BATCH_TOKENS
+        self._forced = 1 if forced_tag else 0  # How many of a source's first tokens start the target instead.
         self._source_pieces, self._pieces = tokenizer.source.vocabulary(), tokenizer.vocabulary()
         self._ids = {piece: index for index, piece in enumerate(self._pieces)}
 
@@ -93,23 +96,26 @@ class CTranslate2Engine:
         """CTranslate2's own search: its length penalty is length to the power, and it stops sooner than ours."""
         if config.sampling:
             raise UserError("CTranslate2's samples would depend on the batch. Sample with --engine torch.")
+        forced, spelled = self._forced, [[self._source_pieces[token] for token in ids] for ids in sources]
         results = self.model.translate_batch(
-            [[self._source_pieces[token] for token in ids] for ids in sources],
+            [pieces[forced:] for pieces in spelled],
+            target_prefix=[pieces[:forced] for pieces in spelled] if forced else None,
             max_batch_size=batch_tokens,
             batch_type="tokens",
             beam_size=config.beam,
             num_hypotheses=config.n_best,
-            length_penalty=config.length_penalty,
+            length_penalty=config.alpha,
             no_repeat_ngram_size=config.no_repeat_ngram,
             suppress_sequences=[[self._pieces[token]] for token in self.tokenizer.never_written],
             max_input_length=0,
-            max_decoding_length=max(map(len, sources), default=0) + EXTRA_TOKENS,
+            min_decoding_length=forced + 1,
+            max_decoding_length=forced + max(map(len, sources), default=0) + EXTRA_TOKENS,
             return_scores=True,
         )
         caps = [len(ids) + EXTRA_TOKENS for ids in sources]
         return [
             [
-                Hypothesis(score, [self._ids[piece] for piece in pieces[:cap]], capped=len(pieces) >= cap)
+                Hypothesis(score, [self._ids[piece] for piece in pieces[forced:][:cap]], len(pieces) >= forced + cap)
                 for pieces, score in zip(result.hypotheses, result.scores, strict=True)
             ]
             for result, cap in zip(results, caps, strict=True)
@@ -120,7 +126,8 @@ class CTranslate2Engine:
         return [self._evidence(source, target, batch_tokens) for source, target in pairs]
 
     def _evidence(self, source: list[int], target: list[int], batch_tokens: int) -> Weights:
-        pieces = [self._source_pieces[token] for token in source]
+        forced = self._forced
+        pieces = [self._source_pieces[token] for token in source[forced:]]
         starts = [
             at for at, piece in enumerate(pieces) if not at or not (piece[0].isalpha() and pieces[at - 1][-1].isalpha())
         ]
@@ -131,10 +138,11 @@ class CTranslate2Engine:
         for start, end in words:
             without_word = pieces[:start] + pieces[end:]
             sources.append(without_word or [unknown])  # CTranslate2 does not score an empty source.
-        targets = [[self._pieces[token] for token in target]] * len(sources)
+        targets = [[self._pieces[token] for token in source[:forced] + target]] * len(sources)
         scored = self.model.score_batch(
             sources, targets, max_batch_size=batch_tokens, batch_type="tokens", max_input_length=0
         )
-        whole, *without = np.array([result.log_probs[: len(target)] for result in scored])
+        whole, *without = np.array([result.log_probs[forced : forced + len(target)] for result in scored])
         lengths = [end - start for start, end in words]
-        return relative(np.repeat((whole - np.array(without)).T / lengths, lengths, axis=1))
+        losses = np.repeat((whole - np.array(without)).T / lengths, lengths, axis=1)
+        return relative(np.pad(losses, ((0, 0), (forced, 0))))

@@ -1,6 +1,5 @@
 """From a MODEL argument (a folder, a storage URI, an MLflow URI or a hub name) to its folder and its translator."""
 
-import hashlib
 import json
 import os
 import tempfile
@@ -10,19 +9,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from model.description import DamagedModel
 from model.errors import UserError
-from model.text.glossary import GLOSSARY
+from model.fingerprints import weights_digest
 from model.translate.translator import Translator
 
 from ..recipes.model_names import HUB, REGISTRY, recorded_name
 from .ctranslate2_engine import DESCRIPTION, load_ctranslate2
+from .hub import fetch_imported
 from .marian import is_foreign
+from .outside.opening import load_outside, refuse_outside
 
 if TYPE_CHECKING:
     from pipeline.storage.folder import Folder
 
 EngineName = Literal["torch", "ctranslate2"]
-MODEL_FILES = (".json", ".safetensors", ".model", ".spm", ".bin")
+MODEL_FILES = (".json", ".safetensors", ".model", ".spm", ".bin", ".lookup")
 
 
 @contextmanager
@@ -44,7 +46,8 @@ def local_copy(stored: "Folder") -> Iterator[Path]:
 
 @contextmanager
 def open_model(location: str) -> Iterator[Path]:
-    """A Marian model is converted on the way. The code that a registered model carries is not run."""
+    """A Marian, M2M-100 or NLLB model is converted on the way. The code that a registered model carries is not run."""
+    refuse_outside(location)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if location.startswith(REGISTRY):
@@ -52,9 +55,7 @@ def open_model(location: str) -> Iterator[Path]:
 
             path = download(location, scratch)
         elif location.startswith(HUB):
-            from .marian.hub import download_marian
-
-            path = download_marian(location.removeprefix(HUB))
+            path = fetch_imported(location)
         elif "://" in location:
             from pipeline.storage.folder import Folder  # It imports Arrow, which a local model can do without.
 
@@ -62,26 +63,26 @@ def open_model(location: str) -> Iterator[Path]:
         else:
             path = Path(os.path.abspath(os.path.expanduser(location)))
         if is_foreign(path):
-            from .marian.importing import import_marian
+            from .importing import import_model
 
-            path = import_marian(path, scratch / "imported")
-        yield path
-
-
-def weights_digest(path: Path) -> str:
-    with (path / "model.safetensors").open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def glossary_digest(path: Path) -> str | None:
-    """With the weights', it tells one version of a model from another."""
-    return hashlib.sha256((path / GLOSSARY).read_bytes()).hexdigest() if (path / GLOSSARY).is_file() else None
+            path = import_model(path, scratch / "imported", may_cache="://" not in location)
+        try:
+            yield path
+        except UserError as error:
+            if not location.startswith(REGISTRY) or str(path) not in str(error):
+                raise
+            fault = error.fault if isinstance(error, DamagedModel) else str(error).partition(". ")[0]
+            raise UserError(
+                f"{fault.replace(str(path), location)}. Restore its files, or name another version."
+            ) from error
 
 
 def lineage(role: str, location: str, path: Path) -> dict[str, str]:
     """Names the model in `path` for MLflow. Its run is the one whose tag raymt.key has that value."""
-    made_by = json.loads((path / "config.json").read_bytes()).get("origin", {}).get("run")
+    description = json.loads((path / "config.json").read_bytes())
+    made_by = description.get("origin", {}).get("run")
     facts = {"model": recorded_name(location), "weights": weights_digest(path), "run_key": made_by}
+    facts["licence"] = description.get("licence")
     return {f"lineage.{role}.{key}": value for key, value in facts.items() if value}
 
 
@@ -102,7 +103,7 @@ def load_translator(location: str, precision: str = "auto", ensemble: Sequence[s
 def load_engine(locations: Sequence[str], engine: EngineName, precision: str, threads: int | None = None) -> Translator:
     """Several locations make an ensemble. For CTranslate2, a model that is not an export is exported on the fly."""
     if engine == "torch":
-        translator = load_translator(locations[0], precision, locations[1:])
+        translator = load_outside(locations, precision) or load_translator(locations[0], precision, locations[1:])
         from model.hardware import keep_freed_memory
 
         keep_freed_memory()

@@ -1,4 +1,4 @@
-"""Export as a Marian model for Hugging Face `transformers`. The files are plain, so writing them does not need it."""
+"""Export for Hugging Face `transformers`, as a Marian or an M2M-100 model. Writing the files does not need it."""
 
 import json
 from pathlib import Path
@@ -6,13 +6,14 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from model.description import read_directions
+from model.description import read_description, read_directions
 from model.errors import UserError
 from model.folder import load_folder
 from model.text.directions import tag_of
 from model.text.segmenting import LANGUAGE_CODE
 
-from .marian.names import layer_names
+from .m2m.exporting import export_m2m
+from .names import their_dimensions, their_layers
 from .weights import POSITIONS, new_folder, uneven_heads
 
 MARIAN = {"norm": "post", "positions": "sinusoidal", "tied_embeddings": "all"}
@@ -23,6 +24,9 @@ def export_transformers(folder: Path, out: Path) -> None:
     model, tokenizer = load_folder(folder)
     directions = read_directions(folder)
     config = model.config
+    if config.forced_tag:
+        export_m2m(model, tokenizer, directions, read_description(folder)[1].get("licence"), out)
+        return
     ours = {key: getattr(config, key) for key in MARIAN}
     in_the_way = [f"model.{key}={value}" for key, value in ours.items() if value != MARIAN[key]] + uneven_heads(config)
     if in_the_way:
@@ -41,9 +45,7 @@ def export_transformers(folder: Path, out: Path) -> None:
     bias[0, config.vocab_size :] = -1e4  # So that the added token takes no probability.
     if model.output_bias is not None:
         bias[0, : config.vocab_size] = model.output_bias
-    weights, state = {"model.shared.weight": embedding, "final_logits_bias": bias}, model.state_dict()
-    for name, theirs in layer_names(state).items():
-        weights |= {their: part.clone() for their, part in zip(theirs, state[name].chunk(len(theirs)), strict=True)}
+    weights = {"model.shared.weight": embedding, "final_logits_bias": bias, **their_layers(model.state_dict())}
 
     tokens = {
         "decoder_start_token_id": tokenizer.start_id,
@@ -56,14 +58,7 @@ def export_transformers(folder: Path, out: Path) -> None:
             "model_type": "marian",
             "architectures": ["MarianMTModel"],
             "vocab_size": len(pieces),
-            "d_model": config.d_model,
-            "encoder_layers": config.encoder_layers,
-            "decoder_layers": config.decoder_layers,
-            **{f"{stack}_ffn_dim": config.d_ff for stack in ("encoder", "decoder")},
-            **{f"{stack}_attention_heads": config.heads for stack in ("encoder", "decoder")},
-            "dropout": config.dropout,
-            "activation_function": config.activation,
-            "scale_embedding": True,
+            **their_dimensions(config),
             "max_position_embeddings": positions,
             "forced_eos_token_id": None,
             **tokens,

@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import PairedTest
 
+from model.search.engine import SearchConfig
 from model.text.language import Language
+from model.translate.requests import Request, count_untranslated, numbered_notices
 from model.translate.translator import Translator
 from pipeline.formats.identification import identify
 from pipeline.shards import Texts
 
 from .scoring import bleu_metric
 from .tokenized_bleu import FurtherReferences
+from .untagged import TAGS_REMOVED, untagged_lines, untagged_references
 
 log = logging.getLogger("raymt")
 
@@ -42,16 +45,23 @@ def compare_systems(
     """The target's language is `language`, or a model's, or the fallback, or what the references look like."""
     if language and not Language.of(language).is_recognised:
         log.warning(f"--language {language} is not a known language, so the references' script picks BLEU's tokenizer.")
-    outputs = []
-    for system in systems:
+    outputs, untranslated = [], {"a": 0, "b": 0}
+    for letter, system in zip("ab", systems, strict=True):
         if not isinstance(system, Translator):
             outputs.append(system)
             continue
-        outputs.append(system.translate(texts.sources, beam))
+        results = system.translate_requests(map(Request, texts.sources), SearchConfig(beam))
+        for notice in numbered_notices(results):
+            log.warning(notice)
+        outputs.append([result.text for result in results])
+        untranslated[letter] = count_untranslated(results)
         language = language or system.languages[1]
     language = language or fallback_language or identify(" ".join(texts.references[:200])) or "und"
     sources = texts.sources if has_sources else None
-    return compare(names, outputs, sources, texts.references, language, examples, texts.further_references)
+    comparison = compare(names, outputs, sources, texts.references, language, examples, texts.further_references)
+    if any(untranslated.values()):
+        comparison["untranslated"] = untranslated
+    return comparison
 
 
 def compare(
@@ -64,10 +74,12 @@ def compare(
     further: FurtherReferences = (),
 ) -> dict[str, Any]:
     """sacreBLEU's paired bootstrap: 1,000 resamples, 95% intervals, and its fixed seed."""
-    metrics = {"bleu": bleu_metric(language, references), "chrf": CHRF()}
+    plain, plain_outputs = untagged_references(Texts([], references, further)), list(map(untagged_lines, outputs))
+    metrics = {"bleu": bleu_metric(language, plain.references), "chrf": CHRF()}
     results: Any
-    all_references: Any = [references, *further]
-    signatures, results = PairedTest(list(zip("AB", outputs, strict=True)), metrics, all_references, "bs")()
+    all_references: Any = [plain.references, *plain.further_references]
+    signatures, results = PairedTest(list(zip("AB", plain_outputs, strict=True)), metrics, all_references, "bs")()
+    remark = "" if plain.references == references else TAGS_REMOVED
     comparison: dict[str, Any] = {"a": names[0], "b": names[1], "sentences": len(references)}
     for key, (title, signature) in zip(metrics, signatures.items(), strict=True):
         a, b = results[title]
@@ -76,13 +88,16 @@ def compare(
             "b": {"score": float(b.score), "interval": float(b.ci)},
             # The bootstrap counts resamples that differ by more than was seen, so equal outputs would look significant.
             "p_value": 1.0 if a.score == b.score else float(b.p_value),
-            "signature": str(signature),
+            "signature": f"{signature}{remark}",
         }
+        if sources:
+            comparison[key]["copy"] = metrics[key].corpus_score(untagged_lines(sources), all_references).score
     chrf, differing = CHRF(), list[dict[str, Any]]()
     for index, (a, b, reference) in enumerate(zip(outputs[0], outputs[1], references, strict=True)):
         if a != b:
             accepted = [each[index] for each in all_references if each[index] is not None]
-            gain = chrf.sentence_score(b, accepted).score - chrf.sentence_score(a, accepted).score
+            before, after = (chrf.sentence_score(lines[index], accepted).score for lines in plain_outputs)
+            gain = after - before
             source = {"source": sources[index]} if sources else {}
             differing.append({"line": index + 1, "chrf_gain": gain, **source, "reference": reference, "a": a, "b": b})
     return comparison | {"examples": sorted(differing, key=lambda e: -abs(e["chrf_gain"]))[:examples]}
@@ -113,10 +128,11 @@ def mean_bleu_p_value(sets: Sequence[PairedSet]) -> float:
 
 def _statistics(metric: BLEU, lines: list[str], texts: Texts) -> NDArray[np.int64]:
     """[sentences, 10]: the two lengths, then the matches and the totals of each n-gram size."""
+    texts = untagged_references(texts)
     sides: Any = [texts.references, *texts.further_references]
     scores = (
         metric.corpus_score([line], [[side[index]] for side in sides if side[index] is not None])
-        for index, line in enumerate(lines)
+        for index, line in enumerate(untagged_lines(lines))
     )
     return np.array([[each.sys_len, each.ref_len, *each.counts, *each.totals] for each in scores])
 
@@ -138,6 +154,11 @@ def describe(comparison: dict[str, Any]) -> list[str]:
         verdict = f"{'B' if b['score'] > a['score'] else 'A'} is better" if p < SIGNIFICANT else "not significant"
         scores = f"A {a['score']:.2f} ± {a['interval']:.2f}   B {b['score']:.2f} ± {b['interval']:.2f}"
         lines += [f"{title}  {scores}   p = {p:.3f}: {verdict}", f"      {comparison[key]['signature']}"]
+    if "copy" in comparison["bleu"]:
+        bleu, chrf = comparison["bleu"]["copy"], comparison["chrf"]["copy"]
+        lines += ["", f"Copying the source: BLEU {bleu:.2f}, chrF {chrf:.2f}"]
+    if left := comparison.get("untranslated"):
+        lines += ["", f"Sentences left untranslated, and scored as they are: A {left['a']:,}, B {left['b']:,}"]
     for example in comparison["examples"]:
         lines += ["", f"Line {example['line']}, chrF {example['chrf_gain']:+.0f} for B"]
         lines += [

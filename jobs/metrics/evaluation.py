@@ -7,7 +7,7 @@ from typing import Any
 
 from model.search.engine import SearchConfig
 from model.text.glossary import Glossary
-from model.translate.requests import Request, numbered_notices
+from model.translate.requests import Request, Result, count_untranslated, numbered_notices
 from model.translate.translator import USUAL_SEARCH, Translator
 from pipeline.shards import Texts
 
@@ -34,7 +34,10 @@ class EvaluationResult:
 def describe(scores: Scores, noisy: Robustness | None) -> list[str]:
     """The lines of `raymt evaluate`."""
     kept = preservation.describe(scores.get("preservation", {}))
-    return [scoring.describe(scores), *kept, *(robustness.describe(noisy) if noisy else [])]
+    lines = [scoring.describe(scores), *kept, *(robustness.describe(noisy) if noisy else [])]
+    if "untranslated" in scores:
+        lines.append(f"Sentences left untranslated, and scored as they are: {scores['untranslated']:,}")
+    return lines
 
 
 def evaluate(
@@ -52,17 +55,24 @@ def evaluate(
     """Terms are counted by `glossary`, or else by the model's own. Without `protect`, none is applied."""
     language = translator.languages[1]
 
-    def translated(lines: list[str]) -> list[str]:
+    def results_of(lines: list[str]) -> list[Result]:
         requests = [Request(line, glossary=glossary, protect=protect, split=split) for line in lines]
         results = translator.translate_requests(requests, search, batch_tokens)
         for notice in numbered_notices(results):
             log.warning(notice)
-        return [result.text for result in results]
+        return results
 
-    translations = translated(texts.sources)
+    def translated(lines: list[str]) -> list[str]:
+        return [result.text for result in results_of(lines)]
+
+    results = results_of(texts.sources)
+    translations = [result.text for result in results]
+    scores = scoring.score(translations, texts.references, language, tokenized, texts.further_references, texts.sources)
+    if untranslated := count_untranslated(results):
+        scores["untranslated"] = untranslated
     counted = glossary or translator.glossaries.get(translator.languages)
     return EvaluationResult(
-        scoring.score(translations, texts.references, language, tokenized, texts.further_references),
+        scores,
         preservation.preservation(texts.sources, translations, counted),
         robustness.robustness(translated, texts, translations, language) if with_noise else None,
         translations,

@@ -9,6 +9,7 @@ from model.text import noise
 from pipeline.shards import Texts
 
 from .bleu_tokenizers import bleu_tokenizer
+from .untagged import untagged_lines, untagged_references
 
 Robustness = dict[str, float]  # BLEU with case ignored, by the change made to the sources.
 
@@ -19,11 +20,12 @@ def robustness(
     translate: Callable[[list[str]], list[str]], texts: Texts, clean_translations: list[str], target_language: str
 ) -> Robustness:
     """Case is ignored, and so is the final punctuation of its own row: a model may follow the source in either."""
+    texts = untagged_references(texts)
     bleu = BLEU(tokenize=bleu_tokenizer(target_language, texts.references), lowercase=True, force=True)
 
     def score(translations: list[str], tidy: Callable[[str], str] = str) -> float:
         references = [[text and tidy(text) for text in each] for each in (texts.references, *texts.further_references)]
-        return bleu.corpus_score(list(map(tidy, translations)), references).score  # type: ignore[arg-type]
+        return bleu.corpus_score(list(map(tidy, untagged_lines(translations))), references).score  # type: ignore[arg-type]
 
     def changed(change: Callable[[str], str]) -> list[str]:
         return translate(list(map(change, texts.sources)))

@@ -1,4 +1,4 @@
-"""BLEU and chrF by sacreBLEU, on detokenized text against untouched references."""
+"""BLEU and chrF by sacreBLEU, on detokenized text without its tags."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -6,8 +6,11 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from sacrebleu.metrics import BLEU, CHRF
 
+from pipeline.shards import Texts
+
 from .bleu_tokenizers import bleu_tokenizer
 from .tokenized_bleu import KINDS, FurtherReferences, Kind, tokenized_bleu
+from .untagged import TAGS_REMOVED, untagged_lines, untagged_references
 
 
 class Scores(TypedDict):
@@ -15,9 +18,12 @@ class Scores(TypedDict):
     chrf: float
     signature: str
     chrf_signature: str
+    copy_bleu: NotRequired[float]  # Of the untranslated sources.
+    copy_chrf: NotRequired[float]
     paper_bleu: NotRequired[float]
     lowercased_bleu: NotRequired[float]
     preservation: NotRequired[dict[str, float]]  # The shares kept, of the kinds that the sources have.
+    untranslated: NotRequired[int]  # Sentences that an outside model left as they were, if any.
     directions: NotRequired[dict[str, "Scores"]]  # Of each, where the rest are means.
 
 
@@ -28,19 +34,27 @@ def bleu_metric(target_language: str, references: Sequence[str] = ()) -> BLEU:
 
 def score(
     translations: Sequence[str],
-    references: Sequence[str],
+    references: list[str],
     target_language: str,
     extra: Sequence[Kind] = (),
     further: FurtherReferences = (),
+    sources: Sequence[str] = (),
 ) -> Scores:
+    """With `sources`, also what copying them would get."""
+    plain = untagged_references(Texts([], references, further))
+    remark = "" if plain.references == references else TAGS_REMOVED
+    translations, references, further = untagged_lines(translations), plain.references, plain.further_references
     bleu, chrf = bleu_metric(target_language, references), CHRF()
     all_references: Any = [references, *further]  # sacreBLEU takes a None for a missing one, whatever its types say.
     scores = Scores(
         bleu=bleu.corpus_score(translations, all_references).score,
         chrf=chrf.corpus_score(translations, all_references).score,
-        signature=str(bleu.get_signature()),
-        chrf_signature=str(chrf.get_signature()),
+        signature=f"{bleu.get_signature()}{remark}",
+        chrf_signature=f"{chrf.get_signature()}{remark}",
     )
+    if copies := untagged_lines(sources):
+        scores["copy_bleu"] = bleu.corpus_score(copies, all_references).score
+        scores["copy_chrf"] = chrf.corpus_score(copies, all_references).score
     if "paper" in extra:
         scores["paper_bleu"] = tokenized_bleu(translations, references, target_language, "paper", further)
     if "lowercased" in extra:
@@ -65,6 +79,8 @@ def mean_scores(each: Mapping[str, Scores]) -> Scores:
 
 def describe(scores: Scores, label: str = "") -> str:
     lines = [f"BLEU {scores['bleu']:.2f}, chrF {scores['chrf']:.2f}{label}  {scores['signature']}"]
+    if "copy_bleu" in scores:
+        lines.append(f"  Copying the source: BLEU {scores['copy_bleu']:.2f}, chrF {scores['copy_chrf']:.2f}")
     extra = {title: scores.get(f"{kind}_bleu") for kind, title in KINDS.items()}
     lines += [f"  {title}: {bleu:.2f}{label}" for title, bleu in extra.items() if bleu is not None]
     for name, each in scores.get("directions", {}).items():

@@ -19,18 +19,21 @@ from pipeline.storage.folder import Folder
 
 from ..console import log, progress_bar
 from ..ray.session import is_private, threads_in_environment, usable_cores
+from ..recipes.defaults import reasons
 from ..recipes.schema import ADDRESSES, Recipe
 from ..runs.folder import RunFolder
 from ..runs.stage import Stage
-from ..stages.config import RunConfig, configure, corpus_size
+from ..stages.compute import compute_of, remember_compute
+from ..stages.config import RunConfig, configure, epoch_size
 from ..stages.destination import default_out
-from ..stages.finetuning import initial_tokenizer
-from ..stages.prepare import check_inputs, inputs_of
+from ..stages.finetuning import with_initial_model
+from ..stages.prepare import check_inputs, downloading, inputs_of
+from ..training import length_penalty
 from ..training.config import TrainConfig
 from . import overhead
 from .forecast import Forecast
 from .preparing import Corpora, prepare_sample
-from .workers import Workers, time_workers
+from .workers import Workers, known_nodes, time_workers
 
 NOISY_PASSES = 4
 
@@ -43,8 +46,9 @@ def forecast(recipe: Recipe, out: Folder | None = None) -> Forecast:
         RunFolder.open(Folder.at(name) / "run", recipe) as run,
     ):
         scratch = Path(name)
+        remember_compute(run, recipe, compute_of(recipe.train, known_nodes()))
         corpora = _prepare(run, recipe, scratch)
-        config = configure(run, recipe, corpus_size(corpora.manifest))
+        config = configure(run, recipe, corpora.manifest)
         train_config = config.train
         if not recipe.init_from:  # A sample may not fill its vocabulary.
             train_config = replace(
@@ -62,8 +66,8 @@ def _prepare(run: RunFolder, recipe: Recipe, scratch: Path) -> Corpora:
     synthetic.mkdir()
     with progress_bar() as bar:
         log.info("Sampling the corpora.")
-        inputs = inputs_of(recipe, synthetic, lambda name, *bytes_: bar.update(f"Downloading {name}", *bytes_))
-        inputs = replace(inputs, tokenizer=initial_tokenizer(run, recipe) or inputs.tokenizer, generated_only=False)
+        inputs = inputs_of(recipe, synthetic, downloading(bar.update), run.state["vocab_limit"])
+        inputs = replace(with_initial_model(inputs, run, recipe), generated_only=False)
         return prepare_sample(inputs, Folder.at(scratch / "samples"), run.data_folder)
 
 
@@ -92,11 +96,12 @@ class _Estimate:
             dropped=manifest.dropped,
             examples={direction_name(direction): count for direction, count in manifest.examples.items()},
             vocab_size=manifest.vocab_size,
-            epochs=round(self.steps * tokens / corpus_size(manifest).target_tokens, 2),
+            epochs=round(self.steps * tokens / epoch_size(self.config.recipe, manifest).target_tokens, 2),
             workers=workers.count,
             hardware=workers.each.hardware,
             tokens_per_second=round(tokens / self.update_seconds, 1),
             projected=bool(workers.projected),
+            reasons=reasons(self.config.recipe, self.config.circumstances),
             notes=list(self._notes(out)),
             settings=self._settings(),
         )
@@ -128,6 +133,11 @@ class _Estimate:
         tokenizer = self.config.data.tokenizer()
         return sum(len(ids) + 1 for texts in sets.values() for ids in tokenizer.encode(texts.references[:most]))
 
+    def _tokens_for_length_penalty(self) -> int:
+        if self.config.recipe.search.length_penalty is not None:
+            return 0
+        return len(length_penalty.CANDIDATES) * self._tokens(length_penalty.samples_of(self.config.data.valid_sets()))
+
     def _stage_seconds(self) -> dict[Stage, float]:
         recipe, data, workers, each = self.config.recipe, self.config.data, self.workers, self.workers.each
         sets = [data.valid_sets(), *map(data.test_sets, data.manifest.tests)]
@@ -144,7 +154,7 @@ class _Estimate:
         work = {
             Stage.PREPARE: self.corpora.vocabulary_seconds + self.corpora.core_seconds / tasks,
             Stage.TRAIN: each.setup_seconds + min(training, 60 * (self.train_config.minutes or math.inf)),
-            Stage.AVERAGE: averages * validating / driver,
+            Stage.AVERAGE: (averages * validating + self._tokens_for_length_penalty() * each.beam_seconds) / driver,
             Stage.EVALUATE: evaluating / driver,
         }
         return {stage: work.get(stage, 0.0) + overhead.IMPORTS[stage] * each.import_seconds for stage in Stage}
@@ -186,6 +196,7 @@ class _Estimate:
             yield f"These workers are not here, so their figures are projected {workers.projected}."
         elif not is_private():
             yield "The cluster was not asked: its nodes are taken to be like this machine."
+            yield "If it has more hardware than is counted here, the run will choose larger defaults."
         elif self.memory_bytes > psutil.virtual_memory().available:
             yield "That is more memory than is free here. Lower train.workers, or choose a smaller model."
         if corpora.sampled < corpora.manifest.read:

@@ -28,6 +28,7 @@ class Forecast:
     hardware: str  # Of one worker.
     tokens_per_second: float
     projected: bool  # The hardware is not here.
+    reasons: list[str]  # For the defaults.
     notes: list[str]
     settings: dict[str, Any]  # The resolved recipe, without its corpora.
 
@@ -58,4 +59,5 @@ def describe(forecast: Forecast) -> list[str]:
         forecast.settings, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
     )
     table = [f"{name:<12}{text}" for name, text in rows.items() if text]
-    return [*settings.splitlines(), "", *table, *([""] if forecast.notes else []), *forecast.notes]
+    reasons = ["Where the recipe leaves a setting open:", *(f"  {reason}" for reason in forecast.reasons)]
+    return [*settings.splitlines(), "", *reasons, "", *table, *([""] if forecast.notes else []), *forecast.notes]

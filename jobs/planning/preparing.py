@@ -49,13 +49,14 @@ def prepare_sample(inputs: Inputs, scratch: Folder, out: Folder) -> Corpora:
     is_partial = not all(sample.is_whole for sample in samples.values())
     pairs = sum(each.pairs for each in samples.values())
     sampled = sum(len(each.rows) for each in samples.values())
+    text_bytes = round(sum(map(_text_bytes, samples.values())))
     config = inputs.config
     if is_partial:
         for number, (corpus, sample) in enumerate(samples.items()):
             stand_in, its_drops = _stand_in(inputs, corpus, sample, scratch, f"{number}.parquet")
             stand_ins.append(stand_in)
             dropped += its_drops
-        config = replace(config, vocab_size=config.vocab_size or usual_size(pairs, config))
+        config = replace(config, vocab_size=config.vocab_size or usual_size(pairs, text_bytes, config))
     with _hiding("cannot fill data.vocab_size" if is_partial else None):
         data, seconds = _timed(replace(inputs, train=stand_ins or inputs.train, config=config), out)
 
@@ -69,7 +70,7 @@ def prepare_sample(inputs: Inputs, scratch: Folder, out: Folder) -> Corpora:
         manifest,
         sampled,
         counted=all(sample.counted for sample in samples.values()),
-        text_bytes=round(sum(map(_text_bytes, samples.values()))),
+        text_bytes=text_bytes,
         shard_bytes=round(stored * growth),
         # Its work is on distinct words, which grow with about the root of the text (Heaps' law).
         vocabulary_seconds=seconds.pop(VOCABULARY, 0.0) * math.sqrt(learned_from),
@@ -98,6 +99,7 @@ def _stand_in(inputs: Inputs, corpus: Corpus, sample: Sample, folder: Folder, na
         faults.clear()
     write_table(folder, name, pa.table({"source": sources, "target": targets}))
     kept = Corpus(corpus.name, (folder / name).uri, columns=(1, 2), languages=corpus.languages, part_of=corpus.part_of)
+    kept = replace(kept, accept=corpus.accept)
     return kept, Counter({fault: round(count * _scale(sample)) for fault, count in faults.items()})
 
 
@@ -138,22 +140,22 @@ def _timed(inputs: Inputs, out: Folder) -> tuple[PreparedData, dict[str, float]]
 
 def _scaled(manifest: Manifest, samples: Mapping[Corpus, Sample], dropped: Counter[str]) -> Manifest:
     """`dropped` never reached the passes."""
-    parts = [(manifest.corpora[corpus.name], _scale(sample)) for corpus, sample in samples.items()]
-    lost = sum(scale * (counts["read"] - counts["kept"]) for counts, scale in parts)
+    scales = dict.fromkeys(manifest.corpora, 1.0) | {corpus.name: _scale(each) for corpus, each in samples.items()}
+    pairs = {name: counts["read"] for name, counts in manifest.corpora.items()}  # Replayed pairs are all there.
+    pairs |= {corpus.name: sample.pairs for corpus, sample in samples.items()}
+    lost = sum(scales[name] * (counts["read"] - counts["kept"]) for name, counts in manifest.corpora.items())
     scale_of_drops = lost / max(1, manifest.read - manifest.kept)
     dropped = dropped + Counter(
         {why: count if why in SPLIT_OFF else round(count * scale_of_drops) for why, count in manifest.dropped.items()}
     )
-    read = sum(sample.pairs for sample in samples.values())
+    read = sum(pairs.values())
     kept = max(1, read - dropped.total())
-    shares = [scale * counts["kept"] for counts, scale in parts]
-    corpora = {
-        corpus.name: {"read": sample.pairs, "kept": round(kept * share / sum(shares))}
-        for (corpus, sample), share in zip(samples.items(), shares, strict=True)
-    }
+    shares = {name: scales[name] * counts["kept"] for name, counts in manifest.corpora.items()}
+    corpora = {name: {"read": pairs[name], "kept": round(kept * shares[name] / sum(shares.values()))} for name in pairs}
     return replace(
         manifest,
         corpora=corpora,
+        corpus_tokens={name: round(scales[name] * tokens) for name, tokens in manifest.corpus_tokens.items()},
         read=read,
         kept=kept,
         dropped=dict(dropped.most_common()),

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ def rehearse(rehearsal: Rehearsal) -> list[Timings]:
     """By rank. The workers are fresh interpreters, so no code of the caller's is run again."""
     path = os.pathsep.join(filter(None, [str(PROJECT), os.environ.get("PYTHONPATH")]))
     environment = os.environ | LOOPBACK | {"PYTHONPATH": path, "OMP_NUM_THREADS": str(rehearsal.threads)}
-    environment |= {"CUDA_VISIBLE_DEVICES": ",".join(rehearsal.gpus)}
+    environment |= {"CUDA_VISIBLE_DEVICES": ",".join(rehearsal.gpus), "TMPDIR": tempfile.gettempdir()}
     logs = [rehearsal.scratch / f"worker-{rank}.log" for rank in range(rehearsal.workers)]
     with ExitStack() as stack:
         workers = []

@@ -36,11 +36,21 @@ class Workers:
     projected: str | None = None  # How, if they are not here.
 
 
+def _this_machine() -> NodeResources:
+    memory = RAYS_SHARE_OF_MEMORY * psutil.virtual_memory().available
+    return NodeResources(usable_cores(), len(usable_gpus().usable), memory)
+
+
+def known_nodes() -> list[NodeResources]:
+    """Without asking a cluster."""
+    return ([] if is_private() else launchable_nodes()) or [_this_machine()]
+
+
 def time_workers(
     recipe: Recipe, config: TrainConfig, parameters: int, sentence_tokens: float, scratch: Path
 ) -> Workers:
     train, cores, gpus = recipe.train, usable_cores(), usable_gpus().usable
-    here = NodeResources(cores, len(gpus), RAYS_SHARE_OF_MEMORY * psutil.virtual_memory().available)
+    here = _this_machine()
     request = _request(recipe, config, here)
     share = min(request.cpus_each, cores // request.most)
     threads = train.threads or worker_threads(share)
@@ -59,9 +69,8 @@ def time_workers(
 def _request(recipe: Recipe, config: TrainConfig, here: NodeResources) -> WorkerRequest:
     """Of this machine, or of the cluster whose head it is. If those are too small, of as many machines as it takes."""
     train, each = recipe.train, cpu_worker_bytes(config.model, config.lanes.batch_tokens)
-    nodes = ([] if is_private() else launchable_nodes()) or [here]
     try:
-        return request_for(train.workers, train.device, config.lanes.lanes, nodes, False, each, train.threads)
+        return request_for(train.workers, train.device, config.lanes.lanes, known_nodes(), False, each, train.threads)
     except UserError:
         if train.workers == "auto":
             count = 1

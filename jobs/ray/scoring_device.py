@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -27,7 +28,7 @@ WAIT_SECONDS = 120  # For a GPU that another job holds.
 def _on_this_device(work: Callable[[Translator], T], translator: Translator) -> T:
     device = best_device()
     engine = TorchEngine([translator.model.to(device)], translator.tokenizer, decoding_dtype("auto", device))
-    return work(Translator(engine, translator.tokenizer, translator.directions, translator.glossaries))
+    return work(replace(translator, engine=engine, direction=None))
 
 
 class ScoringDevice:

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -17,7 +18,10 @@ from typing import TextIO
 import psutil
 
 from model.errors import UserError
+from pipeline.sources.downloads import cache_folder
 
+from ..cleanup import Scratch, if_killed, scratch_folder
+from ..endpoint_keys import KEY_VARIABLES
 from ..process import on_signals
 from .gpus import Gpus, may_have_gpus, usable_gpus
 
@@ -42,8 +46,13 @@ UNWATCHED = {  # A private Ray has no dashboard and gets no preemption notices, 
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",  # Look for new log files twice a second, not ten times.
 }
-# Runs the head, and clears up after it even if it crashed.
-HEAD_SCRIPT = 'trap : TERM; folder=$1; shift; "$@"; rm -rf "$folder"; kill -s KILL 0'
+# Runs the head, and ends Ray even if the head crashed.
+HEAD_SCRIPT = 'trap : TERM; "$@"; kill -s KILL 0'
+# When its node dies, Ray ends the driver on the spot, and no Python code runs any more.
+LAST_WORDS = (
+    '[ "$1" = "$2" ] || { mkdir -p "${2%/*}"; cp "$1" "$2"; }; '
+    'printf "%s\\n" "Error: Ray\'s node on this machine died, or raymt was killed. See $2, then run again." >&2'
+)
 
 
 def in_ray_job() -> bool:
@@ -75,16 +84,34 @@ def worker_threads(cores: int) -> int:
 
 
 @contextmanager
-def ray_session(log_file: Path, cpus: int) -> Iterator[None]:
-    """Everything that Ray prints meanwhile goes to `log_file`. `cpus` is the size of a private Ray."""
+def ray_session(log_file: Path | None, cpus: int) -> Iterator[None]:
+    """Everything that Ray prints meanwhile goes to `log_file`, or a temporary one. `cpus` sizes a private Ray."""
     os.environ.update(QUIET)
     with ExitStack() as stack:
+        kept = log_file or cache_folder() / "ray.log"
+        log_file = log_file or stack.enter_context(_temporary_log(kept))
+        log.info(f"Starting Ray. Its own output goes to {log_file}")
+        stack.enter_context(if_killed(LAST_WORDS, log_file, kept, stderr=None))
         stack.enter_context(_output_to(log_file))
         if is_private():
             stack.enter_context(_private_ray(cpus))
         else:
             stack.enter_context(_joined_ray())
         yield
+
+
+@contextmanager
+def _temporary_log(kept: Path) -> Iterator[Path]:
+    """After a failure, it replaces `kept`, so that failures do not pile up files."""
+    with tempfile.NamedTemporaryFile(prefix="ray-", suffix=".log") as file:
+        try:
+            yield Path(file.name)
+        except Exception:
+            with suppress(OSError):
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(file.name, kept)
+                log.info(f"Ray's log is now in {kept}")
+            raise
 
 
 @contextmanager
@@ -130,7 +157,8 @@ def _private_ray(cpus: int) -> Iterator[None]:
     cards = usable_gpus() if may_have_gpus() else Gpus([], [])
     for reason in cards.left_out:
         log.warning(reason)
-    with _private_head(cpus, cards) as head:
+    # A short path, since Ray's sockets live in it.
+    with scratch_folder("/tmp") as scratch, _private_head(scratch, cpus, cards) as head:
         import ray  # Only now, since it reads the variables above.
 
         address = head.readline().strip()
@@ -145,29 +173,34 @@ def _private_ray(cpus: int) -> Iterator[None]:
 
 
 @contextmanager
-def _private_head(cpus: int, cards: Gpus) -> Iterator[TextIO]:
+def _private_head(scratch: Scratch, cpus: int, cards: Gpus) -> Iterator[TextIO]:
     """A connection to `private_head.py`, which sends Ray's address. Closing it ends Ray, as does our death."""
-    scratch = Path(tempfile.mkdtemp(prefix="raymt-", dir="/tmp"))  # Short, since Ray's sockets live in it.
     options = {
         "num_cpus": cpus,
         "num_gpus": len(cards.usable),
         "object_store_memory": OBJECT_STORE_BYTES,
-        "_temp_dir": str(scratch),
+        "_temp_dir": str(scratch.path),
     }
     ours, theirs = socket.socketpair()
     with theirs:
         script = Path(__file__).with_name("private_head.py")
         command = [sys.executable, "-P", str(script), str(theirs.fileno()), json.dumps(options)]
         head = subprocess.Popen(
-            ["sh", "-c", HEAD_SCRIPT, "sh", str(scratch), *command],
+            ["sh", "-c", HEAD_SCRIPT, "sh", *command],
             cwd=PROJECT,
-            env={**os.environ, **_private_home(scratch), **cards.environment},
+            env=_head_environment(scratch.path, cards),
             stdin=subprocess.DEVNULL,
-            pass_fds=[theirs.fileno()],
+            pass_fds=[theirs.fileno(), scratch.lifeline],
             start_new_session=True,
         )
     with head, ours, ours.makefile() as connection:
         yield connection
+
+
+def _head_environment(scratch: Path, cards: Gpus) -> dict[str, str]:
+    """Every worker inherits it. Only the driver calls an endpoint, so the keys stay behind."""
+    inherited = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES}
+    return {**inherited, "TMPDIR": tempfile.gettempdir(), **_private_home(scratch), **cards.environment}
 
 
 def _private_home(scratch: Path) -> Mapping[str, str]:

@@ -31,7 +31,7 @@ def named_entries(recipe: Recipe) -> dict[str, CorpusEntry | GeneratedEntry]:
 
 
 def corpus_of(entry: CorpusEntry, name: str | None = None) -> Corpus:
-    return Corpus(name or _name(entry), **entry.model_dump(exclude={"name"}))
+    return Corpus(name or _name(entry), **entry.model_dump(exclude={"name", "accept"}))
 
 
 def downloads_of(recipe: Recipe) -> dict[str, Download]:

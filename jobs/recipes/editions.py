@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pipeline.corpus import FLAWS
+
 from .documents import Key, Origin
 from .schema import Augment, Recipe
 
-FIRST_EDITION, EDITION = 1, 2
+FIRST_EDITION, EDITION = 1, 3
+SCALING_EDITION = CHECKING_EDITION = REPLAY_EDITION = 3  # The first with each of these.
 SHAPE = ("d_model", "d_ff", "heads")
 
 # What the first edition's built-in recipes said, where today's say something else.
@@ -62,9 +65,13 @@ def across_editions(recipe: Recipe, origins: Mapping[Key, Origin], built_in: Pat
 
 def in_edition(recipe: Recipe, edition: int) -> Recipe:
     """What the same file and overrides meant then."""
-    if edition != FIRST_EDITION:
-        return recipe
-    values = {("train", "augment"): recipe.train.augment or Augment()} | recipe._superseded
+    values: dict[tuple[str, str], Any] = {}
+    if edition < SCALING_EDITION and recipe.search.length_penalty is None:
+        values["search", "length_penalty"] = 0.6
+    if edition < CHECKING_EDITION:
+        values |= {("data", "drop_near_leaks"): False, ("data", "accept"): list(FLAWS)}
+    if edition == FIRST_EDITION:
+        values |= {("train", "augment"): recipe.train.augment or Augment()} | recipe._superseded
     for (section, key), value in values.items():
         recipe = recipe.model_copy(update={section: getattr(recipe, section).model_copy(update={key: value})})
     return recipe

@@ -259,6 +259,8 @@ def _suggest(key: Key) -> str:
     section: type[schema.Section] = SECTIONS[str(key[0])] if len(key) > 1 else Recipe
     if len(key) > 2:
         section = ENTRIES.get(key[1], schema.CorpusEntry)
+    if len(key) > 3 and key[-2] == "model":
+        section = schema.Endpoint
     name, prefix = str(key[-1]).lower(), "".join(f"{part}." for part in key[:-1])
     siblings = [field.alias or name for name, field in section.model_fields.items()]
     if section is Recipe:

@@ -1,4 +1,4 @@
-"""The ways to name a model: a folder, a storage URI, an MLflow URI, or a name on the Hugging Face hub."""
+"""The ways to name a model: a folder, a storage URI, an MLflow URI, a name on the Hugging Face hub, or an endpoint."""
 
 import os
 import re
@@ -8,6 +8,10 @@ from pipeline.storage.addresses import public, without_secrets
 
 REGISTRY, HUB = ("models:/", "runs:/"), "hf:"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def is_endpoint(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
 
 
 def anchored_model(location: str, folder: Path) -> str:

@@ -1,5 +1,6 @@
 """Every key of a recipe. docs/recipes.md explains them. None stands for a value that `defaults.py` suits to the run."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -8,6 +9,7 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    JsonValue,
     PrivateAttr,
     field_validator,
     model_validator,
@@ -19,7 +21,10 @@ from model.config import Activation, Norm, Positions, Precision, StepKind, Tying
 from model.text.directions import direction_name
 from model.text.language import Language
 from model.training.schedule import OptimizerName, Schedule
+from pipeline.corpus import Flaw
 from pipeline.prepare.settings import SMALLEST_VOCABULARY, PrepareConfig, VocabType
+
+from .model_names import is_endpoint
 
 FORMAT_VERSION = 1
 MOST_DIRECTIONS = 1000
@@ -52,6 +57,7 @@ Tag = Annotated[str, Field(pattern=r"^[^\s\x00-\x1f]*$", max_length=20)]
 Name = Annotated[str, Field(pattern=r"^[\w][\w.-]*$", max_length=100)]
 LanguageName = Annotated[str, Field(pattern=r"^\w[\w.,'’() -]*$", max_length=100)]  # Such as "Portuguese (Brazil)".
 Direction = tuple[LanguageName, LanguageName]
+Flaws = Annotated[list[Flaw], BeforeValidator(_as_list)]
 
 
 class Section(BaseModel):
@@ -71,6 +77,7 @@ class CorpusEntry(Section):
     encoding: str | None = None
     weight: Weight = 1.0
     languages: Direction | None = None
+    accept: Flaws = []
 
     _from_path = model_validator(mode="before")(_path_alone)
 
@@ -82,13 +89,58 @@ HeldOut = Annotated[
 ]
 
 
+class Endpoint(Section):
+    """A model behind OpenAI's chat API. As one string, it is URL#NAME."""
+
+    url: str
+    name: Annotated[str, Field(min_length=1)]
+    concurrency: Annotated[Count, Field(le=256)] = 8
+    instructions: str = ""
+    options: dict[str, JsonValue] = {}
+
+    def __str__(self) -> str:
+        return f"{self.url}#{self.name}"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_string(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        url, _, name = value.partition("#")
+        if not name:
+            raise ValueError("should end with the model's name, as in http://127.0.0.1:8000/v1#a-model")
+        return {"url": url, "name": name}
+
+    @field_validator("url")
+    @classmethod
+    def _without_secrets(cls, url: str) -> str:
+        if not re.fullmatch(r"(?i)https?://[\w.:\[\]-]+(/[^\s?#]*)?", url):
+            raise ValueError("should be an http(s) URL without a password or query (keys go in the environment)")
+        return url.rstrip("/").removesuffix("/chat/completions")
+
+    @field_validator("options")
+    @classmethod
+    def _only_settings(cls, options: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if {"model", "messages", "stream", "n"} & set(options):
+            raise ValueError("should leave model, messages, stream and n to raymt")
+        return options
+
+
+def _kind_of_model(value: Any) -> str:
+    is_an_endpoint = isinstance(value, dict | Endpoint) or (isinstance(value, str) and is_endpoint(value))
+    return "[endpoint]" if is_an_endpoint else "[name]"
+
+
 class GeneratedEntry(Section):
-    model: str
+    model: Annotated[
+        Annotated[str, Branch("[name]")] | Annotated[Endpoint, Branch("[endpoint]")], Discriminator(_kind_of_model)
+    ]
     text: str | None = None
     name: str | None = None
     tag: Tag = ""
     beam: Beam = 4
     sample: bool = False
+    check_language: bool = True  # Of what an outside model writes.
     weight: Weight = 1.0
     languages: Direction | None = None
 
@@ -114,16 +166,20 @@ class Data(Section):
     test: dict[Name, HeldOut] = {}
     back_translation: list[BackTranslation] = []
     distillation: list[Distillation] = []
+    replay: Annotated[float, BeforeValidator(_no_flag), Field(ge=0, le=0.95)] = 0.75
     downloads: dict[str, DownloadEntry] = {}
     tokenizer: str | None = None
     vocab_size: Annotated[int, Field(ge=SMALLEST_VOCABULARY, le=limits.DIMENSIONS["vocab_size"])] | None = None
     shared_vocab: bool = PrepareConfig.shared_vocab
+    trim_vocab: bool = PrepareConfig.trim_vocab
     vocab_type: VocabType = PrepareConfig.vocab_type
     vocab_sample: Count = PrepareConfig.vocab_sample
     max_length: Annotated[Count, Field(le=limits.DIMENSIONS["max_length"])] = PrepareConfig.max_length
     max_ratio: Annotated[float, Field(ge=1)] = PrepareConfig.max_ratio
     drop_copies: bool = PrepareConfig.drop_copies
+    drop_near_leaks: bool = True
     check_language: bool = PrepareConfig.check_language
+    accept: Flaws = []
     valid_pairs: Count = PrepareConfig.valid_pairs
     test_pairs: Natural = PrepareConfig.test_pairs
     seed: Natural = PrepareConfig.seed
@@ -149,7 +205,7 @@ class Data(Section):
 
 
 class Model(Section):
-    preset: Literal["tiny", "base", "big"] | None = None
+    preset: Literal["tiny", "small", "medium", "base-fast", "base", "big"] | None = None
     encoder_layers: Count | None = None
     decoder_layers: Count | None = None
     d_model: Count | None = None
@@ -231,7 +287,7 @@ class Average(Section):
 
 class SearchSection(Section):
     beam: Beam = 4
-    length_penalty: Annotated[NonNegative, Field(le=limits.LENGTH_PENALTY)] = 0.6
+    length_penalty: Annotated[NonNegative, Field(le=limits.LENGTH_PENALTY)] | None = None
 
 
 class ExtraScores(Section):
@@ -248,7 +304,7 @@ class GlossaryEntry(Section):
 
 
 class Register(Section):
-    promote: Literal["better", "significant", "never"] = "better"
+    promote: Literal["safe", "better", "significant", "never"] = "safe"
 
 
 class Recipe(Section):
@@ -258,6 +314,7 @@ class Recipe(Section):
     directions: Annotated[list[Direction], Field(min_length=1, max_length=MOST_DIRECTIONS)] | None = None
     init_from: str | None = None
     glossary: Annotated[list[GlossaryEntry], BeforeValidator(_as_list)] = []
+    inherit_glossary: bool = True
     data: Data
     model: Model = Model()
     train: Train = Train()

@@ -3,18 +3,17 @@
 A constant default is the schema's own value for a key. A derived one is worked out from the corpus and other settings.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
-from model.config import ModelConfig
-
-from .defaults import CorpusSize, resolve
 from .schema import ADDRESSES, Model, Recipe, ResolvedRecipe, Section, Train
 
 Values = dict[str, dict[str, Any]]  # By section, and then by key.
+Rule = Callable[[Recipe], ResolvedRecipe]
 
 WITH_CONSTANTS = ("data", "train", "average", "search", "scores", "registering")
 WITH_DERIVED: dict[str, type[Section]] = {"model": Model, "train": Train}
+LENGTH, FOLLOWING_LENGTH = ("steps", "minutes"), ("steps", "checkpoint_every")
 
 
 class DerivedDefaults(TypedDict):
@@ -51,22 +50,28 @@ def derived_defaults(recipe: Recipe, resolved: ResolvedRecipe) -> DerivedDefault
     return defaults
 
 
-def resolve_again(
-    recipe: Recipe, size: CorpusSize, initial: ModelConfig | None, stored: DerivedDefaults
-) -> ResolvedRecipe:
+def resolve_again(recipe: Recipe, resolve: Rule, stored: DerivedDefaults) -> ResolvedRecipe:
     """A stored default holds, unless the user has changed what it follows, as `checkpoint_every` follows `steps`.
 
-    To tell which those are, today's rules are applied to the settings of then and of now.
+    To tell which those are, today's rule is applied to the settings of then and of now. A run that is made longer
+    keeps its model and its optimizer's settings, although a new run of that length would get others.
     """
     given_then = {name: kind(**stored["given"][name]) for name, kind in WITH_DERIVED.items()}
-    then = resolve(recipe.model_copy(update=given_then), size, initial)
-    now = resolve(recipe, size, initial)
+    length_then = {key: getattr(given_then["train"], key) for key in LENGTH}
+    then = resolve(recipe.model_copy(update=given_then))
+    as_long_as_then = resolve(recipe.model_copy(update={"train": recipe.train.model_copy(update=length_then)}))
+    has_other_length = any(getattr(recipe.train, key) != value for key, value in length_then.items())
     sections = {}
     for name, kind in WITH_DERIVED.items():
         values = dict(getattr(recipe, name))
-        values_then, values_now = dict(getattr(then, name)), dict(getattr(now, name))
+        values_then, values_now = dict(getattr(then, name)), dict(getattr(as_long_as_then, name))
         for key, value in stored["taken"][name].items():
-            if values[key] is None and values_then[key] == values_now[key]:
+            is_outdated = values_then[key] != values_now[key] or (has_other_length and key in FOLLOWING_LENGTH)
+            if values[key] is None and not is_outdated:
                 values[key] = value
         sections[name] = kind(**values)
-    return resolve(recipe.model_copy(update=sections), size, initial)
+    resolved = resolve(recipe.model_copy(update=sections))
+    if recipe.train.steps is None and (steps := stored["taken"]["train"].get("steps", 0)) > resolved.train.steps:
+        sections["train"] = sections["train"].model_copy(update={"steps": steps})  # It may have come further already.
+        return resolve(recipe.model_copy(update=sections))
+    return resolved

@@ -39,7 +39,8 @@ def warming_up() -> Iterator[None]:
         yield
         return
     command = [sys.executable, "-c", LOAD_AND_PREDICT, "torch", *(DATABASE_MODULES if database() else ())]
-    environment, pipe = os.environ | {"MLFLOW_TRACKING_URI": tracking_uri()}, subprocess.PIPE
+    environment = os.environ | {"MLFLOW_TRACKING_URI": tracking_uri(), "TMPDIR": tempfile.gettempdir()}
+    pipe = subprocess.PIPE
     with (
         tempfile.TemporaryDirectory() as elsewhere,
         subprocess.Popen(

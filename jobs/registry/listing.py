@@ -47,7 +47,7 @@ def list_versions(name: str | None) -> tuple[list[VersionSummary], list[str]]:
         for each in [name] if name else registry.model_names():
             versions = registry.require_versions(each) if name else registry.versions_of(each)
             aliases = {alias: str(number) for alias, number in client.get_registered_model(each).aliases.items()}
-            periods = _alias_periods(history.moves(versions, aliases.get("champion")))
+            periods = _alias_periods(history.History.read(each).moves)
             listed += [
                 _summary(version, aliases, periods) for version in sorted(versions, key=lambda v: int(v.version))
             ]

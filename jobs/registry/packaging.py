@@ -12,13 +12,20 @@ REQUIREMENTS = (
 )
 
 
+def _sources(root: Path) -> dict[str, bytes]:
+    return {path.relative_to(root).as_posix(): path.read_bytes() for path in sorted(root.rglob("*.py"))}
+
+
+def package_name(root: Path) -> str:
+    """After its content, so it collides neither with a user's `model` nor with another version's code."""
+    digest = hashlib.sha256(b"".join(name.encode() + content for name, content in _sources(root).items()))
+    return f"raymt_model_{digest.hexdigest()[:12]}"
+
+
 def copy_package(into: Path) -> Path:
-    """Named after its content, so it collides neither with a user's `model` nor with another version's code."""
     root = Path(model.__file__).parent
-    sources = {path.relative_to(root).as_posix(): path.read_bytes() for path in sorted(root.rglob("*.py"))}
-    digest = hashlib.sha256(b"".join(name.encode() + content for name, content in sources.items())).hexdigest()
-    package = into / f"raymt_model_{digest[:12]}"
-    for name, content in sources.items():
+    package = into / package_name(root)
+    for name, content in _sources(root).items():
         (package / name).parent.mkdir(parents=True, exist_ok=True)
         (package / name).write_bytes(content)
     return package

@@ -11,12 +11,13 @@ from typing import Any
 
 import mlflow
 from mlflow import MlflowClient
+from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
-from model.description import read_directions
+from model.description import read_directions, read_length_penalty
 from model.errors import UserError
 from model.search.engine import SearchConfig
 from model.translate.requests import Request
@@ -25,9 +26,14 @@ from ..tracking.store import database, mlflow_errors, ready_store
 from . import fresh_process
 from .packaging import copy_package, requirements
 
-JUDGED_TAG, CLAIM_TAG, BLEU_TAG = "raymt.judged", "raymt.claims", "raymt.valid_bleu"
+JUDGED_TAG, BLEU_TAG, DATA_TAG = "raymt.judged", "raymt.valid_bleu", "raymt.data_fingerprint"
+WEIGHTS_TAG, GLOSSARY_TAG = "raymt.weights", "raymt.glossary"
 SETTINGS = "raymt.settings"  # In the logged model's metadata.
 PROBE = ["A man sees two dogs.", ""]
+
+
+class MissingFiles(UserError):
+    pass
 
 
 def open_client() -> MlflowClient:
@@ -49,6 +55,10 @@ def _quietly() -> Iterator[None]:
 def _named(name: str) -> str:
     """A search's filter. A recipe's name has no quote, but a model that another tool registered may."""
     return f'name = "{name}"' if "'" in name else f"name = '{name}'"
+
+
+def uri_of(version: ModelVersion) -> str:
+    return f"models:/{version.name}/{version.version}"
 
 
 def versions_of(name: str) -> list[ModelVersion]:
@@ -104,7 +114,7 @@ def log_version(
     client, text = open_client(), Schema([ColSpec("string")])
     params = [
         ParamSpec("beam", "long", SearchConfig.beam),
-        ParamSpec("length_penalty", "double", SearchConfig.length_penalty),
+        ParamSpec("length_penalty", "double", read_length_penalty(folder)),
         ParamSpec("source", "string", ""),
         ParamSpec("target", "string", ""),
         ParamSpec("protect", "boolean", True),
@@ -118,7 +128,8 @@ def log_version(
             artifacts={"model": str(folder)},
             code_paths=[str(package)],
             model_config={"package": package.name, "precision": "auto"},
-            signature=ModelSignature(text, text, ParamSchema(params)),
+            # To fit a schema of inputs, MLflow would drop all but the first string of each inner list.
+            signature=ModelSignature(None, text, ParamSchema(params)),
             input_example=(examples, _first_direction(folder)),
             pip_requirements=requirements(),
             metadata={SETTINGS: dict(settings)} if settings else None,
@@ -135,8 +146,7 @@ def log_version(
 
 def check_in_fresh_process(version: ModelVersion, folder: Path) -> None:
     """MLflow will register a model that cannot be loaded, so try it as a user would before it gets an alias."""
-    uri = f"models:/{version.name}/{version.version}"
-    direction = _first_direction(folder)
+    uri, direction = uri_of(version), _first_direction(folder)
     from model import Translator
 
     translator = Translator.load(folder).towards(direction["source"], direction["target"])
@@ -151,28 +161,36 @@ def check_in_fresh_process(version: ModelVersion, folder: Path) -> None:
         raise UserError(f"{uri} translates differently from {folder}, so it has no alias. Delete it and run again.")
 
 
-def champion_of(name: str) -> str | None:
-    models = open_client().search_registered_models(_named(name))
-    version = open_client().get_registered_model(name).aliases.get("champion") if models else None
-    return None if version is None else str(version)
-
-
-def settings_of(name: str, number: str) -> dict[str, str] | None:
+def settings_of(version: ModelVersion) -> dict[str, str] | None:
     """None if the version was logged without settings."""
     with _quietly():
-        return (mlflow.models.get_model_info(f"models:/{name}/{number}").metadata or {}).get(SETTINGS)
+        return (mlflow.models.get_model_info(uri_of(version)).metadata or {}).get(SETTINGS)
 
 
-def run_settings_of(name: str, number: str) -> dict[str, str]:
-    """What its run began with; nothing if that has been deleted."""
-    client = open_client()
-    run_id = client.get_model_version(name, number).run_id
+def _is_missing(error: Exception) -> bool:
+    return isinstance(error, MlflowException) and error.error_code == "RESOURCE_DOES_NOT_EXIST"
+
+
+def run_of(version: ModelVersion) -> Run | None:
+    """None if it has been deleted for good."""
     try:
-        return client.get_run(run_id).data.params if run_id else {}
+        return open_client().get_run(version.run_id) if version.run_id else None
     except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+        if not _is_missing(error):
             raise
+        return None
+
+
+def run_tags_of(uri: str) -> dict[str, str]:
+    """Of the run that made a version, if that is known."""
+    if not uri.startswith("models:/"):
         return {}
+    name, _, number = version_uri(uri).removeprefix("models:/").partition("/")
+    if not number.isdigit():
+        return {}
+    with looking_up(uri) as client:
+        run = run_of(client.get_model_version(name, number))
+    return run.data.tags if run else {}
 
 
 def is_decided(version: ModelVersion) -> bool:
@@ -208,7 +226,12 @@ def version_uri(uri: str) -> str:
 def download(uri: str, into: Path) -> Path:
     """The model folder inside a registered model."""
     with looking_up(uri):
-        root = Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(into)))
-        if not (root / "artifacts" / "model").is_dir():
-            raise MlflowException(f"{uri} is not a model that raymt registered")
+        try:
+            root = Path(mlflow.artifacts.download_artifacts(uri, dst_path=str(into)))
+        except MlflowException as error:
+            if not _is_missing(error):
+                raise
+            raise MissingFiles(f"Cannot find {uri}: {str(error)[:200]}. `raymt models` lists the versions.") from error
+    if not (root / "artifacts" / "model").is_dir():
+        raise MissingFiles(f"{uri} has lost its files, or is not a model that raymt registered. Name another version.")
     return root / "artifacts" / "model"

@@ -1,15 +1,16 @@
 """The registered model. MLflow stores this file as it is, and runs it where raymt is not installed."""
 
 import importlib
-import threading
 from typing import Any
 
+import numpy
+import pandas
 from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
 WIDEST_BEAM, MOST_LINES, LONGEST_LINE, MOST_CHARACTERS = 16, 5000, 20_000, 1_000_000
-PARAMS = {"beam": 4, "length_penalty": 0.6, "source": "", "target": "", "protect": True}
+PARAMS = {"beam": 4, "source": "", "target": "", "protect": True}
 
 invalid = MlflowException.invalid_parameter_value
 
@@ -21,25 +22,30 @@ class TranslationModel(PythonModel):
         package = importlib.import_module(context.model_config["package"])
         self.user_error = importlib.import_module(f"{package.__name__}.errors").UserError
         self.translator = package.Translator.load(context.artifacts["model"], context.model_config["precision"])
-        self.lock = threading.Lock()
 
     def predict(self, context: Any, model_input: Any, params: dict[str, Any] | None = None) -> Any:
-        """Takes a list of strings, which MLflow hands over as a one-column DataFrame. Returns a list of strings."""
-        lines = model_input.iloc[:, 0].tolist() if hasattr(model_input, "iloc") else list(model_input)
-        options: dict[str, Any] = PARAMS | (params or {})
+        """Takes a list of strings, or a DataFrame's first column. Returns a list of strings."""
+        lines = lines_of(model_input)
+        options: dict[str, Any] = PARAMS | {"length_penalty": self.translator.length_penalty} | (params or {})
         check_limits(lines, options)
         try:
             translator = self.translator.towards(options.pop("source"), options.pop("target"))
             translator.languages  # noqa: B018 - Refuses a direction that is left in doubt.
         except self.user_error as error:
             raise invalid(f"{error} Its params are source and target.") from None
-        with self.lock:  # A search uses all cores, and changes the process's number of threads while it runs.
-            return translator.translate(lines, **options)
+        return translator.translate(lines, **options)
 
 
-def check_limits(lines: list[Any], options: dict[str, Any]) -> None:
-    if not all(isinstance(line, str) for line in lines):
-        raise invalid("Every input must be a string.")
+def lines_of(model_input: Any) -> list[str]:
+    table = model_input.iloc[:, :1] if isinstance(model_input, pandas.DataFrame) else model_input
+    rows = numpy.atleast_1d(numpy.asarray(table, dtype=object))
+    lines = rows.ravel().tolist()
+    if not lines or len(lines) != len(rows) or not all(isinstance(line, str) for line in lines):
+        raise invalid("The inputs must be a flat list of one or more strings.")
+    return lines
+
+
+def check_limits(lines: list[str], options: dict[str, Any]) -> None:
     lengths = list(map(len, lines))
     if len(lines) > MOST_LINES or sum(lengths) > MOST_CHARACTERS or max(lengths, default=0) > LONGEST_LINE:
         raise invalid(

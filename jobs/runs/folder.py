@@ -135,11 +135,33 @@ class RunFolder:
         self.add_to_report(seconds=self.report["seconds"] | {stage: round(time.monotonic() - start, 1)})
 
     @property
+    def downloads(self) -> dict[str, str] | None:
+        """The versions that a run under way is held to, since its user cannot undo a change on another's server.
+
+        A sweep stays held to them, so that a variation that is added later can be compared with the others.
+        """
+        if self.sibling and ("downloads" in self.sibling.parent.state or "data" in self.state):
+            return self.sibling.parent.state.get("downloads", {})
+        newest, report = max((self.out / "checkpoints").names(), default=None), self.report
+        is_registered = "model_version" in report and newest == f"step-{report.get('steps', 0):08d}"
+        is_under_way = newest is not None and not is_registered
+        return self.state.get("downloads", {}) if is_under_way else None
+
+    def remember_downloads(self, versions: dict[str, str]) -> None:
+        owner = self.sibling.parent if self.sibling else self
+        if not versions.items() <= (known := owner.state.get("downloads", {})).items():
+            owner.remember(downloads=known | versions)
+
+    @property
     def data_folder(self) -> Folder:
-        if not (shared := self.state.get("shared_data")):
-            return self.out / "data"
-        in_its_sweep = self.out.parent.resolved().endswith(f"/{VARIATIONS}")  # Wherever that has moved.
-        return self.out.parent.parent / "data" / Folder(shared).resolved()[-16:] if in_its_sweep else Folder(shared)
+        return data_folder_of(self.out, self.state)
+
+
+def data_folder_of(out: Folder, state: State) -> Folder:
+    if not (shared := state.get("shared_data")):
+        return out / "data"
+    in_its_sweep = out.parent.resolved().endswith(f"/{VARIATIONS}")  # Wherever that has moved.
+    return out.parent.parent / "data" / Folder(shared).resolved()[-16:] if in_its_sweep else Folder(shared)
 
 
 def _read(out: Folder, name: str) -> Any:
@@ -189,7 +211,9 @@ def _check_kind(out: Folder, sweep: bool) -> None:
 def _check_models(recipe: Recipe, out: Folder, overwrite: bool, sibling: Sibling | None) -> None:
     """Before --overwrite deletes anything."""
     data, start = recipe.data, recipe.init_from
-    for location in filter(None, [start, *(entry.model for entry in (*data.back_translation, *data.distillation))]):
+    for location in filter(
+        None, [start, *(str(entry.model) for entry in (*data.back_translation, *data.distillation))]
+    ):
         if any(f"{Folder.at(location).resolved()}/".startswith(f"{out.resolved()}/{name}/") for name in RESULTS):
             raise UserError(f"This run would replace {location}, which it needs. Choose another --out.")
     needed = overwrite or not (out / INITIAL).exists("config.json")

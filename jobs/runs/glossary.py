@@ -1,13 +1,15 @@
-"""The recipe's glossary, as the file that the run's model carries."""
+"""The recipe's glossary and that of its initial model, as the file that the run's model carries."""
 
 from model.errors import UserError
 from model.text.directions import Direction, Directions
-from model.text.glossary import GLOSSARY, Glossary, Term, glossary_file
+from model.text.glossary import GLOSSARY, Glossary, Term, glossary_file, parse_glossary_file
+from model.text.language import same_direction
 from pipeline.glossaries import read_glossary
 from pipeline.prepare.language_pairs import own_spelling
 from pipeline.storage.folder import Folder
 
 from ..recipes.schema import GlossaryEntry, Recipe
+from .folder import INITIAL
 
 
 def _direction(entry: GlossaryEntry, directions: list[Direction]) -> Direction:
@@ -29,10 +31,28 @@ def read_terms(recipe: Recipe) -> dict[Direction, list[Term]]:
     return terms
 
 
-def store_glossary(recipe: Recipe, directions: Directions, model: Folder) -> None:
+def _inherited_terms(recipe: Recipe, initial: Folder) -> dict[Direction, list[Term]]:
+    """Of the model in init_from, by the recipe's spelling of their languages."""
+    if not (recipe.init_from and recipe.inherit_glossary and initial.exists(GLOSSARY)):
+        return {}
+    glossaries = parse_glossary_file(initial.read(GLOSSARY), initial / GLOSSARY)
+    return {
+        direction: list(glossary.terms)
+        for direction in recipe.all_directions
+        for its, glossary in glossaries.items()
+        if same_direction(its, direction)
+    }
+
+
+def store_glossary(recipe: Recipe, directions: Directions, out: Folder) -> None:
     """It can change without training: the model is then scored and registered again."""
+    terms, model = read_terms(recipe), out / "model"
+    for direction, inherited in _inherited_terms(recipe, out / INITIAL).items():
+        own = terms.setdefault(direction, [])
+        renewed = {term.source for term in own}
+        own += [term for term in inherited if term.source not in renewed]
     as_the_model_spells = dict(zip(recipe.all_directions, directions.trained, strict=True))
-    glossaries = {as_the_model_spells[direction]: Glossary(terms) for direction, terms in read_terms(recipe).items()}
+    glossaries = {as_the_model_spells[direction]: Glossary(each) for direction, each in terms.items()}
     if glossaries:
         model.write(GLOSSARY, glossary_file(glossaries))
     else:

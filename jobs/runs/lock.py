@@ -14,14 +14,14 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 
 from model.errors import UserError
-from pipeline.storage.conditional import ConditionalFile
 from pipeline.storage.folder import Folder, Outage, StorageError, open_filesystem
 from pipeline.storage.retrying import notify_outage
+from pipeline.storage.s3 import NoConditionalWrites, S3Object, Stored
 
 log = logging.getLogger("raymt")
 
 LOCK = ".lock"
-RENEW_SECONDS, EXPIRY_SECONDS, SETTLE_SECONDS = 3.0, 20.0, 1.0
+RENEW_SECONDS, EXPIRY_SECONDS = 3.0, 20.0
 GLANCE_SECONDS = 0.2  # For which a run waits for the lock, since `is_held` takes it for an instant.
 LARGEST_SKEW_SECONDS = 15 * 60  # S3 refuses a client whose clock is further off.
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # Lustre without `flock`, NFS without its lock service.
@@ -46,11 +46,28 @@ def _is_renewed(out: Folder) -> bool:
     written = filesystem.get_file_info(path).mtime
     if written and time.time() - written.timestamp() > LARGEST_SKEW_SECONDS + EXPIRY_SECONDS:
         return False
-    file = ConditionalFile(out, LOCK)
+    file = LeaseFile(out)
     return _renewal(file, file.read()) is not None
 
 
-def _renewal(lease: ConditionalFile, found: str) -> str | None:
+class LeaseFile:
+    """It is replaced only if nobody else has written it since it was read."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self._seen: Stored | None = None
+
+    def read(self) -> str:
+        """Empty if there is no file."""
+        self._seen = self.folder.on_s3(LOCK, "read", S3Object.read)
+        return self._seen.content.decode(errors="replace") if self._seen else ""
+
+    def replace(self, content: str) -> bool:
+        """A write whose answer was lost may stand all the same, which only reading shows."""
+        return self.folder.on_s3(LOCK, "write", lambda file: file.write_if_unchanged(content.encode(), self._seen))
+
+
+def _renewal(lease: LeaseFile, found: str) -> str | None:
     """What the holder next writes in place of `found`; None if the lease is given up, or expires."""
     expires = time.monotonic() + EXPIRY_SECONDS
     while time.monotonic() < expires and (now := lease.read()):
@@ -85,7 +102,8 @@ def _is_ours(content: str) -> bool:
 
 def is_a_lock(out: Folder) -> bool:
     """Whether the folder's LOCK is raymt's, and not another program's file of that name."""
-    return out.exists(LOCK) and _is_ours(out.read(LOCK).decode(errors="replace"))
+    content = out.read_if_present(LOCK)
+    return content is not None and _is_ours(content.decode(errors="replace"))
 
 
 def _me() -> str:
@@ -118,7 +136,7 @@ class Lease:
 
     def __init__(self, out: Folder) -> None:
         self.out, self.token = out, uuid.uuid4().hex
-        self._file = ConditionalFile(out, LOCK)
+        self._file = LeaseFile(out)
         self._released, self._lost = threading.Event(), False
         self._renewer = threading.Thread(target=self._renew, daemon=True)
 
@@ -129,8 +147,15 @@ class Lease:
             log.info(f"{self.out} is leased. Waiting up to {EXPIRY_SECONDS:.0f} s to see whether its holder is alive.")
             if renewed := _renewal(self._file, found):
                 raise _in_use(self.out, renewed.partition("\n")[0])
-        self._write()
-        time.sleep(SETTLE_SECONDS)  # Where writes cannot be conditional, the last of two to write keeps the lease.
+        try:
+            if self._write() and self._write():  # The second has the condition of the first, which no longer holds.
+                self.out.delete(LOCK)
+                raise NoConditionalWrites
+        except NoConditionalWrites:
+            raise UserError(
+                f"The server of {self.out} has no conditional writes, so nothing would keep two runs apart."
+                " Upgrade it, or choose another --out."
+            ) from None
         if self.token not in (now := self._file.read()):
             raise _in_use(self.out, now.partition("\n")[0])
         self._file.folder = replace(self.out, patient=False)  # A renewal that waited out an outage would be stale.
@@ -149,8 +174,8 @@ class Lease:
         if self._lost:
             raise UserError(f"Another run took over {self.out} while this one could not renew its lease.")
 
-    def _write(self) -> None:
-        self._file.replace(f"{_me()}\n{self.token}\n{uuid.uuid4().hex}\n")
+    def _write(self) -> bool:
+        return self._file.replace(f"{_me()}\n{self.token}\n{uuid.uuid4().hex}\n")
 
     def _renew(self) -> None:
         failing = False
@@ -160,7 +185,7 @@ class Lease:
                 if not self._lost:
                     self._write()
                 failing = False
-            except StorageError as error:
+            except (StorageError, NoConditionalWrites) as error:
                 if isinstance(error, Outage) and not failing:  # The workers' own notices reach only Ray's log.
                     notify_outage(self.out.resolved().split("/")[2])
                 failing = True

@@ -12,14 +12,14 @@ from dataclasses import replace
 from typing import Self
 
 from model.errors import UserError, check_format
-from pipeline.storage.folder import Folder, Outage, StorageError, recording_writes
+from pipeline.storage.folder import Folder, StorageError, recording_writes
 
 FORMAT_VERSION = 1
 LEDGER, STATE, ACTIVITY = ".files.json", "run.json", ".activity.json"
 VARIATIONS = "variations"
 
-_TOKENIZERS = r"(source_)?tokenizer\.model"
-_MODEL = rf"config\.json|model\.safetensors|{_TOKENIZERS}"
+_TOKENIZERS = r"(source_)?tokenizer\.(model|lookup)"
+_MODEL = rf"(config|glossary)\.json|(model|training_sources)\.safetensors|{_TOKENIZERS}"
 _STEPS = r"(copy|survey|read|generate|clean|shuffle\d+|vocabulary|tokenize)(-done)?"
 _WORK = rf"purpose|{_STEPS}/\d+(-\d+)?|(raw|clean)-\d+"  # The last kind is no longer written.
 _DATA = rf"manifest\.json|{_TOKENIZERS}|(train|valid|test)/\d{{5,}}\.parquet|work/({_WORK})"
@@ -28,8 +28,8 @@ NAMES = {
     "data": rf"([0-9a-f]{{16}}/)?({_DATA})",
     "checkpoints": r"step-\d{8,}/(checkpoint\.json|(model|optimizer)\.safetensors)",
     "metrics": r"step-\d{8,}\.json",
-    "model": rf"{_MODEL}|glossary\.json",
-    "init": _MODEL,
+    "model": _MODEL,
+    "init": rf"{_MODEL}|replay\.parquet",
     "translations": r"[^/]+\.txt",
     ".ray-train": r"[0-9a-f]{32}/.+",  # No longer written, but older runs hold it.
     **dict.fromkeys([STATE, ACTIVITY, "report.json", "recipe.yaml", "attention.html", "table.md", "ray.log"]),
@@ -56,12 +56,10 @@ def stored_key(out: Folder) -> str | None:
 
 
 def json_object(out: Folder, name: str) -> dict[str, object]:
-    """Empty if the file is missing, or is anything else."""
+    """Empty if the file is missing, or is anything else. One that the storage refuses to show is an error."""
     try:
-        document = json.loads(out.read(name)) if out.exists(name) else None
-    except Outage:
-        raise
-    except (ValueError, StorageError):
+        document = json.loads(out.read_if_present(name) or b"{}")
+    except (ValueError, RecursionError):
         return {}
     return document if isinstance(document, dict) else {}
 

@@ -17,11 +17,14 @@ class State(TypedDict, total=False):
     key: Required[str]  # Finds its MLflow run.
     edition: Required[int]  # Of the defaults and the built-in recipes.
     constant_defaults: Required["Values"]
-    derived_defaults: "DerivedDefaults"
+    derived_defaults: "DerivedDefaults | None"
+    compute: dict[str, Any]  # That the defaults are fitted to.
+    vocab_limit: int  # That the compute suited when the data was prepared.
     out: str  # Where it was last opened, which tells a copy from the original.
     sweep: bool
     data: str  # The fingerprint.
     data_stamp: str  # While the corpora's sizes and dates still give this, they are not read for the fingerprint.
+    downloads: dict[str, str]  # The version of each that has no checksum, by its folder in the cache.
     data_settings: dict[str, Any]
     tokenizer: str  # Its SHA-256.
     shared_data: str  # Of a sweep's variation.

@@ -1,15 +1,18 @@
 """How far the run in a folder has come, and whether it is alive. It reads a few small files, and changes none."""
 
+import json
 import re
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import yaml
+from pydantic import TypeAdapter
 
 from model.description import CONFIG
 from model.errors import UserError, check_format
 from pipeline.shards import MANIFEST
-from pipeline.storage.folder import Folder
+from pipeline.storage.folder import Folder, StorageError
 
 from ..console import duration
 from .activity import FORMAT_VERSION
@@ -37,20 +40,36 @@ class Status:
 
 def read_status(out: Folder) -> Status:
     if not holds_a_run(out):
-        cure = "Name its parent" if holds_a_run(out.parent) else "Name a run's --out, such as runs/demo"
-        raise UserError(f"{out} holds no run. {cure}.")
+        _record(out, STATE)
+        with suppress(StorageError):  # The credentials need not reach that far.
+            if holds_a_run(out.parent):
+                raise UserError(f"{out} holds no run. Name its parent.")
+        raise UserError(f"{out} holds no run. Name a run's --out, such as runs/demo.")
     alive = is_held(out)  # Asked first: a run records its end before it lets go of the lock.
     try:
-        return _status(out, alive)
-    except (LookupError, TypeError, AttributeError) as error:
+        status = TypeAdapter(Status).validate_python(asdict(_status(out, alive)))
+        describe(status)  # A value of the right type may still be no duration.
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
         raise UserError(f"The records in {out} are damaged. `raymt run` says which, or makes them again.") from error
+    return status
+
+
+def _record(out: Folder, name: str) -> dict[str, Any]:
+    """Empty if it is missing. Without a damaged one, the status would be that of an earlier stage."""
+    if (content := out.read_if_present(name)) is None:
+        return {}
+    with suppress(ValueError, RecursionError):
+        if isinstance(document := json.loads(content), dict):
+            return document
+    cure = "Restore it, or run with --overwrite" if name == STATE else "`raymt run` makes it again"
+    raise UserError(f"{out / name} is damaged. {cure}.")
 
 
 def _status(out: Folder, alive: bool) -> Status:
-    activity: dict[str, Any] = json_object(out, ACTIVITY)
+    activity = _record(out, ACTIVITY)
     if activity:
         check_format(activity, FORMAT_VERSION, out / ACTIVITY)
-    status = _of_sweep(out, alive) if json_object(out, STATE).get("sweep") else _from_results(out)
+    status = _of_sweep(out, alive) if _record(out, STATE).get("sweep") else _from_results(out)
     if alive:
         status = replace(status, state="running")
     if not activity or (alive and activity.get("state") != "running"):  # Then it tells of an earlier command.
@@ -70,7 +89,7 @@ def _status(out: Folder, alive: bool) -> Status:
 
 def _from_results(out: Folder) -> Status:
     """All that is known after a command that went well, and of a run that has no record of its activity."""
-    report: dict[str, Any] = json_object(out, REPORT)
+    report = _record(out, REPORT)
     progress = _newest_progress(out)
     step = progress.get("step", report.get("steps", 0))
     stage = _stage_reached(out, report, step)
@@ -92,7 +111,7 @@ def _from_results(out: Folder) -> Status:
 def _stage_reached(out: Folder, report: dict[str, Any], step: int) -> Stage:
     if not step:
         return Stage.TRAIN if out.exists(RECIPE) and (out / "data").exists(MANIFEST) else Stage.PREPARE
-    model: dict[str, Any] = json_object(out / "model", CONFIG)
+    model = _record(out / "model", CONFIG)
     if report.get("steps") != step or model.get("origin", {}).get("candidates", [])[-1:] != [step]:
         return Stage.TRAIN
     if not report.get("scored"):
@@ -110,7 +129,7 @@ def _newest_progress(out: Folder) -> dict[str, Any]:
 
 def _planned_steps(out: Folder) -> int | None:
     try:
-        return int(yaml.safe_load(out.read(RECIPE))["train"]["steps"]) if out.exists(RECIPE) else None
+        return int(yaml.safe_load(out.read_if_present(RECIPE) or b"")["train"]["steps"])
     except (yaml.YAMLError, LookupError, TypeError, ValueError):
         return None
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncGenerator, Iterable
-from contextlib import ExitStack
+from dataclasses import dataclass, field
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl
@@ -12,21 +12,32 @@ from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from .admission import AdmissionLimit, RequestError
+from .admission import RequestError
 
 READ_SECONDS = 30
 MOST_FIELDS = 2000
+ARRIVING_BYTES = 2**26  # For all the bodies that are arriving, unless a few of the largest need more.
 BYTES_A_CHARACTER = 12  # An emoji, escaped in either JSON or a form.
 
 
+@dataclass(eq=False)
+class _Upload:
+    has_key: bool  # Known from the header already.
+    body: bytearray = field(default_factory=bytearray)
+    rejection: RequestError | None = None
+
+
 class BodyReader:
+    """The key may stand at a body's end, so any client can fill the memory. Then the oldest uploads give way."""
+
     def __init__(self, characters: int) -> None:
         self._characters = characters
         self._most_bytes = BYTES_A_CHARACTER * characters + 2**18
-        self._arriving = AdmissionLimit(max(2**26, 4 * self._most_bytes))  # For all the bodies that are arriving.
+        self._free_bytes = max(ARRIVING_BYTES, 4 * self._most_bytes)
+        self._arriving: dict[_Upload, None] = {}  # Those that hold bytes, the oldest first.
 
-    async def parameters(self, request: Request) -> dict[str, Any]:
-        body = await self._read(request)
+    async def parameters(self, request: Request, has_key: bool) -> dict[str, Any]:
+        body = await self._read(request, _Upload(has_key))
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         try:
             if kind == "multipart/form-data":
@@ -43,33 +54,40 @@ class BodyReader:
             raise RequestError("The request must be a JSON object, with the keys q, source and target.")
         return _as_dict(request.query_params.multi_items()) | found
 
-    async def _read(self, request: Request) -> bytes:
+    async def _read(self, request: Request, upload: _Upload) -> bytes:
         """A refused body is read to its end and dropped, or a client that is still sending would miss the answer."""
-        body, rejection = bytearray(), None
         try:
             async with asyncio.timeout(READ_SECONDS):
-                with ExitStack() as held:
-                    async for chunk in request.stream():
-                        if rejection:
-                            continue
-                        try:
-                            self._check_size(len(body) + len(chunk))
-                            held.enter_context(self._arriving.admit(len(chunk)))
-                            body += chunk
-                        except RequestError as error:
-                            body, rejection = bytearray(), error
-                            held.close()
+                async for chunk in request.stream():
+                    if chunk and not upload.rejection:
+                        self._add(upload, chunk)
+            if upload.rejection:
+                raise upload.rejection
+            return bytes(upload.body)
         except TimeoutError:
-            rejection = rejection or RequestError(
-                f"The request took over {READ_SECONDS} s to send.", HTTPStatus.REQUEST_TIMEOUT
-            )
-        if rejection:
-            raise rejection
-        return bytes(body)
+            late = RequestError(f"The request took over {READ_SECONDS} s to send.", HTTPStatus.REQUEST_TIMEOUT)
+            raise upload.rejection or late from None
+        finally:
+            self._release(upload)
 
-    def _check_size(self, size: int) -> None:
-        if size > self._most_bytes:
-            raise RequestError(f"Send at most {self._characters:,} characters.", HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+    def _add(self, upload: _Upload, chunk: bytes) -> None:
+        self._arriving[upload] = None
+        upload.body += chunk
+        self._free_bytes -= len(chunk)
+        if len(upload.body) > self._most_bytes:
+            message = f"Send at most {self._characters:,} characters."
+            upload.rejection = RequestError(message, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+            self._release(upload)
+        while self._free_bytes < 0:
+            oldest = min(self._arriving, key=lambda each: each.has_key)
+            message = "Too many requests are arriving at once. Try again shortly."
+            oldest.rejection = RequestError(message, HTTPStatus.TOO_MANY_REQUESTS)
+            self._release(oldest)
+
+    def _release(self, upload: _Upload) -> None:
+        self._arriving.pop(upload, None)
+        self._free_bytes += len(upload.body)
+        upload.body.clear()
 
     async def _multipart(self, headers: Headers, body: bytes) -> dict[str, Any]:
         async def stream() -> AsyncGenerator[bytes, None]:

@@ -11,10 +11,16 @@ from pipeline.formats.identification import _identifier
 from .messages import Detection
 
 SAMPLE = 2000  # Characters, from the start.
+MANY_LANGUAGES = 50
 
 
 def detect(text: str, languages: Sequence[str]) -> list[Detection]:
-    """The likeliest first. A language that the identifier lacks gets the share that the known ones leave."""
+    """The likeliest first. A language that the identifier lacks gets the share that the known ones leave.
+
+    Among as many as NLLB has, that share would go to an arbitrary one, so only the known ones take part.
+    """
+    if len(languages) > MANY_LANGUAGES:
+        languages = [language for language in languages if Language.of(language).code in _labels()] or languages
     shares = dict(_narrowed(tuple(languages)).rank(text[:SAMPLE]))
     found = {language: shares.get(_labels().get(Language.of(language).code)) for language in languages}
     left = max(0.0, 1 - sum(share or 0 for share in found.values()))

@@ -98,10 +98,15 @@ class Ingress:
 
         return Route(path, answer, methods=methods)
 
+    async def _parameters(self, request: Request) -> dict[str, Any]:
+        parameters = await self._bodies.parameters(request, self._has_key(request, request.query_params))
+        self._check_key(request, parameters)
+        libretranslate.check_names(parameters)
+        return parameters
+
     async def _translate(self, request: Request) -> Response:
         began = time.monotonic()
-        parameters = await self._bodies.parameters(request)
-        self._check_key(request, parameters)
+        parameters = await self._parameters(request)
         served = self._watcher.served
         translation = libretranslate.read_request(parameters, served.directions, self._limits.characters)
         as_list = isinstance(parameters["q"], list)
@@ -121,8 +126,7 @@ class Ingress:
         return JSONResponse(answer, headers={"X-Raymt-Model": quote(served.name, safe=":/@")})
 
     async def _detect(self, request: Request) -> Response:
-        parameters = await self._bodies.parameters(request)
-        self._check_key(request, parameters)
+        parameters = await self._parameters(request)
         text = " ".join(libretranslate.read_texts(parameters, self._limits.characters))
         languages = libretranslate.languages_of(self._watcher.served.directions)
         with self._requests.admit(1):
@@ -135,10 +139,11 @@ class Ingress:
 
     async def _health(self, request: Request) -> Response:
         watcher = self._watcher
-        health: dict[str, Any] = {"status": "ok" if watcher.running else "unavailable"}
+        running = watcher.running
+        health: dict[str, Any] = {"status": "ok" if running else "unavailable"}
         if self._has_key(request, request.query_params):
-            health |= {"model": watcher.served.name, "replicas": watcher.running, "problem": watcher.problem}
-        return JSONResponse(health, HTTPStatus.OK if watcher.running else HTTPStatus.SERVICE_UNAVAILABLE)
+            health |= {"model": watcher.served.name, "replicas": running, "problem": watcher.problem}
+        return JSONResponse(health, HTTPStatus.OK if running else HTTPStatus.SERVICE_UNAVAILABLE)
 
     async def _show_metrics(self, request: Request) -> Response:
         self._check_key(request, request.query_params)

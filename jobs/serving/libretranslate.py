@@ -1,18 +1,35 @@
 """LibreTranslate's API: its parameters as a request, and translations and languages as its JSON."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from http import HTTPStatus
+from itertools import chain
 from typing import Any
 
 import langcodes
 
 from model.text.directions import Directions, spelled_as
-from model.text.language import Language
+from model.text.language import HAN_SCRIPTS, Language
 
 from .admission import RequestError
 from .messages import Detection, Translated, TranslationRequest
 
 MOST_TEXTS = 1000
+PARAMETERS = ("q", "source", "target", "format", "alternatives", "api_key")
+WEB_PAGE_PARAMETER = "secret"  # LibreTranslate's own page sends it in place of a key, and so do clients that mimic it.
+ARGOS_CODES = {"zt": "zh-Hant", "pb": "pt-BR"}  # LibreTranslate takes them, and used to list them.
+# Mastodon or LibreTranslate call languages so, and Mastodon looks for exactly its own code in /languages.
+CLIENTS_CODES = ("nb", "no", "tl", "zh-CN", "zh-HK", "zh-TW", "zh-Hans", "zh-Hant")
+
+
+def check_names(parameters: Mapping[str, Any]) -> None:
+    """To ignore a parameter would be to answer another request than the client's. An empty one asks for nothing."""
+    for name, value in parameters.items():
+        if name not in (*PARAMETERS, WEB_PAGE_PARAMETER) and value not in (None, ""):
+            cure = " Start the server with --glossary instead." if name == "glossary" else ""
+            raise RequestError(f"There is no parameter {name[:50]!r}, only {', '.join(PARAMETERS)}.{cure}")
 
 
 def read_texts(parameters: Mapping[str, Any], most_characters: int) -> tuple[str, ...]:
@@ -53,13 +70,13 @@ def _word(parameters: Mapping[str, Any], name: str) -> str:
 
 def _direction(source: str, target: str, directions: Directions) -> tuple[str | None, str]:
     """As the model spells them. A source that is left out is detected; a target may be left out if there is one."""
-    fitting = list(directions.trained)
+    fitting = list(directions.offered if target else directions.trained)
     named_source = source not in ("", "auto")
     if named_source:
-        own_source = spelled_as(source, directions.sources)
+        own_source = _meant_by(source, directions.sources) or directions.own_source(source)
         fitting = [each for each in fitting if each[0] == own_source]
     if target:
-        own_target = spelled_as(target, directions.targets)
+        own_target = _meant_by(target, directions.targets)
         fitting = [each for each in fitting if each[1] == own_target]
     if not fitting:
         asked = (f" from {source}" if named_source else "") + (f" to {target}" if target else "")
@@ -68,6 +85,14 @@ def _direction(source: str, target: str, directions: Directions) -> tuple[str | 
         raise RequestError(f"The request has no target. The model translates from {directions}.")
     first_source, first_target = fitting[0]
     return (first_source if named_source else None), first_target
+
+
+def _meant_by(code: str, languages: Sequence[str]) -> str | None:
+    """A client that knows only `pt` is served by the first of `pt-BR` and `pt-PT`."""
+    if code not in languages:
+        code = ARGOS_CODES.get(code.lower(), code)
+    alike = (language for language in languages if Language.of(code).is_alike(Language.of(language)))
+    return spelled_as(code, languages) or next(alike, None)
 
 
 def write_translations(request: TranslationRequest, texts: Sequence[Translated], as_list: bool) -> dict[str, Any]:
@@ -86,15 +111,34 @@ def write_detection(detection: Detection) -> dict[str, Any]:
     return {"confidence": detection.confidence, "language": _code(detection.language)}
 
 
+@lru_cache(maxsize=1)
 def write_languages(directions: Directions) -> list[dict[str, Any]]:
-    return [
-        {
-            "code": _code(language),
-            "name": _name(language),
-            "targets": [_code(target) for source, target in directions.trained if source == language],
-        }
-        for language in languages_of(directions)
-    ]
+    """Each language under its own code, and then under the others by which clients know it."""
+    codes = {language: _code(language) for language in languages_of(directions)}
+    for code, count in Counter(codes.values()).items():
+        if count > 1:  # As Akan and Twi, which is a kind of it. The code stays with the one that it is taken to mean.
+            alike = [language for language in codes if codes[language] == code]
+            codes |= {language: language for language in alike if language != spelled_as(code, alike)}
+    source_codes, target_codes = (_codes_of(side, codes) for side in (directions.sources, directions.targets))
+    targets: dict[str, list[str]] = {code: [] for code in codes.values()}
+    for source, target in directions.offered:
+        for code in source_codes[source]:
+            targets.setdefault(code, []).extend(target_codes[target])
+    for code in chain.from_iterable(target_codes.values()):
+        targets.setdefault(code, [])
+    return [{"code": code, "name": _name(code), "targets": into} for code, into in targets.items()]
+
+
+def _codes_of(languages: Sequence[str], own_codes: Mapping[str, str]) -> dict[str, list[str]]:
+    """`en-US` and `en` for American English. A code that suggests another script is left out."""
+    codes = {language: [own_codes[language]] for language in languages}
+    taken = {own_codes[language] for language in languages}
+    plain = [each.code for each in map(Language.of, languages) if each.is_recognised]
+    for code in dict.fromkeys([*plain, *CLIENTS_CODES]):
+        language = None if code in taken else _meant_by(code, languages)
+        if language and Language.of(code).is_alike(Language.of(language)):
+            codes[language].append(code)
+    return codes
 
 
 def languages_of(directions: Directions) -> list[str]:
@@ -102,8 +146,12 @@ def languages_of(directions: Directions) -> list[str]:
 
 
 def _code(spelling: str) -> str:
-    """`en` for a model that was trained on `eng`, since that is what clients send."""
+    """`en` for a model that was trained on `eng` or `eng_Latn`, since that is what clients send."""
     language = Language.of(spelling)
+    if language.script not in HAN_SCRIPTS and language.script == replace(language, script=None).likely_script:
+        language = replace(language, script=None)
+    if language.variety == "nb":
+        language = replace(language, code="nb")
     return str(language) if language.is_recognised else spelling
 
 
@@ -111,4 +159,5 @@ def _name(spelling: str) -> str:
     language = Language.of(spelling)
     if not language.is_recognised:
         return spelling
-    return langcodes.Language.make(language.code, script=language.script, territory=language.region).display_name()
+    code = "nb" if language.variety == "nb" else language.code
+    return langcodes.Language.make(code, script=language.script, territory=language.region).display_name()

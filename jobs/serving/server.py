@@ -6,10 +6,8 @@ import ipaddress
 import logging
 import re
 import socket
-import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from model.errors import UserError
 from model.text.directions import Directions
@@ -22,8 +20,6 @@ from .sources import read_model, resolve
 
 log = logging.getLogger("raymt")
 
-DRAIN_SECONDS = 30  # For the requests under way, once the server is told to stop.
-
 
 def serve_model(
     location: str, listener: Listener, decoder: Decoder, limits: Limits, replicas: int | None, glossary: str | None
@@ -34,13 +30,10 @@ def serve_model(
         model = read_model(resolve(location))
         if glossary:
             decoder = replace(decoder, glossary=_read_glossary(glossary, model.directions))
-        log_file = Path(tempfile.mkdtemp(prefix="raymt-log-")) / "ray.log"
-        log.info(f"Starting Ray. Its own output goes to {log_file}")
-        stack.enter_context(ray_session(log_file, max(usable_cores(), replicas or 1)))
+        stack.enter_context(ray_session(None, max(usable_cores(), replicas or 1)))
         _require("ray.serve")  # Only now: Ray reads the session's settings when it is imported.
-        import uvicorn
-
         from .alias_watcher import AliasWatcher
+        from .connections import http_server
         from .deployment import deployed
         from .ingress import Ingress
 
@@ -48,11 +41,10 @@ def serve_model(
         watcher = AliasWatcher(location, model, stack.enter_context(deployed(name, replicas, decoder, limits.requests)))
         del model  # The object store has the files.
         stack.enter_context(watcher.watching())
-        application = Ingress(watcher, limits, listener.api_key).application()
-        config = uvicorn.Config(application, access_log=False, timeout_graceful_shutdown=DRAIN_SECONDS)
-        bound.listen(config.backlog)
+        server = http_server(Ingress(watcher, limits, listener.api_key).application())
+        bound.listen(server.config.backlog)
         log.info(f"Serving {watcher.served.name} ({watcher.served.directions}) on {url_of(bound)}. Ctrl-C stops it.")
-        uvicorn.Server(config).run([bound])
+        server.run([bound])
 
 
 def bind(listener: Listener) -> socket.socket:
@@ -63,9 +55,7 @@ def bind(listener: Listener) -> socket.socket:
     except (OSError, UnicodeError):
         raise UserError(f"--host {host} is not an address. Give one of this machine's, or 0.0.0.0 for all.") from None
     if not ipaddress.ip_address(address[0]).is_loopback and not listener.api_key:
-        raise UserError(
-            f"--host {host} lets other machines in, so it needs an API key. Set RAYMT_API_KEY, or add --api-key."
-        )
+        raise UserError(f"--host {host} lets other machines in, so it needs an API key. Set RAYMT_API_KEY.")
     bound = socket.socket(family, kind, protocol)
     bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:

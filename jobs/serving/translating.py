@@ -54,7 +54,7 @@ def _read(text: str, request: TranslationRequest, directions: Directions) -> _Te
         words = " ".join(map(text_of, _Page(text).segments)) if request.html else text
         detected = _source_of(words, request.target, directions)
         source = detected.language
-    if (source, request.target) not in directions.trained:
+    if (source, request.target) not in directions.offered:
         return _Text(text, source, detected)
     page = _Page(text, (source, request.target)) if request.html else None
     return _Text(text, source, detected, page.segments if page else [text], page)
@@ -62,7 +62,7 @@ def _read(text: str, request: TranslationRequest, directions: Directions) -> _Te
 
 def _source_of(text: str, target: str, directions: Directions) -> Detection:
     """One that the model translates into `target`; or `target` itself, where there is no doubt of that."""
-    sources = [source for source, into in directions.trained if into == target]
+    sources = [source for source, into in directions.offered if into == target]
     detections = detect(text, list(dict.fromkeys([*sources, target])))
     if detections[0].language == target and len(text) >= SHORTEST_JUDGED:
         codes = {Language.of(source).code for source in sources}

@@ -8,25 +8,32 @@ from itertools import chain
 from typing import Any
 
 from model import folder
-from model.description import CONFIG
+from model.description import CONFIG, migrate_description
 from model.errors import NewerFormat, UserError
+from model.search.engine import LENGTH_PENALTY
 from model.search.torch_engine import TorchEngine
 from model.translate.translator import Translator
+from pipeline.prepare.training_sources import TRAINING_SOURCES, TrainingSources
 from pipeline.storage.folder import Outage
 
 from ..interop.models import local_copy
 from ..ray.scoring_device import ScoringDevice
+from ..recipes.editions import REPLAY_EDITION
 from ..runs.folder import RunFolder
 from ..runs.glossary import store_glossary
 from ..training.averaging import AveragedWeights, growing_averages
 from ..training.checkpoints import Checkpoints
+from ..training.length_penalty import best_length_penalty
 from ..training.progress import Progress, Validation
 from ..training.validation import mean_of, validate_directions
 from ..training.worker_group import WorkerGroup
 from .config import RunConfig
+from .finetuning import initial_sources
 from .train import check_resume_config
 
 log = logging.getLogger("raymt")
+
+FEWEST_FOR_BLEU = 500
 
 
 def _origin(run: RunFolder) -> dict[str, Any] | None:
@@ -36,12 +43,30 @@ def _origin(run: RunFolder) -> dict[str, Any] | None:
     try:
         with local_copy(run.out / "model") as path:
             folder.load_folder(path)
+            TrainingSources.load(path)
             return json.loads((path / CONFIG).read_bytes()).get("origin")
     except (Outage, NewerFormat):
         raise
     except UserError:
         log.warning(f"The model in {run.out / 'model'} is damaged, and is made again from the checkpoints.")
         return None
+
+
+def _inherited_length_penalty(config: RunConfig) -> float:
+    if not (initial := config.train.initial):
+        return LENGTH_PENALTY
+    return migrate_description(initial.read_json(CONFIG), initial / CONFIG)["length_penalty"]
+
+
+def _training_sources(run: RunFolder, config: RunConfig) -> TrainingSources:
+    own, inherited = TrainingSources.of(config.data), initial_sources(run, config.recipe)
+    return own.union(inherited) if inherited else own
+
+
+def _chooses_by_loss(run: RunFolder, config: RunConfig) -> bool:
+    """On so few sentences, BLEU picks by chance. A checkpoint from the middle of a fine-tuning has forgotten more."""
+    is_tuning = bool(config.recipe.init_from) and run.state["edition"] >= REPLAY_EDITION
+    return is_tuning and config.data.manifest.valid_pairs < FEWEST_FOR_BLEU
 
 
 def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> None:
@@ -53,11 +78,13 @@ def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> N
         raise UserError(f"{run.out} has no scheduled checkpoint to average. Run `raymt train` or `raymt run` first.")
     check_resume_config(run, config, checkpoints)
     steps = [validation.step for validation in newest.validations[-settings.last :] if validation.step in stored]
-    origin = {"run": run.state["key"], "candidates": steps, "choose": settings.choose}
+    origin: dict[str, Any] = {"run": run.state["key"], "candidates": steps, "choose": settings.choose}
+    origin["length_penalty"] = config.recipe.search.length_penalty
     out = run.out / "model"
-    if (made_from := _origin(run)) and {**made_from, "run": origin["run"]} == origin:  # A copied run has a new key.
+    # A copied run has a new key, and a model of an earlier release does not say what length penalty was asked for.
+    if (made_from := _origin(run)) and {**origin, **made_from, "run": origin["run"]} == origin:
         log.info(f"The model in {out} is up to date.")
-        store_glossary(config.recipe, config.directions, out)
+        store_glossary(config.recipe, config.directions, run.out)
         if "averaged_steps" not in run.report:
             run.add_to_report(averaged_steps=out.read_json(CONFIG)["averaged_steps"])
         return
@@ -67,28 +94,41 @@ def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> N
     tokenizer = config.data.tokenizer()
     known = {validation.step: validation for validation in validations}
 
+    def translator_of(average: AveragedWeights) -> Translator:
+        engine = TorchEngine([folder.build_model(config.train.model, average.weights)], tokenizer)
+        return Translator(engine, tokenizer, config.directions, length_penalty=_inherited_length_penalty(config))
+
+    def merit_of(validation: Validation) -> tuple[float, float]:
+        return (-validation.loss, validation.bleu) if _chooses_by_loss(run, config) else validation.merit
+
     def merit(average: AveragedWeights) -> tuple[float, float]:
         if len(average.steps) == 1:
-            return known[average.steps[0]].merit
-        engine = TorchEngine([folder.build_model(config.train.model, average.weights)], tokenizer)
-        translator = Translator(engine, tokenizer, config.directions)
-        validate = partial(validate_directions, sets=config.data.valid_sets(), group=WorkerGroup())
-        loss, bleu = mean_of(device.run(validate, translator))
-        return Validation(0, bleu, loss).merit
+            validation = known[average.steps[0]]
+        else:
+            validate = partial(validate_directions, sets=config.data.valid_sets(), group=WorkerGroup())
+            loss, bleu = mean_of(device.run(validate, translator_of(average)))
+            validation = Validation(0, bleu, loss)
+        return merit_of(validation)
 
     with run.timed("average"):
         averages = growing_averages(checkpoints, steps, log.warning)
         if settings.choose:
-            best = max(validations, key=lambda validation: validation.merit).step
+            best = max(validations, key=merit_of).step
             best_alone = growing_averages(checkpoints, [best], log.warning)
             chosen = max(chain(averages, best_alone), key=merit, default=None)
         else:
             chosen = next(iter(deque(averages, maxlen=1)), None)
         if chosen is None:
             raise UserError(f"Every scheduled checkpoint in {run.out} is damaged. Raise train.steps to write another.")
-        notes = {**config.directions.description(), "averaged_steps": chosen.steps, "origin": origin}
+        if (length_penalty := config.recipe.search.length_penalty) is None:
+            length_penalty = device.run(partial(best_length_penalty, config.data.valid_sets()), translator_of(chosen))
+        notes = {"length_penalty": length_penalty, "averaged_steps": chosen.steps, "origin": origin}
+        notes |= config.directions.description()
+        if licence := run.state["lineage"].get("lineage.init_from.licence"):
+            notes["licence"] = licence
         out.delete(CONFIG)
-        store_glossary(config.recipe, config.directions, out)
+        store_glossary(config.recipe, config.directions, run.out)
+        out.write(TRAINING_SOURCES, _training_sources(run, config).serialized())
         for name, content in folder.folder_files(config.train.model, chosen.weights, tokenizer, notes).items():
             out.write(name, content)
     run.add_to_report(averaged_steps=chosen.steps)
@@ -97,3 +137,4 @@ def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> N
     else:
         which = f"step {chosen.steps[0]}"
     log.info(f"The model is {which}{', which validates best' if settings.choose else ''}.")
+    log.info(f"Its length penalty is {length_penalty:g}.")

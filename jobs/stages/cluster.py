@@ -1,18 +1,14 @@
 """A command's connection to Ray, which is made only when a stage has work for it."""
 
-import logging
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pipeline.storage.folder import Folder
 
 from ..ray.capacity import request_for
 from ..ray.session import ray_session, usable_cores
 from ..recipes.schema import Train
-
-log = logging.getLogger("raymt")
 
 
 class Cluster:
@@ -24,7 +20,8 @@ class Cluster:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, *outcome: Any) -> None:
+        self._session.__exit__(*outcome)  # After a failure, the session keeps Ray's log.
         self.leave()
 
     def start(self) -> None:
@@ -42,9 +39,7 @@ class Cluster:
     def join(self) -> None:
         if self._is_joined:
             return
-        folder = self._out.uri if self._out.is_local else tempfile.mkdtemp(prefix="raymt-log-")
-        log_file = Path(folder) / "ray.log"
-        log.info(f"Starting Ray. Its own output goes to {log_file}")
+        log_file = Path(self._out.uri) / "ray.log" if self._out.is_local else None
         self._session.enter_context(ray_session(log_file, self._private_cpus()))
         self._is_joined = True
 

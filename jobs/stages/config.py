@@ -1,6 +1,7 @@
 """Resolving a recipe against the prepared data, once, into what the later stages work from."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from model.config import ModelConfig
@@ -15,18 +16,23 @@ from pipeline.loader.lanes import LaneConfig
 from pipeline.shards import Manifest, PreparedData
 
 from ..recipes.corpora import named_entries
-from ..recipes.defaults import CorpusSize, model_config, resolve
+from ..recipes.defaults import Circumstances, model_config, resolve
+from ..recipes.earlier_defaults import resolve_as_before
+from ..recipes.editions import SCALING_EDITION
 from ..recipes.loading import SYNTHETIC
+from ..recipes.scaling import Compute, CorpusSize
 from ..recipes.schema import ADDRESSES, Recipe, ResolvedRecipe
 from ..recipes.taken_defaults import DerivedDefaults, derived_defaults, resolve_again
 from ..runs.directions import model_directions, tags_of
 from ..runs.folder import INITIAL, RunFolder
 from ..training.config import CheckpointConfig, TrainConfig
+from .replay import replay_weights
 
 
 @dataclass(frozen=True)
 class RunConfig:
     recipe: ResolvedRecipe
+    circumstances: Circumstances
     derived_defaults: DerivedDefaults
     data: PreparedData
     train: TrainConfig
@@ -44,27 +50,55 @@ class RunConfig:
         return data_settings(self.recipe) | dotted | {"data.weights": self.train.lanes.weights}
 
 
-def configure(run: RunFolder, recipe: Recipe, size: CorpusSize | None = None) -> RunConfig:
-    """`size` is that of the whole corpus, where the prepared data is only a sample of it."""
+def configure(run: RunFolder, recipe: Recipe, manifest: Manifest | None = None) -> RunConfig:
+    """`manifest` is that of the whole corpus, where the prepared data is only a sample of it."""
     data = _prepared_data(run, recipe)
-    size = size or corpus_size(data.manifest)
+    manifest = manifest or data.manifest
     initial, initial_directions = None, None
     if recipe.init_from:
         description = migrate_description((run.out / INITIAL).read_json(CONFIG), run.out / INITIAL / CONFIG)
         initial, initial_directions = ModelConfig(**description["model"]), Directions.stored(description)
-    if stored := run.state.get("derived_defaults"):
-        resolved = resolve_again(recipe, size, initial, stored)
-    else:
-        resolved = resolve(recipe, size, initial)
-    directions = model_directions(recipe.all_directions, initial_directions)
+    # A run of an earlier edition has stored no compute, and its defaults take no notice of it.
+    compute = Compute(**run.state.get("compute", {"devices": 1, "gpu": False}))
+    has_scaling = run.state["edition"] >= SCALING_EDITION
+    size = _effective_size(recipe, manifest) if has_scaling and not initial else epoch_size(recipe, manifest)
+    circumstances = Circumstances(size, manifest.vocab_size, compute, initial)
+    rule = partial(resolve if has_scaling else resolve_as_before, given=circumstances)
+    stored = run.state.get("derived_defaults")
+    resolved = resolve_again(recipe, rule, stored) if stored else rule(recipe)
+    directions = model_directions(recipe.all_directions, initial_directions, data.tokenizer())
     train = _train_config(run, resolved, data, directions, initial)
-    return RunConfig(resolved, derived_defaults(recipe, resolved), data, train)
+    if has_scaling and recipe.train.warmup is None:  # The hardware may be far slower than the rule assumes.
+        train = replace(train, optimizer=replace(train.optimizer, timed_warmup=True))
+    return RunConfig(resolved, circumstances, derived_defaults(recipe, resolved), data, train)
 
 
 def corpus_size(manifest: Manifest) -> CorpusSize:
     """A pair counts once for each direction that it serves."""
     examples = sum(manifest.examples.values())
     return CorpusSize(examples, manifest.target_tokens * examples // manifest.kept)
+
+
+def _own_weights(recipe: Recipe) -> dict[str, float]:
+    return {name: entry.weight for name, entry in named_entries(recipe).items()}
+
+
+def epoch_size(recipe: Recipe, manifest: Manifest) -> CorpusSize:
+    """The corpus, with only as much of a replayed sample as one epoch shows."""
+    whole, unseen_pairs, unseen_tokens = corpus_size(manifest), 0.0, 0.0
+    for name, weight in replay_weights(manifest, _own_weights(recipe), recipe.data.replay).items():
+        unseen_pairs += (1 - weight) * manifest.corpora[name]["kept"]
+        unseen_tokens += (1 - weight) * manifest.corpus_tokens[name]
+    return CorpusSize(max(1, round(whole.pairs - unseen_pairs)), max(1, round(whole.target_tokens - unseen_tokens)))
+
+
+def _effective_size(recipe: Recipe, manifest: Manifest) -> CorpusSize:
+    """Unequal weights repeat some pairs more, as if the corpus were smaller (Kish's effective sample size)."""
+    weights = _own_weights(recipe)
+    parts = [(weights.get(manifest.parts_of.get(name, name), 1), n["kept"]) for name, n in manifest.corpora.items()]
+    pairs = sum(weight * kept for weight, kept in parts) ** 2 / sum(weight**2 * kept for weight, kept in parts)
+    size, share = corpus_size(manifest), pairs / sum(kept for _, kept in parts)
+    return CorpusSize(max(1, round(share * size.pairs)), max(1, round(share * size.target_tokens)))
 
 
 def data_settings(recipe: Recipe) -> dict[str, Any]:
@@ -97,6 +131,7 @@ def _model_config(recipe: Recipe, manifest: Manifest, tokenizer: Tokenizer, init
     model = model_config(recipe.model)
     if initial:  # A learned table of positions keeps its size.
         longest = initial.max_length if initial.positions == "learned" else manifest.max_length
+        initial = replace(initial, vocab_size=tokenizer.vocab_size)  # It may have been fitted to the corpus.
         return replace(initial, dropout=model.dropout, word_dropout=model.word_dropout, max_length=longest)
     return replace(
         model,
@@ -112,7 +147,8 @@ def _train_config(
     run: RunFolder, recipe: ResolvedRecipe, data: PreparedData, directions: Directions, initial: ModelConfig | None
 ) -> TrainConfig:
     train, manifest, tokenizer = recipe.train, data.manifest, data.tokenizer()
-    weights = {name: entry.weight for name, entry in named_entries(recipe).items()}
+    weights = _own_weights(recipe)
+    weights |= replay_weights(manifest, weights, recipe.data.replay)
     has_uses = directions.tagged or manifest.directions
     return TrainConfig(
         out=run.out,
@@ -136,7 +172,7 @@ def _train_config(
             weights=weights,
             spread_copies=run.state["spread_copies"],
             augmentation=Augmentation(**dict(train.augment)),
-            uses=uses_of(manifest, weights, train.temperature, tags_of(directions, tokenizer)) if has_uses else (),
+            uses=uses_of(manifest, weights, train.temperature, *tags_of(directions, tokenizer)) if has_uses else (),
         ),
         checkpoints=CheckpointConfig(
             every=train.checkpoint_every,

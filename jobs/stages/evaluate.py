@@ -11,22 +11,24 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from model.description import CONFIG
+from model.description import CONFIG, read_length_penalty
 from model.errors import UserError
+from model.fingerprints import glossary_digest, weights_digest
 from model.search.engine import SearchConfig
 from model.text.directions import Direction, direction_name
 from model.text.glossary import Glossary
 from model.text.tokenizer import normalize
 from model.translate.requests import Request, numbered_notices
 from model.translate.translator import Translator
-from pipeline.shards import Texts
+from pipeline.shards import PreparedData, Texts
 
-from ..interop.models import glossary_digest, local_copy, weights_digest
+from ..interop.models import local_copy
 from ..metrics.bleu_tokenizers import DEFAULT_TOKENIZER, bleu_tokenizer
 from ..metrics.preservation import preservation
 from ..metrics.robustness import Robustness, robustness
 from ..metrics.scoring import Scores, mean_scores, score
 from ..metrics.tokenized_bleu import KINDS
+from ..metrics.untagged import untagged_lines
 from ..ray.scoring_device import ScoringDevice
 from ..recipes.schema import Recipe
 from ..runs.directions import set_name
@@ -108,7 +110,7 @@ class Scorer:
 
     def _scores(self, translator: Translator, direction: Direction, texts: Texts, translations: list[str]) -> Scores:
         extra = [kind for kind in KINDS if getattr(self.recipe.scores, kind)]
-        scores = score(translations, texts.references, direction[1], extra, texts.further_references)
+        scores = score(translations, texts.references, direction[1], extra, texts.further_references, texts.sources)
         if kept := preservation(texts.sources, translations, _own_glossary(translator, direction)):
             scores["preservation"] = kept
         return scores
@@ -126,6 +128,8 @@ def facts_at(run: RunFolder, config: RunConfig, step: int) -> TrainingFacts:
 def evaluate_stage(run: RunFolder, config: RunConfig, tracking: Tracking, device: ScoringDevice) -> None:
     with model_folder(run) as path:
         scored = {"weights": weights_digest(path), **config.recipe.search.model_dump()}
+        if scored["length_penalty"] is None:
+            scored["length_penalty"] = read_length_penalty(path)
         scored |= {kind: getattr(config.recipe.scores, kind) for kind in KINDS}
         # A later setting counts only where it is used.
         scored |= config.recipe.scores.model_dump(exclude_defaults=True)
@@ -134,6 +138,8 @@ def evaluate_stage(run: RunFolder, config: RunConfig, tracking: Tracking, device
         tokenizer = ", ".join(dict.fromkeys(bleu_tokenizer(target) for _, target in config.recipe.all_directions))
         if tokenizer != DEFAULT_TOKENIZER:
             scored["bleu_tokenizer"] = tokenizer  # Scores by another tokenizer could not be held against a champion's.
+        if _has_tags(config.data):
+            scored["tags"] = "removed"  # Earlier releases counted them.
         files = [ATTENTION, *(_translation_file(config.recipe, *each) for each in config.data.manifest.test_files)]
         if run.report.get("scored") != scored or not all(map(run.out.exists, files)):
             translator = Translator.load(path)
@@ -149,6 +155,11 @@ def evaluate_stage(run: RunFolder, config: RunConfig, tracking: Tracking, device
     for name in files:
         tracker.log_text(name, run.out.read(name).decode())
     _log_tables(run, config, tracker)
+
+
+def _has_tags(data: PreparedData) -> bool:
+    sets = [data.valid_sets(), *map(data.test_sets, data.manifest.tests)]
+    return any(untagged_lines(texts.references) != texts.references for each in sets for texts in each.values())
 
 
 def _log_tables(run: RunFolder, config: RunConfig, tracker: "Tracker") -> None:

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 from dataclasses import fields, replace
 from pathlib import Path
 
-from model.config import TWO_VOCABULARIES
+from model.config import TINY, TWO_VOCABULARIES
 from model.errors import NewerFormat, UserError
 from model.text.directions import Direction, Directions
 from model.text.tokenizer import Tokenizer
-from pipeline.corpus import Corpus, Generated
+from pipeline.corpus import FLAWS, Corpus, Flaw, Generated
 from pipeline.formats import reading
 from pipeline.prepare.inputs import Inputs
 from pipeline.prepare.language_pairs import by_language_pair, own_spelling
@@ -27,17 +27,19 @@ from pipeline.storage.folder import Outage
 from pipeline.synthetic.grammar import SIZES, generate
 
 from ..console import progress_bar
+from ..interop.hub import pinned_revision
 from ..ray.preparing import RayTaskRunner
 from ..recipes.corpora import corpus_of, downloads_of, named_entries
-from ..recipes.defaults import model_config
+from ..recipes.defaults import model_config, shaped_model
 from ..recipes.loading import SYNTHETIC
+from ..recipes.model_names import HUB
 from ..recipes.schema import CorpusEntry, GeneratedEntry, Model, Recipe
 from ..runs.folder import RunFolder
 from ..runs.glossary import read_terms
-from ..translating.generated_corpora import Generation
+from ..translating.outside_corpora import open_generation
 from .cluster import Cluster
 from .config import data_settings
-from .finetuning import initial_tokenizer
+from .finetuning import with_initial_model
 
 log = logging.getLogger("raymt")
 
@@ -55,15 +57,8 @@ def _own_tokenizer(recipe: Recipe) -> Tokenizer | None:
 
 
 def _check_model(section: Model) -> None:
-    """Without a preset, the corpus's size will pick one, so the settings need only suit some preset."""
-    refusals = []
-    for preset in [section.preset] if section.preset else ["tiny", "base"]:
-        try:
-            model_config(section.model_copy(update={"preset": preset}))
-            return
-        except UserError as refusal:
-            refusals.append(refusal)
-    raise refusals[0]
+    """The rest of its shape will follow from the corpus, and suit what the recipe has set."""
+    model_config(shaped_model(section, TINY.matrix_weights))
 
 
 def _generated_direction(entry: GeneratedEntry, recipe: Recipe) -> Direction:
@@ -71,7 +66,7 @@ def _generated_direction(entry: GeneratedEntry, recipe: Recipe) -> Direction:
     directions = recipe.all_directions
     if not entry.languages and len(directions) == 1:
         return recipe.languages
-    if entry.languages and (direction := own_spelling(entry.languages, directions, entry.model)) in directions:
+    if entry.languages and (direction := own_spelling(entry.languages, directions, str(entry.model))) in directions:
         return direction
     raise UserError(
         f"Give the pairs that {entry.model} writes the `languages` of the direction that they are to teach."
@@ -91,7 +86,7 @@ def check_inputs(recipe: Recipe) -> None:
         _generated_direction(generated, recipe)
         if generated.text:
             check_location(generated.text, downloads_of(recipe))
-        if os.path.isabs(generated.model) and not os.path.isdir(generated.model):
+        if isinstance(generated.model, str) and os.path.isabs(generated.model) and not os.path.isdir(generated.model):
             raise UserError(f"{generated.model} is not a model folder. A run leaves one in runs/NAME/model.")
     _own_tokenizer(recipe)
     read_terms(recipe)
@@ -103,11 +98,21 @@ def check_inputs(recipe: Recipe) -> None:
         _check_model(recipe.model)
 
 
-def inputs_of(recipe: Recipe, scratch: Path, progress: ProgressCallback | None = None) -> Inputs:
+def inputs_of(
+    recipe: Recipe,
+    scratch: Path,
+    progress: ProgressCallback | None = None,
+    vocab_limit: int | None = None,
+    pinned: dict[str, str] | None = None,
+) -> Inputs:
     """The demo's sentences are written into `scratch`, to be read like any other corpus."""
+    data = recipe.data
+
+    def accepted(*own: Flaw) -> tuple[Flaw, ...]:
+        return tuple(flaw for flaw in FLAWS if flaw in (*data.accept, *own))
 
     def on_disk(entry: CorpusEntry, name: str | None = None) -> Corpus:
-        corpus = corpus_of(entry, name)
+        corpus = replace(corpus_of(entry, name), accept=accepted(*entry.accept))
         if not (corpus.path or "").startswith(SYNTHETIC):
             return corpus
         if not any(scratch.iterdir()):
@@ -115,9 +120,11 @@ def inputs_of(recipe: Recipe, scratch: Path, progress: ProgressCallback | None =
                 (scratch / f"{SYNTHETIC}{part}").write_bytes("".join(f"{a}\t{b}\n" for a, b in pairs).encode())
         return replace(corpus, path=f"{scratch}/{corpus.path}", format="tsv", header=False, columns=(1, 2))
 
-    data = recipe.data
     settings = data.model_dump(include={field.name for field in fields(PrepareConfig)})
-    fetcher = Fetcher(downloads_of(recipe), progress)
+    settings["accept"] = accepted()
+    if not (data.vocab_size or data.tokenizer or recipe.init_from):
+        settings["vocab_limit"] = vocab_limit
+    fetcher = Fetcher(downloads_of(recipe), progress, pinned=pinned)
     has_own_languages = len(recipe.all_directions) > 1 or any(entry.languages for entry in data.corpora)
     directions = tuple(recipe.all_directions) if has_own_languages else ()
 
@@ -141,14 +148,24 @@ def inputs_of(recipe: Recipe, scratch: Path, progress: ProgressCallback | None =
     )
 
 
+def downloading(progress: ProgressCallback) -> ProgressCallback:
+    return lambda name, *bytes_: progress(f"Downloading {name}", *bytes_)
+
+
+def _version_of(location: str) -> str:
+    if location.startswith(HUB):
+        return pinned_revision(location)
+    from ..registry.registry import version_uri
+
+    return version_uri(location)
+
+
 def _pinned(entry: GeneratedEntry, run: RunFolder) -> GeneratedEntry:
-    """For one run, a registry alias goes on meaning the version that it meant at first."""
-    if not entry.model.startswith("models:/"):
+    """For one run, a registry alias or a hub name goes on meaning the version that it did first."""
+    if not isinstance(entry.model, str) or not entry.model.startswith(("models:/", HUB)):
         return entry
     if entry.model not in (versions := run.state["versions"]):
-        from ..registry.registry import version_uri
-
-        run.remember(versions=versions | {entry.model: version_uri(entry.model)})
+        run.remember(versions=versions | {entry.model: _version_of(entry.model)})
     return entry.model_copy(update={"model": run.state["versions"][entry.model]})
 
 
@@ -156,7 +173,8 @@ def _with_models(
     inputs: Inputs, run: RunFolder, recipe: Recipe, cluster: Cluster, stack: ExitStack, progress: ProgressCallback
 ) -> tuple[Inputs, dict[str, str]]:
     """Adds what other models bring: a tokenizer, and translations. Also returns the run's lineage."""
-    tokenizer = initial_tokenizer(run, recipe) or inputs.tokenizer
+    inputs = with_initial_model(inputs, run, recipe)
+    tokenizer = inputs.tokenizer
     if tokenizer and tokenizer.source is not tokenizer and len(recipe.all_directions) > 1:
         raise UserError("The model in init_from has a vocabulary for each side, so it can learn only one direction.")
     generated: list[Generated] = []
@@ -165,10 +183,10 @@ def _with_models(
     for name, entry in named_entries(recipe).items():
         if isinstance(entry, GeneratedEntry):
             entry = entry.model_copy(update={"languages": _generated_direction(entry, recipe)})
-            generation = Generation(name, _pinned(entry, run), inputs, stack, cluster.start)
+            generation = open_generation(name, _pinned(entry, run), inputs, stack, cluster.start, run.state["edition"])
             lineage |= generation.lineage(len(generated))
             generated.append(generation.corpus(progress))
-    return replace(inputs, tokenizer=tokenizer, generated=generated), lineage
+    return replace(inputs, generated=[*generated, *inputs.generated]), lineage
 
 
 def _tokenizer_digest(data: PreparedData) -> str:
@@ -210,7 +228,7 @@ def _fingerprint(run: RunFolder, inputs: Inputs, stamp: str) -> str | None:
 
 def prepare_stage(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:
     with tempfile.TemporaryDirectory() as scratch, progress_bar() as bar, ExitStack() as stack:
-        inputs = inputs_of(recipe, Path(scratch), lambda name, *bytes_: bar.update(f"Downloading {name}", *bytes_))
+        inputs = inputs_of(recipe, Path(scratch), downloading(bar.update), run.state.get("vocab_limit"), run.downloads)
         inputs, lineage = _with_models(inputs, run, recipe, cluster, stack, bar.update)
         stamp = inputs.stamp()
         fingerprint = _fingerprint(run, inputs, stamp)
@@ -227,6 +245,7 @@ def prepare_stage(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:
         files = (run.sibling.parent if run.sibling else run).files
         if data and not damage:
             log.info(f"The prepared data in {data.folder} is up to date.")
+            run.remember_downloads(inputs.fetcher.versions)
             run.remember(**facts, data=fingerprint, tokenizer=_tokenizer_digest(data))
             if not files.others_in("data"):
                 data.folder.delete(WORK)  # A kill may have come between the manifest and this.
@@ -242,6 +261,7 @@ def prepare_stage(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:
                     f"The vocabulary came out differently from the one that {run.out} was trained with, perhaps by"
                     " another version of SentencePiece. Restore the data folder, or add --overwrite to start again."
                 )
+            run.remember_downloads(inputs.fetcher.versions)
             run.remember(**facts, data=data.manifest.fingerprint, tokenizer=digest)
     manifest = data.manifest
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in manifest.dropped.items()) or "none"

@@ -17,6 +17,7 @@ from ..runs.records import Report
 from ..runs.stage import Stage
 from ..translating.text_io import write_lines
 from .cluster import Cluster
+from .compute import settle_compute
 from .config import score_label
 from .destination import checked_out
 from .prepare import check_inputs
@@ -38,6 +39,7 @@ def run_sweep(name: str, overrides: Sequence[str], out: str | None, overwrite: b
     with RunFolder.open(folder, base, overwrite, sweep=True) as parent:
         base = parent.with_own_defaults(base)
         with Tracking(parent, base) as tracking, Cluster(parent.out, base.train, will_train=True) as cluster:
+            settle_compute(parent, base, cluster)
             for number, (title, recipe) in enumerate(variations.items(), 1):
                 log.info(f"Variation {number} of {len(variations)}: {title}")
                 try:

@@ -7,6 +7,8 @@ from model.text.directions import direction_name
 
 from ..recipes.schema import Recipe
 from ..runs.folder import RunFolder
+from ..tracking.data_report import data_report
+from ..tracking.datasets import datasets_of
 from .config import RunConfig, score_label
 
 if TYPE_CHECKING:
@@ -43,6 +45,15 @@ class Tracking:
             self._tracker = Tracker(self._recipe.name, run.state["key"], tags, parent)
         return self._tracker
 
+    def report_data(self, config: RunConfig) -> None:
+        tracker = self.start(config)
+        tracker.describe(self._run.state["lineage"])
+        tracker.log_datasets(datasets_of(config.recipe, config.data))
+        metrics, files = data_report(config.data, config.train.lanes)
+        tracker.log_results(metrics, step=0)
+        for name, text in files.items():
+            tracker.log_text(name, text)
+
     def _title(self, config: RunConfig | None) -> str:
         """Such as `multi30k en-de tiny`, and then the folder's name if that says more."""
         name, directions = self._recipe.name, self._recipe.all_directions
@@ -53,6 +64,6 @@ class Tracking:
         elif config.recipe.init_from:
             kind = "fine-tuned"
         else:
-            kind = str(config.recipe.model.preset)
+            kind = config.recipe.model.preset or f"width {config.train.model.d_model}"
         folder = os.path.basename(self._run.out.resolved())
         return f"{name} {languages} {kind}" + (f" ({folder[:100]})" if folder != name else "")

@@ -19,8 +19,6 @@ from ..recipes.schema import Model, Recipe
 from ..runs.folder import RECIPE, RunFolder
 from ..runs.records import Pace, TrainingFacts
 from ..runs.stage import Stage
-from ..tracking.data_report import data_report
-from ..tracking.datasets import datasets_of
 from ..training.checkpoints import Checkpoints
 from ..training.config import TrainConfig
 from ..training.display import Display
@@ -71,15 +69,6 @@ def check_resume_config(run: RunFolder, config: RunConfig, checkpoints: Checkpoi
             )
 
 
-def report_data(run: RunFolder, config: RunConfig, tracker: "Tracker") -> None:
-    tracker.describe(run.state["lineage"])
-    tracker.log_datasets(datasets_of(config.recipe, config.data))
-    metrics, files = data_report(config.data, config.train.lanes)
-    tracker.log_results(metrics, step=0)
-    for name, text in files.items():
-        tracker.log_text(name, text)
-
-
 def train_stage(run: RunFolder, config: RunConfig, tracking: Tracking, cluster: Cluster) -> None:
     train_config, checkpoints = config.train, Checkpoints(run.out)
     check_resume_config(run, config, checkpoints)
@@ -100,7 +89,7 @@ def train_stage(run: RunFolder, config: RunConfig, tracking: Tracking, cluster: 
     initial = run.state["lineage"].get("lineage.init_from.model")
     tracker.describe(config.settings | {"data.fingerprint": config.data.manifest.fingerprint, "init_from": initial})
     tracker.log(checkpoints.records())
-    report_data(run, config, tracker)
+    tracking.report_data(config)
 
     if progress.ended_by(train_config):
         log.info(f"Training is finished, at step {progress.step:,}. Raise {progress.ended_by(train_config)} to go on.")

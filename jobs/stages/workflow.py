@@ -13,14 +13,17 @@ from ..ray.session import in_ray_job, is_private, usable_cores
 from ..recipes.schema import Recipe
 from ..registry import fresh_process
 from ..runs.folder import RunFolder
+from ..runs.glossary import store_glossary
 from ..runs.records import Report, SetScores
 from ..runs.stage import Stage
 from ..tracking.store import database, require_registry, tracking_uri, without_secrets
 from ..translating.text_io import write_lines
 from . import prepare
 from .cluster import Cluster
+from .compute import settle_compute
 from .config import RunConfig, configure, score_label
 from .destination import checked_out
+from .origin import check_overwriting
 from .tracking import Tracking
 
 
@@ -32,6 +35,8 @@ def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwri
         prepare.check_inputs(recipe)
     if Stage.REGISTER in stages:
         require_registry()
+    if overwrite:
+        check_overwriting(recipe, folder)
     with RunFolder.open(folder, recipe, overwrite) as run:
         recipe = run.with_own_defaults(recipe)
         if stages[0] == Stage.TRAIN and not prepare.has_whole_data(run):
@@ -46,16 +51,17 @@ def run_stages(stages: Sequence[Stage], recipe: Recipe, out: str | None, overwri
 def run_in_order(stages: Sequence[Stage], run: RunFolder, recipe: Recipe, tracking: Tracking, cluster: Cluster) -> None:
     """A stage is imported only when its turn comes, so that a mistake is reported before torch and MLflow load."""
     if Stage.PREPARE in stages:
+        settle_compute(run, recipe, cluster)
         prepare.prepare_stage(run, recipe, cluster)
+    if Stage.TRAIN in stages:  # Machines may have joined meanwhile.
+        settle_compute(run, recipe, cluster)
     if stages[0] in (Stage.EVALUATE, Stage.REGISTER):
         from .evaluate import require_model
 
         require_model(run)
     config = configure(run, recipe)
     if stages[-1] == Stage.PREPARE:
-        from .train import report_data
-
-        report_data(run, config, tracking.start(config))
+        tracking.report_data(config)
         return
     if Stage.TRAIN in stages:
         from .train import train_stage
@@ -65,6 +71,8 @@ def run_in_order(stages: Sequence[Stage], run: RunFolder, recipe: Recipe, tracki
         return
     if is_private() and not run.sibling:  # It would only take the cores now. A sweep's next variation needs it.
         cluster.leave()
+    if Stage.AVERAGE not in stages and {"glossary", "inherit_glossary"} & recipe.model_fields_set:
+        store_glossary(recipe, config.directions, run.out)  # A recipe that is silent leaves the model its terms.
     will_wait_to_register = Stage.AVERAGE in stages and Stage.REGISTER in stages
     with fresh_process.warming_up() if will_wait_to_register else nullcontext():
         _run_after_training(stages, run, config, tracking, cluster)

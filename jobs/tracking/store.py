@@ -83,6 +83,30 @@ def require_registry() -> None:
                 f"{variable} names Databricks or Unity Catalog, where raymt cannot register a model. Name an MLflow"
                 " server or a database, or stop short of registering with `raymt train` and `raymt average`."
             )
+    if (path := database()) and not path.exists():
+        return
+    cure = "Mend that or set another MLFLOW_TRACKING_URI; or stop short of registering with `raymt train`."
+    if path and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+        raise UserError(f"{path} is read-only, so no model could be registered. {cure}")
+    try:
+        _try_registry()
+    except Exception as error:
+        if not _is_down(error):  # A run outlasts an outage.
+            raise UserError(f"{describe_failure(error)} No model could be registered there. {cure}") from error
+
+
+def _try_registry() -> None:
+    """Reads what registering writes. A server older than MLflow 3 has no logged models."""
+    from mlflow import MlflowClient
+
+    client = MlflowClient(ready_store())
+    client.search_registered_models(max_results=1)
+    experiments = [each.experiment_id for each in client.search_experiments(max_results=1)]
+    client.search_logged_models(experiments or ["0"], max_results=1)
+
+
+def _is_down(error: BaseException | None, _: bool = False) -> bool:
+    return error is not None and (bool(_DOWN.search(str(error))) or _is_down(error.__cause__))
 
 
 def describe_failure(error: BaseException) -> str:
@@ -94,11 +118,7 @@ def describe_failure(error: BaseException) -> str:
 
 def retry_mlflow(attempt: Callable[[], T]) -> T:
     """For a server that has answered before. `attempt` must be safe to repeat."""
-
-    def is_down(error: BaseException | None, _: bool = False) -> bool:
-        return error is not None and (bool(_DOWN.search(str(error))) or is_down(error.__cause__))
-
-    return retry(attempt, f"MLflow at {without_secrets(tracking_uri())}", is_down)
+    return retry(attempt, f"MLflow at {without_secrets(tracking_uri())}", _is_down)
 
 
 @contextmanager

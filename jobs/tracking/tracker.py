@@ -6,6 +6,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import count
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset as MlflowDataset
@@ -183,14 +184,7 @@ class Tracker:
     def _connect(self) -> MlflowClient:
         family = {"mlflow.parentRunId": self.parent.wait()} if self.parent else {}
         client = MlflowClient(ready_store())
-        if experiment := client.get_experiment_by_name(self.experiment):
-            experiment_id = experiment.experiment_id
-            if experiment.lifecycle_stage == "deleted":  # Its name stays taken.
-                client.restore_experiment(experiment_id)
-        else:
-            path = database()
-            artifacts = (path.parent / ARTIFACTS / self.experiment).as_uri() if path else None
-            experiment_id = client.create_experiment(self.experiment, artifacts)
+        experiment_id = self._experiment_id(client)
         provenance = provenance_tags("mlflow.source.git.commit")
         tags = {KEY_TAG: self.key, **self.tags, **provenance, **family}
         found = client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{self.key}'")
@@ -200,6 +194,18 @@ class Tracker:
             if run.data.tags.get(f"now.{key}", run.data.tags.get(key)) != value:
                 client.set_tag(self._run_id, f"now.{key}", value)
         return client
+
+    def _experiment_id(self, client: MlflowClient) -> str:
+        """A deleted experiment keeps its name, and restoring it would bring back every run that it ever had."""
+        name, numbers = self.experiment, count(2)
+        while (experiment := client.get_experiment_by_name(name)) and experiment.lifecycle_stage == "deleted":
+            name = f"{self.experiment} ({next(numbers)})"
+        if name != self.experiment:
+            log.info(f"MLflow's experiment {self.experiment} was deleted, so this run goes into {name}.")
+        if experiment:
+            return experiment.experiment_id
+        path = database()
+        return client.create_experiment(name, (path.parent / ARTIFACTS / name).as_uri() if path else None)
 
     def _send_records(self, client: MlflowClient) -> None:
         records = [self._records[index] for index in range(min(len(self._records), BATCH))]

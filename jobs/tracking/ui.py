@@ -24,5 +24,6 @@ def serve(port: int) -> None:
     log.info(f"Open http://127.0.0.1:{port} in a few seconds. Ctrl-C stops the server.")
     # MLflow's defaults start about 15 processes and take 2 GB.
     environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    options = ["--backend-store-uri", ready_store(), "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    environment["MLFLOW_BACKEND_STORE_URI"] = ready_store()  # Any user can read a password on a command line.
+    options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options], environment)

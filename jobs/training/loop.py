@@ -8,15 +8,14 @@ from contextlib import closing, nullcontext
 from copy import deepcopy
 from typing import NamedTuple
 
-import safetensors.torch
 import torch
 
 from model.cpu.kernels import build_errors, library
 from model.cuda.candidates import EAGER, batcher_for, free_memory
-from model.description import WEIGHTS
 from model.errors import UserError
 from model.hardware import choose_dtype, common_dtype, decoding_dtype, peak_flops
 from model.search.torch_engine import TorchEngine
+from model.text.tokenizer import Tokenizer
 from model.training.update import UpdateConfig
 from model.transformer import Transformer
 from model.translate.translator import Translator
@@ -26,6 +25,7 @@ from pipeline.shards import PreparedData
 from .checkpoints import Checkpoint, Checkpoints, Snapshot
 from .config import TrainConfig
 from .curves import DETAIL_EVERY, Cost, Curves, Step, diverged
+from .initial_weights import initial_weights
 from .loader import Loader
 from .progress import Notice, Progress, Record, Samples, Saved, Started, Supervisor, Validation
 from .step_choice import StepChoice
@@ -88,14 +88,14 @@ class Loop:
         if config.optimizer.name == "muon" and config.model.norm == "pre":
             self.model.zero_init()
         self.updater = self.choice.build(self.model)
-        self.progress = self._restore()
+        tokenizer = data.tokenizer()
+        self.progress = self._restore(tokenizer)
         nodes = self.group.gather(node)
         self.progress.workers, self.progress.nodes = self.group.size, len(set(nodes))
         self.progress.hardware = self._hardware()
         if said := build_errors.get(dtype):
             self._notify(f"Training without C kernels, which is slower. The compiler said: {said}")
 
-        tokenizer = data.tokenizer()
         engine = TorchEngine([self.model], tokenizer, decoding_dtype(config.precision, device), capture=False)
         self.translator = Translator(engine, tokenizer, config.directions)
         self.curves = Curves(self.group, supervisor, self.progress, dtype, cost)
@@ -241,13 +241,13 @@ class Loop:
             self.writing = None
             writing.result()
 
-    def _restore(self) -> Progress:
+    def _restore(self, tokenizer: Tokenizer) -> Progress:
         """Rank 0 picks the checkpoint for all."""
         checkpoint = self.checkpoints.newest(self.checkpoints.load, self._notify) if self.group.is_main else None
         step = self.group.gather(checkpoint.progress.step if checkpoint else 0)[0]
         if step == 0:
             if self.config.initial:
-                self.model.load_state_dict(safetensors.torch.load(self.config.initial.read(WEIGHTS)))
+                self.model.load_state_dict(initial_weights(self.config.initial, tokenizer))
             return Progress()
         checkpoint = checkpoint or self.checkpoints.load(step)
         self.model.load_state_dict(checkpoint.weights)

@@ -48,6 +48,7 @@ def sample_workload(config: TrainConfig, data: PreparedData, group: WorkerGroup)
     updates = updates or [LaneReader(data, config.lanes).next_pairs()]  # More workers than rows.
     histograms = data.manifest.length_histograms.values()
     longest = 1 + max(length for histogram in histograms for length, count in enumerate(histogram) if count)
+    longest += max((len(tag) for use in config.lanes.uses for tag in (use.tag, use.target_tag)), default=0)
     lengths = [RaggedPairs.joined(update).lengths for update in updates]
     return UpdateSample(updates[:2], lengths, longest)
 

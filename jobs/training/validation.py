@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from sacrebleu.metrics import BLEU
 
+from model.batch import as_trained
 from model.hardware import autocast, without_cudnn_attention
 from model.search.engine import SearchConfig
 from model.text.directions import Direction, direction_name
@@ -21,6 +22,7 @@ from pipeline.loader.bucketing import bucket
 from pipeline.shards import Texts
 
 from ..metrics.scoring import bleu_metric
+from ..metrics.untagged import untagged_lines, untagged_references
 from .worker_group import WorkerGroup
 
 SAMPLES = 10
@@ -60,8 +62,9 @@ def _bleu(metric: BLEU, translations: list[str], texts: Texts, group: WorkerGrou
     orders = metric.max_ngram_order
     counts = [0] * (2 * orders + 2)
     if translations:
+        texts = untagged_references(texts)
         references: Any = [each[group.rank :: group.size] for each in (texts.references, *texts.further_references)]
-        mine = metric.corpus_score(translations, references)
+        mine = metric.corpus_score(untagged_lines(translations), references)
         counts = [*mine.counts, *mine.totals, mine.sys_len, mine.ref_len]
     *ngrams, length, reference_length = map(int, group.sum(counts))
     return metric.compute_bleu(ngrams[:orders], ngrams[orders:], length, reference_length, metric.smooth_method).score
@@ -101,7 +104,7 @@ def summed_loss(translator: Translator, texts: Texts) -> tuple[float, int]:
     """The summed loss and the token count, of the pairs that are not too long to have been trained on."""
     model, tokenizer = translator.model, translator.tokenizer
     pairs = zip(translator.encode_sources(texts.sources), tokenizer.encode(texts.references), strict=True)
-    kept = [pair for pair in pairs if max(map(len, pair)) <= model.config.max_length]
+    kept = [as_trained(*pair, model.config) for pair in pairs if max(map(len, pair)) <= model.config.max_length]
     source_lengths, target_lengths = (np.array([len(pair[side]) + 1 for pair in kept], np.int64) for side in (0, 1))
     budget = translator.engine.batch_tokens
     groups = [[kept[row] for row in rows] for rows in bucket(source_lengths, target_lengths, budget, budget)]
@@ -109,5 +112,6 @@ def summed_loss(translator: Translator, texts: Texts) -> tuple[float, int]:
     if model.device.type == "cpu":
         cpu_loss.apply(objective, translator.torch_engine.dtype)
     with autocast(model.device, translator.torch_engine.dtype):
-        losses = [objective(batch.to(model.device))[1] for batch in padded_batches(groups, model.config, budget)]
-    return sum(map(float, losses), 0.0), int(target_lengths.sum())
+        batches = padded_batches(groups, model.config, budget)
+        losses = [objective(batch.to(model.device))[1] for batch in batches]
+    return sum(map(float, losses), 0.0), sum(len(batch.labels) for batch in batches)

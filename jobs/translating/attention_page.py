@@ -6,6 +6,7 @@ from html import escape
 from torch import Tensor
 
 from model import Translator
+from model.batch import as_trained
 from model.errors import UserError
 from model.search.attention_maps import attention_maps
 from model.search.engine import BATCH_TOKENS, SearchConfig
@@ -25,6 +26,8 @@ def attention_page(translator: Translator, sentence: str, label: str = "") -> st
         raise UserError(f"The sentence has {len(words)} tokens. Give one of 1 to {MOST_TOKENS}.")
     source = translator.tag + words
     target = translator.engine.search([source], [()], SearchConfig(), BATCH_TOKENS)[0][0].ids
+    translation = tokenizer.decode(target)
+    source, target = as_trained(source, target, translator.model.config)
     maps = attention_maps(translator.model, source, target)
     read = tokenizer.source.pieces([*source, tokenizer.end_id])
     given, written = tokenizer.pieces([tokenizer.start_id, *target]), tokenizer.pieces([*target, tokenizer.end_id])
@@ -37,8 +40,7 @@ def attention_page(translator: Translator, sentence: str, label: str = "") -> st
     ]
     return (
         f'<!doctype html><meta charset="utf-8"><title>Attention</title><style>{STYLE}</style>'
-        f"<h1>Attention{escape(label)}</h1><p>{escape(sentence)}<br>→ {escape(tokenizer.decode(target))}</p>"
-        + "".join(sections)
+        f"<h1>Attention{escape(label)}</h1><p>{escape(sentence)}<br>→ {escape(translation)}</p>" + "".join(sections)
     )
 
 

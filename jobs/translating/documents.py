@@ -15,6 +15,7 @@ from pipeline.documents.subtitles import SubRipDocument, WebVttDocument
 from pipeline.documents.xliff import XliffDocument
 from pipeline.formats.detection import SUFFIXES
 from pipeline.formats.reading import one_file
+from pipeline.sources.downloads import Fetcher, is_web_page
 from pipeline.sources.files import File
 from pipeline.storage.addresses import Address
 
@@ -40,8 +41,10 @@ _SUFFIXES = {
 
 
 def format_of(input_file: str | None, requested: str | None) -> str:
-    """The requested format, else the one that the name shows, else "text"."""
+    """The requested format, else the one that the name or the server shows, else "text"."""
     if requested is None:
+        if input_file and is_web_page(input_file):
+            return "html"
         return _SUFFIXES.get(File(Address.parse(input_file or "").bare, "").suffix, "text")
     if requested.lower() not in ("text", *DOCUMENTS):
         raise UserError(f"There is no --format {requested}. Choose from text, {', '.join(DOCUMENTS)}.")
@@ -56,7 +59,8 @@ def translate_document(
     languages: tuple[str, str],
 ) -> list[LineNotice]:
     """None stands for standard input or output. A segment that occurs twice is translated once."""
-    file = _standard_input() if input_file is None or input_file == "-" else one_file(input_file)
+    fetcher = Fetcher({}, works_offline=False, takes_pages=format == "html")
+    file = _standard_input() if input_file is None or input_file == "-" else one_file(input_file, fetcher)
     stored = read_text(file)
     document = DOCUMENTS[format].from_text(stored.text, languages, str(file))
     segments = document.segments

@@ -5,13 +5,14 @@ import json
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import is_dataclass
-from functools import cached_property
+from dataclasses import is_dataclass, replace
+from functools import cached_property, partial
 from itertools import chain, islice
 
 from model.errors import UserError
 from model.search.engine import Sampling, SearchConfig
-from model.translate.requests import Request
+from model.text.directions import Directions
+from model.translate.requests import ModelFault, Request
 from model.translate.translator import Translator
 from pipeline.corpus import Corpus, Generated, Row
 from pipeline.formats import reading
@@ -25,6 +26,8 @@ from pipeline.sources.downloads import cache_folder
 from pipeline.storage.folder import Folder
 
 from ..interop.models import lineage, load_translator, open_model
+from ..recipes.editions import SCALING_EDITION
+from ..recipes.model_names import HUB
 from ..recipes.schema import BackTranslation, GeneratedEntry
 from .ray_translation import RayTranslator
 
@@ -32,6 +35,8 @@ log = logging.getLogger("raymt")
 
 FORMAT_VERSION = 1  # Part of the cache's key.
 PART_LINES = 50_000
+
+Translation = str | dict[str, str]  # As it is cached: the text, or {"fault": why there is none}.
 
 
 def search_key(search: SearchConfig) -> str:
@@ -44,51 +49,105 @@ def search_key(search: SearchConfig) -> str:
         }
         return f"{type(settings).__name__}({', '.join(f'{key}={text}' for key, text in texts.items())})"
 
+    search = replace(search, length_penalty=search.alpha)
     return spelled(search, "beam", "length_penalty", "n_best", "no_repeat_ngram", "sampling")
+
+
+def translate_lines(
+    towards: tuple[str, ...], search: SearchConfig, translator: Translator, lines: list[str], first: int
+) -> list[Translation]:
+    requests = [Request(line, protect=False) for line in lines]
+    translations: list[Translation] = []
+    for result in translator.towards(*towards).translate_requests(requests, search, first=first):
+        faults = [notice.reason for notice in result.notices if isinstance(notice, ModelFault)]
+        translations.append({"fault": faults[0]} if faults else result.text)
+    return translations
+
+
+def with_translations(rows: list[Row], translations: list[Translation]) -> list[Row]:
+    """Cleaning drops a row that has a problem, and counts it under that name."""
+    return [
+        row._replace(target=found) if isinstance(found, str) else row._replace(target="", problem=found["fault"])
+        for row, found in zip(rows, translations, strict=True)
+    ]
 
 
 class Generation:
     """`stack` keeps the model open, and `start_ray` is called only if the cache lacks something."""
 
     def __init__(
-        self, name: str, entry: GeneratedEntry, inputs: Inputs, stack: ExitStack, start_ray: Callable[[], None]
+        self,
+        name: str,
+        entry: GeneratedEntry,
+        inputs: Inputs,
+        stack: ExitStack,
+        start_ray: Callable[[], None],
+        edition: int,
     ) -> None:
         self.name, self.entry, self.inputs, self.start_ray = name, entry, inputs, start_ray
-        self.stack = stack
+        self.stack, self.edition = stack, edition
         self.backwards = isinstance(entry, BackTranslation)
-        self.model = stack.enter_context(open_model(entry.model))
         self.search = SearchConfig(entry.beam, sampling=Sampling(inputs.config.seed) if entry.sample else None)
-        translator = load_translator(str(self.model))
         self.teaches = entry.languages or inputs.config.languages
-        wanted = reverse(self.teaches) if self.backwards else self.teaches
+        self.wanted = reverse(self.teaches) if self.backwards else self.teaches
         self.towards: tuple[str, ...] = ()  # Needed only by a model of several directions.
-        if len(translator.directions.trained) > 1:
+        self._direction_counts = False  # Towards the key.
+        self._open()
+
+    def _open(self) -> None:
+        self.model = self.stack.enter_context(open_model(str(self.entry.model)))
+        translator = load_translator(str(self.model))
+        directions = translator.directions
+        self._choose_direction(directions)
+        self.tokenizer, self.search = translator.tokenizer, translator.completed(self.search)
+        self._marian_tags = directions.tags(directions.choose(*self.towards)) if directions.label else []
+
+    def _choose_direction(self, directions: Directions) -> None:
+        name, model, wanted = self.name, self.entry.model, self.wanted
+        if len(directions.trained) == 1:
+            languages = directions.choose()
+        else:
             try:
-                translator = translator.towards(*wanted)
+                self.towards = languages = directions.choose(*wanted)
             except UserError as error:
-                raise UserError(f"The corpus {name} cannot be written by {entry.model}. {error}") from None
-            self.towards = translator.languages
-        if surely_differ(translator.languages, wanted):
+                raise UserError(f"The corpus {name} cannot be written by {model}. {error}") from None
+            # Earlier releases took a Marian model of several directions for one of one, and named its cache so.
+            self._direction_counts = not directions.label or self.edition >= SCALING_EDITION
+        if surely_differ(languages, wanted):
             raise UserError(
-                f"The corpus {name} needs a model from {' to '.join(wanted)}, and {entry.model} translates from"
-                f" {' to '.join(translator.languages)}. Train one with languages: [{', '.join(wanted)}]."
+                f"The corpus {name} needs a model from {' to '.join(wanted)}, and {model} translates from"
+                f" {' to '.join(languages)}. Train one with languages: [{', '.join(wanted)}]."
             )
-        for theirs, ours in other_variants(translator.languages, wanted):
-            log.warning(f"{entry.model} was trained on {theirs}, which is another script or region than {ours}.")
-        self.tokenizer = translator.tokenizer
+        for theirs, ours in other_variants(languages, wanted):
+            log.warning(f"{model} was trained on {theirs}, which is another script or region than {ours}.")
 
     def lineage(self, index: int) -> dict[str, str]:
         role = f"{'back_translation' if self.backwards else 'distillation'}.{index}"
-        return lineage(role, self.entry.model, self.model) | {f"lineage.{role}.corpus": self.name}
+        return self._model_lineage(role) | {f"lineage.{role}.corpus": self.name}
+
+    def _model_lineage(self, role: str) -> dict[str, str]:
+        location = str(self.entry.model)
+        if not location.startswith(HUB):
+            return lineage(role, location, self.model)
+        name, _, revision = location.partition("@")
+        facts = lineage(role, name, self.model)
+        if revision and self.edition >= SCALING_EDITION:  # An earlier run keeps the lineage that it has.
+            facts[f"lineage.{role}.revision"] = revision
+        return facts
 
     def corpus(self, progress: ProgressCallback) -> Generated:
         return Generated(
             self.name,
-            self.key,
+            self.fingerprint,
             lambda: self._rows(progress),
             self.entry.tag,
             self.teaches if self.inputs.config.directions else None,
         )
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the pairs that it gives."""
+        return self.key
 
     @cached_property
     def key(self) -> str:
@@ -98,14 +157,24 @@ class Generation:
             texts = [reading.monolingual_fingerprint(self.entry.text, inputs.fetcher)]
         else:
             texts = [reading.fingerprint(each, inputs.languages_of(each), inputs.fetcher) for each in self._corpora]
-        if inputs.config.directions or self.towards:
+        if inputs.config.directions or self._direction_counts:
             texts += self.teaches
         digest = hashlib.sha256(
             json.dumps([FORMAT_VERSION, PART_LINES, inputs.config.max_length, texts, search_key(self.search)]).encode()
         )
-        for content in (*self.tokenizer.files.values(), (self.model / "model.safetensors").read_bytes()):
+        for content in self._model_contents():
             digest.update(content)
         return digest.hexdigest()
+
+    def _model_contents(self) -> list[bytes]:
+        vocabularies = self.tokenizer.files
+        contents = [*vocabularies.values(), (self.model / "model.safetensors").read_bytes()]
+        if self.edition >= SCALING_EDITION:  # Earlier releases translated without lookups and tags.
+            for name, content in self.tokenizer.all_files.items():
+                if name not in vocabularies:
+                    contents += [name.encode(), content]  # An empty lookup counts too.
+            contents += [tag.encode() for tag in self._marian_tags]
+        return contents
 
     def _text(self) -> Iterator[Row]:
         inputs = self.inputs
@@ -125,6 +194,15 @@ class Generation:
         return rows if languages == self.teaches else (row._replace(source=row.target) for row in rows)
 
     def _rows(self, progress: ProgressCallback) -> Iterator[Row]:
+        for row in self._translated(progress):
+            yield row._replace(source=row.target, target=row.source) if self.backwards else row
+
+    def _translated(self, progress: ProgressCallback) -> Iterator[Row]:
+        """With what the model wrote as the target."""
+        for rows in self._parts(progress):
+            yield from rows
+
+    def _parts(self, progress: ProgressCallback) -> Iterator[list[Row]]:
         cache, text, done = Folder.at(cache_folder() / "translations" / self.key[:32]), self._text(), 0
         while part := list(islice(text, PART_LINES)):
             file = f"{done}.json"
@@ -132,26 +210,21 @@ class Generation:
                 cache.write_json(file, self._translate(part, done, progress))
             elif not done:
                 log.info(f"Reading {self.name} from {cache}")
-            for row, translation in zip(part, cache.read_json(file), strict=True):
-                source, target = (translation, row.source) if self.backwards else (row.source, translation)
-                yield row._replace(source=source, target=target)
+            yield with_translations(part, cache.read_json(file))
             done += len(part)
         if on_ray := vars(self).get("_on_ray"):  # The next corpus may need its GPUs.
             on_ray.close()
 
-    def _translate(self, rows: list[Row], done: int, progress: ProgressCallback) -> list[str]:
-        search, towards, translations = self.search, self.towards, list[str]()
-        longest = LONGEST_TOKEN * self.inputs.config.max_length  # Cleaning would drop longer lines anyway.
+    def _lines(self, rows: list[Row]) -> list[str]:
+        """Blank where cleaning would drop the row anyway."""
+        longest = LONGEST_TOKEN * self.inputs.config.max_length
+        return ["" if row.problem or len(row.source) > longest else row.source for row in rows]
 
-        def translate(translator: Translator, lines: list[str], first: int) -> list[str]:
-            requests = [Request(line, protect=False) for line in lines]
-            results = translator.towards(*towards).translate_requests(requests, search, first=first)
-            return [result.text for result in results]
-
-        lines = ("" if row.problem or len(row.source) > longest else row.source for row in rows)
+    def _translate(self, rows: list[Row], done: int, progress: ProgressCallback) -> list[Translation]:
+        translate, translations = partial(translate_lines, self.towards, self.search), list[Translation]()
         label = f"Translating for {self.name}"
         progress(label, done, None)
-        for line in self._on_ray.translate(lines, translate, first=done + 1):
+        for line in self._on_ray.translate(self._lines(rows), translate, first=done + 1):
             translations.append(line)
             progress(label, done + len(translations), None)
         return translations

@@ -1,6 +1,5 @@
 """Blocks of lines, translated on a cluster's GPUs, or else by Ray Data tasks, and returned in order."""
 
-import logging
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -9,15 +8,17 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from model.errors import UserError
 from model.translate.translator import LineOrRequest, Translator, blocks_of, numbered_blocks
 
 from ..interop.models import EngineName, load_engine, open_model
+from ..interop.outside.opening import open_outside
+from ..ray.files import read_files
 from ..ray.session import ray_session, usable_cores
 
 if TYPE_CHECKING:
     from ..ray.gpu_pool import GpuPool
 
-log = logging.getLogger("raymt")
 
 BLOCK_LINES, GPU_BLOCK_LINES, BLOCKS_PER_WORKER = 500, 2500, 16
 
@@ -32,7 +33,7 @@ class RayTranslator:
     def __init__(self, folders: Sequence[Path], engine: EngineName, precision: str) -> None:
         import ray
 
-        files = [{path.name: path.read_bytes() for path in folder.glob("*.*")} for folder in folders]
+        files = [read_files(path for path in folder.glob("*.*") if path.is_file()) for folder in folders]
         self._model = ray.put(files), engine, precision
         self._pool: GpuPool | None = None
 
@@ -43,6 +44,7 @@ class RayTranslator:
 
         from pipeline.prepare.ray_tasks import map_on_ray
 
+        from ..interop.outside.engine import TextEngine
         from ..ray.gpu_pool import GpuPool
         from ..ray.nodes import possible_nodes
 
@@ -50,7 +52,10 @@ class RayTranslator:
 
         def task(block: tuple[int, list[LineOrRequest]]) -> list[Found]:
             number, its_lines = block
-            return _fetched(shared)(_translator(*model), its_lines, number + first - 1)
+            translator, start = _translator(*model), number + first - 1
+            if isinstance(translator.engine, TextEngine):  # A short last block may be all that this worker sees.
+                translator.engine.must_translate_some = start == 1
+            return _fetched(shared)(translator, its_lines, start)
 
         nodes = possible_nodes()  # Asking for a GPU makes an autoscaler start one.
         gpus, cpus = sum(node.gpus for node in nodes), sum(node.cpus for node in nodes)
@@ -77,12 +82,18 @@ def translate_on_ray(
     translate: TranslateBlock[LineOrRequest, Found],
 ) -> Iterator[Found]:
     with ExitStack() as stack:
-        folders = [stack.enter_context(open_model(location)) for location in locations]
+        folders = [_folder_of(location, stack) for location in locations]
         load_engine([str(folder) for folder in folders], engine, precision)  # What is wrong is said before Ray starts.
-        log_file = Path(tempfile.mkdtemp(prefix="raymt-log-")) / "ray.log"
-        log.info(f"Starting Ray. Its own output goes to {log_file}")
-        stack.enter_context(ray_session(log_file, usable_cores()))
+        stack.enter_context(ray_session(None, usable_cores()))
         yield from stack.enter_context(closing(RayTranslator(folders, engine, precision))).translate(lines, translate)
+
+
+def _folder_of(location: str, stack: ExitStack) -> Path:
+    if (outside := open_outside(location)) is None:
+        return stack.enter_context(open_model(location))
+    if outside.folder is None:
+        raise UserError("An endpoint's own server does the translating, so Ray cannot help. Leave out --ray.")
+    return outside.folder
 
 
 @lru_cache(maxsize=1)

@@ -1,8 +1,10 @@
 """Lines in and out of `raymt translate`: UTF-8 whatever the locale, and only a newline ends one."""
 
+import errno
 import os
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
@@ -13,9 +15,13 @@ from model.errors import UserError
 from model.translate.requests import Notice
 from model.translate.translator import WINDOW_CHARACTERS, WINDOW_LINES, blocks_of
 from pipeline.formats.lines import MAX_LINE_BYTES, decode_lines, problem_of, whole_lines
-from pipeline.storage.atomic import atomic_write, clear_partials
+from pipeline.sources.archives import compressing
+from pipeline.storage.addresses import public
+from pipeline.storage.atomic import atomic_file, clear_partials
 
 READ_BYTES = 2**18
+MOST_LINKS = 40  # That Linux follows.
+_ARCHIVE = re.compile(r"\.(zip|7z|rar|tgz|tar(\.\w+)?)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -90,22 +96,58 @@ def as_utf8(argument: str) -> str:
 
 @contextmanager
 def opened_output(path: str | None) -> Iterator[BinaryIO]:
-    """Standard output, a pipe, or a file that appears only when it is complete."""
+    """Standard output, a pipe, or a file that appears only when it is complete. Its name says how it is compressed."""
     if path is None or path == "-":
-        with open(os.dup(1), "wb") as stdout:  # A copy, which stays put while Ray's output goes to its log.
+        with _duplicate(1) as stdout:
             yield stdout
         return
-    target = Path(os.path.realpath(path))
+    _check_output(path)
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
-            with open(path, "wb") as file:
-                yield file
-            return
-        clear_partials(target)
-        with atomic_write(target) as unfinished, unfinished.open("wb") as file:
-            yield file
+        with _opened(path) as file, compressing(file, path) as stream:
+            yield stream
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}. Check the folder and the free space.") from error
+
+
+def _check_output(path: str) -> None:
+    if "://" in path:
+        raise UserError(f"Cannot write {public(path)}: the output is a local file. Name one, and upload it afterwards.")
+    if os.path.basename(path) in ("", ".", "..") or os.path.isdir(path):
+        raise UserError(f"{path} names a folder. Name a file, such as {os.path.join(path, 'output.txt')}.")
+    if _ARCHIVE.search(path):
+        raise UserError(f"{path} names an archive. Name a plain file, or one that ends in .gz, .bz2, .xz or .zst.")
+    if os.path.isfile(path) and not os.access(path, os.W_OK) and _descriptor(path) is None:
+        raise UserError(f"{path} is read-only. Make it writable, or name another file.")
+
+
+def _opened(path: str) -> AbstractContextManager[BinaryIO]:
+    if (descriptor := _descriptor(path)) is not None:
+        if not os.get_inheritable(descriptor):  # Then it is one of our own, and did not come from the shell.
+            raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+        return _duplicate(descriptor)
+    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
+        return open(path, "wb")
+    clear_partials(Path(path))
+    return atomic_file(Path(path))
+
+
+def _duplicate(descriptor: int) -> BinaryIO:
+    """It writes where the shell has left off, and stays put while Ray's output goes to its log."""
+    return open(os.dup(descriptor), "wb")
+
+
+def _descriptor(path: str) -> int | None:
+    """1 for /dev/stdout, /dev/fd/1 or a link to either."""
+    for _ in range(MOST_LINKS):
+        folder, name = os.path.split(path)
+        if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):
+            return int(name)
+        if not os.path.islink(path):
+            break
+        path = os.path.join(folder, os.readlink(path))
+    return None
 
 
 def write_lines(lines: Iterable[str], path: str | None) -> None:

@@ -153,9 +153,13 @@ class Layout:
         self._place(source, chosen.sources, part.rows, shape.source)
         starts = self._place(target, chosen.targets, part.rows, shape.target)
         target[3] = np.where(target[2], target[0], PADDING)
+        tokens = int(part.lengths[1].sum())
+        if self.config.forced_tag:
+            target[3, starts] = PADDING
+            tokens -= len(starts)
         target[0, 1:] = target[0, :-1]
         target[0, starts] = self.config.start_id
-        return FixedBatch(shape, torch.from_numpy(planes), int(part.lengths[1].sum()))
+        return FixedBatch(shape, torch.from_numpy(planes), tokens)
 
     def _place(self, side: Tokens, sentences: Ragged, rows: Integers, width: int) -> Integers:
         """Writes the ids, positions and sentence numbers of one side. Returns where each sentence starts."""

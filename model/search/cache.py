@@ -212,6 +212,27 @@ class WideDecoding:
         return (sentences.unsqueeze(1) * self.beam + beams).flatten()
 
 
+class ForcedDecoding:
+    """Its first step reads the start token and then each sentence's tag, so that a search begins behind them."""
+
+    def __init__(self, decoding: Decoding, tags: Tensor) -> None:
+        """tags [B]"""
+        self.decoding = decoding
+        self._unread: Tensor | None = tags
+
+    def step(self, tokens: Tensor) -> Tensor:
+        if self._unread is not None:
+            self.decoding.step(tokens)
+            tokens, self._unread = self._unread.unsqueeze(1).expand_as(tokens), None
+        return self.decoding.step(tokens)
+
+    def follow(self, parents: Tensor) -> None:
+        self.decoding.follow(parents)
+
+    def keep(self, rows: Tensor) -> None:
+        self.decoding.keep(rows)
+
+
 def mean_probability(log_probs: Sequence[Tensor]) -> Tensor:
     return torch.stack(list(log_probs)).logsumexp(dim=0) - math.log(len(log_probs))
 

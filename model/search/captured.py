@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import torch
 
-from ..batch import source_side
+from ..batch import as_trained, source_side
+from ..config import BIG, ModelConfig
 from ..cuda.decoding import FixedDecoding
 from ..cuda.graphs import Capture, Program, capture_for
 from ..cuda.kernels import has_kernels
@@ -29,11 +30,16 @@ SMALL_BATCH = 0.25  # Of a full one.
 _one_at_a_time = threading.Lock()  # A search works in tensors that are kept, and a process has one capture under way.
 
 
-def decoding_batch_tokens(device: torch.device) -> int:
-    """A GPU is kept busy only by large batches. The cache of `big` takes up to 1 GB for each BATCH_TOKENS."""
+def decoding_batch_tokens(device: torch.device, config: ModelConfig = BIG) -> int:
+    """A GPU is kept busy only by large batches. The cache of `big` takes up to 1 GB for each BATCH_TOKENS.
+
+    A larger decoder, such as NLLB's, gets as many tokens as fill the same memory.
+    """
     if device.type != "cuda":
         return BATCH_TOKENS
-    return BATCH_TOKENS * min(8, max(1, torch.cuda.get_device_properties(device).total_memory // (4 * 2**30)))
+    tokens = BATCH_TOKENS * min(8, max(1, torch.cuda.get_device_properties(device).total_memory // (4 * 2**30)))
+    times_big = math.ceil(config.decoder_layers * config.d_model / (BIG.decoder_layers * BIG.d_model))
+    return max(1, tokens // times_big)
 
 
 class BatchShape(NamedTuple):
@@ -47,7 +53,7 @@ class CapturedSearcher:
 
     def __init__(self, models: Sequence[Transformer], dtype: torch.dtype, special: SpecialTokens) -> None:
         self.models, self.dtype, self.special = models, dtype, special
-        self.device = models[0].device
+        self.device, self.config = models[0].device, models[0].config
         self.without_graphs = self.without_kernels = False
         self._checked_widths: set[int] = set()
         self._kept: dict[BatchShape, tuple[FixedSearch, Program]] = {}
@@ -61,7 +67,8 @@ class CapturedSearcher:
         shape = self._rounded(len(sources), max(map(len, sources)) + 1, config)
         spare = shape.rows - len(sources)
         padding: list[list[int]] = [[]] * spare
-        source = source_side([*sources, *padding], self.models[0].config, shape.length).to(self.device)
+        read, forced = zip(*(as_trained(ids, [], self.config) for ids in sources), strict=True)
+        source = source_side([*read, *padding], self.config, shape.length).to(self.device)
         caps = [len(ids) + EXTRA_TOKENS for ids in sources] + [1] * spare
         with _one_at_a_time, autocast(self.device, self.dtype, cache=False):
             step: Program | None = None
@@ -70,6 +77,8 @@ class CapturedSearcher:
             else:
                 search = self._new_search(shape)
             search.start(source, caps, [*keys, *[()] * spare])
+            if self.config.forced_tag:
+                search.force(torch.tensor(forced + forced[:1] * spare))
             step = step or self._captured(search.step)
             self._kept[shape] = search, step
             return search.finish(step)[: len(sources)]
@@ -85,14 +94,15 @@ class CapturedSearcher:
 
     def _share_of_full_batch(self, shape: BatchShape) -> float:
         tokens = shape.rows * max(MIN_COUNTED_TOKENS, shape.length)
-        return tokens / shape.config.fitted(decoding_batch_tokens(self.device))
+        return tokens / shape.config.fitted(decoding_batch_tokens(self.device, self.config))
 
     def _new_search(self, shape: BatchShape) -> FixedSearch:
         if sum(self._share_of_full_batch(each) for each in (*self._kept, shape)) > 1:
             self._drop_graphs()
         config, positions = shape.config, shape.length + EXTRA_TOKENS
         kind = self._decoding_kind(config.width)
-        members = [kind(model, shape.rows, shape.length, config.width, positions) for model in self._working_copies]
+        cached = positions + 1 if self.config.forced_tag else positions
+        members = [kind(model, shape.rows, shape.length, config.width, cached) for model in self._working_copies]
         search = FixedSampling if config.sampling else FixedBeamSearch
         return search(members, shape.rows, positions, config, self.special)
 

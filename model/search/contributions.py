@@ -7,22 +7,30 @@ its value adds to the score of the token that was written (after Ferrando et al.
 from collections.abc import Sequence
 from typing import cast
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..attention import CrossAttention, attention_weights, join_heads, split_heads
-from ..batch import Batch, Pair, make_batch
+from ..batch import Batch, Pair, as_trained, make_batch
 from ..layers import DecoderLayer
 from ..transformer import Transformer
-from .engine import Weights, relative
+from .engine import IdPair, Weights, relative
 
 SHARED_EMBEDDING = 4.0  # In one embedding for both languages, a word lies near its translations.
 
 
-@torch.inference_mode()
-def contributions(model: Transformer, pairs: Sequence[Pair]) -> list[Weights]:
+def contributions(model: Transformer, pairs: Sequence[IdPair]) -> list[Weights]:
     """For each pair [T, S], without the end tokens."""
+    found = _contributions(model, [as_trained(*pair, model.config) for pair in pairs])
+    if model.config.forced_tag:  # It was given as the source's first token, and read as the target's.
+        return [np.pad(each[1:], ((0, 0), (1, 0)), mode="minimum") for each in found]
+    return found
+
+
+@torch.inference_mode()
+def _contributions(model: Transformer, pairs: Sequence[Pair]) -> list[Weights]:
     batch = make_batch([[pair] for pair in pairs], model.config).to(model.device)
     written = batch.target.ids.roll(-1, dims=1)  # Position t writes what position t + 1 reads.
     centred = (model.output_weight[written] - model.output_weight.mean(dim=0)).float()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,19 @@ from ..errors import UserError
 
 BATCH_TOKENS, USUAL_WIDTH = 2048, 5
 EXTRA_TOKENS = 50  # A translation is at most this much longer than its source (section 6.1).
+LENGTH_PENALTY = 0.6  # The paper's (section 6.1).
 MAX_STREAMS = 4  # Each needs the GIL for part of its time, and memory for a batch.
 MIN_COUNTED_TOKENS = 16  # A very short source still needs a cache for a long translation.
 FLOOR = 0.3  # Evidence that is spread evenly over the source, where an average target token has 1.
 
 Weights = NDArray[np.float64]
 IdPair = tuple[list[int], list[int]]  # A source and its target, without end tokens.
+# How an outside model can fail at a sentence. With the last alone, there is a translation all the same.
+Fault = Literal["refused", "truncated", "chatter", "empty", "failed", "unreadable", "unknown_characters"]
+
+
+def leaves_untranslated(fault: Fault | None) -> bool:
+    return fault not in (None, "unknown_characters")
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,7 @@ class Sampling:
 @dataclass(frozen=True)
 class SearchConfig:
     beam: int = 4
-    length_penalty: float = 0.6
+    length_penalty: float | None = None  # None is the model's own.
     n_best: int = 1
     no_repeat_ngram: int = 0  # 0 allows any repetition.
     sampling: Sampling | None = None  # Draw `n_best` translations at random instead of searching.
@@ -38,9 +45,9 @@ class SearchConfig:
     def __post_init__(self) -> None:
         if self.n_best < 1 or self.width < self.n_best:
             raise UserError(f"The beam ({self.beam}) must be at least 1, and as wide as the n-best list.")
-        if self.width > limits.BEAM or not self.length_penalty <= limits.LENGTH_PENALTY:
+        if self.width > limits.BEAM or not self.alpha <= limits.LENGTH_PENALTY:
             raise UserError(f"The beam can be at most {limits.BEAM:,}, and the length penalty {limits.LENGTH_PENALTY}.")
-        if self.length_penalty < 0 or self.no_repeat_ngram < 0:
+        if self.alpha < 0 or self.no_repeat_ngram < 0:
             raise UserError("The length penalty and the blocked n-gram size must be 0 or more.")
         if self.sampling and not (self.sampling.temperature > 0 and self.sampling.top_k >= 0):
             raise UserError("Sampling needs a temperature above 0, and a top-k of 0 or more.")
@@ -49,12 +56,17 @@ class SearchConfig:
     def width(self) -> int:
         return self.n_best if self.sampling else self.beam
 
+    @property
+    def alpha(self) -> float:
+        """The length penalty's exponent. An engine that is asked without a translator uses the paper's."""
+        return LENGTH_PENALTY if self.length_penalty is None else self.length_penalty
+
     def fitted(self, batch_tokens: int) -> int:
         """Source tokens at once. `batch_tokens` holds up to the usual width; wider, a batch shrinks to its memory."""
         return max(1, batch_tokens * USUAL_WIDTH // max(USUAL_WIDTH, self.width))
 
     def penalty(self, length: int) -> float:
-        return ((5 + length) / 6) ** self.length_penalty
+        return ((5 + length) / 6) ** self.alpha
 
 
 class SpecialTokens(NamedTuple):
@@ -67,6 +79,7 @@ class Hypothesis(NamedTuple):
     score: float  # Log-probability over the length penalty, the end token counted in both.
     ids: list[int]  # Without the end token.
     capped: bool  # The length cap ended it, not the model.
+    fault: Fault | None = None
 
 
 class Engine(Protocol):

@@ -36,6 +36,7 @@ class FixedSearch(ABC):
     ) -> None:
         device = members[0].model.device
         self.members, self.positions, self.config = members, positions, config
+        self.forced_tag = members[0].model.config.forced_tag
         self.start_id, self.end_id = special.start_id, special.end_id
         self.banned = torch.tensor(special.banned, dtype=torch.int64, device=device)
         self.penalties = torch.tensor(
@@ -65,6 +66,12 @@ class FixedSearch(ABC):
         self.found_scores.fill_(-torch.inf)
         self.found_lengths.zero_()
 
+    def force(self, tags: Tensor) -> None:
+        """After `start`, for a model with a forced tag: read the start token, and go on from tags [B, 1]."""
+        for member in self.members:
+            member.step(self.tokens, self.length)
+        self.tokens.copy_(tags)
+
     @abstractmethod
     def _choose(self, logits: Tensor, normalizers: Tensor, at_cap: Tensor) -> None:
         """Set the next `tokens`, record what has ended, and update `searching`. A sentence `at_cap` [B, 1] must end.
@@ -74,7 +81,8 @@ class FixedSearch(ABC):
 
     def step(self) -> Iterator[Tensor]:
         """A program with nothing to sum."""
-        each = [member.step(self.tokens, self.length) for member in self.members]
+        position = self.length + 1 if self.forced_tag else self.length
+        each = [member.step(self.tokens, position) for member in self.members]
         logits, normalizers = each[0]
         if len(each) > 1:
             logits = mean_probability([of_member - normalizer.unsqueeze(2) for of_member, normalizer in each])

@@ -1,5 +1,6 @@
 """Our own engine: searching, aligning and scoring in PyTorch, by one model or an ensemble."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -8,12 +9,20 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from ..batch import make_batch, source_side
+from ..batch import as_trained, make_batch, source_side
 from ..hardware import autocast, without_cudnn_attention
 from ..text.tokenizer import Tokenizer
 from ..transformer import Transformer
 from .beam import beam_search
-from .cache import WIDEST_SHARED_CACHE, CachedDecoding, Decoding, EnsembleDecoding, WideDecoding, mean_probability
+from .cache import (
+    WIDEST_SHARED_CACHE,
+    CachedDecoding,
+    Decoding,
+    EnsembleDecoding,
+    ForcedDecoding,
+    WideDecoding,
+    mean_probability,
+)
 from .captured import CapturedSearcher, decoding_batch_tokens
 from .contributions import contributions
 from .engine import (
@@ -31,6 +40,9 @@ from .sampling import sample
 WorkItem = TypeVar("WorkItem")
 WorkResult = TypeVar("WorkResult")
 
+# A new thread takes PyTorch's last setting, whichever thread made it. So it must not ask while that is lowered.
+_THREAD_COUNT = threading.Lock()
+
 
 class TorchEngine:
     """Several models are an ensemble, which averages the next token's probabilities.
@@ -47,8 +59,9 @@ class TorchEngine:
         capture: bool = True,
     ) -> None:
         self.models, self.dtype, self.capture = list(models), dtype, capture
-        self.max_length = models[0].config.max_length
-        self.batch_tokens = decoding_batch_tokens(self.device)
+        self._config = models[0].config
+        self.max_length = self._config.max_length
+        self.batch_tokens = decoding_batch_tokens(self.device, self._config)
         self._tokenizer = tokenizer
         self._special = SpecialTokens(tokenizer.start_id, tokenizer.end_id, tokenizer.never_written)
         self.searcher: CapturedSearcher | None = None
@@ -83,12 +96,15 @@ class TorchEngine:
         self, sources: list[list[int]], keys: list[tuple[int, ...]], config: SearchConfig
     ) -> list[list[Hypothesis]]:
         device, special = self.device, self._special
-        source = source_side(sources, self.models[0].config).to(device)
+        read, forced = zip(*(as_trained(ids, [], self._config) for ids in sources), strict=True)
+        source = source_side(read, self._config).to(device)
         caps = torch.tensor([len(ids) + EXTRA_TOKENS for ids in sources], device=device)
         with autocast(device, self.dtype):
             kind = CachedDecoding if config.width <= WIDEST_SHARED_CACHE else WideDecoding
             members: list[Decoding] = [kind(model, source, config.width) for model in self.models]
             decoding: Decoding = EnsembleDecoding(members) if len(members) > 1 else members[0]
+            if self._config.forced_tag:
+                decoding = ForcedDecoding(decoding, torch.tensor(forced, device=device).squeeze(1))
             if config.sampling:
                 return sample(decoding, caps, config, *special, keys)
             return beam_search(decoding, caps, config, *special)
@@ -112,7 +128,8 @@ class TorchEngine:
         totals = [0.0] * len(pairs)
         with autocast(self.device, self.dtype):
             for rows in batches_by_length([max(map(len, pair)) for pair in pairs], batch_tokens):
-                batch = make_batch([[pairs[row]] for row in rows], self.models[0].config).to(self.device)
+                batch = make_batch([[as_trained(*pairs[row], self._config)] for row in rows], self._config)
+                batch = batch.to(self.device)
                 of_labels = [
                     model.logits(model(batch.source, batch.target).flatten(0, 1)[batch.real])
                     .log_softmax(dim=1, dtype=torch.float32)
@@ -127,12 +144,13 @@ class TorchEngine:
 
 def _map_in_threads(work: Callable[[WorkItem], WorkResult], items: Sequence[WorkItem]) -> list[WorkResult]:
     """Divides PyTorch's CPU threads among a few items at a time."""
-    threads = torch.get_num_threads()
-    streams = streams_for(threads)
-    if streams == 1 or len(items) < streams:
-        return list(map(work, items))
-    try:
-        with ThreadPoolExecutor(streams, initializer=torch.set_num_threads, initargs=(threads // streams,)) as pool:
-            return list(pool.map(work, items))
-    finally:
-        torch.set_num_threads(threads)  # The last setting is also that of any thread started later.
+    with _THREAD_COUNT:
+        threads = torch.get_num_threads()
+        streams = streams_for(threads)
+        if streams > 1 and len(items) >= streams:
+            try:
+                with ThreadPoolExecutor(streams, "stream", torch.set_num_threads, (threads // streams,)) as pool:
+                    return list(pool.map(work, items))
+            finally:
+                torch.set_num_threads(threads)
+    return list(map(work, items))

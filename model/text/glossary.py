@@ -126,10 +126,12 @@ def glossary_file(glossaries: Mapping[Direction, Glossary]) -> bytes:
 def read_glossary_file(folder: Path) -> dict[Direction, Glossary]:
     """Empty for a model folder that carries none."""
     path = folder / GLOSSARY
-    if not path.is_file():
-        return {}
+    return parse_glossary_file(path.read_bytes(), path) if path.is_file() else {}
+
+
+def parse_glossary_file(content: bytes, path: object) -> dict[Direction, Glossary]:
     try:
-        stored = json.loads(path.read_bytes())
+        stored = json.loads(content)
         check_format(stored, FORMAT_VERSION, path)
         glossaries = {}
         for each in stored["glossaries"]:

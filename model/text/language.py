@@ -22,6 +22,7 @@ _STANDARD_VARIETIES = {"nb": "no", "pbt": "ps", "quy": "qu", "fuv": "ff"}
 _NOT_LANGUAGES = frozenset({"src", "und", "mul", "mis", "zxx", "iron", "label", "male", "meta", "mono", "more"})
 # FLORES-200 writes Korean as Hang, FLORES-101 has zho_simpl, and Windows has zh-CHS.
 _OTHER_SCRIPT_NAMES = {"hang": "Kore", "simpl": "Hans", "trad": "Hant", "chs": "Hans", "cht": "Hant"}
+OPUS_CODES = {"jap": "ja", "pob": "pt-BR"}  # ISO 639 has retired both, and OPUS-MT uses them so.
 _NO_REGION = ("xx", "zz")  # As in mBART's en_XX.
 
 
@@ -137,7 +138,7 @@ def _from_code(code: str) -> Language:
         return Language(code)
     if code in ("sh", "hbs"):  # CLDR would make Serbo-Croatian Serbian.
         return Language("sh", variety="sh")
-    found = langcodes.get(code)
+    found = langcodes.get(OPUS_CODES.get(code, code))
     variety = found.language or code
     usual = _STANDARD_VARIETIES.get(variety) or found.prefer_macrolanguage().language or code
     return Language(usual, found.script, found.territory, variety=variety)

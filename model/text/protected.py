@@ -45,7 +45,7 @@ _CODE = (
     rf"(?<![{_W}/<\p{{Cyrillic}}\p{{Greek}}])(?:~|\.\.?)?(?:/[{_W}]++(?:\.[{_W}]++)*+){{2,}}+/?",  # /usr/bin
     rf"{_EDGE}[A-Z]:(?:\\[{_W}]++(?:\.[{_W}]++)*+)++\\?",  # C:\Users
     rf"(?<![{_W}.,!?])--[a-z][a-z0-9\-]++",  # --option
-    rf"(?<![{_W}.])[A-Za-z_][A-Za-z0-9_]*+(?:\.[A-Za-z_]\w*+)*+\(\)",  # call()
+    rf"(?<![{_W}.])[A-Za-z_][A-Za-z0-9_]*+(?:\.[A-Za-z_]\w*+){{0,20}}+\(\)",  # call()
     rf"{_EDGE}_*+[A-Za-z][A-Za-z0-9]*+(?:_++[A-Za-z0-9]++)++_*+|{_EDGE}__[a-z]++__",  # snake_case
     rf"(?<!{WORD_CHARACTER}){WORD_CHARACTER}{{{LONGEST_WORD + 1},}}+",  # A hash, or Base64.
 )

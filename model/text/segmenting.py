@@ -6,6 +6,7 @@ sentencex takes some full stops for a sentence's end that are none: after ordina
 import logging
 import re
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
 
@@ -24,6 +25,7 @@ WITH_SPLITTING_RULES = {
     "ja", "kk", "kn", "ml", "mr", "my", "nl", "pa", "pl", "pt", "ru", "sk", "ta", "te", "uk",
 }  # fmt: skip
 PARAGRAPH = 300  # Characters. A longer line is likely to hold several sentences.
+WINDOW = 10_000  # Characters that sentencex sees at once. Its time grows with the square of unclosed quotation marks.
 LANGUAGE_CODE = re.compile(r">>[^<>\s]+<<")  # Tells a Marian model of several target languages which to write.
 PLACEHOLDER = re.compile(
     r"\{\{[^{}]*\}\}|\{[^{}\s]*\}"  # {{ name }}, {name}
@@ -80,17 +82,36 @@ def _warn_of_missing_rules(language: str) -> None:
 
 def split_sentences(line: str, language: str, rejoin: bool = True) -> list[str]:
     """Without `rejoin`, they are sentencex's own, which the bare model is given."""
-    import sentencex  # Only here: training needs no more than torch, sentencepiece and safetensors.
-
     code, _, rest = line.partition(" ")
     if LANGUAGE_CODE.fullmatch(code) and not rest.startswith(">>"):
         return [f"{code} {sentence}" for sentence in split_sentences(rest, language, rejoin)]
-    sentences = sentencex.segment(base_language(language), line)
+    sentences = list(_segments(line, base_language(language)))
     if len(sentences) > 1 or len(line) > PARAGRAPH:
         _warn_of_missing_rules(language)
     if "".join("".join(sentences).split()) != "".join(line.split()):
         return [line]
     return _rejoin_false_splits(sentences, base_language(language)) if rejoin else sentences
+
+
+def _segments(line: str, language: str) -> Iterator[str]:
+    """A window's last sentence may go on, so the next window starts with it."""
+    import sentencex  # Only here: training needs no more than torch, sentencepiece and safetensors.
+
+    start = begun = 0  # Of the window, and of its first sentence.
+    while True:
+        window = line[start : start + WINDOW]
+        sentences = sentencex.segment(language, window)
+        if begun < start:
+            sentences[:1] = [line[begun:start] + "".join(sentences[:1])] if len(sentences) > 1 else []
+        if start + WINDOW >= len(line):
+            yield from sentences or ([line[begun:]] if begun < start else [])
+            return
+        last = window.rfind(sentences[-1]) if len(sentences) > 1 else -1
+        if last > 0:
+            yield from sentences[:-1]
+            start = begun = start + last
+        else:
+            start += WINDOW
 
 
 def _rejoin_false_splits(sentences: list[str], language: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import sentencepiece
@@ -10,6 +10,8 @@ import sentencepiece
 from ..errors import UserError
 
 TOKENIZER, SOURCE_TOKENIZER = "tokenizer.model", "source_tokenizer.model"
+LOOKUP, SOURCE_LOOKUP = "tokenizer.lookup", "source_tokenizer.lookup"
+OPTIONAL_FILES = SOURCE_TOKENIZER, LOOKUP, SOURCE_LOOKUP
 FEW_LINES = 16  # For a list, SentencePiece starts a thread, which takes longer than encoding these.
 
 # Control characters, line separators and the mark that SentencePiece uses for a space.
@@ -30,11 +32,19 @@ class Tokenizer:
     Needs no padding token, so any SentencePiece model with an end-of-sentence token will do.
     """
 
-    def __init__(self, serialized: bytes, name: str = TOKENIZER, source: "Tokenizer | None" = None) -> None:
-        self.serialized, self._source = serialized, source
+    def __init__(
+        self, serialized: bytes, name: str = TOKENIZER, source: "Tokenizer | None" = None, lookup: bytes | None = None
+    ) -> None:
+        """With a `lookup`, it works as Marian does: it cuts text into pieces, and then looks each one up.
+
+        The lookup is a SentencePiece model of just the pieces that text is cut into and that the vocabulary lacks.
+        """
+        self.serialized, self._source, self._lookup = serialized, source, lookup
         try:
-            self._pieces = sentencepiece.SentencePieceProcessor()
+            self._pieces = self._cutter = sentencepiece.SentencePieceProcessor()
             self._pieces.LoadFromSerializedProto(serialized)
+            if lookup:  # Protocol buffers are merged by joining them.
+                self._cutter = sentencepiece.SentencePieceProcessor(model_proto=serialized + lookup)
         except (RuntimeError, OSError, ValueError) as error:
             raise UserError(f"{name} is not a SentencePiece model. Give the .model file of one.") from error
         self.vocab_size: int = self._pieces.get_piece_size()
@@ -43,15 +53,19 @@ class Tokenizer:
             raise UserError(f"{name} has no end-of-sentence token. Train it again with SentencePiece's --eos_id.")
         self.start_id: int = self._pieces.bos_id() if self._pieces.bos_id() >= 0 else self.end_id
         self.unknown_id: int = self._pieces.unk_id()
-        special = {self.unknown_id, self._pieces.bos_id(), self._pieces.pad_id(), *self._tags()}
+        self.tags = self._tags()
+        # M2M-100's layout: the end token also starts a target, and every language has a tag.
+        self.tags_both_sides = bool(self.tags) and self._pieces.bos_id() == self.end_id
+        special = {self.unknown_id, self._pieces.bos_id(), self._pieces.pad_id(), *self.tags.values()}
+        if self.tags_both_sides:
+            special.update(filter(self._pieces.is_unused, range(self.vocab_size)))
         self.never_written: list[int] = sorted(special - {-1, self.end_id})
 
-    def _tags(self) -> Iterator[int]:
-        """The languages' tags, which SentencePiece puts right after the end token. No text encodes as one."""
-        for token in range(self.end_id + 1, self.vocab_size):
-            if not (self._pieces.is_control(token) and self._pieces.id_to_piece(token).startswith(">>")):
-                return
-            yield token
+    def _tags(self) -> dict[str, int]:
+        """The id of each language's tag. No text encodes as one."""
+        controls = list(filter(self._pieces.is_control, range(self.vocab_size)))
+        named = zip(self.pieces(controls), controls, strict=True)
+        return {piece: token for piece, token in named if piece.startswith(">>")}
 
     def tag_ids(self, tag: str) -> list[int]:
         """The tag's own token. A vocabulary that was learned without it spells it out."""
@@ -60,9 +74,12 @@ class Tokenizer:
 
     @classmethod
     def stored(cls, read: Callable[[str], bytes], exists: Callable[[str], bool], folder: object) -> "Tokenizer":
-        """From a folder that holds `files`."""
-        source = cls(read(SOURCE_TOKENIZER), f"{folder}/{SOURCE_TOKENIZER}") if exists(SOURCE_TOKENIZER) else None
-        return cls(read(TOKENIZER), f"{folder}/{TOKENIZER}", source)
+        """From a folder that holds `all_files`."""
+
+        def side(name: str, lookup: str, source: "Tokenizer | None" = None) -> "Tokenizer":
+            return cls(read(name), f"{folder}/{name}", source, read(lookup) if exists(lookup) else None)
+
+        return side(TOKENIZER, LOOKUP, side(SOURCE_TOKENIZER, SOURCE_LOOKUP) if exists(SOURCE_TOKENIZER) else None)
 
     @classmethod
     def load(cls, folder: Path) -> "Tokenizer":
@@ -70,10 +87,17 @@ class Tokenizer:
 
     @property
     def files(self) -> dict[str, bytes]:
+        """The vocabularies, by whose digest runs and caches know it."""
         files = {TOKENIZER: self.serialized}
         if self._source:
             files[SOURCE_TOKENIZER] = self._source.serialized
         return files
+
+    @property
+    def all_files(self) -> dict[str, bytes]:
+        """What a folder must hold."""
+        lookups = {LOOKUP: self._lookup, SOURCE_LOOKUP: self._source._lookup if self._source else None}
+        return self.files | {name: content for name, content in lookups.items() if content is not None}
 
     @property
     def source(self) -> "Tokenizer":
@@ -83,9 +107,16 @@ class Tokenizer:
         return self.encode_normalized([normalize(line) for line in lines])
 
     def encode_normalized(self, lines: list[str]) -> list[list[int]]:
+        if self._lookup is not None:
+            return [list(map(self._pieces.piece_to_id, self._cutter.encode(line, out_type=str))) for line in lines]
         if len(lines) < FEW_LINES:
             return [self._pieces.encode(line) for line in lines]
         return self._pieces.encode(lines, num_threads=1)
+
+    def unknown_text(self, line: str) -> str:
+        """The characters of a normalized line that become the unknown token, as SentencePiece has respelled them."""
+        pieces = zip(self._pieces.encode(line), self._pieces.encode(line, out_type=str), strict=True)
+        return "".join(piece for token, piece in pieces if token == self.unknown_id)
 
     def decode(self, ids: Sequence[int]) -> str:
         """One line, even if the model spelled a line break in bytes."""

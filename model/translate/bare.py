@@ -8,7 +8,7 @@ from ..search.engine import Hypothesis, SearchConfig
 from ..text.segmenting import LANGUAGE_CODE, cut_to_length, join_sentences, lost_placeholders, split_sentences
 from ..text.tokenizer import Tokenizer, normalize
 from .context import Backend, Route
-from .requests import CutShort, LostPlaceholders, Notice, Result, TranslatedInParts
+from .requests import CutShort, LostPlaceholders, ModelFault, Notice, Result, TranslatedInParts
 
 
 class _Scored(Protocol):
@@ -40,6 +40,8 @@ class BareLine:
         notices: list[Notice] = [TranslatedInParts(self.backend.engine.max_length)] if self.is_cut else []
         if any(hypotheses[0].capped for hypotheses in found):
             notices.append(CutShort())
+        faults = dict.fromkeys(hypotheses[0].fault for hypotheses in found)
+        notices += [ModelFault(fault) for fault in faults if fault]
         if lost := lost_placeholders(self.text, best.text):
             notices.append(LostPlaceholders(tuple(lost)))
         return Result(best.content, best.score, (), tuple(notices), tuple(others))

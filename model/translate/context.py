@@ -56,6 +56,7 @@ class Route:
     tag: list[int]  # The tokens that start each source, to name the target language.
     glossary: Glossary | None  # The model's own.
     stand_ins: Callable[[StandInKind], tuple[str, ...]]
+    recase: bool = True  # The model is shown plain casing, and the source's is put back.
 
 
 def find_stand_ins(kind: StandInKind, tokenizer: Tokenizer, translate: Translate) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..search.engine import EXTRA_TOKENS
+from ..search.engine import EXTRA_TOKENS, Fault, leaves_untranslated
 from ..text.content import Content, text_of
 from ..text.glossary import Glossary, Term
 
@@ -78,7 +78,29 @@ class InflectedTerm:
         return f'"{self.term.wording}" was not used for "{self.written}", as the glossary has only "{self.term.source}"'
 
 
-Notice = TranslatedInParts | CutShort | LostPlaceholders | LeftOut | UnusedTerm | InflectedTerm
+_WHY_UNTRANSLATED: dict[Fault, str] = {
+    "refused": "the model refused it",
+    "truncated": "the model's answer was cut off",
+    "chatter": "the model's answer was not just a translation",
+    "empty": "the model's answer was empty",
+    "failed": "the server failed on it",
+    "unreadable": "it is too long for the model, or spells one of its control tokens",
+}
+
+
+@dataclass(frozen=True)
+class ModelFault:
+    """Only an outside model has any."""
+
+    reason: Fault
+
+    def __str__(self) -> str:
+        if self.reason == "unknown_characters":
+            return "the model's vocabulary lacks some characters, which may be missing from the translation"
+        return f"a sentence was left untranslated, as {_WHY_UNTRANSLATED[self.reason]}"
+
+
+Notice = TranslatedInParts | CutShort | LostPlaceholders | LeftOut | UnusedTerm | InflectedTerm | ModelFault
 
 
 class Link(NamedTuple):
@@ -105,3 +127,11 @@ class Result:
 def numbered_notices(results: Iterable[Result], first: int = 1) -> list[str]:
     """The notices of consecutive lines, as a user reads them."""
     return [f"Line {number}: {notice}." for number, result in enumerate(results, first) for notice in result.notices]
+
+
+def count_untranslated(results: Iterable[Result]) -> int:
+    """Those in which an outside model left a sentence in the source language."""
+    return sum(
+        any(isinstance(notice, ModelFault) and leaves_untranslated(notice.reason) for notice in result.notices)
+        for result in results
+    )

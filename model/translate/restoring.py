@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 import regex
 
-from ..search.engine import Weights
+from ..search.engine import Fault, Weights
 from ..text.casing import Casing, in_capitals, with_initial_capital
 from ..text.noise import FINAL_PUNCTUATION
 from ..text.passage import Slot
@@ -46,6 +46,7 @@ class DraftTranslation:
     text: str
     score: float
     capped: bool
+    fault: Fault | None = None
     weights: Weights | None = None  # [target words, source words], once it is aligned.
     left_out: list[Slot] = field(default_factory=list)
 

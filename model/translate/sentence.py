@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
 from typing import NamedTuple
@@ -40,12 +40,13 @@ class Sentence:
     languages: Direction
     tokenizer: Tokenizer  # The source's.
     protect: bool = True
+    recase: bool = True
 
     def __post_init__(self) -> None:
         self.masked = self.span.of(self.passage.masked)
         self.slots = self.passage.slots_in(self.span)
         self.points = self.passage.points_in(self.span)
-        self.casing = casing_of(self.masked, self.languages[0]) if self.protect else Casing.PLAIN
+        self.casing = casing_of(self.masked, self.languages[0]) if self.protect and self.recase else Casing.PLAIN
 
     @cached_property
     def words(self) -> list[SourceWord]:
@@ -134,7 +135,7 @@ class Sentence:
                 parts.append(Span(self.words[first].span.start, self.words[last - 1].span.end))
             first = last
         kept = filter(self.passage.has_words, parts)
-        return [Sentence(self.passage, span, self.languages, self.tokenizer, self.protect) for span in kept]
+        return [replace(self, span=span) for span in kept]
 
 
 @dataclass

@@ -13,7 +13,17 @@ from .alignment import WordPair, word_weights
 from .assembly import assemble, content_of, links_of, own_boundaries
 from .bare import best_combinations
 from .context import Backend, Route
-from .requests import CutShort, InflectedTerm, LeftOut, Notice, Request, Result, TranslatedInParts, UnusedTerm
+from .requests import (
+    CutShort,
+    InflectedTerm,
+    LeftOut,
+    ModelFault,
+    Notice,
+    Request,
+    Result,
+    TranslatedInParts,
+    UnusedTerm,
+)
 from .restoring import DraftTranslation
 from .sentence import Sentence, Shown
 
@@ -57,7 +67,7 @@ def translate_jobs(backend: Backend, jobs: Sequence[Job], config: SearchConfig) 
 def _prepare(backend: Backend, jobs: Sequence[Job]) -> list[SentenceSearch]:
     source, max_length = backend.tokenizer.source, backend.engine.max_length
     sentences = [
-        (job, Sentence(job.passage, span, job.route.languages, source, job.request.protect))
+        (job, Sentence(job.passage, span, job.route.languages, source, job.request.protect, job.route.recase))
         for job in jobs
         for span in job.passage.sentences
     ]
@@ -88,7 +98,8 @@ def _search(backend: Backend, searches: list[SentenceSearch], config: SearchConf
     again = _encoded(backend, [(each.job, each.shown.sentence) for each in failed], again=True)
     _draft(backend, again, whole_beam)
     for search, other in zip(failed, again, strict=True):
-        search.drafts = min(search.drafts, other.drafts, key=lambda drafts: drafts[0].faults)
+        if not other.drafts[0].fault:
+            search.drafts = min(search.drafts, other.drafts, key=lambda drafts: drafts[0].faults)
     for search in searches:
         del search.drafts[config.n_best :]
 
@@ -114,8 +125,8 @@ def _draft(backend: Backend, searches: list[SentenceSearch], config: SearchConfi
     keys = [(each.job.number, each.index) for each in searches]
     for search, hypotheses in zip(searches, backend.search(sources, keys, config), strict=True):
         search.drafts = [
-            DraftTranslation(search.shown, backend.tokenizer.decode(ids), score, capped)
-            for score, ids, capped in hypotheses
+            DraftTranslation(search.shown, backend.tokenizer.decode(ids), score, capped, fault)
+            for score, ids, capped, fault in hypotheses
         ]
         if search.shown.expected and not config.sampling:
             search.drafts.sort(key=lambda draft: draft.faults)
@@ -157,6 +168,8 @@ def _notices(job: Job, drafts: list[DraftTranslation]) -> Iterator[Notice]:
     for draft in drafts:
         if draft.capped:
             yield CutShort()
+        if draft.fault:
+            yield ModelFault(draft.fault)
         for slot in draft.left_out:
             text = f'"{slot.terms[0].wording}"' if slot.terms else slot.span.of(job.passage.text)
             yield LeftOut("an element" if ATOM in text else text)

@@ -1,19 +1,21 @@
 """Lines of text in, lines of text out, around an engine that knows only token ids."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from .. import limits
-from ..description import read_directions
+from ..description import read_directions, read_length_penalty
 from ..errors import UserError
-from ..search.engine import BATCH_TOKENS, Engine, SearchConfig
-from ..text.directions import Direction, Directions, tag_of
+from ..search.engine import BATCH_TOKENS, LENGTH_PENALTY, Engine, SearchConfig
+from ..text.directions import Direction, Directions, language_of
 from ..text.glossary import Glossary, read_glossary_file
+from ..text.segmenting import LANGUAGE_CODE
 from ..text.tokenizer import Tokenizer
+from . import pivot
 from .alignment import align_lines
 from .bare import BareLine, translate_bare
 from .context import Backend, Route, StandInKind, find_stand_ins
@@ -38,6 +40,8 @@ class Translator:
     tokenizer: Tokenizer
     directions: Directions
     glossaries: dict[Direction, Glossary] = field(default_factory=dict)  # The model's own.
+    length_penalty: float = LENGTH_PENALTY  # The model's own, for a search that names none.
+    recase: bool = True  # Show the model plain casing, which takes a vocabulary of words.
     direction: Direction | None = None  # The one that `towards` chose.
     _stand_ins: dict[tuple[str, StandInKind], tuple[str, ...]] = field(
         default_factory=dict
@@ -55,7 +59,7 @@ class Translator:
         device = best_device()
         model, tokenizer = load_folder(folder)
         engine = TorchEngine([model.to(device)], tokenizer, decoding_dtype(precision, device))
-        return cls(engine, tokenizer, directions, read_glossary_file(folder))
+        return cls(engine, tokenizer, directions, read_glossary_file(folder), read_length_penalty(folder))
 
     @property
     def torch_engine(self) -> "TorchEngine":
@@ -91,27 +95,60 @@ class Translator:
         return self.direction or self.directions.choose()
 
     def towards(self, source: str | None = None, to: str | None = None) -> Self:
-        """The same model, translating in that direction."""
+        """The same model, translating in that direction. One that it was not trained in goes through a pivot."""
         if not source and not to:
             return self
-        return replace(self, direction=self.directions.choose(source, to))
+        direction = self.directions.choose(source, to)
+        self.directions.steps(direction)  # Refuses at once if there is no way.
+        return replace(self, direction=direction)
 
     @property
     def tag(self) -> list[int]:
-        """The tokens that start each source, to name the target language. Most models need none."""
-        return self.tokenizer.source.tag_ids(tag_of(self.languages[1])) if self.directions.tagged else []
+        """The tokens that start each source, to name the languages. Most models need none."""
+        if self.direction and len(steps := self.directions.steps(self.direction)) > 1:
+            raise UserError(
+                f"The model translates from {' to '.join(self.direction)} only through {steps[0][1]}, so it cannot"
+                f" score or align such a pair. It was trained from {self.directions}."
+            )
+        if not self.directions.tagged:
+            return []
+        return [token for tag in self.directions.tags(self.languages) for token in self.tokenizer.source.tag_ids(tag)]
+
+    def _target_in(self, line: str) -> str | None:
+        """For a Marian model of several targets, a line may name its own, as in `>>deu<< Hello`."""
+        code = LANGUAGE_CODE.match(line.lstrip()) if self.directions.label and self.directions.tagged else None
+        return language_of(code[0]) if code else None
 
     def encode_sources(self, lines: Sequence[str]) -> list[list[int]]:
         """As the model reads them."""
         tag = self.tag
-        return [tag + ids for ids in self.tokenizer.source.encode(lines)]
+        encoded = zip(lines, self.tokenizer.source.encode(lines), strict=True)
+        return [ids if self._target_in(line) else tag + ids for line, ids in encoded]
 
     def _backend(self, batch_tokens: int | None = None) -> Backend:
         return Backend(self.engine, self.tokenizer, batch_tokens or self.engine.batch_tokens)
 
-    def _route(self, source: str | None = None, to: str | None = None) -> Route:
-        directed = self.towards(source, to)
-        return Route(directed.languages, directed.tag, self.glossaries.get(directed.languages), directed.stand_ins)
+    def _route(self) -> Route:
+        return Route(self.languages, self.tag, self.glossaries.get(self.languages), self.stand_ins, self.recase)
+
+    def _routes(self, source: str | None, to: str | None) -> list[Route]:
+        """One, or two that meet in a pivot."""
+        steps = self.directions.steps(self.towards(source, to).languages)
+        return [replace(self, direction=step)._route() for step in steps]
+
+    def _routes_of(self, request: Request, routes_for: Callable[[str | None, str | None], list[Route]]) -> list[Route]:
+        if self.directions.label is None or not self.directions.tagged:
+            return routes_for(request.source, request.to)
+        if target := self._target_in(request.text):
+            [route] = routes_for(request.source or self.languages[0], target)
+            return [replace(route, tag=[])]
+        [route] = routes_for(request.source, request.to)
+        if not route.tag and request.text.strip():
+            raise UserError(
+                f"The model translates into {', '.join(self.directions.targets)}."
+                f" Name the target, as in --to {self.directions.targets[0]}."
+            )
+        return [route]
 
     def stand_ins(self, kind: StandInKind) -> tuple[str, ...]:
         """What this model copies into the target language. It is asked the first time that any are needed."""
@@ -125,6 +162,10 @@ class Translator:
             self._stand_ins[key] = find_stand_ins(kind, self.tokenizer, translate)
         return self._stand_ins[key]
 
+    def completed(self, config: SearchConfig) -> SearchConfig:
+        """With the model's own length penalty, unless it names one."""
+        return replace(config, length_penalty=self.length_penalty) if config.length_penalty is None else config
+
     def translate_requests(
         self,
         requests: Iterable[Request],
@@ -133,10 +174,11 @@ class Translator:
         first: int = 1,
     ) -> list[Result]:
         """One result for each request, in order. Their numbers, from `first`, seed sampling."""
-        backend, route_for = self._backend(batch_tokens), cache(self._route)
+        config = self.completed(config)
+        backend, routes_for = self._backend(batch_tokens), cache(self._routes)
         results: list[Result] = []
         for block in blocks_of(requests):  # Bounds the stages' memory.
-            routes = [route_for(request.source, request.to) for request in block]
+            routes = [self._routes_of(request, routes_for) for request in block]
             results += _translate_block(backend, block, routes, config, first + len(results))
         return results
 
@@ -162,7 +204,7 @@ class Translator:
         lines: Iterable[str],
         beam: int = 4,
         *,
-        length_penalty: float = 0.6,
+        length_penalty: float | None = None,
         no_repeat_ngram: int = 0,
         batch_tokens: int | None = None,
         split: bool = True,
@@ -183,22 +225,39 @@ class Translator:
 
 
 def _translate_block(
-    backend: Backend, requests: list[Request], routes: list[Route], config: SearchConfig, first: int
+    backend: Backend, requests: list[Request], routes: list[list[Route]], config: SearchConfig, first: int
 ) -> list[Result]:
+    """Those that go through a pivot are first translated into it. Their second step is batched with the others."""
+    numbered = dict(enumerate(zip(requests, routes, strict=True), first))
+    first_steps = {number: (request, its[0]) for number, (request, its) in numbered.items() if len(its) > 1}
+    halfway = _translate_step(backend, first_steps, replace(config, n_best=1)) if first_steps else {}
+    last_steps = {
+        number: (pivot.onward(request, halfway[number]) if number in halfway else request, its[-1])
+        for number, (request, its) in numbered.items()
+    }
+    final = _translate_step(backend, last_steps, config)
+    return [pivot.joined(halfway[number], final[number]) if number in halfway else final[number] for number in numbered]
+
+
+def _translate_step(
+    backend: Backend, steps: dict[int, tuple[Request, Route]], config: SearchConfig
+) -> dict[int, Result]:
+    """By the requests' numbers."""
     bare: dict[int, BareLine] = {}
     staged: dict[int, Job] = {}
-    for index, (request, route) in enumerate(zip(requests, routes, strict=True)):
+    for number, (request, route) in steps.items():
         if isinstance(request.content, str) and not request.protect:
-            bare[index] = BareLine(backend, request.content, route, first + index, request.split)
+            bare[number] = BareLine(backend, request.content, route, number, request.split)
         else:
-            staged[index] = Job(request, route, first + index)
+            staged[number] = Job(request, route, number)
     results = dict(zip(bare, translate_bare(backend, list(bare.values()), config), strict=True))
-    for index, line in bare.items():
-        if requests[index].links:
-            [links] = align_lines(backend, line.route, [requests[index].text], [results[index].text], line.number)
-            results[index] = replace(results[index], links=links)
+    for number in bare:
+        request, route = steps[number]
+        if request.links:
+            [links] = align_lines(backend, route, [request.text], [results[number].text], number)
+            results[number] = replace(results[number], links=links)
     results.update(zip(staged, translate_jobs(backend, list(staged.values()), config), strict=True))
-    return [results[index] for index in range(len(requests))]
+    return results
 
 
 def blocks_of(lines: Iterable[LineOrRequest], size: int = WINDOW_LINES) -> Iterator[list[LineOrRequest]]:

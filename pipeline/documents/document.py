@@ -12,6 +12,7 @@ from model.text.language import Language
 from pipeline.documents.passages import DocumentPassage, Spelling, text_of, trimmed
 from pipeline.documents.splicing import Edit, Lines, spliced
 from pipeline.formats.languages import other_variants, surely_differ
+from pipeline.formats.lines import MAX_LINE_BYTES
 
 log = logging.getLogger("raymt")
 
@@ -20,12 +21,21 @@ _NOT_TEXT = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  #
 
 class Document(ABC, Generic[Spelling]):
     has_character_references: ClassVar[bool] = False
+    max_parts: ClassVar[int] = 1_000_000  # Lines, tags or passages. Each takes about a kilobyte, however short it is.
 
     def __init__(self, text: str, languages: tuple[str, str], name: str) -> None:
         self.text, self.languages, self.name = text, languages, name
+        self._check_count(max(text.count("\n"), text.count("\r")), "lines")
+        self._check_count(text.count("<"), "tags")
         self.lines = Lines(text)
         self.passages: list[DocumentPassage[Spelling]] = []
         self._parse()
+        for passage in self.passages:
+            if len(text_of(passage.content)) > MAX_LINE_BYTES:
+                raise UserError(
+                    f"{name}, line {passage.line}: a segment has more than {MAX_LINE_BYTES:,} characters."
+                    " Split it into paragraphs."
+                )
         self._worded = [index for index, passage in enumerate(self.passages) if passage.has_words]
 
     @classmethod
@@ -56,6 +66,10 @@ class Document(ABC, Generic[Spelling]):
     @abstractmethod
     def _edits(self, translations: list[Content]) -> Iterable[Edit]:
         """Given a translation for each passage."""
+
+    def _check_count(self, count: int, what: str) -> None:
+        if count > self.max_parts:
+            raise UserError(f"{self.name} has more than {self.max_parts:,} {what}. Split it into several files.")
 
     def _usable(self, translation: Content, passage: DocumentPassage[Spelling]) -> Content:
         _, translation, _ = trimmed(_NOT_TEXT.sub(" ", item) if isinstance(item, str) else item for item in translation)

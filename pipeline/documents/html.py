@@ -66,6 +66,7 @@ class HtmlDocument(Document[_Span]):
         parents = [root]
         while parents:
             parents += self._read_children(parents.pop())
+        del root, self._roles, self._has_text
         order = sorted(range(len(self._places)), key=lambda index: self._places[index].start)
         self.passages, self._places = [self.passages[i] for i in order], [self._places[i] for i in order]
 
@@ -188,6 +189,7 @@ class HtmlDocument(Document[_Span]):
         leading = _SPACES.match(self.text, place.start)
         self.passages.append(builder.build(self.lines.number_at(leading.end() if leading else place.start)))
         self._places.append(place)
+        self._check_count(len(self.passages), "segments")  # A tag may have several, in its attributes.
 
     def _edits(self, translations: list[Content]) -> Iterator[Edit]:
         """A tag inside a passage moves with its mark, so the edits of its attributes are made as it is written."""

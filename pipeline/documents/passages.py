@@ -16,9 +16,10 @@ Spelling = TypeVar("Spelling")  # A mark's text in the document, or where to fin
 TAG = re.compile(r"<(?P<closing>/?)(?P<name>[A-Za-z][\w:-]*+)(?:[\s./][^<>]*+)?>")
 CODE_OR_TAG = re.compile(rf"<(?P<code>code|kbd|samp|tt|var)(?:\s[^<>]*+)?>[^<]*+</(?P=code)>|{TAG.pattern}")
 _WEBVTT_TAGS = ("c", "lang", "rt", "ruby", "v")
+_NO_MARKS = frozenset[Mark]()  # Shared, as an empty set takes more memory than most table cells.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class DocumentPassage(Generic[Spelling]):
     content: Content
     before: Content  # Outer spaces, and the marks that enclose all of it. They stay where they are.
@@ -124,7 +125,7 @@ class PassageBuilder(Generic[Spelling]):
         leading, content, trailing = trimmed(core)
         spellings = {mark: self._spellings[position] for position, mark in marks.items()}
         before, after = (*items[:first], leading), (trailing, *items[last:])
-        return DocumentPassage(content, before, after, line, spellings, tuple(ordered), padded)
+        return DocumentPassage(content, before, after, line, spellings, tuple(ordered), padded or _NO_MARKS)
 
     def _add(self, mark: Mark, spelling: Spelling) -> None:
         self._spellings[len(self._items)] = spelling

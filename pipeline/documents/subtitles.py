@@ -24,7 +24,8 @@ _LABEL = re.compile(r"[A-Z][A-Z .]+:")
 _SOUND = re.compile(r"\[[^][]*]|\([^()]*\)|[♪♫].*|.*[♪♫]")
 _SENTENCE_END = re.compile(r"[.!?…。！？؟।][\"'”’»)\]」]*$")
 _LANGUAGE_HEADER = re.compile(r"(?:lang|language):\s*(\S+)\s*", re.IGNORECASE)
-_SUBRIP_MARKUP = {"<": "‹", "{": "(", "-->": "→"}  # SubRip has no escapes.
+_SUBRIP_MARKUP = re.compile(r"<(?!\s*\d|=)(?=(?P<space>\s?))|\{(?=\\|\w:|$)|-->")
+_SUBRIP_ESCAPES = {"<": "‹", "{": "(", "-->": "→"}  # SubRip has no real ones.
 
 
 class _Turn(NamedTuple):
@@ -121,7 +122,13 @@ class SubRipDocument(Document[str]):
                 yield Edit(start, last_start + len(last), before + text + after)
 
     def _escaped(self, text: str) -> str:
-        return re.sub(r"<(?!\s*\d|=|\s[^>]*$)|\{(?=\\|\w:|$)|-->", lambda found: _SUBRIP_MARKUP[found[0]], text)
+        last_closing = text.rfind(">")
+
+        def replaced(found: re.Match[str]) -> str:
+            is_less_than = found["space"] and found.start() > last_closing
+            return found[0] if is_less_than else _SUBRIP_ESCAPES[found[0]]
+
+        return _SUBRIP_MARKUP.sub(replaced, text)
 
 
 class WebVttDocument(SubRipDocument):

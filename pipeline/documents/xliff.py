@@ -45,6 +45,7 @@ class _MissingTarget:
 
 class XliffDocument(Document[str]):
     has_character_references = True
+    max_parts = 2_000_000  # Few of its tags are passages.
 
     def _parse(self) -> None:
         self._missing: list[_MissingTarget] = []

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from model.errors import UserError
 from model.text.language import Language
-from pipeline.corpus import Corpus
+from pipeline.corpus import Corpus, accepting
 from pipeline.formats.advice import SideOption, likeliest_sides
 from pipeline.formats.directions import RowDirections, holds_codes
 from pipeline.formats.languages import (
@@ -27,6 +27,7 @@ log = logging.getLogger("raymt")
 
 _ROLES = (("source", "src", "original", "input"), ("target", "tgt", "trg", "translation", "translated", "output"))
 _REFERENCES = ("reference", "ref")  # The target, in a table that has no other.
+LONGEST_NAME = 300
 _FILLER = re.compile(r"^(text|sentence|segment)[ _-]+|[ _-]*(text|string|sentence|segment)s?$")
 _BRACKETS = re.compile(r"\s*\((.*)\)$")
 _NOT_TEXT = re.compile(r"[-+\d.,:/ eET%]*\d[Z%]?|(https?://|www\.)\S+|CC-BY .*Attribution: .*|")
@@ -43,8 +44,9 @@ class ColumnLayout(NamedTuple):
 
 
 def plain(name: str) -> str:
-    """A name as it is compared: without case, quotes or outer spaces."""
-    return " ".join(unicodedata.normalize("NFC", name).strip(" \t\"'#*:\ufeff\xa0").casefold().split())
+    """A name as it is compared: without case, quotes or outer spaces. A cell of any length may be tried as one."""
+    start = name[:LONGEST_NAME]
+    return " ".join(unicodedata.normalize("NFC", start).strip(" \t\"'#*:\ufeff\xa0").casefold().split())
 
 
 def by_name(names: Sequence[str], corpus: Corpus, languages: tuple[str, str]) -> tuple[int, int] | None:
@@ -81,7 +83,7 @@ def layout(
     if found is None:
         raise _unclear(names, cells, file, corpus, languages)
     if corpus.columns and names:
-        _notice_overruled_directions(names, sample, file, languages)
+        _check_overruled_directions(names, sample, file, corpus, languages)
     return found
 
 
@@ -160,14 +162,14 @@ def _directions_in(sample: Sequence[Sequence[str]], directions: RowDirections) -
     return {directions.of([row[position] for position in directions.positions]) for row in sample}
 
 
-def _notice_overruled_directions(
-    names: Sequence[str], sample: Sequence[Sequence[str]], file: File, languages: tuple[str, str]
+def _check_overruled_directions(
+    names: Sequence[str], sample: Sequence[Sequence[str]], file: File, corpus: Corpus, languages: tuple[str, str]
 ) -> None:
     directions = RowDirections.named([plain(name) for name in names], file, languages)
-    if directions and len(_directions_in(sample, directions)) > 1:
-        log.warning(
+    if "swapped" not in corpus.accept and directions and len(_directions_in(sample, directions)) > 1:
+        raise UserError(
             f"{file}: its rows name different directions, but `columns` reads them all one way."
-            " Without `columns`, each row is turned as it says."
+            f" Remove `columns`, and each row is turned as it says. {accepting('swapped', corpus.accept)}"
         )
 
 

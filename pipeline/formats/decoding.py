@@ -19,6 +19,8 @@ BLOCK_BYTES = 1 << 17
 _SAMPLE_BLOCKS = 16
 SAMPLE_BYTES = (1 + _SAMPLE_BLOCKS) * BLOCK_BYTES
 _MIN_UTF8_SHARE = 0.2  # Of the lines that are not ASCII. Text in another encoding is almost never valid UTF-8.
+# With less of both, chardet takes Western words for Cyrillic or Baltic ones. The evidence is bytes beyond ASCII.
+_MIN_CONFIDENCE, _MIN_EVIDENCE = 0.08, 12
 # A line of ASCII with a UTF-8 character that was cut, or with a byte that is rare in text.
 _STRAY_BYTES = re.compile(rb"[\0-\x7f]*(\xc3(?![A-Z])|\xe2\x80|[\x81\x8d\x8f\x90\x9d\xfe\xff]{1,2})[\0-\x7f]*")
 _BYTE_ORDER_MARKS = {  # UTF-32 first: its little-endian mark starts with that of UTF-16.
@@ -46,15 +48,22 @@ def encoding_of(data: bytes, where: object, named: str | None = None) -> str:
     if encoding := evident_encoding(data, named):
         return encoding
     lines = _non_ascii_lines(data)
-    encoding = _detect(b"\n" + b"\n".join(lines))  # Without the line feed, a line's start could pass for a mark.
+    encoding, confidence = _detect(b"\n" + b"\n".join(lines))  # A line's start alone could pass for a mark.
     if encoding is None and len(lines) <= data.count(b"\n") / 2:  # ASCII, with a few lines of garbage.
         return "utf-8"
     if encoding is None:
         raise UserError(f"{where} is not text. Check the file and its format, or save it as UTF-8.")
-    log.warning(
-        f"{where} is not UTF-8: reading it as {encoding}, which gives {lines[0].decode(encoding, 'replace')[:80]!r}."
-        " If that is wrong, save it as UTF-8, or set its `encoding` in the recipe."
-    )
+    reading = f"{encoding}, which gives {lines[0].decode(encoding, 'replace')[:80]!r}"
+    cure = "save it as UTF-8, or set its `encoding` in the recipe"
+    evidence = sum(byte > 127 for line in lines[:_MIN_EVIDENCE] for byte in line)
+    is_doubtful = confidence < _MIN_CONFIDENCE and evidence < _MIN_EVIDENCE
+    if is_doubtful and any(line.decode(encoding, "replace") != line.decode("cp1252", "replace") for line in lines):
+        number = data.split(b"\n").index(lines[0]) + 1
+        raise UserError(
+            f"{where}, line {number}: not UTF-8, and too little text to tell its encoding."
+            f" It might be {reading}. To be sure, {cure}."
+        )
+    log.warning(f"{where} is not UTF-8: reading it as {reading}. If that is wrong, {cure}.")
     return encoding
 
 
@@ -64,7 +73,7 @@ def evident_encoding(data: bytes, named: str | None = None) -> str | None:
         if data.startswith(mark):
             return encoding
     start = data[:BLOCK_BYTES]
-    if b"\0" in start and (wide := _detect(start)) in _BYTE_ORDER_MARKS:
+    if b"\0" in start and (wide := _detect(start)[0]) in _BYTE_ORDER_MARKS:
         return wide
     if named:
         encoding = codecs.lookup(named).name
@@ -131,17 +140,18 @@ def preview(file: "File") -> str:
     return start.decode(evident_encoding(start) or "utf-8", "replace").removeprefix("\ufeff").lstrip()
 
 
-def _detect(data: bytes) -> str | None:
+def _detect(data: bytes) -> tuple[str | None, float]:
     import chardet
 
-    return chardet.detect(
+    found = chardet.detect(
         data,
         max_bytes=len(data),
         encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
         exclude_encodings=["iso8859-13", "iso8859-15"],  # Their Windows twins get taken for them, and lose “ and ”.
         prefer_superset=True,
         compat_names=False,
-    )["encoding"]
+    )
+    return found["encoding"], found["confidence"]
 
 
 def _is_utf8(data: bytes) -> bool:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import combinations
 
 from model.errors import UserError
-from model.text.language import Language
+from model.text.language import OPUS_CODES, Language
 
 log = logging.getLogger("raymt")
 
@@ -36,6 +36,8 @@ class Orientation(Enum):
 
 def usual_code(tag: str) -> str:
     """`zh` for `zho`. Any other tag stays as it is: stored runs know an imported model by these spellings."""
+    if tag in OPUS_CODES:
+        return tag
     language = Language.of(tag)
     is_common = language.variety in (*_COMMON, "cmn") and language == Language(language.code)
     return language.code if is_common and len(tag) > 2 and tag.isalpha() and tag == tag.lower() else tag

@@ -18,6 +18,7 @@ from .decoding import check_encoding
 from .detection import SUFFIXES, detect, side_format
 from .lines import MAX_LINE_BYTES, TooLong, Undecodable, problem_of, text_lines
 from .pairing import Part, check_one_split, pair_sides, pair_up
+from .quoting import column_cells
 
 log = logging.getLogger("raymt")
 
@@ -78,8 +79,8 @@ def read_monolingual(location: str, fetcher: Fetcher) -> Iterator[Row]:
             yield Row(line, "", str(file), number, problem_of(line))
 
 
-def one_file(location: str) -> File:
-    file, *others = find_files(location, Fetcher({}))
+def one_file(location: str, fetcher: Fetcher) -> File:
+    file, *others = find_files(location, fetcher)
     if others:
         raise UserError(f"{public(location)} holds {len(others) + 1} files. Name one, such as {file}.")
     return file
@@ -87,7 +88,7 @@ def one_file(location: str) -> File:
 
 def read_lines(location: str) -> Iterator[str]:
     """The lines of one plain or compressed file, or the segments of an SGML one. Blank ones are kept."""
-    file = one_file(location)
+    file = one_file(location, Fetcher({}, works_offline=False))
     for number, line in enumerate(_SIDE_READERS[side_format(file)](file, None), 1):
         if isinstance(line, TooLong):
             raise UserError(f"{file}, line {number}: longer than {MAX_LINE_BYTES:,} bytes. Split it into sentences.")
@@ -155,9 +156,14 @@ def format_of(file: File, part: Part, corpus: Corpus) -> str:
     return found or "tsv"
 
 
+def _side(file: File, format: str, corpus: Corpus) -> Iterator[str]:
+    lines = _SIDE_READERS[format](file, corpus.encoding)
+    return column_cells(lines, corpus.accept) if format == "text" else lines
+
+
 def read_part(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
     if len(part) == 2:
-        sources, targets = (_SIDE_READERS[format_of(file, part, corpus)](file, corpus.encoding) for file in part)
+        sources, targets = (_side(file, format_of(file, part, corpus), corpus) for file in part)
         return aligned.read(part, sources, targets)
     (file,) = part
     if reader := _PAIR_READERS.get(format_of(file, part, corpus)):

@@ -15,7 +15,7 @@ _TAG = re.compile(r"(</?seg(?:\s[^<>]*)?/?>)", re.IGNORECASE)
 _CONTAINER = re.compile(r"<(/?)(srcset|refset|tstset|doc)\b([^<>]*)", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""\b(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s>]+))""")
 # Only XML's own entities, and with their semicolon: "R&D" and "?a=1&copy=2" are text.
-_ESCAPE = re.compile(r"<!\[CDATA\[(.*?)]]>|&(?:amp|lt|gt|quot|apos|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
+_ESCAPE = re.compile(r"<!\[CDATA\[((?:(?!<!\[CDATA\[).)*?)]]>|&(?:amp|lt|gt|quot|apos|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});")
 
 
 class _SgmlSegment(NamedTuple):

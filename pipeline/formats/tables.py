@@ -13,6 +13,7 @@ from pipeline.formats import columns
 from pipeline.formats.cells import TableRecord, records
 from pipeline.formats.directions import RowDirections, holds_codes
 from pipeline.formats.lines import EXCERPT, MAX_LINE_BYTES, text_lines
+from pipeline.formats.quoting import Quoting, tsv_quoting, unquoted
 from pipeline.sources.files import File
 
 log = logging.getLogger("raymt")
@@ -27,6 +28,7 @@ class TableLayout:
     file: str
     first_line: int  # After any title and header.
     separator: str
+    quoting: Quoting
     names: list[str] | None
     source: int
     target: int
@@ -40,7 +42,10 @@ class TableLayout:
             if cells == self.names:  # Files that were joined repeat their header.
                 continue
             if not problem and (least <= len(cells) <= self.width or (_filled(cells) <= least < len(cells))):
-                row = Row(cells[self.source], cells[self.target], self.file, line)
+                source, target = cells[self.source], cells[self.target]
+                if self.quoting is Quoting.UNSEEN:
+                    source, target = unquoted(source), unquoted(target)
+                row = Row(source, target, self.file, line)
                 yield directions.orient(row, [cells[index] for index in directions.positions]) if directions else row
             else:
                 rest = self.separator.join(cells[1:])
@@ -56,27 +61,31 @@ def read_csv(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator
 
 
 def _read(file: File, corpus: Corpus, languages: tuple[str, str], is_csv: bool) -> Iterator[Row]:
-    rows, separator, quoted = _records(file, corpus, languages, is_csv)
-    yield from read_records(rows, file, corpus, languages, separator, quoted)
+    rows, separator, quoting = _records(file, corpus, languages, is_csv)
+    yield from read_records(rows, file, corpus, languages, separator, quoting)
 
 
 def _records(
     file: File, corpus: Corpus, languages: tuple[str, str], is_csv: bool
-) -> tuple[Iterator[TableRecord], str, bool]:
-    """With their separator, and whether cells can be quoted."""
+) -> tuple[Iterator[TableRecord], str, Quoting]:
+    """With their separator, and what quotes mean."""
     lines = text_lines(file, corpus.encoding)
     start = _first_lines(lines)
     if not any(map(str.strip, start)):
-        return iter(()), "\t", False
+        return iter(()), "\t", Quoting.NONE
     separator = _separator(start, file, corpus, languages, is_csv)
-    quoted = _is_quoted(separator, is_csv)
-    return records(chain(start, lines), separator, quoted), separator, quoted
+    quoting = Quoting.CSV if _is_quoted(separator, is_csv) else Quoting.NONE
+    if quoting is Quoting.NONE and separator == "\t" and "quotes" not in corpus.accept:
+        quoting = tsv_quoting(start, file, corpus.accept)
+    return records(chain(start, lines), separator, quoting is Quoting.CSV), separator, quoting
 
 
 def line_by_line_layout(file: File, corpus: Corpus, languages: tuple[str, str]) -> TableLayout | None:
     """Of a TSV file, if each line can be read without the others."""
-    rows, separator, quoted = _records(file, corpus, languages, is_csv=False)
-    layout = None if quoted else _layout(list(islice(rows, _SAMPLE_LINES)), file, corpus, languages, separator, quoted)
+    rows, separator, quoting = _records(file, corpus, languages, is_csv=False)
+    if quoting is Quoting.CSV:
+        return None
+    layout = _layout(list(islice(rows, _SAMPLE_LINES)), file, corpus, languages, separator, quoting)
     return layout if layout and not layout.directions else None
 
 
@@ -90,18 +99,18 @@ def read_records(
     corpus: Corpus,
     languages: tuple[str, str],
     separator: str = "\t",
-    quoted: bool = True,
+    quoting: Quoting = Quoting.CSV,
 ) -> Iterator[Row]:
     """The pairs of any table, such as a workbook's sheet, once it is split into cells."""
     sample = list(islice(rows, _SAMPLE_LINES))
-    if layout := _layout(sample, file, corpus, languages, separator, quoted):
+    if layout := _layout(sample, file, corpus, languages, separator, quoting):
         yield from layout.rows(chain((record for record in sample if record.line >= layout.first_line), rows))
         if layout.directions:
             layout.directions.check()
 
 
 def _layout(
-    sample: list[TableRecord], file: File, corpus: Corpus, languages: tuple[str, str], separator: str, quoted: bool
+    sample: list[TableRecord], file: File, corpus: Corpus, languages: tuple[str, str], separator: str, quoting: Quoting
 ) -> TableLayout | None:
     """None if the table has no rows."""
     names = None
@@ -114,15 +123,13 @@ def _layout(
     sample = sample[titles + header_rows :]
     if not sample:
         return None
-    if not quoted and _looks_quoted(sample):
-        log.warning("%s: quotes in a TSV are read as text. If they enclose its cells, set `format: csv`.", file)
     width = len(names) if names else _usual(len(record.cells) for record in sample)
     padded = [record.cells + [""] * (width - len(record.cells)) for record in sample if _filled(record.cells) <= width]
     source, target, directions = columns.layout(names, padded, file, corpus, languages)
     # Columns that are usually empty, such as a last one for notes, may be left off.
     last_needed = max(source, target, *(directions.positions if directions else ()))
     least = min(width, max(_usual(_filled(record.cells) for record in sample), last_needed + 1))
-    return TableLayout(str(file), sample[0].line, separator, names, source, target, width, least, directions)
+    return TableLayout(str(file), sample[0].line, separator, quoting, names, source, target, width, least, directions)
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:
@@ -201,13 +208,6 @@ def _header_position(sample: list[TableRecord], corpus: Corpus, languages: tuple
 def _title_rows(sample: list[TableRecord]) -> int:
     """Without a header, only the first lines that have no separator at all can be told from data."""
     return next((index for index, row in enumerate(sample[:_HEADER_ROWS]) if row.problem or len(row.cells) > 1), 0)
-
-
-def _looks_quoted(sample: list[TableRecord]) -> bool:
-    """As a spreadsheet writes: every cell in quotes, or doubled quotes inside quotes."""
-    cells = [cell for record in sample for cell in record.cells if cell]
-    enclosed = [cell[1:-1] for cell in cells if cell[0] == cell[-1] == '"']
-    return len(enclosed) == len(cells) or any('""' in cell for cell in enclosed)
 
 
 def _filled(cells: list[str]) -> int:

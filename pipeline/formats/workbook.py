@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,9 @@ from pipeline.sources.files import File
 log = logging.getLogger("raymt")
 
 MAX_UNPACKED_BYTES = 1 << 28  # calamine holds the shared strings, and one sheet at a time.
+# It holds the empty cells between a sheet's filled ones too.
+FEW_CELLS, MAX_CELLS, MAX_CELLS_PER_FILLED = 5_000_000, 20_000_000, 100
+_FILLED_CELL = re.compile(rb"""<(?:\w++:)?c(?>[^<>]*?\sr=["']([A-Z]{1,3})(\d{1,9})["'])[^<>]*+(?<!/)>(?!</)""")
 _SAMPLE_ROWS = 200
 _CURE = "Save it as CSV in UTF-8, and name that file"
 
@@ -52,10 +56,29 @@ def _checked_content(file: File) -> io.BytesIO:
             raise UserError(f"{file} is no xlsx workbook, or it needs a password. {_CURE}.")
         with zipfile.ZipFile(stream) as zipped:
             size = sum(member.file_size for member in zipped.infolist())
-        if size > MAX_UNPACKED_BYTES:
-            raise UserError(f"{file} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes. {_CURE}.")
+            if size > MAX_UNPACKED_BYTES:
+                raise UserError(f"{file} unpacks to more than {MAX_UNPACKED_BYTES:,} bytes. {_CURE}.")
+            for member in zipped.namelist():
+                if "worksheets/" in member.lower():
+                    _check_extent(zipped.read(member), file)
         stream.seek(0)
         return io.BytesIO(stream.read())
+
+
+def _check_extent(sheet: bytes, file: File) -> None:
+    """The extent that a sheet states cannot be trusted, so its cells are gone through."""
+    filled, lowest, rightmost = 0, (0, b"A"), (1, b"A", 0)
+    for cell in _FILLED_CELL.finditer(sheet):
+        column, row = cell[1], int(cell[2])
+        filled += 1
+        lowest, rightmost = max(lowest, (row, column)), max(rightmost, (len(column), column, row))
+    width = sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(rightmost[1])))
+    if width * lowest[0] > min(MAX_CELLS, max(FEW_CELLS, MAX_CELLS_PER_FILLED * filled)):
+        corners = dict.fromkeys([f"{rightmost[1].decode()}{rightmost[2]}", f"{lowest[1].decode()}{lowest[0]}"])
+        raise UserError(
+            f"{file} has a sheet of {filled:,} filled cells that reaches out to {' and '.join(corners)}."
+            " Delete what has strayed there, or copy the table into a new workbook."
+        )
 
 
 def _corpus_sheets(workbook: Any, file: File, corpus: Corpus, languages: tuple[str, str]) -> list[str]:
@@ -79,6 +102,8 @@ def _records(workbook: Any, name: str) -> Iterator[TableRecord]:
         return
     margin = [""] * sheet.start[1]
     for number, values in enumerate(sheet.iter_rows(), 1):
+        if values.count("") == len(values):
+            continue
         cells = [_text(value) for value in values]
         if any(map(str.strip, cells)):
             yield TableRecord(number, margin + cells, None)

@@ -8,11 +8,14 @@ from pipeline.documents.stored_text import read_text
 from pipeline.formats.reading import one_file
 from pipeline.glossaries import tables, tbx
 from pipeline.glossaries.concept import Concept
+from pipeline.sources.downloads import Fetcher
+
+MAX_SYNONYMS = 30  # On an entry's shorter side. Each source is paired with each target.
 
 
 def read_glossary(location: str, languages: tuple[str, str]) -> Glossary:
     """The terms for translating the first language into the second. A file that has none is refused."""
-    file = one_file(location)
+    file = one_file(location, Fetcher({}))  # A run that has a glossary goes on offline.
     if file.suffix in (".xlsx", ".xlsm") or file.is_workbook():
         concepts = tables.read_workbook(file, languages)
     else:
@@ -29,5 +32,10 @@ def _terms(concept: Concept) -> list[Term]:
     sources = [unicodedata.normalize("NFC", source) for source in concept.sources]
     if concept.targets is None:
         return [Term(source, None) for source in sources]
+    if min(len(sources), len(concept.targets)) > MAX_SYNONYMS:
+        raise UserError(
+            f"{concept.place}: {len(sources):,} source terms share {len(concept.targets):,} translations, and an entry"
+            f" can have {MAX_SYNONYMS} synonyms on its shorter side. Give each term an entry of its own."
+        )
     targets = [unicodedata.normalize("NFC", target) for target in concept.targets]
     return [Term(source, None if targets == [source] else target) for source in sources for target in targets]

@@ -13,6 +13,7 @@ _RULED_OUT = re.compile(
 class Concept(NamedTuple):
     sources: list[str]
     targets: list[str] | None  # The preferred one first. None: the sources stay untranslated.
+    place: str  # The file and the line.
 
 
 def usable(terms: Iterable[tuple[str, str]]) -> list[str]:

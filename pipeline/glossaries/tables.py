@@ -20,7 +20,7 @@ log = logging.getLogger("raymt")
 MAX_TERM_CHARACTERS = 1000
 _HEADER_ROWS = 20
 _SYNONYMS = re.compile("[|¦]")
-_TERM_LABEL = re.compile(r"[ _-]+terms?$|^terms?[ _-]+")
+_TERM_LABEL = re.compile(r"(?<![ _-])[ _-]++terms?$|^terms?[ _-]+")
 _YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0")
 _KEPT_IF = {"do not translate": _YES, "dnt": _YES, "untranslatable": _YES, "translate": _NO, "translatable": _NO}
 _STATUS_NAMES = ("status", "approved", "usage")
@@ -84,7 +84,7 @@ def _concepts(rows: list[TableRecord], place: str, languages: tuple[str, str]) -
         is_kept = any(values.get(name) in answers for name, answers in _KEPT_IF.items())
         is_kept = is_kept or not (any(targets) or is_multilingual)
         allowed = usable(zip_longest(targets, statuses, fillvalue=""))
-        yield Concept(list(filter(None, sources)), None if is_kept else allowed)
+        yield Concept(list(filter(None, sources)), None if is_kept else allowed, f"{place}, line {line}")
 
 
 def _synonyms(cells: list[str], column: int) -> list[str]:

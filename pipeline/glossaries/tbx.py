@@ -20,14 +20,14 @@ def looks_like(text: str) -> bool:
 
 def read(text: str, file: File, languages: tuple[str, str]) -> Iterator[Concept]:
     seen: set[str] = set()
-    for entry, _ in units(File(str(file), "", content=text.encode()), "utf-8", {"termentry", "conceptentry"}):
+    for entry, line in units(File(str(file), "", content=text.encode()), "utf-8", {"termentry", "conceptentry"}):
         sections = [section for section in entry if section.tag in ("langset", "langsec")]
         tags = [section.get("lang", "") for section in sections]
         seen.update(tags)
         sources = [term for index in candidates(tags, *languages) for term, _ in _terms(sections[index]) if term]
         targets = [term for index in candidates(tags, *languages[::-1]) for term in _terms(sections[index])]
         is_untranslatable = _property(entry, ("translatable",)).lower() in ("no", "false")
-        yield Concept(sources, None if is_untranslatable else usable(targets))
+        yield Concept(sources, None if is_untranslatable else usable(targets), f"{file}, line {line}")
     if not seen:
         raise UserError(f"{file} holds no TBX entries. Export the termbase as TBX, CSV or xlsx.")
     for language in languages:

@@ -19,14 +19,19 @@ class Use(NamedTuple):
     backward: bool  # The stored target is the source.
     weight: float  # How often, on average, an epoch shows each pair so.
     tag: tuple[int, ...]
+    target_tag: tuple[int, ...] = ()
 
 
 def uses_of(
-    manifest: Manifest, weights: Mapping[str, float], temperature: float, tags: Sequence[Sequence[int]]
+    manifest: Manifest,
+    weights: Mapping[str, float],
+    temperature: float,
+    tags: Sequence[Sequence[int]],
+    target_tags: Sequence[Sequence[int]] = (),
 ) -> tuple[Use, ...]:
     """A direction's share of an epoch is its size to the power of 1 / `temperature`. The epoch keeps its length.
 
-    `weights` are by the recipe's names, and `tags` in the order of the directions.
+    `weights` are by the recipe's names, and the sources' `tags` and the `target_tags` in the order of the directions.
     """
     served = [
         (corpus, bool(backward), weights.get(manifest.parts_of.get(corpus, corpus), 1.0), direction)
@@ -38,8 +43,9 @@ def uses_of(
         sizes[direction] += weight * manifest.corpora[corpus]["kept"]
     shares = sizes ** (1 / temperature)
     factors = shares / shares.sum() * sizes.sum() / sizes
+    target_tags = target_tags or [()] * len(tags)
     return tuple(
-        Use(corpus, backward, weight * float(factors[direction]), tuple(tags[direction]))
+        Use(corpus, backward, weight * float(factors[direction]), tuple(tags[direction]), tuple(target_tags[direction]))
         for corpus, backward, weight, direction in served
     )
 
@@ -57,9 +63,16 @@ def directed(table: pa.Table, uses: Sequence[Use]) -> tuple[pa.Table, NDArray[np
 
 
 def tagged(examples: pa.Table, uses: Sequence[Use]) -> pa.Table:
-    """Each source with its use's tag in front."""
-    tags = pa.array([use.tag for use in uses], IDS).take(examples["use"].to_numpy())
-    sources = examples["source_ids"].combine_chunks().cast(IDS)
+    """Each source, and each target that has one, with its use's tag in front."""
+    examples = with_columns(examples, source_ids=_behind_tags(examples, "source_ids", [use.tag for use in uses]))
+    if any(target_tags := [use.target_tag for use in uses]):
+        examples = with_columns(examples, target_ids=_behind_tags(examples, "target_ids", target_tags))
+    return examples
+
+
+def _behind_tags(examples: pa.Table, column: str, of_uses: list[tuple[int, ...]]) -> pa.Array:
+    tags = pa.array(of_uses, IDS).take(examples["use"].to_numpy())
+    sentences = examples[column].combine_chunks().cast(IDS)
     in_turns = np.arange(2 * len(examples)).reshape(2, -1).T.ravel()
-    both = pa.concat_arrays([tags, sources]).take(in_turns)
-    return with_columns(examples, source_ids=pa.ListArray.from_arrays(both.offsets[::2], both.values, IDS))
+    both = pa.concat_arrays([tags, sentences]).take(in_turns)
+    return pa.ListArray.from_arrays(both.offsets[::2], both.values, IDS)

@@ -1,8 +1,9 @@
 """The cleaning pass, on Arrow tables. Arrow finds the few rows that `normalize` and `text_fault` must look at."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,21 @@ import xxhash
 from numpy.typing import NDArray
 
 from model.text.tokenizer import normalize
+from pipeline.corpus import Flaw
 
-from .chunks import Unpacked, table_rows
-from .cleaning import LONGEST_TOKEN, Drops, count_drops, is_kept, marked, text_fault, where, with_columns
-from .diagnostics import BLOCK, first_misaligned, suspicions
+from .chunks import RAW, Unpacked, table_rows
+from .cleaning import (
+    LONGEST_TOKEN,
+    Drops,
+    count_drops,
+    is_kept,
+    marked,
+    sides_of_one_script,
+    text_fault,
+    where,
+    with_columns,
+)
+from .diagnostics import SAMPLE, first_misaligned, flaws_of, misalignment, sampled
 from .held_out import HeldOutSplit, text_keys
 from .line_ranges import LineRange
 from .runner import Pass
@@ -30,7 +42,7 @@ STABLE = (
     "\u3001-\u3029\u3041-\u3096\u30a1-\u30fc\u4e00-\u9fff\uac00-\ud7a3\uff01-\uff5e"
 )
 MAY_CHANGE = f"[^{STABLE}]|  |^ | $"
-SAMPLED_ROWS = 50_000  # At a corpus's start, for the warnings that look at words.
+FILE_HEAD = 100  # Lines, within which a file has its first pair.
 
 
 class CorpusRole(NamedTuple):
@@ -41,6 +53,7 @@ class CorpusRole(NamedTuple):
     tag: str = ""
     replaced: bool = False  # By generated pairs. It still offers pairs for validation.
     languages: tuple[str, str] | None = None  # Where they may differ from the recipe's.
+    accept: tuple[Flaw, ...] = ()  # Beyond what the recipe accepts of all.
 
 
 class ChunkToClean(NamedTuple):
@@ -61,7 +74,7 @@ class Cleaned:
     slices: list[Slice]
     drops: Drops
     readable: list[int]  # The corpora of which it read a pair.
-    suspicions: list[tuple[int, str, str]]  # The corpus, the kind and the warning.
+    suspicions: list[tuple[int, str, str]]  # The corpus, the kind and the message.
     candidates: dict[int, list[tuple[int, str, str]]]  # To be held out, by corpus: the source's key and both sides.
 
 
@@ -86,7 +99,7 @@ def normalized(texts: pa.ChunkedArray) -> pa.ChunkedArray:
 def _text_faults(sources: pa.ChunkedArray, targets: pa.ChunkedArray, config: PrepareConfig) -> pa.Array:
     lengths = np.stack([pc.utf8_length(side).to_numpy() for side in (sources, targets)])
     doubtful = (lengths.min(axis=0) == 0) | (lengths.max(axis=0) > LONGEST_TOKEN * config.max_length)
-    doubtful |= (lengths[0] == lengths[1]) | config.check_language
+    doubtful |= (lengths[0] == lengths[1]) | config.check_language | bool(sides_of_one_script(config))
     pairs = zip(sources.filter(doubtful).to_pylist(), targets.filter(doubtful).to_pylist(), strict=True)
     faults = pa.array([text_fault(source, target, config) for source, target in pairs], pa.string())
     return pc.replace_with_mask(pa.nulls(len(sources), pa.string()), pa.array(doubtful), faults)
@@ -126,18 +139,27 @@ def _by_corpus(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
 
 def _clean_each(table: pa.Table, config: PrepareConfig, roles: Sequence[CorpusRole]) -> pa.Table:
     """Each corpus in its own languages."""
-    configs = [replace(config, languages=role.languages or config.languages) for role in roles]
+    configs = [
+        replace(config, languages=role.languages or config.languages, accept=(*config.accept, *role.accept))
+        for role in roles
+    ]
     return pa.concat_tables([clean(rows, configs[corpus]) for corpus, rows in _by_corpus(table)])
 
 
-def _suspicions(table: pa.Table, languages: tuple[str, str]) -> dict[str, str]:
-    """Of consecutive readable rows of one corpus."""
+def _suspicions(table: pa.Table, languages: tuple[str, str], written: Collection[str]) -> dict[str, str]:
+    """Of consecutive readable rows of one corpus. Its start is judged, and that of each file that is large enough."""
     found = {}
     start = first_misaligned(*(pc.utf8_length(table[side]).to_numpy() for side in ("source", "target")))
     if start is not None:
-        found = suspicions(table_rows(table.slice(start, BLOCK)), languages, first_of_corpus=False)
-    if table["first_of_corpus"][0].as_py():
-        found |= suspicions(table_rows(table.slice(0, SAMPLED_ROWS)), languages, first_of_corpus=True)
+        found["misaligned"] = misalignment(*table_rows(table.slice(start, 1)))
+    edges = [0, *pc.run_end_encode(table["file"].combine_chunks()).run_ends.to_pylist()]
+    files = (table.slice(start, stop - start) for start, stop in pairwise(edges) if stop - start >= SAMPLE)
+    judged = [rows for rows in files if rows["line"][0].as_py() <= FILE_HEAD]
+    if table["first_of_corpus"][0].as_py() and [len(table)] != list(map(len, judged)):
+        judged.append(table)
+    for rows in judged:
+        sample = table_rows(rows.select(RAW.names).take(sampled(len(rows))))
+        found = flaws_of(sample, languages, written) | found
     return found
 
 
@@ -145,7 +167,7 @@ def _suspicions(table: pa.Table, languages: tuple[str, str]) -> dict[str, str]:
 class CleanedWriter:
     scatter: Scatter
     roles: Sequence[CorpusRole]
-    languages: tuple[str, str]
+    config: PrepareConfig
     splits: Sequence[HeldOutSplit]  # Of each corpus that is not generated.
 
     def __call__(self, number: int, table: pa.Table) -> Cleaned:
@@ -159,7 +181,7 @@ class CleanedWriter:
                 candidates[corpus] = _candidates(rows, self.splits[corpus])
             readable_rows = where(rows, rows["readable"].to_numpy())
             if len(readable_rows) > 0:
-                warnings = _suspicions(readable_rows, role.languages or self.languages)
+                warnings = _suspicions(readable_rows, role.languages or self.config.languages, self.config.all_targets)
                 found += [(corpus, kind, text) for kind, text in warnings.items()]
         scattered = self.scatter(number, deduplicate(pa.concat_tables(kept)))
         drops = count_drops(marked(table, {"replaced": np.array([role.replaced for role in self.roles])[corpora]}))
@@ -192,5 +214,5 @@ def cleaning_pass(
         source="Corpora",
         read=partial(read_chunks, work=scatter.work),
         transforms={"clean": partial(_clean_each, config=config, roles=roles)},
-        write=CleanedWriter(scatter, roles, config.languages, splits),
+        write=CleanedWriter(scatter, roles, config, splits),
     )

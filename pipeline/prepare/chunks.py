@@ -54,6 +54,13 @@ def text_bytes(table: pa.Table) -> int:
     return sum(pc.sum(pc.binary_length(table[side])).as_py() or 0 for side in ("source", "target"))
 
 
+def joined_bytes(texts: pa.Array) -> pa.Buffer:
+    """Their UTF-8 end to end, as Arrow holds it."""
+    _, offsets, content = texts.buffers()
+    start, stop = np.frombuffer(offsets, np.int32)[[texts.offset, texts.offset + len(texts)]].tolist()
+    return content[start:stop]
+
+
 def row_tables(rows: Iterable[Row]) -> Iterator[pa.Table]:
     held, characters = [], 0
     for row in rows:

@@ -6,6 +6,7 @@ In a table, the column `problem` says why a row is dropped, or is null. A row ke
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from pipeline.corpus import Row
 from pipeline.formats.identification import is_another_language
 
 from .chunks import table_rows
+from .scripts import is_in_other_script, named_script
 from .settings import PrepareConfig
 
 EXAMPLES, EXCERPT = 5, 200
@@ -52,7 +54,17 @@ def text_fault(source: str, target: str, config: PrepareConfig) -> str | None:
         return "copy"
     if config.check_language and any(map(is_another_language, (source, target), config.languages)):
         return "wrong_language"
+    if any(is_in_other_script((source, target)[side], config.languages[side]) for side in sides_of_one_script(config)):
+        return "wrong_script"
     return None
+
+
+@cache
+def sides_of_one_script(config: PrepareConfig) -> list[int]:
+    """Those in a language that the model writes, and whose script the recipe names. Sources may be in either."""
+    if "scripts" in config.accept:
+        return []
+    return [side for side, each in enumerate(config.languages) if named_script(each) and each in config.all_targets]
 
 
 def length_faults(

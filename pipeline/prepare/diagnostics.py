@@ -1,28 +1,32 @@
-"""Signs that a corpus is not what its owner thinks: misaligned, already tokenized, or with its sides swapped."""
+"""Signs that a corpus is not what its owner thinks: misaligned, swapped, already tokenized, or in two scripts."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from model.text.segmenting import base_language
-from pipeline.corpus import Row
+from model.errors import UserError
+from model.text.directions import Direction
+from model.text.language import Language
+from pipeline.corpus import FLAWS, Row, accepting
 from pipeline.formats.identification import identified_code
+
+from .scripts import named_script, script_of, scripts_of
 
 BLOCK, SMALLEST_BLOCK, SAMPLE, EXCERPT = 500, 50, 200, 400
 ALIGNED_CORRELATION = 0.3
 VARIED_LENGTHS = 0.15  # Deviation of log lengths. In a corpus sorted by length, correlation means nothing.
-TOKENIZED = re.compile(r"\w [.,](?: |$)|@@ |&apos;|&quot;")
-
-
-def misaligned_from(rows: Sequence[Row]) -> Row | None:
-    """The start of the first run of consecutive rows whose sides' lengths have nothing to do with each other."""
-    start = first_misaligned([len(row.source) for row in rows], [len(row.target) for row in rows])
-    return None if start is None else rows[start]
+# A space before a full stop or a comma, a mark of BPE or SentencePiece, or an escape of Moses.
+TOKENIZED = re.compile(r"\w [.,。，](?: |$)|@@ |\u2581|&apos;|&quot;")
+FEWEST_JUDGED = 5  # Rows.
+PASSAGE, PASSAGES, FEWEST_PASSAGES = 100, 30, 3  # The characters of one, and how many of them vote on a language.
+MOST, FEW = 0.6, 0.1  # Shares of a sample.
 
 
 def first_misaligned(source_lengths: ArrayLike, target_lengths: ArrayLike) -> int | None:
+    """The start of the first run of consecutive rows whose sides' lengths have nothing to do with each other."""
     lengths = np.log1p(np.array([source_lengths, target_lengths]))
     for start in range(0, lengths.shape[1] - SMALLEST_BLOCK + 1, BLOCK):
         block = lengths[:, start : start + BLOCK]
@@ -31,25 +35,94 @@ def first_misaligned(source_lengths: ArrayLike, target_lengths: ArrayLike) -> in
     return None
 
 
-def suspicions(rows: Sequence[Row], languages: tuple[str, str], first_of_corpus: bool) -> dict[str, str]:
-    """Warnings by kind, for consecutive rows of one corpus."""
+def misalignment(row: Row) -> str:
+    return (
+        f"looks misaligned within {BLOCK} pairs of {row.file} line {row.line}: the two sides' lengths are"
+        " unrelated. Look for a missing or extra line there."
+    )
+
+
+def sampled(rows: int) -> list[int]:
+    """Evenly spread places."""
+    return np.linspace(0, rows - 1, min(rows, SAMPLE), dtype=int).tolist()
+
+
+def flaws_of(sample: Sequence[Row], languages: Direction, written: Collection[str] = ()) -> dict[str, str]:
+    """What is wrong and how to mend it, by kind. `written` are the languages that the model learns to write from it."""
+    sample = [row for row in sample if row.source.strip() and row.target.strip() and row.source != row.target]
+    if len(sample) < FEWEST_JUDGED:
+        return {}
     found = {}
-    if row := misaligned_from(rows):
-        found["misaligned"] = (
-            f"looks misaligned within {BLOCK} pairs of {row.file} line {row.line}: the two sides' lengths are"
-            " unrelated. Look for a missing or extra line there."
-        )
-    if not first_of_corpus:
-        return found
-    sample = rows[:: max(1, len(rows) // SAMPLE)]
-    sides = [row.source[:EXCERPT] for row in sample], [row.target[:EXCERPT] for row in sample]
-    if any(sum(bool(TOKENIZED.search(text)) for text in side) > len(side) / 2 for side in sides):
-        found["tokenized"] = "looks already tokenized, so the model would write such text too. Use the raw text."
-    source, target = map(base_language, languages)
-    source_text, target_text = map(" ".join, sides)
-    if source != target and (identified_code(source_text) == target or identified_code(target_text) == source):
+    sources, targets = [row.source[:EXCERPT] for row in sample], [row.target[:EXCERPT] for row in sample]
+    if _are_swapped(sources, targets, languages):
+        row = sample[0]
         found["swapped"] = (
-            f"seems to have its sides swapped, for a model from {source} into {target}."
-            " Exchange its `source` and `target`, or its `columns`."
+            f"has its sides swapped, for a model from {' into '.join(languages)}: {row.file} line {row.line} gives"
+            f" the source {row.source[:60]!r} and the target {row.target[:60]!r}. Correct `languages`, or exchange"
+            " its `source` and `target` or its `columns`, as in `columns: [2, 1]`."
         )
+    for texts, language in zip((sources, targets), languages, strict=True):
+        tokenized = [(row, text) for row, text in zip(sample, texts, strict=True) if TOKENIZED.search(text)]
+        if len(tokenized) > len(texts) / 2:
+            row, text = tokenized[0]
+            found["tokenized"] = (
+                f"is already tokenized: the pair at {row.file} line {row.line} has {text[:80]!r}."
+                " A model of it would read and write only such text. Use the raw text."
+            )
+        if language in written and (mixture := _mixture(sample, texts, language)):
+            found["scripts"] = mixture
     return found
+
+
+def refuse_unaccepted(kind: str, message: str, accepted: Collection[str]) -> None:
+    if kind in FLAWS and kind not in accepted:
+        raise UserError(f"{message} {accepting(kind, accepted)}")
+
+
+def _are_swapped(sources: Sequence[str], targets: Sequence[str], languages: Direction) -> bool:
+    """One language is on the wrong side and not on its own, so the other need not be one that can be identified.
+
+    Short passages vote, as the identifier is always sure of a long text, even between Bosnian and Croatian.
+    """
+    source, target = (Language.of(language).code for language in languages)
+    if source == target:
+        return False
+    for language, own, other in ((source, sources, targets), (target, targets, sources)):
+        passages = _passages(other)
+        is_suspect = len(passages) >= FEWEST_PASSAGES and identified_code(" ".join(passages)) == language
+        if is_suspect and _share_in(language, passages) >= MOST and _share_in(language, _passages(own)) <= FEW:
+            return True
+    return False
+
+
+def _passages(texts: Sequence[str]) -> list[str]:
+    text = " ".join(texts)
+    step = max(PASSAGE, len(text) // PASSAGES)
+    return [text[start : start + PASSAGE] for start in range(0, len(text) - PASSAGE // 2, step)]
+
+
+def _share_in(language: str, passages: Sequence[str]) -> float:
+    return sum(identified_code(passage) == language for passage in passages) / max(1, len(passages))
+
+
+def _mixture(sample: Sequence[Row], texts: Sequence[str], language: str) -> str | None:
+    """Where `language` names a script, cleaning drops the other, so only a corpus that nearly lacks it is refused."""
+    if (scripts := scripts_of(language)) is None:
+        return None
+    found = [script_of(text, language) for text in texts]
+    counts, code = Counter(filter(None, found)), Language.of(language).code
+    if counts.total() < FEWEST_JUDGED:
+        return None
+    rare, usual = sorted(scripts, key=counts.__getitem__)
+    is_mixed = counts[rare] >= FEW * counts.total()
+    if named_script(language) == rare and not is_mixed:
+        row = sample[found.index(usual)]
+        return f"is in {code}-{usual} and not in {language}, as at {row.file} line {row.line}. Correct `languages`."
+    if named_script(language) or not is_mixed:
+        return None
+    row = sample[found.index(rare)]
+    return (
+        f"mixes two scripts, and so would the model: {counts[rare] / counts.total():.0%} of a sample is in {rare},"
+        f" such as {row.file} line {row.line}. To train on one, write {code}-{usual} or {code}-{rare} for {language}"
+        " in `languages`."
+    )

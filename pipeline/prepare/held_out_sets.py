@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 
 from model.errors import UserError
 from model.text.directions import Direction, direction_name
@@ -12,6 +13,7 @@ from . import held_out
 from .held_out import SPLIT_TEST, HeldOutSplit
 from .inputs import Inputs, listed
 from .language_pairs import pair_of, pairs_of, reverse
+from .near_leaks import SentenceSet
 from .tokenizing import HeldOutKeys
 
 TextsByDirection = dict[Direction, Texts]
@@ -64,7 +66,7 @@ class HeldOutSets:
                 candidates = [(key, target, source) for key, source, target in candidates]
             by_pair[pair] += candidates
         for pair, candidates in by_pair.items():
-            valid, test = self.splits[pair].sets(candidates)
+            valid, test = self.splits[pair].sets(self._unseen(pair, candidates))
             if pair not in self.valid:
                 self.split_valid[pair] = valid
             if test.sources:
@@ -72,6 +74,18 @@ class HeldOutSets:
         self.valid = self._both_ways(self.valid | self.split_valid)
         if self._split_test:
             self.tests.setdefault(SPLIT_TEST, self._both_ways(self._split_test))
+
+    def _unseen(self, pair: Direction, candidates: list[HeldOutCandidate]) -> list[HeldOutCandidate]:
+        """A score on what the initial model was trained on would flatter it, before and after."""
+        if not self.inputs.trained_on:
+            return candidates
+        unseen = list(compress(candidates, ~self.inputs.trained_on.contains([source for _, source, _ in candidates])))
+        if candidates and not unseen and pair not in self.valid:
+            raise UserError(
+                f"The model to start from was trained on all {len(candidates):,} pairs that could be split off"
+                f"{self.label(pair)}, so no score would mean anything. Set data.valid to text that it has not seen."
+            )
+        return unseen
 
     def keys(self) -> HeldOutKeys:
         """With several directions, a sentence that is held out on either side of any is trained on in none."""
@@ -85,6 +99,8 @@ class HeldOutSets:
             split_test=held_out.raw_keys(self._as_read(self._split_test)),
             sources=held_out.raw_keys(sources),
             targets=held_out.raw_keys(targets),
+            near_sources=SentenceSet.of(sources if self.config.drop_near_leaks else []),
+            near_targets=SentenceSet.of(targets if self.config.drop_near_leaks else []),
         )
 
     def _as_read(self, split: TextsByDirection) -> Iterator[str]:

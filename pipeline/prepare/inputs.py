@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from model.text.tokenizer import Tokenizer
-from pipeline.corpus import Corpus, Generated
+from pipeline.corpus import FLAWS, Corpus, Flaw, Generated
 from pipeline.formats import reading
 from pipeline.formats.pairing import Part
 from pipeline.shards import Texts
@@ -17,8 +17,10 @@ from pipeline.sources.locations import outer_files, split_member
 from pipeline.storage.uploads import is_uploaded
 
 from . import held_out
+from .diagnostics import flaws_of, refuse_unaccepted, sampled
 from .settings import ALWAYS_FINGERPRINTED, PrepareConfig, significant
 from .survey import digest_of, spans_of, survey
+from .training_sources import TrainingSources
 
 
 def listed(corpora: Corpus | Sequence[Corpus] | None) -> Sequence[Corpus]:
@@ -36,6 +38,7 @@ class Inputs:
     tokenizer: Tokenizer | None = None  # The user's own, or that of the model to start from.
     generated: Sequence[Generated] = ()
     generated_only: bool = False  # `train` then only supplies the validation set, if that is to be split off.
+    trained_on: TrainingSources | None = None  # By the model to start from. None of it is split off.
 
     @cached_property
     def fingerprint(self) -> str:
@@ -72,13 +75,24 @@ class Inputs:
     def languages_of(self, corpus: Corpus | Generated) -> tuple[str, str]:
         return corpus.languages or self.config.languages
 
+    def accepted_by(self, corpus: Corpus) -> tuple[Flaw, ...]:
+        return tuple(flaw for flaw in FLAWS if flaw in (*self.config.accept, *corpus.accept))
+
     def parts(self, corpus: Corpus) -> list[Part]:
         if corpus not in self._parts:
             self._parts[corpus] = reading.parts_of(corpus, self.languages_of(corpus), self.fetcher)
         return self._parts[corpus]
 
     def texts(self, corpus: Corpus) -> Texts:
-        return held_out.collect(reading.read_rows(corpus, self.languages_of(corpus), self.fetcher), corpus.name)
+        """Of a validation or test set."""
+        languages = self.languages_of(corpus)
+        rows = list(reading.read_rows(corpus, languages, self.fetcher))
+        texts = held_out.collect(rows, corpus.name)
+        if (accepted := self.accepted_by(corpus)) != FLAWS:
+            pairs = [row for row in rows if not row.problem]
+            for kind, text in flaws_of([pairs[place] for place in sampled(len(pairs))], languages).items():
+                refuse_unaccepted(kind, f"The corpus {corpus.name} {text}", accepted)
+        return texts
 
     @cached_property
     def _parts(self) -> dict[Corpus, list[Part]]:
@@ -108,4 +122,9 @@ class Inputs:
             "generated": [(each.name, each.fingerprint, each.tag) for each in self.generated],
             "generated_only": self.generated_only,
         }
+        corpora = [*self.train, *(each for sets in (self.valid, *self.tests.values()) for each in listed(sets))]
+        if any(self.accepted_by(corpus) != self.config.accept for corpus in corpora):
+            described["accept"] = list(map(self.accepted_by, corpora))
+        if self.trained_on:
+            described["trained_on"] = hashlib.sha256(self.trained_on.serialized()).hexdigest()
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()

@@ -10,7 +10,10 @@ from itertools import groupby
 
 from pipeline.corpus import Corpus, Generated
 from pipeline.formats import reading
+from pipeline.formats.lines import text_lines
 from pipeline.formats.pairing import Part
+from pipeline.formats.quoting import is_quoted_column
+from pipeline.sources.archives import OpenTar
 from pipeline.sources.files import File, stamp_of
 
 from .chunks import Unpacked, row_tables, write_chunks
@@ -149,6 +152,8 @@ class Intake:
         if len(indexes) < len(part) or not self._may_split(part, corpus):
             return []
         if len(indexes) == 2:
+            if any(is_quoted_column(text_lines(file, corpus.encoding), corpus.accept) for file in part):
+                return []
             return list(line_ranges(indexes[0], indexes[1], number))
         if (layout := tsv_layout(part, corpus, self.inputs.languages_of(corpus))) is None:
             return []
@@ -165,7 +170,12 @@ class Intake:
 
     def _unpacking_tasks(self, parts: Sequence[Part], number: int) -> Iterator[Parts]:
         sizes = [sum(self._sizes[file.address] / self._sharers[file.address] for file in part) for part in parts]
-        for _, run in groupby(zip(_task_numbers(sizes), parts, strict=True), lambda entry: entry[0]):
+        numbers = _task_numbers(sizes)
+        for index in range(1, len(parts)):  # Each task would read the whole of a tar archive.
+            archive = parts[index][0].zipped
+            if isinstance(archive, OpenTar) and archive is parts[index - 1][0].zipped:
+                numbers[index] = numbers[index - 1]
+        for _, run in groupby(zip(numbers, parts, strict=True), lambda entry: entry[0]):
             together = [part for _, part in run]
             in_large_zip = any(file.zipped for part in together for file in part)
             placed = [tuple(map(self._for_a_task, part)) for part in together]

@@ -29,6 +29,7 @@ from . import held_out
 from .batch_cleaning import ChunkToClean, Cleaned, CorpusRole, cleaning_pass
 from .chunks import packed
 from .cleaning import Drops
+from .diagnostics import refuse_unaccepted
 from .held_out_sets import HeldOutSets
 from .inputs import Inputs
 from .intake import Chunk, Intake
@@ -36,6 +37,7 @@ from .language_pairs import pair_of, reverse
 from .runner import Mapper, ProgressCallback, TaskRunner, TaskScheduler
 from .shuffle import Partitioning, Scatter, Scattered, Slice, merging_pass, merging_tasks, partition_tasks
 from .tokenizing import SIDES, HeldOutKeys, ShardWriter, Tokenized, tokenizing_pass
+from .vocabulary_fitting import PieceCounts, count_pieces, fitted_vocabulary
 from .vocabulary_sample import Learned, enough_partitions, learn_vocabulary, pairs_to_sample
 from .work_folder import WORK, DamagedWork, WorkFolder
 
@@ -98,7 +100,8 @@ class _Preparation:
         self.inputs, self.config, self.out, self.stamp = inputs, inputs.config, out, stamp
         self.schedule, self.work = schedule, schedule.work
         self.roles = [
-            CorpusRole(each.name, replaced=inputs.generated_only, languages=each.languages) for each in inputs.train
+            CorpusRole(each.name, replaced=inputs.generated_only, languages=each.languages, accept=each.accept)
+            for each in inputs.train
         ]
         self.roles += [CorpusRole(each.name, True, each.tag, languages=each.languages) for each in inputs.generated]
         self.languages = [role.languages or self.config.languages for role in self.roles]
@@ -129,6 +132,8 @@ class _Preparation:
 
         partitions = self._shuffle([each for receipt in cleaned for each in receipt.slices], partitioning)
         tokenizer = inputs.tokenizer or self._learn_vocabulary(partitions, keys)
+        if tokenizer.tags_both_sides:
+            tokenizer = self._fit_vocabulary(tokenizer, partitions, keys)
         writer = ShardWriter(self.out, partitioning, [role.name for role in self.roles], config.max_length)
         step = tokenizing_pass(self.work, keys, tokenizer, config, writer)
         written = self.schedule.run("Tokenizing", step, partitions, Tokenized)
@@ -136,7 +141,7 @@ class _Preparation:
             self.drops.merge(receipt.drops)
         self._require_pairs()
 
-        for name, content in tokenizer.files.items():
+        for name, content in tokenizer.all_files.items():
             self.out.write(name, content)
         for index, texts in enumerate(sets.valid.values()):
             write_table(self.out, valid_set_name(index), held_out.held_out_table(texts, tokenizer, "valid"))
@@ -164,16 +169,24 @@ class _Preparation:
         self.work.folder.delete("read")
         self.work.folder.delete("generate")
 
-        readable = {corpus for receipt in cleaned for corpus in receipt.readable}
-        for number, role in enumerate(self.roles):
-            if number not in readable:
-                self._warn((role.name, "empty"), f"The corpus {role.name} has no usable pair.")
         for receipt in cleaned:
             self.drops.merge(receipt.drops)
-            for corpus, kind, text in receipt.suspicions:
-                self._warn((corpus, kind), f"The corpus {self.roles[corpus].name} {text}")
+            for suspicion in receipt.suspicions:
+                self._refuse_or_warn(*suspicion)
         self._require_pairs()
+        readable = {corpus for receipt in cleaned for corpus in receipt.readable}
+        for number in range(len(self.roles)):
+            if number not in readable:
+                self._refuse_or_warn(number, "empty", "has no usable pair. Check its files, or remove it.")
         return cleaned
+
+    def _refuse_or_warn(self, corpus: int, kind: str, text: str) -> None:
+        """What a model wrote has no file that its owner could mend."""
+        role = self.roles[corpus]
+        message = f"The corpus {role.name} {text}"
+        if not role.generated:
+            refuse_unaccepted(kind, message, self.inputs.accepted_by(self.inputs.train[corpus]))
+        self._warn((corpus, kind), message)
 
     def _check_split(self, valid: Texts, label: str) -> None:
         if not valid.sources:
@@ -214,6 +227,11 @@ class _Preparation:
         for warning in learned.warnings:
             self._warn(warning, warning)
         return learned.tokenizer
+
+    def _fit_vocabulary(self, tokenizer: Tokenizer, partitions: list[Sequence[Slice]], keys: HeldOutKeys) -> Tokenizer:
+        count = partial(count_pieces, work=self.work, held_out=keys, tokenizer=tokenizer)
+        counts = self.schedule.map("Fitting the vocabulary", "vocabulary", count, partitions, PieceCounts)
+        return fitted_vocabulary(tokenizer, counts, self.config)
 
     def _warn(self, key: object, message: str) -> None:
         if key not in self.warnings:
@@ -265,6 +283,7 @@ class _Preparation:
             dropped=dict(self.drops.counts.most_common()),
             source_tokens=int(tokens[0]) + kept.total(),
             target_tokens=int(tokens[1]) + kept.total(),
+            corpus_tokens={name: sum(receipt.corpus_tokens[name] for receipt in written) for name in self.read},
             shard_rows=[rows for receipt in written for rows in receipt.shard_rows],
             row_group=ROW_GROUP,
             valid_pairs=len(next(iter(sets.valid.values())).sources),

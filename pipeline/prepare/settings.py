@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
+from pipeline.corpus import FLAWS, Flaw
+
 VocabType = Literal["bpe", "unigram"]
 
 RESERVED_PIECES = 256 + 3  # Every byte, and the unknown, start and end tokens.
@@ -24,11 +26,20 @@ class PrepareConfig:
     seed: int = 1
     test_pairs: int = 0
     shared_vocab: bool = True
+    trim_vocab: bool = True  # Of M2M-100 and NLLB.
     directions: tuple[tuple[str, str], ...] = ()  # If given, each corpus has its own languages.
+    vocab_limit: int | None = None  # The most pieces that the compute suits. Earlier releases prepared without one.
+    # These two are as earlier releases prepared. A recipe's defaults differ.
+    drop_near_leaks: bool = False
+    accept: tuple[Flaw, ...] = FLAWS
 
     @property
     def all_directions(self) -> tuple[tuple[str, str], ...]:
         return self.directions or (self.languages,)
+
+    @property
+    def all_targets(self) -> set[str]:
+        return {target for _, target in self.all_directions}
 
     @property
     def all_languages(self) -> list[str]:

@@ -19,6 +19,7 @@ from pipeline.formats.cells import TableRecord, records
 from pipeline.formats.decoding import utf8_blocks
 from pipeline.formats.line_batches import line_tables, side_by_side
 from pipeline.formats.pairing import Part
+from pipeline.formats.quoting import Quoting, is_quoted_column
 from pipeline.formats.tables import TableLayout, line_by_line_layout
 
 from .chunks import ROWS, Unpacked, paired_table, row_tables, write_chunks
@@ -98,6 +99,9 @@ def _tables(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[
     if len(part) == 2 and is_aligned_text(part, corpus):
         first_line = 1
         for sources, targets in side_by_side(part, *lines):
+            if first_line == 1 and any(_is_quoted(side, corpus) for side in (sources, targets)):
+                yield from row_tables(reading.read_part(part, corpus, languages))
+                return
             yield paired_table(sources, targets, str(part[0]), first_line)
             first_line += len(sources)
     # A member of a tar archive costs a pass through it each time that it is opened.
@@ -105,6 +109,10 @@ def _tables(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[
         yield from _tsv_tables(next(lines), 1, layout)
     else:
         yield from row_tables(reading.read_part(part, corpus, languages))
+
+
+def _is_quoted(lines: pa.Table, corpus: Corpus) -> bool:
+    return is_quoted_column((text.as_py() for text in lines["text"]), corpus.accept)
 
 
 def _sharing_directories(parts: Sequence[Part]) -> Iterator[Part]:
@@ -129,6 +137,8 @@ def _rows(lines: pa.Table, layout: TableLayout) -> pa.Table:
     is_regular = pc.equal(pc.list_value_length(cells), layout.width).to_numpy()
     is_regular = is_regular & lines["problem"].is_null().to_numpy()
     is_regular &= pc.match_substring_regex(lines["text"], r"[\pL\pN]").to_numpy()  # Not blank.
+    if layout.quoting is Quoting.UNSEEN:
+        is_regular &= ~pc.match_substring_regex(lines["text"], '""').to_numpy()
     if layout.names:
         is_regular &= pc.not_equal(lines["text"], layout.separator.join(layout.names)).to_numpy()
     cells, numbers = cells.filter(is_regular), lines["line"].filter(is_regular)

@@ -1,17 +1,21 @@
-"""Compressed streams and the members of zip and tar archives. Nothing is ever written to disk."""
+"""Compressed streams and the members of zip and tar archives. Nothing is extracted under its own name."""
 
 import bz2
+import errno
 import gzip
 import io
 import lzma
 import posixpath
 import re
+import shutil
 import sys
 import tarfile
+import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import IO, Self, cast
+from functools import cached_property, partial
+from typing import IO, Any, BinaryIO, Self, cast
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -24,6 +28,13 @@ _COMPRESSIONS = (
     (re.compile(rb"\xfd7zXZ\x00"), lzma.open),
     (re.compile(rb"\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18"), zstd.open),  # pzstd starts with a skippable frame.
 )
+_COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", fileobj=file, mtime=0),  # Without the temporary name and the time.
+    ".bz2": partial(bz2.open, mode="wb"),
+    ".xz": partial(lzma.open, mode="wb"),
+    **dict.fromkeys((".zst", ".zstd"), partial(zstd.open, mode="wb")),
+}
+FEW_PASSES = 8  # Through a compressed tar archive, before it is worth decompressing once.
 _UNSUPPORTED = {b"7z\xbc\xaf\x27\x1c": "7-Zip", b"Rar!\x1a\x07": "RAR"}
 
 
@@ -54,6 +65,16 @@ def decompressed(stream: IO[bytes]) -> IO[bytes]:
             break
         stream = cast(IO[bytes], opener(stream))
     return stream
+
+
+@contextmanager
+def compressing(file: BinaryIO, name: str) -> Iterator[BinaryIO]:
+    """Writes into `file` what a file of that name should hold."""
+    if (compressor := _COMPRESSORS.get(posixpath.splitext(name)[1].lower())) is None:
+        yield file
+        return
+    with io.BufferedWriter(compressor(file)) as stream:  # Flushing it does not end a compressed block.
+        yield stream
 
 
 def archive_kind(stream: IO[bytes]) -> str | None:
@@ -100,15 +121,47 @@ class OpenZip:
         return self._zip.open(self._entries[member])
 
 
-def list_members(stream: IO[bytes]) -> list[str]:
-    """The regular files of an archive, sorted. Links and devices are left out."""
-    if archive_kind(stream) == "zip":
-        with zipfile.ZipFile(stream) as zipped:
-            return sorted({_normal(info.filename) for info in zipped.infolist() if not info.is_dir()})
-    with tarfile.open(fileobj=stream, mode="r:", tarinfo=_CheckedHeader) as tar:
-        names = sorted({_normal(info.name) for info in tar if info.isfile()})
-    _read_to_end(stream)
-    return names
+class OpenTar:
+    """A tar archive whose headers have been read. `stored` opens it anew."""
+
+    def __init__(self, stream: IO[bytes], stored: Callable[[], IO[bytes]]) -> None:
+        self._stored, self._passes = stored, 0
+        self.entries: dict[str, tarfile.TarInfo] = {}
+        with tarfile.open(fileobj=stream, mode="r:", tarinfo=_CheckedHeader) as tar:
+            for info in filter(tarfile.TarInfo.isfile, tar):
+                self.entries.setdefault(_normal(info.name), info)
+        _read_to_end(stream)
+
+    @contextmanager
+    def open(self, member: str) -> Iterator[IO[bytes]]:
+        if self._passes == FEW_PASSES:
+            yield cast(IO[bytes], self._seekable.extractfile(self.entries[member]))
+            return
+        self._passes += 1
+        with self._stored() as stored, tarfile.open(fileobj=decompressed(stored), mode="r:") as tar:
+            yield cast(IO[bytes], tar.extractfile(self.entries[member]))
+
+    @cached_property
+    def _seekable(self) -> tarfile.TarFile:
+        """A compressed stream can go back only by starting again, so it is copied into a file without a name."""
+        stored = self._stored()
+        if (stream := decompressed(stored)) is stored:
+            return tarfile.TarFile(fileobj=stored)
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            with stored:
+                shutil.copyfileobj(stream, copy)
+            copy.seek(0)
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise UnsupportedError(f"{tempfile.gettempdir()} has no room for its content") from error
+            raise
+        return tarfile.TarFile(fileobj=copy)
+
+
+def zip_members(stream: IO[bytes]) -> list[str]:
+    with zipfile.ZipFile(stream) as zipped:
+        return sorted({_normal(info.filename) for info in zipped.infolist() if not info.is_dir()})
 
 
 @contextmanager

@@ -31,7 +31,8 @@ class File:
     member: str | None = None
     checked: bool = False  # A checksum or a listing has shown that the whole archive is sound.
     content: bytes | None = field(default=None, repr=False)  # Of a pipe, which can be read only once.
-    zipped: archives.OpenZip | None = field(default=None, repr=False, compare=False)  # Shared by its members.
+    # The directory of an archive of many members, which they share.
+    zipped: archives.OpenZip | archives.OpenTar | None = field(default=None, repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.location}::{self.member}" if self.member else self.location
@@ -65,19 +66,23 @@ class File:
             return stream.read(size)
 
     def members(self) -> list["File"] | None:
-        """The files inside, or None if this is no archive."""
+        """The regular files inside, sorted, or None if this is no archive. Links and devices are left out."""
         with self.open() as stream:
             if (kind := archives.archive_kind(stream)) is None:
                 return None
-            names, zipped = archives.list_members(stream), None
-            if kind == "zip" and len(names) > MANY_MEMBERS:  # Or each would read the whole directory again.
+            zipped: archives.OpenZip | archives.OpenTar | None = None
+            if kind == "tar":
+                tar = archives.OpenTar(stream, self._open_stored)
+                names = sorted(tar.entries)
+                zipped = tar if len(names) > MANY_MEMBERS else None
+            elif len(names := archives.zip_members(stream)) > MANY_MEMBERS:
                 zipped = archives.OpenZip(archives.decompressed(self._open_stored()))
             return [replace(self, member=name, checked=True, zipped=zipped) for name in names]
 
     def is_workbook(self) -> bool:
         """Whether this is an xlsx file, whatever its name. It is a zip archive too."""
         with replace(self, checked=True).open() as stream:
-            return archives.archive_kind(stream) == "zip" and WORKBOOK_MEMBER in archives.list_members(stream)
+            return archives.archive_kind(stream) == "zip" and WORKBOOK_MEMBER in archives.zip_members(stream)
 
     def digest(self) -> str:
         """SHA-256 of the file as stored; for a member, of its whole archive."""

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from email.utils import parsedate
 from pathlib import Path
 
 import requests
@@ -23,7 +24,15 @@ class TransferError(Exception):
     """The reason why a download failed."""
 
 
-class _Transient(TransferError):
+class WebPage(TransferError):
+    """What came is HTML."""
+
+
+class Unavailable(TransferError):
+    """The server is out of reach, or failing. This says nothing of the file."""
+
+
+class _Transient(Unavailable):
     """A failure that another try may get past."""
 
 
@@ -39,7 +48,10 @@ class Transfer:
     name: str
     progress: DownloadProgress
     may_resume: bool = True
+    has_checksum: bool = False
+    may_be_page: bool = False  # Otherwise a web page is taken for a login or a preview in the file's place.
     resumed: bool = False
+    stamp: str = ""  # Changes with the file. Empty if the server gives nothing that would.
     _answered: bool = False
 
     @property
@@ -51,10 +63,17 @@ class Transfer:
         return self.partial.stat().st_size if self.partial.exists() else 0
 
     def run(self) -> None:
+        self._retry(self._receive, self.may_resume)
+
+    def look(self) -> None:
+        """Reads only the headers. It is a GET, since a signed URL allows no HEAD."""
+        self._retry(self._span, may_resume=False)
+
+    def _retry(self, read: Callable[[requests.Response], object], may_resume: bool) -> None:
         failures, furthest = 0, self._size()
         while True:
             try:
-                return self._attempt()
+                return self._attempt(read, may_resume)
             except _Transient:
                 if self._size() > furthest:
                     failures, furthest = 0, self._size()
@@ -71,22 +90,24 @@ class Transfer:
         self.partial.unlink(missing_ok=True)
         self._version.unlink(missing_ok=True)
 
-    def _attempt(self) -> None:
-        headers = {"Accept-Encoding": "identity", "User-Agent": "raymt"}  # Some sites turn away the default one.
-        if self.may_resume and self._size():
+    def _attempt(self, read: Callable[[requests.Response], object], may_resume: bool) -> None:
+        # Some sites turn away the default agent.
+        headers = {"Accept-Encoding": "identity", "Cache-Control": "no-cache", "User-Agent": "raymt"}
+        version = self._version.read_text() if may_resume and self._version.exists() else ""
+        if may_resume and self._size() and (version or self.has_checksum):
             headers["Range"] = f"bytes={self._size()}-"
-            if self._version.exists() and (version := self._version.read_text()):
+            if version:
                 headers["If-Range"] = version
         try:
             with requests.get(
                 Address.parse(self.url).usable, headers=headers, stream=True, timeout=TIMEOUTS
             ) as response:
                 self._answered = True
-                self._receive(response)
+                read(response)
         except requests.exceptions.SSLError as error:
             raise TransferError("the secure connection failed (REQUESTS_CA_BUNDLE names certificates)") from error
         except requests.ConnectTimeout as error:
-            kind = _Transient if self._answered else TransferError
+            kind = _Transient if self._answered else Unavailable
             raise kind("the server does not answer") from error
         except (requests.ConnectionError, requests.Timeout) as error:
             raise _Transient("the server cannot be reached") from error
@@ -118,15 +139,24 @@ class Transfer:
         """Where in the file the response starts, and the file's size."""
         status = response.status_code
         if status == 200:
-            if "text/html" in response.headers.get("Content-Type", ""):
-                raise TransferError("the server sent a web page, not the file itself")
+            if "text/html" in response.headers.get("Content-Type", "") and not self.may_be_page:
+                raise WebPage("the server sent a web page, not the file itself")
             length = response.headers.get("Content-Length", "")
+            self.stamp = _stamp(response, length)
             return 0, int(length) if length.isdigit() else None
         span = re.fullmatch(r"bytes (\d+)-\d+/(\d+|\*)", response.headers.get("Content-Range", ""))
         if status == 206 and span and int(span[1]) == self._size():
+            self.stamp = _stamp(response, span[2])
             return int(span[1]), None if span[2] == "*" else int(span[2])
         if status in (206, 416):
             self.discard()
         is_transient = status in (206, 408, 416, 429) or status >= 500
         kind = _Transient if is_transient else TransferError
         raise kind(f"HTTP {status} {response.reason}")
+
+
+def _stamp(response: requests.Response, size: str) -> str:
+    """Dates count whole seconds, and many an ETag is made of one. So a file of this very second has no stamp."""
+    tag, modified, now = (response.headers.get(name, "") for name in ("ETag", "Last-Modified", "Date"))
+    is_settled = (parsedate(modified) or ()) < (parsedate(now) or ())
+    return f"{tag} {modified} {size}" if (is_settled if modified else tag) else ""

@@ -1,8 +1,9 @@
-"""A folder on a local disk or behind a pyarrow URI such as s3://, whose files appear whole or not at all."""
+"""A folder on a local disk or S3, whose files appear whole or not at all."""
 
 import json
 import os
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -17,10 +18,13 @@ from pyarrow import fs
 from model.errors import UserError
 
 from .addresses import Address, public, without_secrets
-from .atomic import atomic_write
+from .atomic import atomic_file
 from .retrying import is_outage, retry_storage
+from .s3 import S3Object, s3_endpoint
 
 T = TypeVar("T")
+
+_FORBIDDEN = re.compile("ACCESS_DENIED|status 403")
 
 
 class StorageError(UserError):
@@ -29,10 +33,6 @@ class StorageError(UserError):
 
 class Outage(StorageError):
     """The storage does not answer, or is overloaded. This says nothing of the file."""
-
-
-def s3_endpoint() -> str | None:
-    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
 
 
 @lru_cache
@@ -123,6 +123,8 @@ class Folder:
             number = getattr(error, "errno", None)
             reason = os.strerror(number) if number else " ".join(str(error).split())
             cure = "Check the free space and the permissions" if action == "write" else "Check the storage and the file"
+            if _FORBIDDEN.search(reason):
+                cure = "Check the credentials and their permissions"
             kind = StorageError
             if is_outage(error):
                 kind, cure = Outage, "Check the address, or wait until the storage is back"
@@ -132,6 +134,11 @@ class Folder:
         with self._access(name, action) as (filesystem, path):
             attempt = partial(work, filesystem, path)
             return retry_storage(attempt, path.partition("/")[0]) if self.patient else attempt()
+
+    def on_s3(self, name: str, action: str, work: Callable[[S3Object], T]) -> T:
+        if not self.uri.startswith("s3://"):
+            raise StorageError(f"Cannot {action} {self / name}. Choose a local folder or an s3:// address.")
+        return self._do(name, action, lambda filesystem, _: work(S3Object((self / name).uri, filesystem.region)))
 
     def exists(self, name: str) -> bool:
         return bool(self._do(name, "read", _kind) != fs.FileType.NotFound)
@@ -168,21 +175,28 @@ class Folder:
     def read(self, name: str) -> bytes:
         return self.read_with(name, lambda file: bytes(file.read()))
 
+    def read_if_present(self, name: str) -> bytes | None:
+        """For a small file that another process may replace or delete at any moment."""
+
+        def work(filesystem: fs.FileSystem, path: str) -> bytes | None:
+            with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                return Path(path).read_bytes()
+            return None
+
+        if self.is_local:
+            return self._do(name, "read", work)
+        stored = self.on_s3(name, "read", S3Object.read)
+        return stored.content if stored else None
+
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
         self.write_from(name, lambda: [content])
 
     def write_from(self, name: str, blocks: Callable[[], Iterable[bytes | pa.Buffer]]) -> None:
         """`blocks` is called again after an outage."""
-
-        def work(filesystem: fs.FileSystem, path: str) -> None:
-            if self.is_local:
-                _write_blocks(Path(path), blocks())
-            else:  # An object appears only when its upload completes.
-                with filesystem.open_output_stream(path, compression=None) as stream:
-                    for block in blocks():
-                        stream.write(block)
-
-        self._do(name, "write", work)
+        if self.is_local:  # A link is replaced, since what it leads to is not this folder's.
+            self._do(name, "write", lambda _, path: _write_blocks(Path(path), blocks(), follow_link=False))
+        else:
+            self.on_s3(name, "write", lambda file: file.write(blocks()))
         for written in _recordings:
             written.add((self / name).uri)
 
@@ -220,12 +234,10 @@ def _kind(filesystem: fs.FileSystem, path: str) -> fs.FileType:
 
 def write_atomically(path: Path, content: bytes | pa.Buffer) -> None:
     """Replace a local file so that neither a crash nor a full disk leaves part of it."""
-    _write_blocks(path, [content])
+    _write_blocks(path, [content], follow_link=True)
 
 
-def _write_blocks(path: Path, blocks: Iterable[bytes | pa.Buffer]) -> None:
+def _write_blocks(path: Path, blocks: Iterable[bytes | pa.Buffer], follow_link: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path) as unfinished, unfinished.open("wb") as file:
+    with atomic_file(path, follow_link) as file:
         file.writelines(blocks)
-        file.flush()
-        os.fsync(file.fileno())

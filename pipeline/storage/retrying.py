@@ -15,9 +15,9 @@ log = logging.getLogger("raymt")
 PATIENCE_SECONDS = 600.0
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 10.0
 
-# As pyarrow words them.
+# As pyarrow and s3.py word them.
 _OVERLOADED = re.compile(
-    r"SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|REQUEST_TIMEOUT|status (5\d\d|429)"
+    r"SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|REQUEST_TIMEOUT|RequestTimeout|status (5\d\d|429)"
 )
 _UNREACHABLE = re.compile(r"NETWORK_CONNECTION|curlCode")
 

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 PROJECT = Path(__file__).resolve().parents[2]
 LOCK = PROJECT / "jobs/cluster/requirements.lock"
-EXTRAS = ["s3", "ja"]
+EXTRAS = ["ja"]
 MACHINE = {"sys_platform": "linux", "platform_system": "Linux", "platform_machine": "x86_64"}
 PYTHON = {"python_version": "3.11", "python_full_version": "3.11.7"}
 

@@ -11,7 +11,7 @@ from slurm_cluster import TOOLS, SlurmCluster
 
 pytestmark = [pytest.mark.cluster, pytest.mark.slow]
 
-# Only a signal makes a checkpoint before the last step. The schedule does not depend on the number of steps, so the
+# Only a signal makes a checkpoint before the last step. No setting is left to follow the number of steps, so the
 # job can train without end while it is disturbed, and no signal can come too late.
 RECIPE = """
 name: toy
@@ -19,7 +19,7 @@ languages: [en, de]
 data: {train: ["synthetic:valid"], valid: "synthetic:test", vocab_size: 400}
 model: {preset: tiny, encoder_layers: 1, decoder_layers: 1, d_model: 32, d_ff: 64, dropout: 0.1}
 train: {steps: %d, tokens_per_update: 512, lanes: 2, schedule: inverse_sqrt, learning_rate: 0.003, warmup: 30,
-        checkpoint_every: 1000000, checkpoint_minutes: 1000, augment: {}}
+        weight_decay: 0.1, checkpoint_every: 1000000, checkpoint_minutes: 1000, augment: {}}
 average: {last: 1}
 search: {beam: 1}
 scores: {noisy_sentences: 1}
@@ -116,9 +116,8 @@ def test_the_requeued_job_ends_with_the_undisturbed_weights(cluster, job):
     assert facts == [(2, 2, step, step + 20), (2, 2, 0, step + 20)]
     assert step > 0
     weights, expected = (load_file(run / "model/model.safetensors") for run in runs)
-    assert {name: each.tobytes() for name, each in weights.items()} == {
-        name: each.tobytes() for name, each in expected.items()
-    }
+    assert weights.keys() == expected.keys()
+    assert [name for name in weights if weights[name].tobytes() != expected[name].tobytes()] == []
 
 
 def test_the_jobs_leave_no_process_and_no_folder_on_the_nodes(cluster):

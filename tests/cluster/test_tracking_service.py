@@ -40,6 +40,8 @@ def test_the_service_outlives_its_server_and_saves_when_it_is_stopped(tracking, 
     assert "already uses" in tracking("head", "serve", storage).stderr
 
     (server,) = psutil.Process(int((tmp_path / "head/pid").read_text())).children()
+    for process in (server.parent(), server):  # An S3 address may hold a password.
+        assert str(storage) not in " ".join(process.cmdline())
     server.kill()
     wait_for(lambda: (tmp_path / "head/log").read_text().count("MLflow is at") == 2, "a second server")
     assert not (storage / "mlflow/store").exists(), "an empty store was saved"

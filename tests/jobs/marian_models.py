@@ -10,7 +10,7 @@ from small_corpora import grammar_pairs
 PAIRS = grammar_pairs(400)
 
 
-def write_marian(folder, separate=False, codes=(), **changes):
+def write_marian(folder, separate=False, codes=(), label=("eng", "deu"), **changes):
     """Two unigram models, pieces numbered by another table with the padding token last, swish, and a bias."""
     from transformers import MarianConfig, MarianMTModel, MarianTokenizer
 
@@ -27,7 +27,9 @@ def write_marian(folder, separate=False, codes=(), **changes):
         pieces = ["</s>", "<unk>", *sorted(set(pieces)), "<pad>"]
         (folder / f"{name}.json").write_text(json.dumps({piece: index for index, piece in enumerate(pieces)}))
     files = [str(folder / name) for name in ("source.spm", "target.spm", *(f"{table}.json" for table in tables))]
-    MarianTokenizer(*files, source_lang="eng", target_lang="deu", separate_vocabs=separate).save_pretrained(folder)
+    MarianTokenizer(*files, source_lang=label[0], target_lang=label[1], separate_vocabs=separate).save_pretrained(
+        folder
+    )
 
     size, last = len(pieces), len(pieces) - 1
     settings = {

@@ -1,7 +1,9 @@
 """Whole runs in a second or two: the real stages and MLflow, with the plain mapper and loop, which need no Ray."""
 
 import json
+import tempfile
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 
 from commands import TOY_MODEL
@@ -10,10 +12,12 @@ from toy_training import Watcher
 
 from jobs.recipes.loading import load_recipe
 from jobs.registry import fresh_process, registry
+from jobs.registry.listing import list_versions
 from jobs.stages import prepare as prepare_stage
 from jobs.stages import train as train_stage
 from jobs.stages.cluster import Cluster
 from jobs.stages.workflow import run_stages
+from jobs.tracking import sqlite_store
 from jobs.training.checkpoints import Checkpoints
 from jobs.training.loop import train
 from pipeline.prepare.runner import TaskRunner, map_in_process
@@ -26,6 +30,7 @@ data:
   valid: {source: valid.en, target: valid.de}
   test: {news: {source: valid.en, target: valid.de}}
   vocab_size: 400
+model: {dropout: 0.1}
 train: {steps: 6, checkpoint_every: 2, tokens_per_update: 200, precision: fp32, workers: 1}
 """
 
@@ -37,6 +42,19 @@ def write_project(folder):
     (folder / "toy.yaml").write_text(RECIPE)
 
 
+@cache
+def empty_store(create=sqlite_store.create):
+    with tempfile.TemporaryDirectory() as folder:
+        create(path := Path(folder) / "mlflow.db")
+        return path.read_bytes()
+
+
+def copy_empty_store(path):
+    """Making a store takes seconds. test_integrity.py and the real commands make their own."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(empty_store())
+
+
 class Project:
     """A folder with a corpus, a recipe and an MLflow store. It becomes the current one."""
 
@@ -45,6 +63,7 @@ class Project:
         write_project(folder)
         monkeypatch.chdir(folder)
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
+        monkeypatch.setattr(sqlite_store, "create", copy_empty_store)
         monkeypatch.setattr(Cluster, "start", lambda _: None)
         monkeypatch.setattr(prepare_stage, "RayTaskRunner", lambda _: TaskRunner(map_in_process))
         monkeypatch.setattr(train_stage, "_launch", self._train)
@@ -60,6 +79,12 @@ class Project:
 
     def run(self, *overrides, stages=UNREGISTERED, out="out", overwrite=False):
         run_stages(stages, load_recipe("toy.yaml", [*TOY_MODEL, *overrides]), out, overwrite)
+
+
+def alias_history(name="toy"):
+    versions = list_versions(name)[0]
+    found = [(each["since"] or "~", v["version"], each["how"]) for v in versions for each in v["champion"]]
+    return [(version, how) for _, version, how in sorted(found)]
 
 
 def stored(path):

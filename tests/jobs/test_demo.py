@@ -175,7 +175,7 @@ def test_the_listed_requirements_are_enough_to_serve_it(demo, translations, tmp_
     [requirements] = demo.folder.glob("mlruns/**/requirements.txt")
     assert all("==" in line for line in requirements.read_text().split())
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", "-r", requirements], check=True)
+    subprocess.run([tmp_path / "venv/bin/pip", "install", "--quiet", "--no-compile", "-r", requirements], check=True)
     check_serving(demo, translations, tmp_path, str(tmp_path / "venv/bin/python"))
 
 
@@ -270,6 +270,7 @@ def test_single_stages_and_a_model_that_is_no_better_is_the_challenger(demo, tmp
         client.delete_model_version("demo", "2")
 
 
+@pytest.mark.slow
 def test_a_better_model_takes_the_champions_place(demo, tmp_path):
     weights = shutil.copytree(demo.out, tmp_path / "runs" / "demo") / "model" / "model.safetensors"
     good = weights.read_bytes()

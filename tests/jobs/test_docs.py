@@ -1,6 +1,7 @@
 """The Python examples of the README and docs/ run, and their commands, flags, recipe keys and links exist."""
 
 import re
+import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -12,6 +13,7 @@ import typer
 import yaml
 from commands import RAYMT, ROOT, TOY_MODEL, environment
 from quick_runs import RECIPE, UNREGISTERED, Project
+from small_corpora import grammar_pairs
 
 from benchmarks.services import free_port, kill_tree, start, wait_until
 from jobs.cli.main import app
@@ -280,3 +282,15 @@ def test_its_python_examples_run(reader, page):
         command = [sys.executable, "-c", code]
         ran = subprocess.run(command, cwd=reader, env=environment(), capture_output=True, text=True, timeout=900)
     assert ran.returncode == 0, ran.stderr
+
+
+def test_the_commands_of_the_monthly_update_run(project, capfd):
+    recipe = yaml.safe_load(RECIPE) | {"model": {"encoder_layers": 1, "decoder_layers": 1, "d_model": 16, "d_ff": 16}}
+    Path("engine.yaml").write_text(yaml.safe_dump(recipe))
+    Path("edits-2027-01.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in grammar_pairs(100, seed=5)), "utf-8")
+    for line in filter(None, shell_lines(PAGES["docs/monthly-update.md"])):
+        program, *arguments = shlex.split(line)
+        assert program == "raymt" and not app(arguments, standalone_mode=False)
+    printed = capfd.readouterr().out
+    assert "Registered engine version 2" in printed and "version 1 is @champion, in place of version 2" in printed
+    assert Path("runs/edits-2027-01-en-de/init/replay.parquet").exists()

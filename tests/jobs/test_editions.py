@@ -6,26 +6,29 @@ from pathlib import Path
 
 import pytest
 import yaml
+from circumstances import given
 from quick_runs import contents, stored
 from stored.releases import FIRST, unpack
 
-from jobs.recipes import defaults
-from jobs.recipes.defaults import AUGMENT, CorpusSize, model_config, resolve
+from jobs.recipes import scaling
+from jobs.recipes.defaults import model_config, resolve
+from jobs.recipes.earlier_defaults import resolve_as_before
 from jobs.recipes.editions import EDITION, FIRST_EDITION, in_edition
 from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.schema import Augment, Recipe, SearchSection, Train
 from jobs.recipes.variations import SWEEPS, load_sweep
 from jobs.runs.status import read_status
 from jobs.stages.sweep import run_sweep
-from model.config import PRESETS, TINY
+from model.config import TINY
 from model.errors import UserError
 from pipeline.storage.folder import Folder
 
-SIZE = CorpusSize(29_000, 400_000)
+SIZE = given(29_000, 400_000)
 
 
 def settings(recipe):
-    return resolve(in_edition(recipe, FIRST_EDITION), SIZE).model_dump(exclude={"scores": {"noisy_sentences"}})
+    then = resolve_as_before(in_edition(recipe, FIRST_EDITION), SIZE)
+    return then.model_dump(exclude={"scores": {"noisy_sentences"}})
 
 
 def test_the_first_edition_of_each_built_in_recipe_is_the_releases(tmp_path):
@@ -41,6 +44,30 @@ def test_the_first_edition_of_each_built_in_recipe_is_the_releases(tmp_path):
     for name in built_in_names(SWEEPS):
         today, then = load_sweep(name), load_sweep(str(released / "sweeps" / f"{name}.yaml"))
         assert list(map(settings, today.variations.values())) == list(map(settings, then.variations.values()))
+
+
+@pytest.mark.parametrize(
+    ("pairs", "overrides", "expected"),
+    [
+        (3000, [], ("tiny", 2048, 2, 400, "muon", 200, 0.01, 0.1)),
+        (200_000, ["train.minutes=5"], ("tiny", 4096, 4, 11_700, "muon", 200, 0.01, 0.1)),
+        (200_000, ["model.d_model=256", "train.optimizer=adam"], ("tiny", 4096, 4, 11_700, "adam", 200, 0.0035, 0)),
+        (4_000_000, [], ("base", 25_000, 8, 38_400, "adam", 4000, (512 * 4000) ** -0.5, 0)),
+    ],
+)
+def test_a_released_run_has_the_defaults_that_its_manual_listed(pairs, overrides, expected):
+    recipe = in_edition(load_recipe({"languages": ["en", "de"], "data": {"train": "a.tsv"}}, overrides), 2)
+    resolved = resolve_as_before(recipe, given(pairs, 20 * pairs))
+    keys = ("tokens_per_update", "lanes", "steps", "optimizer", "warmup", "learning_rate", "weight_decay")
+    assert (resolved.model.preset, *(getattr(resolved.train, key) for key in keys)) == expected
+    assert (resolved.model.dropout, resolved.train.augment.typos, resolved.search.length_penalty) == (0.1, 0.75, 0.6)
+
+
+@pytest.mark.parametrize("name", ["multi30k", "multi30k-best", "multi30k-multilingual", "tatoeba-zh-en"])
+def test_the_rule_leaves_the_training_of_a_tuned_recipe_as_it_was(name):
+    recipe, multi30k = load_recipe(name), given(29_000, 476_000)
+    now, then = resolve(recipe, multi30k), resolve_as_before(recipe, multi30k)
+    assert (now.model, now.train) == (then.model, then.train)
 
 
 def test_what_a_user_sets_is_the_same_in_every_edition(tmp_path):
@@ -74,7 +101,7 @@ def test_a_recipes_newer_shape_goes_with_the_overrides_that_its_first_did(overri
 def test_a_built_in_recipe_starts_from_a_model_of_either_edition(name, edition):
     recipe = in_edition(load_recipe(name, ["init_from=old"]), edition)
     for initial in (TINY, replace(TINY, d_model=192, d_ff=384, heads=6)):
-        assert resolve(recipe, SIZE, initial).model.d_model == initial.d_model
+        assert resolve(recipe, replace(SIZE, initial=initial)).model.d_model == initial.d_model
 
 
 def test_a_wrong_value_in_a_dict_is_not_blamed_on_the_recipe_that_it_extends():
@@ -91,7 +118,7 @@ def test_a_new_run_is_augmented_and_an_old_one_only_once_it_is_overwritten(proje
 
     project.run("train.steps=2", stages=["train"], out="runs/toy", overwrite=True)
     state = stored("runs/toy/run.json")
-    assert (state["edition"], state["training"]["train.augment"]) == (EDITION, AUGMENT.model_dump())
+    assert state["edition"] == EDITION and state["training"]["train.augment"]["typos"] > 0
 
 
 def test_a_run_without_a_record_of_augmentation_goes_on_without(project):
@@ -131,9 +158,9 @@ def other_defaults():
     try:
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(Train.model_fields["label_smoothing"], "default", 0.2)
-            patch.setattr(SearchSection.model_fields["length_penalty"], "default", 1.0)
-            patch.setattr(defaults, "AUGMENT", Augment(typos=0.1))
-            patch.setitem(PRESETS, "tiny", replace(TINY, word_dropout=0.3))
+            patch.setattr(SearchSection.model_fields["beam"], "default", 7)
+            patch.setattr(scaling, "noise_share", lambda _: 0.4)
+            patch.setattr(scaling, "word_dropout", lambda _: 0.25)
             rebuild()
             yield
     finally:
@@ -144,15 +171,15 @@ def test_later_defaults_reach_a_new_run_and_not_one_that_resumes(project):
     def taken(out):
         recipe = yaml.safe_load(Path(out, "recipe.yaml").read_bytes())
         train, search, model = recipe["train"], recipe["search"], recipe["model"]
-        return train["label_smoothing"], search["length_penalty"], train["augment"]["typos"], model["word_dropout"]
+        return train["label_smoothing"], search["beam"], train["augment"]["typos"], model["word_dropout"]
 
-    project.run(stages=["train"])
+    project.run("model.dropout=null", "search.length_penalty=1", stages=["train"])
     before = taken("out")
     with other_defaults():
-        project.run("train.steps=8", "search.beam=2", stages=["train"])
-        project.run("search.beam=2", stages=["train"], out="new")
+        project.run("train.steps=8", "model.dropout=null", "search.length_penalty=1", stages=["train"])
+        project.run("model.dropout=null", "search.length_penalty=1", stages=["train"], out="new")
     assert taken("out") == before and stored("out/report.json")["resumed_from"] == 6
-    assert taken("new") == (0.2, 1.0, 0.1, 0.3) and not set(before) & {0.2, 1.0, 0.3}
+    assert taken("new") == (0.2, 7, 0.3, 0.25) and not set(before) & {0.2, 7, 0.3, 0.25}
 
 
 def test_a_stored_default_still_follows_the_setting_that_it_comes_from(project):

@@ -16,7 +16,7 @@ from jobs.interop import ctranslate2_engine
 from jobs.ray import gpus
 from jobs.ray.capacity import NodeResources, request_for
 from jobs.ray.gpus import Gpus, runs_on, usable_gpus
-from jobs.ray.session import _private_home
+from jobs.ray.session import _head_environment, _private_home
 
 
 def test_an_apple_gpu_is_left_out(monkeypatch):
@@ -198,3 +198,10 @@ def test_a_private_rays_home_keeps_tritons_cache_and_ours(tmp_path, monkeypatch)
         [sys.executable, "-c", script], env=environment(**_private_home(tmp_path)), text=True
     )
     assert found.split() == [f"{tmp_path}/user/.triton/cache", f"{tmp_path}/user/.cache/raymt"]
+
+
+def test_a_private_ray_inherits_no_endpoint_key(tmp_path, monkeypatch):
+    for name in ("OPENAI_API_KEY", "RAYMT_ENDPOINT_KEYS", "RAYMT_CACHE"):
+        monkeypatch.setenv(name, "made-up")
+    inherited = _head_environment(tmp_path, Gpus([], []))
+    assert [name for name, value in inherited.items() if value == "made-up"] == ["RAYMT_CACHE"]

@@ -6,17 +6,18 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import mlflow
 import pytest
 from commands import client_in, environment
 from quick_runs import UNREGISTERED, contents, stored
+from small_corpora import grammar_pairs, write_corpus
 
 from jobs.interop.models import load_translator
-from jobs.registry import registry
-from jobs.registry.promotion import promote_if_better
 from jobs.runs.folder import RunFolder
 from jobs.stages.finetuning import finetuning_recipe
 from jobs.stages.workflow import run_stages
@@ -115,40 +116,21 @@ def test_a_moved_project_keeps_its_registry(project, tmp_path_factory, monkeypat
 
 def test_fine_tuning_resumes_after_its_model_has_gone(project):
     project.run()
+    write_corpus(project.folder, "new", grammar_pairs(100, seed=5))
 
     def finetune():
-        recipe = finetuning_recipe("out/model", "train.en", "train.de", None, ["train.steps=4", "data.test_pairs=0"])
-        run_stages(UNREGISTERED, recipe, None, False)
-        return results("runs/train-en-de")
+        recipe, out = finetuning_recipe("out/model", "new.en", "new.de", None, ["train.steps=4", "data.test_pairs=0"])
+        run_stages(UNREGISTERED, recipe, out, False)
+        return results("runs/new-en-de")
 
     expected = finetune()
     shutil.rmtree("out/model")
+    shutil.rmtree("out/data")
     assert finetune() == expected
 
 
-@pytest.mark.parametrize("scores", [(30, 20), (20, 30), (25, 25)])
-@pytest.mark.parametrize("overlap", ["champion_of", "versions_of"])
-def test_two_registrations_at_once_leave_the_better_champion(project, monkeypatch, scores, overlap):
-    """All of the second happens just after one of the first's reads."""
-    client = registry.open_client()
-    client.create_registered_model("toy")
-    first, second = (client.create_model_version("toy", "s3://nowhere") for _ in scores)
-    bleu_of, read = {"1": scores[0], "2": scores[1]}.get, getattr(registry, overlap)
-
-    def overtaken(name):
-        found = read(name)
-        monkeypatch.setattr(registry, overlap, read)
-        promote_if_better(second, scores[1], bleu_of)
-        return found
-
-    monkeypatch.setattr(registry, overlap, overtaken)
-    promote_if_better(first, scores[0], bleu_of)
-    assert bleu_of(registry.champion_of("toy")) == max(scores)
-    assert all(map(registry.is_decided, registry.versions_of("toy")))
-
-
 def test_a_store_whose_making_was_killed_is_made_again(tmp_path):
-    command = [sys.executable, "-c", "from jobs.registry.registry import *; print(champion_of('a'))"]
+    command = [sys.executable, "-c", "from jobs.registry.registry import *; print(versions_of('a'))"]
 
     def has_a_table():
         for path in tmp_path.glob("*mlflow.db*[bl]"):
@@ -160,7 +142,7 @@ def test_a_store_whose_making_was_killed_is_made_again(tmp_path):
         while not has_a_table():
             assert making.poll() is None
         os.kill(making.pid, signal.SIGKILL)
-    assert subprocess.check_output(command, cwd=tmp_path, env=environment()) == b"None\n"
+    assert subprocess.check_output(command, cwd=tmp_path, env=environment()) == b"[]\n"
     assert not list(tmp_path.glob("*.partial"))
     with closing(sqlite3.connect(tmp_path / "mlflow.db")) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
@@ -184,4 +166,25 @@ def test_a_registry_that_cannot_take_the_model_is_refused_at_the_start(project, 
     monkeypatch.setenv("MLFLOW_REGISTRY_URI", uri)
     with pytest.raises(UserError, match="cannot register"):
         project.run(stages=ALL)
+    assert not Path("out").exists()
+
+
+def test_a_store_that_cannot_register_is_found_before_training(project, monkeypatch):
+    class WithoutLoggedModels(BaseHTTPRequestHandler):
+        """As an MLflow 2 server answers."""
+
+        def do_GET(self):
+            self.send_response(404 if "logged-models" in self.path else 200)
+            self.end_headers()
+            self.wfile.write(b"Not Found" if "logged-models" in self.path else b"{}")
+
+        do_POST = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), WithoutLoggedModels) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        for uri in (f"http://127.0.0.1:{server.server_port}", Path("files").resolve().as_uri()):
+            monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+            with pytest.raises(UserError, match="No model could be registered"):
+                project.run(stages=ALL)
+        server.shutdown()
     assert not Path("out").exists()

@@ -16,7 +16,7 @@ def test_a_champion_is_challenged_under_any_spelling_of_its_languages(project):
     project.run(stages=ALL)
     project.run("languages=[eng_Latn, German (Austria)]", "train.seed=2", stages=ALL, out="respelled")
     assert stored("respelled/report.json")["model_version"] == 2
-    assert finetuning_recipe("respelled/model", "train.en", "train.de", None, []).languages[1] == "German (Austria)"
+    assert finetuning_recipe("respelled/model", "train.en", "train.de", None, [])[0].languages[1] == "German (Austria)"
     with pytest.raises(UserError, match="translates other languages"):
         project.run("languages=[en, Dutch]", stages=ALL, out="other")
 

@@ -22,7 +22,7 @@ def bucket(monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*server.get_host_and_port()))
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "test")
-    for name, seconds in (("RENEW_SECONDS", 0.1), ("EXPIRY_SECONDS", 2), ("SETTLE_SECONDS", 0)):
+    for name, seconds in (("RENEW_SECONDS", 0.1), ("EXPIRY_SECONDS", 2)):
         monkeypatch.setattr(lock, name, seconds)
     boto3.client("s3", region_name="us-east-1").create_bucket(Bucket=(name := uuid.uuid4().hex))
     yield Folder.at(f"s3://{name}/run")

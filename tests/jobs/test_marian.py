@@ -1,25 +1,30 @@
 """Reading Marian models, from a folder and from a hub on loopback."""
 
-import hashlib
+import gzip
 import json
 import os
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import safetensors.torch
 import torch
 from commands import raymt
+from hub_stand_in import hub_of
 from marian_models import PAIRS, write_marian
 from torch.testing import assert_close
 
+from jobs.interop.foreign import tokenizer_settings
+from jobs.interop.marian.vocabulary import marian_tokenizer
 from jobs.interop.models import load_engine, load_translator, open_model
 from jobs.interop.to_transformers import export_transformers
 from jobs.recipes.model_names import anchored_model
+from jobs.runs.directions import model_directions, tags_of
+from jobs.serving.libretranslate import read_request, write_languages
+from jobs.stages.finetuning import finetuning_recipe
 from model.batch import make_batch
 from model.errors import UserError
 from model.text.segmenting import split_sentences
+from model.text.tokenizer import SOURCE_LOOKUP, Tokenizer
 
 SOURCES, TARGETS = map(list, zip(*PAIRS[:20], strict=True))
 
@@ -118,30 +123,97 @@ def test_a_name_is_on_the_hub_only_if_its_owner_is_no_folder_here(tmp_path):
     assert anchored_model("models:/demo@champion", tmp_path) == "models:/demo@champion"
 
 
-def test_a_model_is_fetched_by_its_hub_name(tmp_path):
+def test_a_model_is_fetched_by_its_hub_name_and_revision(tmp_path):
     write_marian(original := tmp_path / "original", separate=True)
 
-    class Hub(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            file = original / self.path.rpartition("/")[2]
-            found = self.path.startswith("/someone/opus/resolve/") and file.is_file()
-            content = file.read_bytes() if found else b""
-            self.send_response(200 if found else 404)
-            self.send_header("ETag", hashlib.sha1(content).hexdigest())
-            self.send_header("X-Repo-Commit", "a" * 40)
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            return content
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0"}
+    with hub_of(original, "someone/opus", tmp_path) as hub:
         options = {"cwd": tmp_path, "stdin": SOURCES[0].encode(), **hub}
-        found = raymt("translate", "hf:someone/opus", "--precision", "fp32", **options).stdout
+        found = raymt("translate", "hf:someone/opus@v1", "--precision", "fp32", **options).stdout
         missing = raymt("translate", "hf:someone/else", status=1, **options).stderr
-        server.shutdown()
     assert found == load_translator(str(original), "fp32").translate(SOURCES[:1])[0] + "\n"
     assert "Cannot fetch someone/else" in missing
+
+
+@pytest.mark.parametrize(
+    ("name", "sources", "targets"),
+    [
+        ("zh-en", "wmt-zhen/newstest2018.zh.gz", "wmt-zhen/newstest2018.en.gz"),
+        ("tcbig-en-pt", "wmt-zhen/newstest2018.en.gz", "wmt-test/newstest2013.fr"),
+    ],
+)
+def test_real_tokenizers_give_the_ids_of_transformers(shared_data, name, sources, targets):
+    from transformers import MarianTokenizer
+
+    def lines(file):
+        content = (shared_data / file).read_bytes()
+        return (gzip.decompress(content) if file.endswith(".gz") else content).decode().split("\n")[:2000]
+
+    folder, sources, targets = shared_data / "opus-mt" / name, lines(sources), lines(targets)
+    ours = marian_tokenizer(folder, json.loads((folder / "config.json").read_bytes()), tokenizer_settings(folder))
+    theirs = MarianTokenizer.from_pretrained(folder)(sources, text_target=targets, add_special_tokens=False)
+    assert len(sources) == len(targets) == 2000
+    assert ours.source.encode(sources) == theirs["input_ids"]
+    assert ours.encode(targets) == theirs["labels"]
+
+
+def test_a_character_of_the_other_language_is_looked_up_except_in_an_earlier_import(original):
+    from transformers import MarianTokenizer
+
+    with open_model(str(original)) as folder:
+        today = Tokenizer.load(folder).source
+        (folder / SOURCE_LOOKUP).unlink()
+        earlier = Tokenizer.load(folder).source
+    [ids] = today.encode(["The ä dog"])
+    assert ids == MarianTokenizer.from_pretrained(original)("The ä dog", add_special_tokens=False)["input_ids"]
+    assert today.unknown_id not in ids and earlier.unknown_id in earlier.encode(["The ä dog"])[0]
+
+
+def test_the_tags_of_a_model_are_its_directions(tmp_path, monkeypatch):
+    folder = write_marian(tmp_path / "opus", codes=[">>por<<", ">>pob<<"], label=("en", "pt"))
+    ours, lines = load_translator(str(folder), "fp32"), SOURCES[:3]
+    for asked, tag in ((None, ">>por<<"), ("pt", ">>por<<"), ("pt-BR", ">>pob<<")):
+        written = [f"{tag} {line}" for line in lines]
+        assert ours.towards(to=asked).encode_sources(lines) == ours.tokenizer.source.encode(written)
+        assert ours.score(written, TARGETS[:3]) == ours.towards(to=asked).score(lines, TARGETS[:3])
+        assert ours.translate(written, 1, protect=False) == ours.translate(lines, 1, to=asked, protect=False)
+    assert read_request({"q": "Hello", "source": "en", "target": "pt-BR"}, ours.directions, 99).target == "pob"
+    assert write_languages(ours.directions)[0]["targets"] == ["pt-BR", "pt"]
+
+    monkeypatch.chdir(tmp_path)
+    recipe, _ = finetuning_recipe("opus", "memory.tmx", None, None, [], towards=(None, "pt-BR"))
+    tuned = model_directions(recipe.all_directions, ours.directions, ours.tokenizer)
+    assert tags_of(tuned, ours.tokenizer) == (ours.tokenizer.source.encode([">>pob<<"]), [])
+
+
+def test_a_group_of_targets_needs_one_to_be_named(tmp_path):
+    folder = write_marian(tmp_path / "opus", codes=[">>fr<<", ">>es<<"], label=("en", "ROMANCE"))
+    ours = load_translator(str(folder), "fp32")
+    assert ours.translate([">>fr<< The dog sleeps."], 1) == ours.translate(["The dog sleeps."], 1, to="fr")
+    with pytest.raises(UserError, match="Name the target"):
+        ours.translate(["The dog sleeps."])
+    with pytest.raises(UserError, match="does not name one language"):
+        finetuning_recipe(str(folder), "memory.tmx", None, None, [])
+
+
+@pytest.mark.parametrize(
+    ("label", "asked", "refused"),
+    [
+        (("ROMANCE", "en"), ("fr", "en"), ("ja", "en")),
+        (("roa", "en"), ("fr", "en"), ("fr", "de")),
+        (("en", "jap"), ("en", "ja"), ("en", "zh")),
+    ],
+)
+def test_the_labels_of_opus_mt_are_understood(copy, label, asked, refused):
+    settings = tokenizer_settings(copy) | {"source_lang": label[0], "target_lang": label[1]}
+    (copy / "tokenizer_config.json").write_text(json.dumps(settings))
+    ours = load_translator(str(copy), "fp32")
+    assert ours.towards(*asked).translate(SOURCES[:1], 1) == ours.translate(SOURCES[:1], 1)
+    assert read_request({"q": "Hello", "source": asked[0], "target": asked[1]}, ours.directions, 99).source
+    with pytest.raises(UserError, match="does not translate"):
+        ours.towards(*refused)
+
+
+def test_fine_tuning_spells_japanese_as_stored_runs_do(copy):
+    (copy / "tokenizer_config.json").write_text(json.dumps(tokenizer_settings(copy) | {"target_lang": "jap"}))
+    assert tuple(finetuning_recipe(str(copy), "memory.tmx", None, None, [])[0].languages) == ("en", "jap")
+    assert load_translator(str(copy)).towards(to="ja").languages == ("en", "jap")

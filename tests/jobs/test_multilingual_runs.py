@@ -33,7 +33,8 @@ data:
   valid: [{path: dev.de.tsv, languages: [en, de]}, {path: dev.fr.tsv, languages: [en, fr]}]
   test: {news: test.tmx}
   vocab_size: 900
-model: {encoder_layers: 1, decoder_layers: 1, d_model: 32, d_ff: 48, dropout: 0, norm: post, positions: sinusoidal}
+model: {preset: tiny, encoder_layers: 1, decoder_layers: 1, d_model: 32, d_ff: 48, dropout: 0, norm: post,
+  positions: sinusoidal}
 train:
   {steps: 120, checkpoint_every: 60, tokens_per_update: 400, lanes: 2, precision: fp32, workers: 1, optimizer: adam,
    schedule: linear, learning_rate: 0.015, warmup: 10, augment: {typos: 0.2, rare_strings: 0.02, subword_dropout: 0.05}}
@@ -101,6 +102,9 @@ def test_the_registered_model_takes_its_direction_as_parameters(project):
     assert model.predict(SENTENCES, {"target": "fr"}) == load_translator("many/model").translate(SENTENCES, to="fr")
     with pytest.raises(mlflow.MlflowException, match="en to de, de to en, en to fr, fr to en"):
         model.predict(SENTENCES)
+    for nested in ([SENTENCES, SENTENCES], [SENTENCES, SENTENCES[:1]]):
+        with pytest.raises(mlflow.MlflowException, match="a flat list"):
+            model.predict(nested, {"target": "fr"})
 
 
 @pytest.mark.parametrize("direction", [{}, {"from_language": "en"}, {"to": "ja"}, {"from_language": "ja", "to": "de"}])
@@ -127,15 +131,17 @@ def test_a_pair_scores_best_in_its_own_direction(project):
     assert all(one > other for (one, _), (other, _) in zip(right, wrong, strict=True))
 
 
-def test_an_unseen_direction_between_known_languages_is_tried_with_a_warning(project, caplog):
-    assert load_translator("many/model").towards("de", "fr").languages == ("de", "fr")
-    assert "not trained from de to fr" in caplog.text
+def test_a_direction_that_was_not_trained_goes_through_english(project):
+    translator, german = load_translator("many/model"), [row["de"] for row in ROWS[:8]]
+    french = translator.translate(translator.translate(german, source="de", to="en"), source="en", to="fr")
+    assert translator.translate(german, source="de", to="fr") == french
+    assert mlflow.pyfunc.load_model("models:/many@champion").predict(german, {"source": "de", "target": "fr"}) == french
 
 
 def test_fine_tuning_one_direction_keeps_its_tag_and_needs_no_option(project):
     overrides = ["train.steps=2", "train.learning_rate=0.0001", "data.valid=dev.fr.tsv", "data.test_pairs=0"]
     write_tsv(project.folder / "tune.tsv", ROWS[:60], "en", "fr")
-    recipe = finetuning_recipe("many/model", "tune.tsv", None, ("English", "French"), overrides)
+    recipe, _ = finetuning_recipe("many/model", "tune.tsv", None, ("English", "French"), overrides)
     run_stages(UNREGISTERED, recipe, "tuned", False)
     tuned = load_translator("tuned/model")
     assert tuned.languages == ("en", "fr") and all(map(is_french, tuned.translate(SENTENCES)))

@@ -7,13 +7,14 @@ from dataclasses import replace
 import pyarrow.parquet as pq
 import pytest
 import safetensors.torch
+from circumstances import given
 from commands import client_in, raymt
 from marian_models import write_marian
 from small_corpora import grammar_pairs, prepared, write_corpus
 from torch.testing import assert_close
 from toy_training import final_weights, toy_train_config, train_alone
 
-from jobs.recipes.defaults import CorpusSize, resolve
+from jobs.recipes.defaults import resolve
 from jobs.recipes.loading import load_recipe
 from jobs.registry.registry import version_uri
 from jobs.runs.folder import RunFolder
@@ -58,20 +59,20 @@ def test_training_starts_from_the_initial_weights(tmp_path):
 
 
 def test_the_initial_model_decides_the_shape_and_gentler_defaults(tmp_path):
-    path, size, initial = recipe_in(tmp_path, "init_from: old\n"), CorpusSize(3000, 80_000), replace(BASE, d_k=16)
-    resolved = resolve(load_recipe(path, ["model.dropout=0.3"]), size, initial)
-    assert resolved.init_from == str(tmp_path / "old") and resolve(resolved, size, initial) == resolved
+    path, tuning = recipe_in(tmp_path, "init_from: old\n"), given(3000, 80_000, replace(BASE, d_k=16))
+    resolved = resolve(load_recipe(path, ["model.dropout=0.3"]), tuning)
+    assert resolved.init_from == str(tmp_path / "old") and resolve(resolved, tuning) == resolved
     assert (resolved.model.d_model, resolved.model.d_k, resolved.model.dropout) == (512, 16, 0.3)
     assert resolved.train.learning_rate == pytest.approx(1e-4, rel=0.1) and resolved.train.steps == 200
     for override in ("model.heads=2", "model.preset=tiny"):
         with pytest.raises(UserError, match="set nothing but dropout"):
-            resolve(load_recipe(path, [override]), size, initial)
+            resolve(load_recipe(path, [override]), tuning)
 
 
 def test_fine_tuning_keeps_the_models_word_dropout_unless_it_is_set(tmp_path):
     path, initial = recipe_in(tmp_path, "init_from: old\n"), replace(BASE, word_dropout=0.1)
     for overrides, rate in (([], 0.1), (["model.word_dropout=0"], 0)):
-        assert resolve(load_recipe(path, overrides), CorpusSize(3000, 80_000), initial).model.word_dropout == rate
+        assert resolve(load_recipe(path, overrides), given(3000, 80_000, initial)).model.word_dropout == rate
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -60,10 +61,60 @@ def test_it_outlives_a_sigterm_to_the_group_and_leaves_nothing_after_its_end_or_
     wait_until(lambda: not second_home.parent.exists() and have_ended(second_processes))
 
 
+WITHOUT_A_LOG_FILE = """
+import time
+from jobs.cleanup import private_tempdir
+from jobs.ray.session import ray_session
+
+with private_tempdir(), ray_session(None, {cpus}):
+    import ray
+
+    open("started", "w").close()
+    while True:
+        ray.get(ray.put(time.sleep(0.1)))
+"""
+
+
+def start_driver(folder, cpus=1):
+    (folder / "tmp").mkdir()
+    command = [sys.executable, "-c", WITHOUT_A_LOG_FILE.format(cpus=cpus)]
+    variables = environment(TMPDIR=str(folder / "tmp"), RAYMT_CACHE=str(folder / "cache"))
+    return psutil.Popen(command, cwd=folder, env=variables, stderr=subprocess.PIPE, text=True)
+
+
+def raylet_of(driver):
+    with suppress(psutil.NoSuchProcess):
+        return next((each for each in driver.children(recursive=True) if each.name() == "raylet"), None)
+
+
+def processes_at_home(home):
+    """Orphans too."""
+    processes = psutil.process_iter(["environ"])
+    return [each for each in processes if (each.info["environ"] or {}).get("HOME") == str(home)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("victim", ["the driver, while Ray starts", "the raylet"])
+def test_a_sigkill_is_reported_and_leaves_nothing_but_the_log(tmp_path, victim):
+    driver = start_driver(tmp_path)
+    try:
+        wait_until(lambda: raylet_of(driver))
+        home = Path(raylet_of(driver).environ()["HOME"])
+        if victim == "the raylet":
+            wait_until((tmp_path / "started").exists)
+            raylet_of(driver).kill()
+            assert driver.wait(120) == 1
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            driver.kill()
+    [message] = driver.communicate()[1].splitlines()
+    assert message.startswith("Error: Ray's node on this machine died") and f"{tmp_path}/cache/ray.log" in message
+    assert (tmp_path / "cache" / "ray.log").exists()
+    wait_until(lambda: not home.parent.exists() and not any((tmp_path / "tmp").iterdir()), 60)
+    assert processes_at_home(home) == []
+
+
 def test_a_ray_that_cannot_start_is_an_error_and_leaves_its_cause_in_the_log(tmp_path):
-    script = TWO_SESSIONS.replace('"ray.log"), 1', '"ray.log"), 0.5')  # Ray takes only whole CPUs.
-    result = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, env=environment(), input="", capture_output=True, text=True
-    )
-    assert "UserError: Ray did not start" in result.stderr
-    assert "whole numbers" in (tmp_path / "ray.log").read_text()
+    driver = start_driver(tmp_path, cpus=0.5)  # Ray takes only whole CPUs.
+    assert "UserError: Ray did not start" in driver.communicate()[1]
+    assert "whole numbers" in (tmp_path / "cache" / "ray.log").read_text() and not any((tmp_path / "tmp").iterdir())

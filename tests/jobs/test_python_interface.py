@@ -44,7 +44,9 @@ import jobs
 assert model.MINE and pipeline.MINE and jobs.MINE and dict(os.environ) == before
 """
 INSIDE_RAY = """
-import _thread, logging, sys, ray, model, raymt
+import _thread, logging, signal, sys, ray, model, raymt
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
 
 class Interrupter(logging.Handler):
     def emit(self, record):
@@ -228,6 +230,7 @@ def test_compare_takes_models_files_and_lists_and_several_references(model, fold
     from_model = raymt.compare(model, "test.de", source="test.en", reference=Path("test.de"))
     from_lists = raymt.compare(translations, tuple(TARGETS), reference=TARGETS, language="de")
     assert (from_model["a"], from_lists["a"]) == (str(model), "A")
+    assert from_model["bleu"].pop("copy") < 10
     assert from_model["bleu"] == from_lists["bleu"] and from_lists["bleu"]["b"]["score"] == pytest.approx(100)
     for references in (["test.de", "test.en"], [TARGETS, SOURCES]):
         both = raymt.compare(SOURCES, TARGETS, reference=references, language="de")["bleu"]

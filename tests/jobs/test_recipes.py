@@ -3,14 +3,15 @@ from pathlib import Path
 
 import pytest
 import yaml
+from circumstances import given
 
-from jobs.recipes.defaults import CorpusSize, model_config, resolve
+from jobs.recipes.defaults import model_config, resolve
 from jobs.recipes.loading import SECTIONS, built_in_names, load_recipe
 from jobs.recipes.schema import CorpusEntry, Distillation
 from model.errors import UserError
 
 MINIMAL = "languages: [en, de]\ndata:\n  train: [corpus.tsv]\n"
-WMT = CorpusSize(4_500_000, 130_000_000)
+WMT = given(4_500_000, 130_000_000)
 
 
 @pytest.fixture
@@ -26,9 +27,8 @@ def load(tmp_path):
 def test_a_minimal_recipe_resolves_and_its_resolved_form_loads(load, tmp_path):
     recipe = load(MINIMAL)
     assert (recipe.name, recipe.data.train[0].path) == ("my-recipe", str(tmp_path / "corpus.tsv"))
-    small, large = resolve(recipe, CorpusSize(20_000, 300_000)), resolve(recipe, WMT)
-    assert (small.model.preset, small.train.optimizer, small.train.lanes) == ("tiny", "muon", 2)
-    assert (large.model.preset, large.train.optimizer, large.train.lanes) == ("base", "adam", 8)
+    small = resolve(recipe, given(20_000, 300_000))
+    assert (small.model.norm, small.model.positions, small.train.optimizer) == ("pre", "rotary", "muon")
     again = load(yaml.safe_dump(small.model_dump(mode="json")), name="sub/resolved.yaml")
     assert again.model_dump() == small.model_dump()
 
@@ -61,7 +61,7 @@ def test_windows_files_and_norwegian(load, encoding):
         (MINIMAL + "  valid: {sorce: a, target: b}\n", [], "Did you mean `data.valid.source`?"),
         (MINIMAL, ["train.steps=0"], "`train.steps` should be greater than or equal to 1, not 0."),
         (MINIMAL, ["train.workers=[3,1]"], "`train.workers` should be auto, a count from 1, or [fewest, most]"),
-        (MINIMAL, ["model.preset=huge"], "'tiny', 'base' or 'big'"),
+        (MINIMAL, ["model.preset=huge"], "'base-fast', 'base' or 'big'"),
         (MINIMAL, ["name=a'b"], "only letters, digits"),
         (MINIMAL, ["train.steps"], "is not KEY=VALUE"),
         (MINIMAL + "data: {}\n", [], "line 4: `data` is given twice"),

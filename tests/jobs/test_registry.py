@@ -1,4 +1,4 @@
-"""Contests and their evidence, promoting and rolling back, and the history of the alias."""
+"""Contests, their evidence, and the commands of the registry."""
 
 import json
 import os
@@ -10,17 +10,17 @@ import mlflow
 import pytest
 from commands import RAYMT, environment
 from playwright.sync_api import expect, sync_playwright
-from quick_runs import UNREGISTERED, Project, stored
+from quick_runs import UNREGISTERED, Project, alias_history, stored
 from small_corpora import grammar_pairs, write_corpus
 
 from benchmarks.services import free_port, serving
 from jobs.cli.main import app
 from jobs.metrics.comparison import PairedSet, compare, mean_bleu_p_value
 from jobs.registry import evidence, registry
+from jobs.registry.gate import SetResult
+from jobs.registry.history import History
 from jobs.registry.listing import list_versions
-from jobs.registry.promotion import promote, promote_if_better, rollback
-from jobs.tracking import sqlite_store
-from model.errors import UserError
+from jobs.registry.promotion import promote, rollback
 from pipeline.shards import Texts
 
 ALL = (*UNREGISTERED, "register")
@@ -31,36 +31,15 @@ LEARNING = (
 )
 
 
-def alias_history(name="toy"):
-    found = [
-        (each["since"] or "~", v["version"], each["how"]) for v in list_versions(name)[0] for each in v["champion"]
-    ]
-    return [(version, how) for _, version, how in sorted(found)]
-
-
 @pytest.fixture(scope="module")
-def empty_store(tmp_path_factory):
-    sqlite_store.create(path := tmp_path_factory.mktemp("empty") / "mlflow.db")
-    return path
-
-
-@pytest.fixture
-def project(project, empty_store):
-    """Copying a store is much quicker than making one."""
-    shutil.copy(empty_store, project.folder)
-    return project
-
-
-@pytest.fixture(scope="module")
-def contested(tmp_path_factory, empty_store):
+def contested(tmp_path_factory):
     """Version 1 has learned nothing. Version 2, from more updates and another corpus, has taken its place."""
     with pytest.MonkeyPatch.context() as patch:
         project, pairs = Project(tmp_path_factory.mktemp("contest"), patch), grammar_pairs(520)
-        shutil.copy(empty_store, project.folder)
         write_corpus(project.folder, "valid", [(f"{source} {HOSTILE}", target) for source, target in pairs[500:]])
         project.run(stages=ALL, out="first")
         write_corpus(project.folder, "train", pairs[:500])
-        project.run(*LEARNING, "register.promote=significant", stages=ALL, out="second")
+        project.run(*LEARNING, stages=ALL, out="second")
         version = registry.open_client().get_model_version("toy", "2")
         file = mlflow.artifacts.load_dict(f"runs:/{version.run_id}/contests/version-2.json")
     return SimpleNamespace(folder=project.folder, version=version, evidence=file)
@@ -94,10 +73,10 @@ def test_a_browser_finds_the_evidence_on_the_version(contested):
         page.route(lambda url: url.startswith("http") and not url.startswith(site), lambda route: route.abort())
         page.goto(f"{site}/#/models/toy/versions/2")
         expect(page.get_by_role("heading", name="Contest with version 1")).to_be_visible(timeout=90_000)
-        scores = page.get_by_role("row").filter(has=page.get_by_role("cell", name="BLEU", exact=True))
+        scores = page.get_by_role("row").filter(has=page.get_by_role("cell", name="valid of version 2", exact=True))
         expect(scores.get_by_role("cell")).to_contain_text([f"{bleu:.2f}" for bleu in found["bleu"]])
-        changed = found["changed_most"][0]
-        for text in (f"p = {found['p_value']:.3f}", "train.steps: 6 → 120", "data.pairs: 100 → 500", changed["b"][:60]):
+        changed = found["changed_most"][0]["b"].partition(" <img")[0]
+        for text in (f"{found['p_value']:.3f}", "train.steps: 6 → 120", "data.pairs: 100 → 500", changed[:60]):
             expect(page.get_by_text(text).first).to_be_visible()
         expect(page.get_by_text("<img src=x onerror=alert(1)>").first).to_be_visible()
         expect(page.locator("img[src=x]")).to_have_count(0)
@@ -119,69 +98,10 @@ def test_the_commands_list_roll_back_and_promote(contested, monkeypatch, capfd):
     assert "won against version 1" in table and table.endswith("version 2 (promote)\n")
 
 
-@pytest.fixture
-def versions(project):
-    """Four, with no model behind them. The first three have won in turn."""
-    client = registry.open_client()
-    client.create_registered_model("toy")
-    made = [client.create_model_version("toy", "s3://nowhere") for _ in range(4)]
-    for version in made[:3]:
-        promote_if_better(version, int(version.version), int)
-    return made
-
-
-def test_each_rollback_goes_further_back_and_the_history_keeps_all(versions):
-    promote_if_better(versions[3], 0, int)
-    assert promote("toy", 4) == 3 and registry.aliases_of(versions[3]) == ["champion"]
-    assert promote("toy", 4) == 4
-    assert [rollback("toy") for _ in range(3)] == [(4, 3), (3, 2), (2, 1)]
-    with pytest.raises(UserError, match="no champion before version 1"):
-        rollback("toy")
-    promote("toy", 3)
-    assert rollback("toy") == (3, 1)
-    assert [version for version, _ in alias_history()] == [1, 2, 3, 4, 3, 2, 1, 3, 1]
-
-
-def test_moves_made_in_mlflow_and_deleted_versions_are_allowed_for(versions):
-    client = registry.open_client()
-    client.set_registered_model_alias("toy", "champion", "4")
-    assert alias_history()[-1] == (4, "outside raymt")
-    promote("toy", 1)
-    assert rollback("toy") == (1, 4)
-    client.delete_model_version("toy", "3")
-    assert rollback("toy") == (4, 2)
-
-
-def test_champions_from_before_there_was_a_history_can_be_returned_to(project):
-    client = registry.open_client()
-    client.create_registered_model("toy")
-    for alias in ("champion", "challenger", "champion"):
-        registry.give_alias(client.create_model_version("toy", "s3://nowhere"), alias)
-    assert rollback("toy") == (3, 1)
-
-
-def test_a_wrong_name_or_version_changes_nothing(versions):
-    for name, version, message in (("toy", 9, "one of 1, 2, 3, 4"), ("t' OR '1", 1, "has no model .* It has toy")):
-        with pytest.raises(UserError, match=message):
-            promote(name, version)
-    assert registry.champion_of("toy") == "3"
-
-
-def test_an_alias_that_moves_while_its_holder_is_scored_brings_the_new_champion_into_the_contest(versions):
-    def bleu_of(version):
-        if version == "3":
-            promote("toy", 1)
-        return {"3": 10, "1": 30}[version]
-
-    rivals = []
-    promote_if_better(versions[3], 20, bleu_of, leave_evidence=lambda *outcome: rivals.append(outcome))
-    assert rivals == [("1", False)] and registry.champion_of("toy") == "1"
-
-
 def test_an_alias_moves_during_a_run_that_started_from_it(project):
     for seed in (1, 2):
         project.run(f"train.seed={seed}", "register.promote=never", stages=ALL, out=f"seed{seed}")
-    assert registry.champion_of("toy") is None and stored("seed2/report.json")["aliases"] == ["challenger"]
+    assert History.read("toy").champion is None and stored("seed2/report.json")["aliases"] == ["challenger"]
     promote("toy", 1)
     project.stop_at, options = 3, ("init_from=models:/toy@champion", "register.promote=significant")
     with pytest.raises(SystemExit):
@@ -196,11 +116,12 @@ def test_an_alias_moves_during_a_run_that_started_from_it(project):
 
 
 def test_a_gain_on_three_sentences_is_enough_only_for_the_rule_better(contested, project):
+    write_corpus(project.folder, "valid", grammar_pairs(523)[520:])
     project.run(stages=ALL)
     learned = f"init_from={contested.folder}/second/model", "data.vocab_size=null", "train.steps=2"
-    for rule, alias in (("never", "challenger"), ("significant", "challenger"), ("better", "champion")):
-        project.run(*learned, f"register.promote={rule}", stages=ALL, out=rule)
-        assert stored(f"{rule}/report.json")["aliases"] == [alias]
+    for seed, rule in enumerate(["never", "safe", "better"]):
+        project.run(*learned, f"train.seed={seed}", f"register.promote={rule}", stages=ALL, out=rule)
+        assert stored(f"{rule}/report.json")["aliases"] == ["champion" if rule == "better" else "challenger"]
     contests = [each["contest"] for each in list_versions("toy")[0][1:]]
     assert [each["bleu"] > each["rival_bleu"] for each in contests] == [True] * 3
 
@@ -215,12 +136,14 @@ def test_the_test_of_a_mean_agrees_with_sacrebleu_and_sees_directions_cancel():
     assert mean_bleu_p_value([PairedSet(texts, "de", good, bad), PairedSet(texts, "de", bad, good)]) > 0.5
 
 
-def test_a_long_card_and_long_evidence_fit_and_leave_no_code_span_open(versions):
+def test_a_long_card_and_long_evidence_fit_and_leave_no_code_span_open(project):
     client, long = registry.open_client(), "word `<b>\n\n" * 500
     run_id = client.create_run(client.create_experiment("toy")).info.run_id
     example = {"source": long, "reference": long, "a": long, "b": long, "chrf_gain": 1.0}
     changed = {f"{number}{long}": (long, None) for number in range(50)}
-    found = evidence.Evidence(1, "better", True, "", 9, (1, 2), (1, 2), 0.5, "", changed, [example] * 20, {})
+    sets = [SetResult(f"a|{long}", 1, 9, 1)]
+    found = evidence.Evidence(1, "safe", True, long, 9, (1, 2), (1, 2), 0.5, "", changed, [example] * 20, {}, sets)
+    client.create_registered_model("toy")
     version = client.create_model_version("toy", "s3://nowhere", run_id)
     evidence.attach(version, ["- `a card's line`"] * 1000, found)
     description = client.get_model_version("toy", version.version).description

@@ -1,25 +1,36 @@
 """A run on a loopback S3 server that fails for a while, and whose addresses hold secrets."""
 
+import os
+import signal
 import threading
 import uuid
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from importlib import import_module
+from itertools import repeat
 from pathlib import Path
 
+import boto3
 import pytest
+import torch
 from quick_runs import UNREGISTERED, contents
 
 from benchmarks.services import MlflowServer
 from benchmarks.slow_s3 import BUCKET, forwarding, s3_server
+from jobs.process import Interrupted, on_signals
+from jobs.recipes.loading import load_recipe
 from jobs.registry import registry
 from jobs.runs import lock
+from jobs.runs.folder import RunFolder, Sibling
 from jobs.runs.stage import Stage
+from jobs.runs.status import read_status
+from jobs.training.checkpoints import Checkpoint, Checkpoints
+from jobs.training.progress import Progress
 from model.errors import UserError
 from pipeline.storage import retrying
 from pipeline.storage.addresses import Address, public, without_secrets
-from pipeline.storage.conditional import ConditionalFile
 from pipeline.storage.folder import Folder, Outage
+from pipeline.storage.s3 import PART_BYTES
 
 
 @pytest.fixture(scope="module")
@@ -38,9 +49,9 @@ def mlflow_server(tmp_path_factory):
 def s3(server, monkeypatch):
     for name, value in server.environment.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(lock, "SETTLE_SECONDS", 0)
     yield server
     server.recover()
+    server.on_write = None
 
 
 @pytest.fixture
@@ -80,7 +91,7 @@ def test_an_outage_in_each_stage_is_waited_out(project, s3, out, monkeypatch, ca
 def test_an_outage_past_the_patience_says_its_cause(s3, out, monkeypatch):
     monkeypatch.setattr(retrying, "PATIENCE_SECONDS", 0)
     s3.fail("503")
-    with pytest.raises(Outage, match=r"SERVICE_UNAVAILABLE.*wait until the storage is back"):
+    with pytest.raises(Outage, match=r"status 503.*wait until the storage is back"):
         Folder(out.uri, patient=True).write("a", b"")
 
 
@@ -88,11 +99,93 @@ def test_an_outage_past_the_patience_says_its_cause(s3, out, monkeypatch):
 def test_of_two_that_read_the_lease_the_slower_writer_loses(out, there):
     if there:
         out.write(".lock", b"expired")
-    quick, slow = ConditionalFile(out, ".lock"), ConditionalFile(out, ".lock")
+    quick, slow = lock.LeaseFile(out), lock.LeaseFile(out)
     assert quick.read() == slow.read()
     quick.replace("quick")
     slow.replace("slow")
     assert slow.read() == "quick"
+
+
+def test_a_lease_whose_write_failed_is_not_written_without_its_condition(s3, out, monkeypatch):
+    def lose_the_race(_):
+        s3.on_write = None
+        past_the_proxy = Folder(f"{out.uri}?endpoint_override=127.0.0.1:{s3.behind}&scheme=http&region=us-east-1")
+        past_the_proxy.write(".lock", b"process 1 on elsewhere\n")
+        s3.fail("503")
+
+    s3.on_write = lose_the_race
+    monkeypatch.setattr(retrying, "sleep", lambda _: s3.recover())
+    with pytest.raises(UserError, match="process 1 on elsewhere"), lock.exclusive(Folder(out.uri, patient=True)):
+        pass
+
+
+class Careless(BaseHTTPRequestHandler):
+    """Has no files, and answers every write with the server's `status`."""
+
+    def answer(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.send_response(self.server.status if self.command == "PUT" else self.server.others)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    do_GET = do_HEAD = do_PUT = answer
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def careless(s3, monkeypatch):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Careless) as server:
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("status", [200, 501])
+def test_a_server_that_ignores_or_refuses_conditions_gets_no_run(careless, out, status):
+    careless.status, careless.others = status, 404
+    with pytest.raises(UserError, match="has no conditional writes"), lock.exclusive(out):
+        pass
+
+
+def test_status_says_that_the_storage_refuses_it(careless, out):
+    careless.others = 403
+    with pytest.raises(UserError, match=r"Cannot read .*403.*Check the credentials"):
+        read_status(out)
+
+
+@pytest.mark.parametrize("size", [10, PART_BYTES + 10], ids=["small", "in parts"])
+def test_an_upload_that_fails_half_way_leaves_the_old_file(out, size):
+    def blocks():
+        yield bytes(size)
+        raise ValueError("half way")
+
+    out.write("a", b"old")
+    with pytest.raises(ValueError, match="half way"):
+        out.write_from("a", blocks)
+    assert out.read("a") == b"old"
+    assert not boto3.client("s3", region_name="us-east-1").list_multipart_uploads(Bucket=BUCKET).get("Uploads")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_an_endless_upload_and_leaves_the_old_file(out, number):
+    def blocks():
+        yield b"new"
+        os.kill(os.getpid(), number)
+        yield from repeat(bytes(2**12))
+
+    out.write("run.json", b"old")
+    with pytest.raises(Interrupted), on_signals():
+        out.write_from("run.json", blocks)
+    assert out.read("run.json") == b"old"
+
+
+def test_a_checkpoint_of_several_parts_comes_back_from_s3(out):
+    weights = {"large": torch.rand(PART_BYTES // 4 + 5), "none": torch.zeros(0), "one": torch.tensor(2.0)}
+    Checkpoints(out).save(Checkpoint(Progress(cursors=[], step=1), weights, {}), [])
+    torch.testing.assert_close(Checkpoints(out).load(1).weights, weights, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
@@ -114,6 +207,35 @@ def test_an_address_is_parted_from_its_secrets(address, shown, usable):
 class QuietHandler(SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
+
+
+@pytest.mark.slow
+def test_a_run_under_way_keeps_its_download_and_a_finished_one_sees_the_change(project, monkeypatch):
+    monkeypatch.setenv("RAYMT_CACHE", str(project.folder / "cache"))
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=project.folder)) as web:
+        threading.Thread(target=web.serve_forever, args=(0.005,), daemon=True).start()
+        corpus = f"data.train={{source: 'http://127.0.0.1:{web.server_port}/train.en', target: train.de}}"
+        project.stop_at = 3
+        with pytest.raises(SystemExit):
+            project.run(corpus)
+        project.stop_at = None
+        Path("train.en").write_text(Path("train.en").read_text().upper())
+        project.run(corpus, stages=["prepare"], out="other")
+        assert Path("other/data/tokenizer.model").read_bytes() != Path("out/data/tokenizer.model").read_bytes()
+        project.run(corpus, stages=[*UNREGISTERED, "register"])
+        with pytest.raises(UserError, match="have changed"):
+            project.run(corpus)
+        web.shutdown()
+    project.run(corpus, stages=["prepare"], out="other")
+
+
+def test_a_later_variation_is_held_to_its_sweeps_downloads(tmp_path):
+    recipe, out = load_recipe("demo"), Folder.at(tmp_path)
+    with RunFolder.open(out, recipe, sweep=True) as parent:
+        for name, expected in (("first", None), ("later", {"corpus": "1"})):
+            with RunFolder.open(out / "variations" / name, recipe, sibling=Sibling(name, parent)) as run:
+                assert run.downloads == expected
+                run.remember_downloads({"corpus": "1"})
 
 
 def test_a_planted_secret_is_found_nowhere(project, s3, out, caplog, capfd):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from jobs.metrics.comparison import compare
 from jobs.metrics.scoring import describe, score
 from jobs.metrics.tokenized_bleu import tokenizer_for
 
@@ -45,3 +46,20 @@ def test_lowercased_tokens_are_multi30ks_published_ones(shared_data):
     raw = gzip.decompress((shared_data / "multi30k/test_2016_flickr.de.gz").read_bytes()).decode().splitlines()
     published = (shared_data / "multi30k/test_2016_flickr.lc.norm.tok.de").read_text(encoding="utf-8").splitlines()
     assert list(map(tokenizer_for("de", "lowercased"), raw)) == published
+
+
+def test_tags_earn_no_points_and_copying_the_source_is_scored_too():
+    def tagged(lines):
+        return [f'<p class="note"><b>{line}</b><br/></p>' for line in lines]
+
+    sources = ["The printer Canon MX 490 is out of paper.", "Please close the lid and try again."]
+    references = ["Der Drucker Canon MX 490 hat kein Papier mehr.", "Bitte schließen Sie den Deckel erneut."]
+    translations = ["Der Drucker Canon MX 490 ist leer.", "Bitte schließen Sie die Tür."]
+    plain = score(translations, references, "de", ["lowercased"], sources=sources)
+    found = score(tagged(translations), tagged(references), "de", ["lowercased"], sources=tagged(sources))
+    assert found == plain | {key: f"{plain[key]}|tags:removed" for key in ("signature", "chrf_signature")}
+    assert 0 < found["copy_bleu"] == score(sources, references, "de")["bleu"] < found["bleu"]
+
+    compared = compare("AB", [tagged(sources), tagged(translations)], tagged(sources), tagged(references), "de", 0)
+    bleu = compared["bleu"]
+    assert [bleu["a"]["score"], bleu["copy"], bleu["b"]["score"]] == [plain["copy_bleu"]] * 2 + [plain["bleu"]]

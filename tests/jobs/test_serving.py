@@ -3,11 +3,12 @@
 import json
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -24,6 +25,7 @@ from benchmarks.http_load import NAME, RaymtApi, register_copies, under_load
 from benchmarks.services import RayCluster, free_port, kill_tree, serving, start, wait_until
 from jobs.registry import promotion, registry
 from model import Translator
+from model.errors import UserError
 from model.folder import folder_files
 
 PAIRS = grammar_pairs(540)
@@ -71,7 +73,10 @@ def raymt_serve(model, folder, *options, **variables):
 
 @pytest.fixture(scope="module")
 def server(store):
-    with raymt_serve(ALIAS, store.root, "--replicas", "1", "--max-requests", "16", RAYMT_API_KEY=KEY) as running:
+    (temporary := store.root / "tmp").mkdir()
+    options = "--replicas", "1", "--max-requests", "16", "--api-key", KEY
+    with raymt_serve(ALIAS, store.root, *options, TMPDIR=str(temporary)) as running:
+        running.health = lambda: requests.get(f"{running.url}/health", params={"api_key": KEY}, timeout=60)
         running.post = lambda **body: requests.post(f"{running.url}/translate", json=EN_DE | body, timeout=120)
         yield running
 
@@ -103,6 +108,9 @@ def test_the_api_key_is_wanted(server):
     assert requests.get(f"{server.url}/metrics").status_code == 403
     assert requests.get(f"{server.url}/health").json() == {"status": "ok"}
     assert KEY not in server.log.read_text()
+    for process in (server.process, *server.process.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            assert KEY not in " ".join(process.cmdline())
 
 
 def test_lists_lines_forms_and_alternatives(server, store):
@@ -112,7 +120,7 @@ def test_lists_lines_forms_and_alternatives(server, store):
     }
     fields = {name: (None, value) for name, value in (EN_DE | {"q": ENGLISH[0], "source": "en-GB"}).items()}
     assert requests.post(f"{server.url}/translate", files=fields).json() == {"translatedText": first}
-    answer = server.post(q=ENGLISH[0], alternatives=2).json()
+    answer = server.post(q=ENGLISH[0], alternatives=2, format="text", secret="A1B2C3D", glossary=None).json()
     assert len({answer["translatedText"], *answer["alternatives"]}) == 3
 
 
@@ -148,6 +156,9 @@ def test_notices_come_with_the_answer(server, store):
         ({"q": "a", "source": ["en"]}, 400, "one short string"),
         ({"q": "a", "format": "pdf"}, 400, "text or html"),
         ({"q": "a", "alternatives": -1}, 400, "0 or more"),
+        ({"q": "a", "glossary": {"a": "b"}}, 400, "with --glossary"),
+        ({"q": "a", "fromat": "html"}, 400, "no parameter 'fromat'"),
+        ({"q": "a", "\ud83d": False}, 400, "no parameter"),
         ({"q": "a" * 100_001}, 413, "100,000 characters"),
         ({"q": [""] * 1001}, 413, "1,000 texts"),
         ({"q": "a" * 20_000_000}, 413, "100,000 characters"),
@@ -177,7 +188,9 @@ def test_requests_are_batched_and_the_alias_is_followed_without_failing_one(serv
         wait_for(1)
         promotion.promote(NAME, 2)
         wait_for(2)
-        promotion.promote(NAME, 3)
+        with pytest.raises(UserError, match="is damaged"):
+            promotion.promote(NAME, 3)
+        registry.open_client().set_registered_model_alias(NAME, "champion", "3")
         wait_until(lambda: "is damaged" in server.log.read_text())
         assert metric(server, "raymt_following") == 0 and answers[-1].model.endswith("/2")
         for _ in range(2):
@@ -187,6 +200,21 @@ def test_requests_are_batched_and_the_alias_is_followed_without_failing_one(serv
     sentences, batches = (metric(server, f"raymt_batch_sentences_{part}") for part in ("sum", "count"))
     assert sentences - before[0] > batches - before[1]
     assert metric(server, "raymt_model_info", model=f"models:/{NAME}/1") == metric(server, "raymt_following") == 1
+
+
+def test_a_deleted_model_is_reported_and_another_version_1_is_not_taken_for_it(server, store):
+    client = registry.open_client()
+    good, worse = (client.get_model_version(NAME, number).source for number in "12")
+    for source, model in ((worse, store.worse), (good, store.good)):
+        client.delete_registered_model(NAME)
+        wait_until(lambda: "it was deleted" in str(server.health().json()["problem"]))
+        assert server.post(q=ENGLISH[0]).ok
+        client.create_registered_model(NAME)
+        client.set_registered_model_alias(NAME, "champion", client.create_model_version(NAME, source).version)
+        wait_until(lambda: server.health().json()["problem"] is None)
+        answer = server.post(q=ENGLISH)
+        assert answer.headers["X-Raymt-Model"] == f"models:/{NAME}/1"
+        assert answer.json()["translatedText"] == model.translate(ENGLISH, to="de")
 
 
 def test_a_full_queue_answers_429_and_the_work_of_clients_that_left_is_dropped(server):
@@ -210,17 +238,22 @@ def test_a_full_queue_answers_429_and_the_work_of_clients_that_left_is_dropped(s
 
 
 @pytest.mark.slow
-def test_a_request_outlives_its_replica(server, store):
+def test_a_request_outlives_its_replica_and_health_keeps_up_while_mlflow_hangs(server, store):
     [replica] = (each for each in server.process.children(True) if "ServeReplica" in "".join(each.cmdline()))
-    with under_load(RaymtApi(server.port, EN_DE), ENGLISH, 4) as answers:
-        wait_until(lambda: len(answers) > 8)
-        replica.kill()
-        heard = len(answers)
-        wait_until(lambda: len(answers) > heard + 16)
+    with closing(sqlite3.connect(store.root / "mlflow.db")) as database:
+        database.execute("BEGIN EXCLUSIVE")
+        wait_until(lambda: server.health().json()["problem"] == "MLflow does not answer.", pause=0.2)
+        with under_load(RaymtApi(server.port, EN_DE), ENGLISH, 4) as answers:
+            wait_until(lambda: len(answers) > 8)
+            replica.kill()
+            heard = len(answers)
+            wait_until(lambda: server.health().status_code == 503)
+            wait_until(lambda: len(answers) > heard + 16 and server.health().ok, pause=0.2)
     assert {each.status for each in answers} == {200}
+    wait_until(lambda: server.health().json()["problem"] is None)
 
 
-def test_it_stays_on_loopback_and_answers_what_it_took_before_it_stops(server):
+def test_it_stays_on_loopback_and_answers_what_it_took_before_it_stops(server, store):
     """The last test of this server."""
     processes = [server.process, *server.process.children(recursive=True)]
     listening = {each.laddr.ip for p in processes for each in p.net_connections() if each.status == "LISTEN"}
@@ -232,6 +265,7 @@ def test_it_stays_on_loopback_and_answers_what_it_took_before_it_stops(server):
         assert len(pending.result().json()["translatedText"]) == 400
     assert server.process.wait(120) == 143 and "Traceback" not in server.log.read_text()
     wait_until(lambda: not any(p.is_running() and p.status() != psutil.STATUS_ZOMBIE for p in processes), 60)
+    assert list((store.root / "tmp").iterdir()) == []
 
 
 @pytest.mark.slow
@@ -269,7 +303,11 @@ def test_mlflows_server_keeps_newlines_and_refuses_what_is_over_the_limits(store
         first, second = store.good.translate(ENGLISH[:2], to="de")
         assert post(["\n".join(ENGLISH[:2])]).json() == {"predictions": [f"{first}\n{second}"]}
         assert post([[ENGLISH[0]]], protect=False).json() == {"predictions": [first]}
-        for answer, message in ((post(["a"] * 5001), "at most 5,000 lines"), (post(["a"], beam=17), "from 1 to 16")):
+        for answer, message in (
+            (post(["a"] * 5001), "at most 5,000 lines"),
+            (post(["a"], beam=17), "from 1 to 16"),
+            (post([ENGLISH[:2], ENGLISH[:2]]), "a flat list"),
+        ):
             assert answer.status_code == 400 and message in answer.text
 
 
@@ -310,7 +348,7 @@ with ray_session(Path("ray.log"), 1):
 
     deployment.Replica = OnAGpu
     with deployment.deployed("sticky", 1, settings.Decoder(), 4) as replicas:
-        stored = replica.StoredModel(ray.put(sources.read_model(sys.argv[1]).files))
+        stored = replica.StoredModel(ray.put(sources.read_model(sources.resolve(sys.argv[1])).files))
 
         def process_that_translates(text):
             try:

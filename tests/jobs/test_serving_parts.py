@@ -1,5 +1,6 @@
 """The parts of a server that need neither Ray nor a model."""
 
+import pickle
 import random
 import socket
 import threading
@@ -8,6 +9,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 import pytest
 
 from benchmarks.services import wait_until
+from jobs.ray.files import read_files
 from jobs.serving.batching import Batcher, RequestState, Workload
 from jobs.serving.detection import detect
 from jobs.serving.libretranslate import read_request, write_languages
@@ -102,12 +104,42 @@ def test_loopback_needs_no_key_and_a_port_in_use_is_named():
 def test_clients_get_and_may_send_the_usual_codes():
     directions = Directions((("eng", "zho_Hant"), ("src", "zho_Hant")))
     assert write_languages(directions) == [
-        {"code": "en", "name": "English", "targets": ["zh-Hant"]},
-        {"code": "src", "name": "src", "targets": ["zh-Hant"]},
+        {"code": "en", "name": "English", "targets": ["zh-Hant", "zh-HK", "zh-TW"]},
+        {"code": "src", "name": "src", "targets": ["zh-Hant", "zh-HK", "zh-TW"]},
         {"code": "zh-Hant", "name": "Chinese (Traditional)", "targets": []},
+        {"code": "zh-HK", "name": "Chinese (Hong Kong SAR China)", "targets": []},
+        {"code": "zh-TW", "name": "Chinese (Taiwan)", "targets": []},
     ]
     request = read_request({"q": "a", "source": "en", "target": "zh-Hant"}, directions, 10)
     assert (request.source, request.target) == ("eng", "zho_Hant")
+
+
+@pytest.mark.parametrize(
+    ("languages", "codes"),
+    [
+        (["en-US"], {"en-US": "en-US", "en": "en-US"}),
+        (["eng_Latn"], {"en": "eng_Latn"}),
+        (["nb"], {"nb": "nb", "no": "nb"}),
+        (["no", "nno_Latn"], {"no": "no", "nb": "no", "nn": "nno_Latn"}),
+        (["tgl_Latn"], {"fil": "tgl_Latn", "tl": "tgl_Latn"}),
+        (["pt-BR", "pt-PT"], {"pt-BR": "pt-BR", "pt-PT": "pt-PT", "pt": "pt-BR"}),
+        (["zh"], {"zh": "zh", "zh-CN": "zh", "zh-Hans": "zh"}),
+        (["hi-Latn"], {"hi-Latn": "hi-Latn"}),
+    ],
+)
+def test_a_client_that_matches_codes_exactly_finds_its_own_and_can_send_them(languages, codes):
+    into, out_of = (Directions(tuple(("de", each)[::order] for each in languages)) for order in (1, -1))
+    assert set(write_languages(into)[0]["targets"]) == set(codes)
+    assert {each["code"] for each in write_languages(out_of) if each["targets"] == ["de"]} == set(codes)
+    for code, language in codes.items():
+        assert read_request({"q": "a", "source": "de", "target": code}, into, 9).target == language
+        assert read_request({"q": "a", "source": code, "target": "de"}, out_of, 9).source == language
+
+
+def test_libretranslates_own_codes_are_taken():
+    directions = Directions.between(["pt-PT", "pt-BR", "zho_Hans", "zho_Hant"])
+    request = read_request({"q": "a", "source": "zt", "target": "pb"}, directions, 9)
+    assert (request.source, request.target) == ("zho_Hant", "pt-BR")
 
 
 def test_a_language_that_the_identifier_lacks_gets_what_the_others_leave():
@@ -119,3 +151,11 @@ def test_a_small_requests_second_pass_goes_before_a_new_large_request():
     queue = Queue()
     queue.serve({"large": [200] * 5, "small": [16]}, served={"small": 16})
     assert queue.batches[0] == [("small", 16)]
+
+
+def test_a_models_files_travel_outside_the_message_whose_size_ray_limits(tmp_path):
+    content, buffers = random.randbytes(100_000), []
+    (tmp_path / "weights").write_bytes(content)
+    message = pickle.dumps(read_files([tmp_path / "weights"]), protocol=5, buffer_callback=buffers.append)
+    (tmp_path / "copy").write_bytes(pickle.loads(message, buffers=buffers)["weights"])
+    assert len(message) < 1000 and (tmp_path / "copy").read_bytes() == content

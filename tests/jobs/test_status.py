@@ -170,6 +170,30 @@ def test_a_damaged_file_gives_a_status_or_a_message(finished, tmp_path, content)
             assert "damaged" in str(error)
 
 
+@pytest.mark.parametrize("name", ["run.json", "report.json", ".activity.json", "model/config.json"])
+def test_a_record_that_is_cut_short_is_named(finished, tmp_path, name):
+    copy = shutil.copytree(finished, tmp_path / "copy")
+    (copy / name).write_text('{"format_')
+    with pytest.raises(UserError, match=f"{name} is damaged"):
+        status(copy)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"state": 3},
+        {"state": "failed", "error": [1]},
+        {"stage": "train", "pace": {"steps": "many"}},
+        {"stage": "train", "pace": {"valid_bleu": None}},
+    ],
+)
+def test_a_value_of_the_wrong_kind_is_damage(finished, tmp_path, wrong):
+    copy = shutil.copytree(finished, tmp_path / "copy")
+    (copy / ".activity.json").write_text(json.dumps({"format_version": 1, **wrong}))
+    with pytest.raises(UserError, match="damaged"):
+        status(copy)
+
+
 def test_a_folder_without_a_run_is_named(finished):
     with pytest.raises(UserError, match="holds no run. Name its parent"):  # noqa: RUF043
         status(finished / "model")

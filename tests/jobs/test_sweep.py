@@ -2,10 +2,11 @@ import json
 import re
 
 import pytest
+from circumstances import given
 from commands import TOY_MODEL, client_in, curve, raymt
 from small_corpora import grammar_pairs, write_corpus
 
-from jobs.recipes.defaults import CorpusSize, model_config, resolve
+from jobs.recipes.defaults import model_config, resolve
 from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.variations import SWEEPS, load_sweep
 from jobs.runs.folder import RunFolder
@@ -49,7 +50,7 @@ def test_mistakes_are_named(tmp_path, variations, message):
 @pytest.mark.parametrize("name", built_in_names(SWEEPS))
 def test_built_in_variations_are_distinct_models_on_the_same_data(name):
     base, variations = load_sweep(name)
-    resolved = [resolve(recipe, CorpusSize(10**6, 10**7)) for recipe in variations.values()]
+    resolved = [resolve(recipe, given(10**6, 10**7)) for recipe in variations.values()]
     assert len({(model_config(recipe.model), recipe.train) for recipe in resolved}) == len(variations) > 10
     assert all(recipe.data == base.data for recipe in resolved) and not base.data.test
 
@@ -75,6 +76,7 @@ def test_a_sweep_shares_data_outlives_a_failure_and_resumes(tmp_path):
     write_corpus(tmp_path, "train", grammar_pairs(300))
     variations = "  base:\n  broken: {train.workers: 64}\n  narrow: {model.d_k: 2, data.shared_vocab: false}\n"
     small = [*TOY_MODEL, "train.steps=6", "train.tokens_per_update=300", "train.workers=1", "data.vocab_size=500"]
+    small += ["average.last=1", "average.choose=false"]  # The report is then of the curve's last point.
     failed = raymt("sweep", written(tmp_path, variations), *small, cwd=tmp_path, status=1)
     assert "failed, as said above: broken" in failed.stderr and "| narrow" in failed.stdout
 

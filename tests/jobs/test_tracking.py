@@ -47,7 +47,7 @@ def datasets(run):
 
 def test_a_run_has_its_name_and_each_dataset_once(project):
     run, manifest = tracked(project, "out"), stored("out/data/manifest.json")
-    assert run.info.run_name == "toy en-de tiny (out)" and len(run.inputs.dataset_inputs) == 3
+    assert run.info.run_name == "toy en-de width 32 (out)" and len(run.inputs.dataset_inputs) == 3
     uses = {name: context for name, (context, _) in datasets(run).items()}
     assert uses == {"train.en": "training", "valid": "validation", "news": "testing"}
     _, train = datasets(run)["train.en"]
@@ -100,7 +100,7 @@ def test_a_browser_finds_the_name_datasets_system_metrics_and_table(project):
         runs = f"{site}/#/experiments/{run.info.experiment_id}/runs"
 
         page.goto(f"{runs}/{run.info.run_id}")
-        expect(page.get_by_role("heading", name="toy en-de tiny (out)")).to_be_visible()
+        expect(page.get_by_role("heading", name="toy en-de width 32 (out)")).to_be_visible()
         expect(page.get_by_text(f"train.en ({datasets(run)['train.en'][1].digest})").first).to_be_visible()
 
         page.goto(f"{runs}/{run.info.run_id}/system-metrics")

@@ -12,10 +12,15 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import yaml
 from commands import TOY_MODEL, client_in, curve, raymt
+from quick_runs import Project
 from small_corpora import grammar_pairs
 
+from jobs.recipes.loading import load_recipe
+from jobs.runs.stage import Stage
+from jobs.stages.workflow import run_stages
+
 SMALL = [*TOY_MODEL, "data.vocab_size=1000", "train.steps=24", "train.tokens_per_update=800", "train.warmup=5"]
-SMALL += ["train.checkpoint_every=1", "train.workers=1"]
+SMALL += ["train.checkpoint_every=1", "train.workers=1", "scores.noisy_sentences=50"]
 
 
 def lines(texts):
@@ -56,13 +61,13 @@ def toy_archives():
 
 
 @pytest.fixture
-def run_against(tmp_path):
+def run_against(tmp_path, monkeypatch):
     """Only the addresses and checksums of the recipe's downloads change."""
     served = tmp_path / "served"
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served))
     threading.Thread(target=server.serve_forever, daemon=True).start()
 
-    def run(recipe, archives, overrides):
+    def run(recipe, archives, overrides, on_ray=True):
         downloads = {}
         for name, members in archives.items():
             (served / name).parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +79,12 @@ def run_against(tmp_path):
             digest = hashlib.sha256((served / name).read_bytes()).hexdigest()
             downloads[name] = {"url": f"http://127.0.0.1:{server.server_port}/{name}", "sha256": digest}
         (tmp_path / "mirror.yaml").write_text(yaml.safe_dump({"extends": recipe, "data": {"downloads": downloads}}))
-        raymt("run", "mirror.yaml", "--out", "out", *overrides, cwd=tmp_path, RAYMT_CACHE=str(tmp_path / "cache"))
+        monkeypatch.setenv("RAYMT_CACHE", str(tmp_path / "cache"))
+        if on_ray:
+            raymt("run", "mirror.yaml", "--out", "out", *overrides, cwd=tmp_path)
+        else:
+            Project(tmp_path, monkeypatch)
+            run_stages(list(Stage), load_recipe("mirror.yaml", overrides), "out", False)
         return (json.loads((tmp_path / "out" / name).read_bytes()) for name in ("report.json", "data/manifest.json"))
 
     yield run
@@ -93,7 +103,7 @@ def run_against(tmp_path):
 )
 @pytest.mark.slow
 def test_each_recipe_runs_end_to_end(run_against, tmp_path, recipe, pairs, averaged):
-    report, manifest = run_against(recipe, toy_archives(), SMALL)
+    report, manifest = run_against(recipe, toy_archives(), SMALL, on_ray=recipe == "wmt14-en-fr-big")
     assert (manifest["read"], manifest["kept"], manifest["valid_pairs"]) == (pairs, pairs, 2)
     assert report["averaged_steps"] == list(range(25 - averaged, 25))
     assert (list(report["test"]), report["model_version"]) == (["newstest2014"], 1)

@@ -105,3 +105,11 @@ def test_any_update_fits_shapes_made_for_others(varlen, seed):
                 for [numbers] in (source.sentences, target.sentences):
                     assert numbers.tolist() == sorted(numbers.tolist(), key=lambda number: (number == 0, number))
         assert sorted(found) == sorted(pairs)
+
+
+def test_a_forced_tag_is_in_neither_steps_loss():
+    model = random_model(forced_tag=True, norm="pre", positions="fairseq")
+    static = static_for(model, config_for())
+    assert_same_gradients(Updater(copy.deepcopy(model), config_for()), static)
+    [pairs, *_] = UPDATES
+    assert sum(batch.tokens for batch in static.layout.batches([pairs])) == sum(len(target) for _, target in pairs)

@@ -1,6 +1,8 @@
 import ast
 import json
 import math
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,7 @@ from model.folder import folder_files
 from model.hardware import choose_dtype, decoding_dtype
 from model.search.attention_maps import attention_maps
 from model.search.engine import Sampling, SearchConfig
+from model.search.torch_engine import _map_in_threads
 from model.text.segmenting import cut_to_length, join_sentences, lost_placeholders, split_sentences
 from model.text.tokenizer import Tokenizer
 from model.translate.requests import Request
@@ -227,3 +230,20 @@ def test_no_use_of_a_model_leaves_attention_to_cudnn(folder, monkeypatch):
         use()
         assert set(allowed) == {False}
     assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_a_thread_that_starts_during_a_search_gets_all_of_pytorchs_threads():
+    def search(_):
+        _map_in_threads(time.sleep, [0.1, 0.1])
+        return torch.get_num_threads()
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        with ThreadPoolExecutor(2) as callers:
+            first = callers.submit(search, 1)
+            time.sleep(0.05)
+            second = callers.submit(search, 2)
+        assert (first.result(), second.result()) == (2, 2)
+    finally:
+        torch.set_num_threads(before)

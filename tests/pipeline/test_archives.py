@@ -12,6 +12,7 @@ import pytest
 from model.errors import UserError
 from pipeline.corpus import Corpus
 from pipeline.formats.reading import fingerprint, read_lines, read_rows
+from pipeline.sources import archives
 from pipeline.sources.downloads import Fetcher
 from pipeline.storage.folder import open_filesystem
 
@@ -133,3 +134,13 @@ def test_a_zip_of_many_files_has_its_directory_read_a_fixed_number_of_times(tmp_
     rows = read_rows(Corpus("a", path=str(tmp_path / "many.zip")), ("en", "de"), Fetcher({}))
     assert [row[:2] for row in rows] == [(f"en {number}", f"de {number}") for number in range(300)]
     assert len(opened) == 2
+
+
+@pytest.mark.parametrize("kind", ["", "gz"])
+def test_a_tar_of_many_files_is_gone_through_a_fixed_number_of_times(tmp_path, monkeypatch, kind):
+    members = {f"{n:03d}.{code}": f"{code} {n}\n".encode() for n in reversed(range(200)) for code in ("en", "de")}
+    (tmp_path / "many").write_bytes(pack(kind, members))
+    opened, init = [], tarfile.TarFile.__init__
+    monkeypatch.setattr(tarfile.TarFile, "__init__", lambda *given, **named: opened.append(init(*given, **named)))
+    assert pairs(path=str(tmp_path / "many")) == [(f"en {number}", f"de {number}") for number in range(200)]
+    assert len(opened) == archives.FEW_PASSES + 2

@@ -4,11 +4,13 @@ import io
 import random
 import re
 import unicodedata
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
 import sentencepiece
 from small_corpora import grammar_pairs
+from test_archives import pack
 
 from model.errors import UserError
 from model.text.tokenizer import Tokenizer, normalize
@@ -150,6 +152,24 @@ def test_chunks_of_a_tsv_hold_the_readers_rows(tmp_path, monkeypatch, small_bloc
     found, rows = chunked(corpus, tmp_path)
     assert rows == list(read_rows(corpus, ("en", "de"), Fetcher({}))) and len(rows) > 45
     assert (len({chunk.name.split("-")[0] for chunk in found}) > 5) == split
+
+
+@pytest.mark.parametrize("split", [False, True])
+def test_chunks_are_rid_of_a_spreadsheets_quotes(tmp_path, monkeypatch, split):
+    monkeypatch.setattr(intake, "SMALL_BYTES", 0 if split else 2**20)
+    column = sides(tmp_path, b'"Yes, ""Tom""."\n"No, no."\nSo.\n', b'Ja, "Tom".\n"Nein."\nSo.\n')
+    pairs = [('Yes, "Tom".', 'Ja, "Tom".'), ("No, no.", '"Nein."'), ("So.", "So.")]
+    assert [row[:2] for row in chunked(column, tmp_path)[1]] == pairs
+    assert chunked(replace(column, accept=("quotes",)), tmp_path)[1][1].source == '"No, no."'
+    (tmp_path / "c.tsv").write_text("It\tEs\n" * 300 + '"a ""b"""\tA\n')
+    assert chunked(Corpus("c", path=str(tmp_path / "c.tsv")), tmp_path)[1][-1].source == 'a "b"'
+
+
+def test_a_tar_of_many_files_is_one_task(tmp_path, monkeypatch):
+    monkeypatch.setattr(intake, "TASK_FILES", 10)
+    (tmp_path / "a.tgz").write_bytes(pack("gz", {f"{n:03d}.tsv": b"en\tde\ndog %d\tHund\n" % n for n in range(120)}))
+    found, rows = chunked(Corpus("c", path=str(tmp_path / "a.tgz")), tmp_path)
+    assert len(found) == 1 and [row.source for row in rows] == [f"dog {n}" for n in range(120)]
 
 
 def test_a_line_past_the_limit_keeps_its_place_in_a_byte_range(tmp_path):

@@ -95,8 +95,12 @@ def test_other_code_pages_are_read_with_a_notice(text, encoding, around, caplog)
     assert "a.txt is not UTF-8: reading it as" in caplog.text and text.split("\n")[0][:80] in caplog.text
 
 
-def test_a_named_encoding_mends_a_guess_from_too_little_text(caplog):
-    assert decoded("Perché è così?".encode("cp1252"), "cp1252") == "Perché è così?".encode()
+@pytest.mark.parametrize("text", ["Perché è così?", "Ça va très bien", "på ø"])
+def test_a_guess_from_too_little_text_is_refused_until_the_encoding_is_named(text, caplog):
+    content = f"A line.\n{text}".encode("cp1252")
+    with pytest.raises(UserError, match=r"a\.txt, line 2: not UTF-8, and too little text"):
+        decoded(content)
+    assert decoded(content, "cp1252") == f"A line.\n{text}".encode()
     assert not caplog.text
 
 

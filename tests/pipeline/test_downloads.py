@@ -7,13 +7,17 @@ import os
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from jobs.translating.documents import format_of, translate_document
 from model.errors import UserError
+from model.translate.requests import Result
 from pipeline.corpus import Corpus, Download
-from pipeline.formats.reading import read_rows
+from pipeline.formats.reading import read_lines, read_rows
+from pipeline.glossaries import read_glossary
 from pipeline.sources import transfer
 from pipeline.sources.downloads import Fetcher
 
@@ -138,8 +142,62 @@ def test_a_failing_server_and_a_web_page_are_refused(server):
 
 def test_simultaneous_fetchers_download_once(server):
     with ThreadPoolExecutor(4) as pool:
-        assert set(pool.map(fetch, [server.url] * 4)) == {CONTENT}
+        assert set(pool.map(partial(fetch, sha256=SHA256), [server.url] * 4)) == {CONTENT}
     assert server.ranges == [None]
+
+
+@pytest.mark.parametrize("stamped", [True, False])
+def test_without_a_checksum_a_changed_file_is_fetched_again(server, stamped):
+    if not stamped:  # A file of this very second may change again under the same date and tag.
+        server.extra = {"ETag": '"same"', "Last-Modified": "Fri, 01 Jan 2100 00:00:00 GMT"}
+    server.content = b"dog\tHund\n"
+    path, reports = Fetcher({}).fetch(server.url), []
+    written = path.stat().st_mtime_ns
+    assert Fetcher({}, lambda *report: reports.append(report)).fetch(server.url).stat().st_mtime_ns == written
+    assert bool(reports) != stamped
+    server.content = b"dog\tTier\n"
+    assert list(read_lines(server.url)) == ["dog\tTier"]
+    server.content = b"dog\tWolf\n"
+    assert read_glossary(server.url, ("en", "de")).terms[0].target == "Wolf"
+    assert path.read_bytes() == b"dog\tHund\n"
+
+
+def test_an_old_copy_stands_in_for_a_failing_server_but_not_for_a_missing_file_or_an_input(server, caplog):
+    fetch(server.url)
+    server.faults = [404]
+    with pytest.raises(UserError, match="HTTP 404"):
+        fetch(server.url)
+    server.faults = [503] * 100
+    assert fetch(server.url) == CONTENT and "Cannot check whether" in caplog.text
+    assert read_glossary(server.url, ("en", "de")).terms
+    with pytest.raises(UserError, match="HTTP 503"):
+        list(read_lines(server.url))
+
+
+def test_a_pinned_copy_from_before_there_were_versions_needs_no_server(server):
+    path = Fetcher({}).fetch(server.url)
+    old = path.rename(path.parents[1] / path.name)
+    assert Fetcher({}, pinned={}).fetch(server.url) == old and len(server.ranges) == 1
+
+
+def test_a_part_that_nothing_identifies_is_not_resumed(server):
+    server.faults, server.extra = ["cut", 404], {"ETag": 'W/"weak"'}
+    with pytest.raises(UserError, match="HTTP 404"):
+        fetch(server.url)
+    server.content = CONTENT[::-1]
+    assert fetch(server.url) == CONTENT[::-1]
+
+
+@pytest.mark.parametrize("name", ["page.html", "about", "index.php?id=1", ""])
+def test_a_page_is_translated_from_its_url(server, tmp_path, name):
+    def translate(requests):
+        return [Result(("Hund",), 0.0) for _ in requests]
+
+    server.content, server.extra = b"<p>Dog</p>", {"Content-Type": "text/html; charset=utf-8"}
+    url = server.url.replace("a.tsv", name)
+    translate_document(url, str(tmp_path / "out"), format_of(url, None), translate, ("en", "de"))
+    assert (tmp_path / "out").read_text() == "<p>Hund</p>"
+    assert format_of(server.url, None) == "text"
 
 
 @pytest.mark.parametrize("place", [KEY, "a.tsv"])

@@ -1,5 +1,7 @@
 """TSV, CSV, JSON and Parquet."""
 
+import csv
+import io
 import json
 
 import pyarrow as pa
@@ -98,11 +100,29 @@ def test_a_quote_in_a_tsv_is_text_and_a_wrong_width_is_reported(read):
     assert read("a.tsv", content) == expected
 
 
-def test_a_tsv_from_a_spreadsheet_gets_a_notice(read, caplog):
-    content = 'It\tEs\n"a ""b"""\tA\n'
-    assert read("a.tsv", content) == [("It", "Es"), ('"a ""b"""', "A")]
-    assert "`format: csv`" in caplog.text
-    assert read("a.tsv", content, format="csv") == [("It", "Es"), ('a "b"', "A")]
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("odd", ['a "b"', '"a"', '5" wide', "two\nlines"])
+def test_a_tsv_from_a_spreadsheet_gives_its_cells(read, odd, quoting):
+    pairs, written = [("It", "Es"), (odd, "A"), ("c", odd)], io.StringIO()
+    csv.writer(written, delimiter="\t", quoting=quoting, lineterminator="\n").writerows(pairs)
+    assert read("a.tsv", written.getvalue()) == pairs
+
+
+def test_a_spreadsheets_quotes_are_known_by_commas_or_far_down(read):
+    assert read("a.tsv", "It\tEs\n" + '"Yes, so"\tJa\n' * 3)[1:] == [("Yes, so", "Ja")] * 3
+    late = "It\tEs\n" * 300 + '"a ""b"""\t"Speech."\n'
+    assert read("a.tsv", late)[-1] == ('a "b"', '"Speech."')
+    assert read("a.tsv", late, accept=("quotes",))[-1] == ('"a ""b"""', '"Speech."')
+    cut_by_the_sample = '"a ""b"""\tA\n' + "It\tEs\n" * 198 + 'c\t"two\nlines"\n'
+    assert read("a.tsv", cut_by_the_sample)[-1] == ("c", "two\nlines")
+
+
+def test_a_tsv_with_both_kinds_of_quotes_is_refused(read):
+    content = 'It\tEs\n"a ""b"""\tA\nc "d"\tC\n'
+    with pytest.raises(UserError, match=r"line 2 is quoted.*line 3 has.*`format: csv`.*`accept: \[quotes\]`"):
+        read("a.tsv", content)
+    assert read("a.tsv", content, format="csv")[1:] == [('a "b"', "A"), ('c "d"', "C")]
+    assert read("a.tsv", content, accept=("quotes",))[1:] == [('"a ""b"""', "A"), ('c "d"', "C")]
 
 
 def test_csv_cells_span_lines_but_an_open_quote_swallows_nothing(read):

@@ -116,3 +116,10 @@ def test_public_glossaries(shared_data):
     adobe = terms_of(folder / "tbx/adobe-sdlx.en-de.tbx")
     assert adobe[:2] == [("accordion fold", "Zickzackfalz"), ("accordion fold", "Harmonikafalz")]
     assert terms_of(folder / "tbx/astronomy-v3.en-es.tbx", ("en", "es"))[0] == ("open cluster", "cúmulo abierto")
+
+
+def test_many_synonyms_on_both_sides_are_refused_and_on_one_side_are_read(read):
+    many = "|".join(f"term{number}" for number in range(1000))
+    assert len(read("a.tsv", f"{many}\tHund|Köter\n")) == 2000
+    with pytest.raises(UserError, match="line 2: 1,000 source terms share 1,000 translations"):
+        read("a.tsv", f"dog\tHund\n{many}\t{many}\n")

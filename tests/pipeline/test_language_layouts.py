@@ -91,9 +91,11 @@ def test_a_parquet_row_runs_as_it_says(tmp_path):
     assert pairs_at(tmp_path / "a") == [*PAIRS, "untranslated"]
 
 
-def test_columns_overrule_a_rows_direction_with_a_notice(read, caplog):
-    assert read({"a.tsv": table(TAGGED, *BOTH_WAYS[:2])}, columns=(3, 4)) == [BACKWARDS[0], PAIRS[1]]
-    assert "name different directions" in caplog.text
+def test_columns_overrule_a_rows_direction_only_if_that_is_accepted(read):
+    files = {"a.tsv": table(TAGGED, *BOTH_WAYS[:2])}
+    with pytest.raises(UserError, match=r"name different directions.*accept: \[swapped\]"):
+        read(files, columns=(3, 4))
+    assert read(files, columns=(3, 4), accept=("swapped",)) == [BACKWARDS[0], PAIRS[1]]
 
 
 def test_tags_that_name_no_language_turn_nothing(read):

@@ -153,7 +153,7 @@ def test_directions_of_models_are_compared_by_language():
 
 
 def test_an_imported_models_codes_stay_as_stored_runs_have_them():
-    tags = ["zho", "cmn", "deu", "yor", "nob", "iw", "pt_br", "fr+es", "und"]
+    tags = ["zho", "cmn", "deu", "yor", "nob", "iw", "pt_br", "fr+es", "und", "jap", "pob"]
     assert list(map(usual_code, tags)) == ["zh", "zh", "de", *tags[3:]]
 
 

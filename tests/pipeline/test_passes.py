@@ -166,7 +166,8 @@ def test_many_compressed_files_and_copied_ones_give_the_same_shards(tmp_path, mo
         assert "/train." not in file.address
         return open_stored(file)
 
-    monkeypatch.setattr(reading, "format_of", lambda *_: "text")
+    monkeypatch.setattr(reading, "format_of", lambda *_: "text")  # The driver asks these two.
+    monkeypatch.setattr(intake, "is_quoted_column", lambda *_: False)
     unseen = [str(tmp_path / "train.en"), str(tmp_path / "train.de")]
     prepare_resuming(inputs, Folder.at(tmp_path / "copied"), Counting(unseen=unseen), progress)
     assert contents(tmp_path / "packed/train") == contents(tmp_path / "plain/train")

@@ -63,6 +63,23 @@ def test_every_drop_is_counted_with_an_example(tmp_path, small_pieces):
     assert (duplicate["file"], duplicate["line"]) == (str(tmp_path / "b.en"), 9)
 
 
+def test_a_held_out_sentence_with_other_case_punctuation_or_digits_is_not_trained_on(tmp_path):
+    valid, test = [("Take 2 tablets.", "Nehmen Sie 2 Tabletten."), ("3.5", "3,5")], [("Keep dry.", "Trocken lagern.")]
+    near = [("TAKE 10 TABLETS", "Zehn Tabletten nehmen."), ("Store in a dry place.", "- trocken lagern!")]
+    other = [("Take 2 capsules.", "Nehmen Sie 2 Kapseln."), ("1.5", "1,5")]
+    train = [*PAIRS[:50], *near, *other]
+    data = prepared(tmp_path / "given", train, valid=valid, test=test, drop_near_leaks=True)
+    assert sorted(stored_pairs(data)) == sorted([*PAIRS[:50], *other]) and data.manifest.dropped == {"leak": 2}
+    words = sum(len(source.split()) for source, _ in stored_pairs(data))
+    assert data.manifest.tokens_per_word["source"] == round((data.manifest.source_tokens - 52) / words, 3)
+    assert prepared(tmp_path / "as before", train, valid=valid, test=test).manifest.dropped == {}
+
+    twice = [(f"{number}. {source}", target + "!" * number) for source, target in PAIRS[:200] for number in (1, 2)]
+    split = prepared(tmp_path / "split", twice, valid=None, drop_near_leaks=True)
+    held_out = {source[3:] for source in split.valid().sources}
+    assert held_out and not held_out & {source[3:] for source, _ in stored_pairs(split)}
+
+
 def test_the_wrong_language_is_dropped_on_request(tmp_path):
     french = ("The weather is very nice in the mountains today.", "Il fait très beau dans les montagnes aujourd'hui.")
     assert prepared(tmp_path / "a", [*PAIRS[:50], french]).manifest.dropped == {}

@@ -1,12 +1,14 @@
 """Real corpora give the counts that their SOURCES.md states."""
 
 from collections import Counter
+from itertools import islice
 
 import pytest
 
 from model.errors import UserError
 from pipeline.corpus import Corpus
 from pipeline.formats.reading import read_lines, read_rows
+from pipeline.prepare.diagnostics import flaws_of, sampled
 from pipeline.sources.downloads import Fetcher
 
 # Location, languages, pairs, untranslated units.
@@ -53,6 +55,25 @@ def problems(languages="en-de", **options):
 @pytest.mark.parametrize(("location", "languages", "pairs", "untranslated"), CORPORA)
 def test_counts(shared_data, location, languages, pairs, untranslated):
     assert problems(languages, path=f"{shared_data}/{location}") == Counter({None: pairs, "untranslated": untranslated})
+
+
+FLAWED = {"formats/pretokenized": ["tokenized"]}
+OTHERS = [("multi30k/val.*", "en-cs"), ("mafand-en-swa/dev.*", "en-sw"), ("wmt20-hsb-de/train.*", "de-hsb")]
+
+
+@pytest.mark.parametrize(("location", "languages"), [*(each[:2] for each in CORPORA if each[2] > 400), *OTHERS])
+def test_only_a_flawed_corpus_is_refused(shared_data, location, languages):
+    languages = tuple(languages.split("-"))
+    rows = read_rows(Corpus("a", path=f"{shared_data}/{location}"), languages, Fetcher({}))
+    start = list(islice(rows, 3000))
+    sample = [start[place] for place in sampled(len(start))]
+    assert list(flaws_of(sample, languages, languages[1:])) == FLAWED.get(location, [])
+    assert "swapped" in flaws_of([row._replace(source=row.target, target=row.source) for row in sample], languages)
+
+
+def test_lines_that_a_csv_writer_quoted_lose_their_quotes(shared_data):
+    rows = read_rows(Corpus("a", path=f"{shared_data}/train-ende/opus100-quoted.*"), ("en", "de"), Fetcher({}))
+    assert list(islice(rows, 5))[-1].source == "Stop with the coffee, okay?"
 
 
 def test_paracrawl_asks_for_its_columns(shared_data):

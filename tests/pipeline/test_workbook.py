@@ -78,3 +78,14 @@ def test_refusals(tmp_path, monkeypatch):
     assert save(path, Only=HEADED * 1000).stat().st_size < 100_000
     with pytest.raises(UserError, match="unpacks to more than 100,000 bytes"):
         pairs(path)
+
+
+def test_a_far_stray_cell_is_named_and_a_far_empty_one_is_harmless(tmp_path):
+    book = openpyxl.load_workbook(path := save(tmp_path / "a.xlsx", Only=HEADED))
+    book.active["XFD5000"].font = openpyxl.styles.Font(bold=True)
+    book.save(path)
+    assert pairs(path) == PAIRS
+    book.active["XFD5000"] = "x"
+    book.save(path)
+    with pytest.raises(UserError, match=r"7 filled cells that reaches out to XFD5000\."):
+        pairs(path)

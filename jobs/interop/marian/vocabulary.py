@@ -16,17 +16,12 @@ from model.text.tokenizer import Tokenizer
 _Proto: Any = sentencepiece_model_pb2
 
 
-def tokenizer_settings(folder: Path) -> dict[str, Any]:
-    described = folder / "tokenizer_config.json"
-    return json.loads(described.read_bytes()) if described.exists() else {}
-
-
 def target_table(settings: dict[str, Any]) -> str:
     return "target_vocab.json" if settings.get("separate_vocabs") else "vocab.json"
 
 
 def marian_tokenizer(folder: Path, config: dict[str, Any], settings: dict[str, Any]) -> Tokenizer:
-    def of(side: str, table: str, size: int) -> bytes:
+    def of(side: str, table: str, size: int) -> tuple[bytes, bytes]:
         pieces = [f"<unused {index}>" for index in range(size)]
         for piece, index in json.loads((folder / table).read_bytes()).items():
             pieces[index] = piece
@@ -39,14 +34,20 @@ def marian_tokenizer(folder: Path, config: dict[str, Any], settings: dict[str, A
         }
         return _renumbered((folder / f"{side}.spm").read_bytes(), pieces, special)
 
-    source = of("source", "vocab.json", config["vocab_size"])
-    target = of("target", target_table(settings), config.get("decoder_vocab_size") or config["vocab_size"])
-    return Tokenizer(target, source=None if source == target else Tokenizer(source))
+    source, source_lookup = of("source", "vocab.json", config["vocab_size"])
+    target, lookup = of("target", target_table(settings), config.get("decoder_vocab_size") or config["vocab_size"])
+    of_source = None if source == target else Tokenizer(source, lookup=source_lookup)
+    return Tokenizer(target, source=of_source, lookup=lookup)
 
 
-def _renumbered(serialized: bytes, pieces: list[str], special: dict[str, str]) -> bytes:
+def _renumbered(serialized: bytes, pieces: list[str], special: dict[str, str]) -> tuple[bytes, bytes]:
+    """The model in the table's order, and its lookup: the pieces that the table lacks."""
     model, kinds = _Proto.ModelProto.FromString(serialized), _Proto.ModelProto.SentencePiece
     own = {entry.piece: (entry.score, entry.type) for entry in model.pieces}
+    lacking = own.keys() - set(pieces)
+    lookup = _Proto.ModelProto(
+        pieces=[each for each in model.pieces if each.piece in lacking and each.type == kinds.NORMAL]
+    )
     model.ClearField("pieces")
     for piece in pieces:
         score, kind = own.get(piece, (0.0, kinds.UNUSED))  # The other language's pieces are never chosen.
@@ -57,4 +58,4 @@ def _renumbered(serialized: bytes, pieces: list[str], special: dict[str, str]) -
         model.pieces.add(piece=piece, score=score, type=kind)
     for role, piece in special.items():
         setattr(model.trainer_spec, role, piece)
-    return bytes(model.SerializeToString())
+    return bytes(model.SerializeToString()), bytes(lookup.SerializeToString())
