@@ -57,6 +57,7 @@ class Route:
     glossary: Glossary | None  # The model's own.
     stand_ins: Callable[[StandInKind], tuple[str, ...]]
     recase: bool = True  # The model is shown plain casing, and the source's is put back.
+    trained_length: int | None = None  # The source tokens beyond which the model saw almost no sentence.
 
 
 def find_stand_ins(kind: StandInKind, tokenizer: Tokenizer, translate: Translate) -> tuple[str, ...]:

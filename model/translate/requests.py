@@ -117,6 +117,8 @@ class Result:
     links: tuple[Link, ...] = ()
     notices: tuple[Notice, ...] = ()
     alternatives: tuple["Result", ...] = ()  # The rest of the n best, or of n samples.
+    confidence: float = 1.0  # From 0 to 1.
+    log_probability: float = 0.0  # Of what the model wrote, without the length penalty. The sum over the sentences.
 
     @property
     def text(self) -> str:
