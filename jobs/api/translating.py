@@ -117,7 +117,9 @@ def write_translation(
     from ..translating.documents import translate_document  # See `_checked_format`.
 
     languages = loaded().languages
-    for notice in translate_document(input_file, output, format, lambda block: list(translate([block])), languages):
+    for notice in translate_document(
+        input_file, output, format, lambda block: list(translate([block])), languages
+    ).notices:
         on_notice(notice)
 
 

@@ -3,11 +3,13 @@
 import logging
 import sys
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from model.errors import UserError
+from model.text.content import Content
 from model.translate.requests import Request, Result
-from pipeline.documents.document import Document
+from pipeline.documents.document import Document, Remark
 from pipeline.documents.html import HtmlDocument
 from pipeline.documents.po import PoDocument
 from pipeline.documents.stored_text import MAX_BYTES, read_text
@@ -51,30 +53,71 @@ def format_of(input_file: str | None, requested: str | None) -> str:
     return requested.lower()
 
 
-def translate_document(
-    input_file: str | None,
-    output: str | None,
-    format: str,
-    translate: Callable[[list[Request]], list[Result]],
-    languages: tuple[str, str],
-) -> list[LineNotice]:
-    """None stands for standard input or output. A segment that occurs twice is translated once."""
-    fetcher = Fetcher({}, works_offline=False, takes_pages=format == "html")
-    file = _standard_input() if input_file is None or input_file == "-" else one_file(input_file, fetcher)
+@dataclass(frozen=True)
+class DocumentNotice:
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class Segment(NamedTuple):
+    line: int
+    source: Content
+    result: Result  # With the document's own notices too.
+
+
+class TranslatedDocument(NamedTuple):
+    name: str
+    content: bytes
+    segments: list[Segment]
+
+    @property
+    def notices(self) -> list[LineNotice]:
+        notices = (
+            LineNotice(line, notice, self.name) for line, _, result in self.segments for notice in result.notices
+        )
+        return list(dict.fromkeys(notices))
+
+
+Translate = Callable[[list[Request]], list[Result]]
+
+
+def translated_document(
+    file: File, format: str, translate: Translate, languages: tuple[str, str]
+) -> TranslatedDocument:
+    """Nothing is written. A segment that occurs twice is translated once."""
     stored = read_text(file)
     document = DOCUMENTS[format].from_text(stored.text, languages, str(file))
-    segments = document.segments
-    distinct = list(dict.fromkeys(segments))
-    if not segments:
+    sources = document.segments
+    distinct = list(dict.fromkeys(sources))
+    if not sources:
         log.warning(f"{file} has nothing left to translate.")
+    by_source = dict(zip(distinct, translate(list(map(Request, distinct))) if distinct else [], strict=True))
+    results = [by_source[source] for source in sources]
+    remarks = [Remark(result.confidence, tuple(map(str, result.notices))) for result in results]
+    text = document.filled([result.content for result in results], remarks)
+    results = [
+        replace(result, notices=(*result.notices, *map(DocumentNotice, notices)))
+        for result, notices in zip(results, document.segment_notices, strict=True)
+    ]
+    segments = list(map(Segment, document.segment_lines, sources, results))
+    return TranslatedDocument(str(file), stored.encoded(text, document.has_character_references), segments)
+
+
+def document_file(input_file: str | None, format: str) -> File:
+    """None stands for standard input."""
+    if input_file is None or input_file == "-":
+        return File("Standard input", "", content=sys.stdin.buffer.read(MAX_BYTES + 1))
+    return one_file(input_file, Fetcher({}, works_offline=False, takes_pages=format == "html"))
+
+
+def translate_document(
+    input_file: str | None, output: str | None, format: str, translate: Translate, languages: tuple[str, str]
+) -> TranslatedDocument:
+    """None stands for standard input or output."""
+    file = document_file(input_file, format)
     with opened_output(output) as stream:
-        translated = translate([Request(segment) for segment in distinct]) if distinct else []
-        results = dict(zip(distinct, translated, strict=True))
-        text = document.filled([results[segment].content for segment in segments])
-        stream.write(stored.encoded(text, document.has_character_references))
-    places = dict.fromkeys(zip(document.segment_lines, segments, strict=True))
-    return [LineNotice(line, notice, str(file)) for line, segment in places for notice in results[segment].notices]
-
-
-def _standard_input() -> File:
-    return File("Standard input", "", content=sys.stdin.buffer.read(MAX_BYTES + 1))
+        translated = translated_document(file, format, translate, languages)
+        stream.write(translated.content)
+    return translated

@@ -4,7 +4,7 @@ import logging
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import ClassVar, Generic, Self
+from typing import ClassVar, Generic, NamedTuple, Self
 
 from model.errors import UserError
 from model.text.content import Content
@@ -19,6 +19,13 @@ log = logging.getLogger("raymt")
 _NOT_TEXT = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # XML has no way to write these.
 
 
+class Remark(NamedTuple):
+    """What a reviewer should know about a segment's translation."""
+
+    confidence: float
+    notices: tuple[str, ...] = ()
+
+
 class Document(ABC, Generic[Spelling]):
     has_character_references: ClassVar[bool] = False
     max_parts: ClassVar[int] = 1_000_000  # Lines, tags or passages. Each takes about a kilobyte, however short it is.
@@ -29,6 +36,8 @@ class Document(ABC, Generic[Spelling]):
         self._check_count(text.count("<"), "tags")
         self.lines = Lines(text)
         self.passages: list[DocumentPassage[Spelling]] = []
+        self._remarks: dict[int, Remark] = {}  # By the passage's identity, as are the notices.
+        self._notices: dict[int, list[str]] = {}
         self._parse()
         for passage in self.passages:
             if len(text_of(passage.content)) > MAX_LINE_BYTES:
@@ -52,8 +61,15 @@ class Document(ABC, Generic[Spelling]):
     def segment_lines(self) -> list[int]:
         return [self.passages[index].line for index in self._worded]
 
-    def filled(self, translations: Sequence[Content]) -> str:
-        """The document with a translation for each of `segments`. Passages without words are copied."""
+    @property
+    def segment_notices(self) -> list[tuple[str, ...]]:
+        """The document's own notices about each of `segments`, from the last filling."""
+        return [tuple(self._notices.get(id(self.passages[index]), ())) for index in self._worded]
+
+    def filled(self, translations: Sequence[Content], remarks: Sequence[Remark] = ()) -> str:
+        """The document with a translation, and perhaps a remark, for each of `segments`. Other passages are copied."""
+        self._notices = {}
+        self._remarks = {id(self.passages[index]): remark for index, remark in zip(self._worded, remarks, strict=False)}
         contents = [passage.content for passage in self.passages]
         for index, translation in zip(self._worded, translations, strict=True):
             contents[index] = self._usable(translation, self.passages[index])
@@ -74,14 +90,24 @@ class Document(ABC, Generic[Spelling]):
     def _usable(self, translation: Content, passage: DocumentPassage[Spelling]) -> Content:
         _, translation, _ = trimmed(_NOT_TEXT.sub(" ", item) if isinstance(item, str) else item for item in translation)
         if not text_of(translation).strip():
-            self._warn(passage.line, "the model wrote nothing, so the source is copied")
+            self._notify(passage, "the model wrote nothing, so the source is copied")
             return passage.content
         ordered = passage.in_order(translation)
         if ordered != translation:
-            self._warn(passage.line, "codes that must keep their order were put back into it. Check their places")
+            self._notify(passage, "codes that must keep their order were put back into it. Check their places")
         return ordered
 
+    def _remark(self, passage: DocumentPassage[Spelling]) -> Remark | None:
+        """For `_edits`, with the document's own notices so far. None if the passage was copied, or none was given."""
+        remark = self._remarks.get(id(passage))
+        return remark and remark._replace(notices=(*remark.notices, *self._notices.get(id(passage), ())))
+
+    def _notify(self, passage: DocumentPassage[Spelling], notice: str) -> None:
+        """About one segment's translation."""
+        self._notices.setdefault(id(passage), []).append(notice)
+
     def _warn(self, line: int, notice: str) -> None:
+        """About the document, or a part of it that is no segment."""
         log.warning(f"{self.name}, line {line}: {notice}.")
 
     def _refusal(self, offset: int, reason: str) -> UserError:

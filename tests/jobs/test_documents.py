@@ -160,7 +160,7 @@ def test_standard_streams_and_notices(monkeypatch, capfd):
         return [Result(("ein Hund",), notices=("a term was not used",))]
 
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(b"<p>a dog\n<p>\na dog"))))
-    notices = translate_document(None, None, "html", translate, EN_DE)
+    notices = translate_document(None, None, "html", translate, EN_DE).notices
     assert capfd.readouterr().out == "<p>ein Hund\n<p>\nein Hund"
     assert list(map(str, notices)) == [f"Standard input, line {line}: a term was not used." for line in (1, 3)]
 
