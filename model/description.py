@@ -1,10 +1,10 @@
 """A model folder's config.json. Reading it needs no PyTorch, so a wrong folder is refused before that slow import."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError
 
@@ -18,6 +18,25 @@ FORMAT_VERSION = 1
 WEIGHTS, CONFIG = "model.safetensors", "config.json"
 
 
+class Traits(NamedTuple):
+    """What was measured when a model was made. They go wherever it does, and `Translator` has a field for each."""
+
+    length_penalty: float = LENGTH_PENALTY
+    trained_length: int | None = None
+
+    @classmethod
+    def stored(cls, description: Mapping[str, Any]) -> "Traits":
+        """From a model's config.json or an export's raymt.json, after `add_traits`."""
+        length = description["trained_length"]
+        if length is not None and (not isinstance(length, int) or length < 1):
+            raise ValueError(f"trained_length is {length!r}, and not a number of tokens")
+        return cls(SearchConfig(length_penalty=float(description["length_penalty"])).alpha, length)
+
+    def description(self) -> dict[str, Any]:
+        """The inverse of `stored`."""
+        return self._asdict()
+
+
 def _add_word_dropout(description: dict[str, Any]) -> dict[str, Any]:
     """The first release trained without it."""
     return description | {"model": {"word_dropout": 0.0, **description["model"]}}
@@ -28,9 +47,9 @@ def _add_tokenizer_checksums(description: dict[str, Any]) -> dict[str, Any]:
     return {"sha256": {}, **description}
 
 
-def _add_length_penalty(description: dict[str, Any]) -> dict[str, Any]:
-    """A model that has none of its own, such as an imported one, searches with the paper's."""
-    return {"length_penalty": LENGTH_PENALTY, **description}
+def add_traits(description: dict[str, Any]) -> dict[str, Any]:
+    """An imported model has none of its own, and one of an earlier release lacks some."""
+    return Traits().description() | description
 
 
 def _add_forced_tag(description: dict[str, Any]) -> dict[str, Any]:
@@ -38,7 +57,7 @@ def _add_forced_tag(description: dict[str, Any]) -> dict[str, Any]:
     return description | {"model": {"forced_tag": False, **description["model"]}}
 
 
-MIGRATIONS: list[Migration] = [_add_word_dropout, _add_tokenizer_checksums, _add_length_penalty, _add_forced_tag]
+MIGRATIONS: list[Migration] = [_add_word_dropout, _add_tokenizer_checksums, add_traits, _add_forced_tag]
 
 
 class DamagedModel(UserError):
@@ -84,7 +103,11 @@ def read_directions(folder: Path) -> Directions:
         return Directions.stored(description)
 
 
-def read_length_penalty(folder: Path) -> float:
+def read_traits(folder: Path) -> Traits:
     _, description = read_description(folder)
     with naming_damage(folder):
-        return SearchConfig(length_penalty=float(description["length_penalty"])).alpha
+        return Traits.stored(description)
+
+
+def read_length_penalty(folder: Path) -> float:
+    return read_traits(folder).length_penalty

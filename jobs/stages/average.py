@@ -8,9 +8,8 @@ from itertools import chain
 from typing import Any
 
 from model import folder
-from model.description import CONFIG, migrate_description
+from model.description import CONFIG, Traits, migrate_description
 from model.errors import NewerFormat, UserError
-from model.search.engine import LENGTH_PENALTY
 from model.search.torch_engine import TorchEngine
 from model.translate.translator import Translator
 from pipeline.prepare.training_sources import TRAINING_SOURCES, TrainingSources
@@ -25,6 +24,7 @@ from ..training.averaging import AveragedWeights, growing_averages
 from ..training.checkpoints import Checkpoints
 from ..training.length_penalty import best_length_penalty
 from ..training.progress import Progress, Validation
+from ..training.trained_length import trained_length
 from ..training.validation import mean_of, validate_directions
 from ..training.worker_group import WorkerGroup
 from .config import RunConfig
@@ -52,10 +52,15 @@ def _origin(run: RunFolder) -> dict[str, Any] | None:
         return None
 
 
-def _inherited_length_penalty(config: RunConfig) -> float:
+def _starting_traits(config: RunConfig) -> Traits:
+    """Before the validation set has its say. A fine-tuned model keeps its parent's, and what that has seen."""
+    length = trained_length(config.data.manifest)
     if not (initial := config.train.initial):
-        return LENGTH_PENALTY
-    return migrate_description(initial.read_json(CONFIG), initial / CONFIG)["length_penalty"]
+        return Traits(trained_length=length)
+    parent = Traits.stored(migrate_description(initial.read_json(CONFIG), initial / CONFIG))
+    if parent.trained_length is None:  # It may have seen any length.
+        return parent
+    return parent._replace(trained_length=max(parent.trained_length, length))
 
 
 def _training_sources(run: RunFolder, config: RunConfig) -> TrainingSources:
@@ -91,12 +96,12 @@ def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> N
     if len(steps) < settings.last:
         log.info(f"Only {len(steps)} of the last {settings.last} scheduled checkpoints exist to be averaged.")
 
-    tokenizer = config.data.tokenizer()
+    tokenizer, traits = config.data.tokenizer(), _starting_traits(config)
     known = {validation.step: validation for validation in validations}
 
     def translator_of(average: AveragedWeights) -> Translator:
         engine = TorchEngine([folder.build_model(config.train.model, average.weights)], tokenizer)
-        return Translator(engine, tokenizer, config.directions, length_penalty=_inherited_length_penalty(config))
+        return Translator(engine, tokenizer, config.directions, **traits._asdict())
 
     def merit_of(validation: Validation) -> tuple[float, float]:
         return (-validation.loss, validation.bleu) if _chooses_by_loss(run, config) else validation.merit
@@ -122,7 +127,8 @@ def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> N
             raise UserError(f"Every scheduled checkpoint in {run.out} is damaged. Raise train.steps to write another.")
         if (length_penalty := config.recipe.search.length_penalty) is None:
             length_penalty = device.run(partial(best_length_penalty, config.data.valid_sets()), translator_of(chosen))
-        notes = {"length_penalty": length_penalty, "averaged_steps": chosen.steps, "origin": origin}
+        traits = traits._replace(length_penalty=length_penalty)
+        notes = traits.description() | {"averaged_steps": chosen.steps, "origin": origin}
         notes |= config.directions.description()
         if licence := run.state["lineage"].get("lineage.init_from.licence"):
             notes["licence"] = licence

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from .. import limits
-from ..description import read_directions, read_length_penalty
+from ..description import read_directions, read_traits
 from ..errors import UserError
 from ..search.engine import BATCH_TOKENS, LENGTH_PENALTY, Engine, SearchConfig
 from ..text.directions import Direction, Directions, language_of
@@ -41,6 +41,7 @@ class Translator:
     directions: Directions
     glossaries: dict[Direction, Glossary] = field(default_factory=dict)  # The model's own.
     length_penalty: float = LENGTH_PENALTY  # The model's own, for a search that names none.
+    trained_length: int | None = None  # The source tokens beyond which the model saw almost no sentence.
     recase: bool = True  # Show the model plain casing, which takes a vocabulary of words.
     direction: Direction | None = None  # The one that `towards` chose.
     _stand_ins: dict[tuple[str, StandInKind], tuple[str, ...]] = field(
@@ -59,7 +60,7 @@ class Translator:
         device = best_device()
         model, tokenizer = load_folder(folder)
         engine = TorchEngine([model.to(device)], tokenizer, decoding_dtype(precision, device))
-        return cls(engine, tokenizer, directions, read_glossary_file(folder), read_length_penalty(folder))
+        return cls(engine, tokenizer, directions, read_glossary_file(folder), **read_traits(folder)._asdict())
 
     @property
     def torch_engine(self) -> "TorchEngine":
@@ -129,7 +130,8 @@ class Translator:
         return Backend(self.engine, self.tokenizer, batch_tokens or self.engine.batch_tokens)
 
     def _route(self) -> Route:
-        return Route(self.languages, self.tag, self.glossaries.get(self.languages), self.stand_ins, self.recase)
+        glossary = self.glossaries.get(self.languages)
+        return Route(self.languages, self.tag, glossary, self.stand_ins, self.recase, self.trained_length)
 
     def _routes(self, source: str | None, to: str | None) -> list[Route]:
         """One, or two that meet in a pivot."""
