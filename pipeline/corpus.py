@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 # What a corpus is refused for, or is mended of, unless the recipe accepts it.
-Flaw = Literal["empty", "quotes", "scripts", "swapped", "tokenized"]
+Flaw = Literal["empty", "misaligned", "quotes", "scripts", "swapped", "tokenized"]
 FLAWS: tuple[Flaw, ...] = get_args(Flaw)
 
 
-def accepting(flaw: str, accepted: Collection[str]) -> str:
+def accepting(flaw: str, accepted: Collection[str], is_generated: bool = False) -> str:
     """The end of a refusal."""
     flaws = ", ".join([*accepted, flaw])
+    if is_generated:
+        return f"A model wrote one side: check that model and its `text`, or set 'data.accept=[{flaws}]'."
     return f"To take it as it is, give this corpus `accept: [{flaws}]`; or set 'data.accept=[{flaws}]' for all."
 
 
@@ -77,3 +79,4 @@ class Generated:
     rows: Callable[[], Iterator[Row]]
     tag: str = ""  # Put before each source, once the pair has been cleaned.
     languages: tuple[str, str] | None = None  # The one direction that it serves, where there are several.
+    accept: tuple[Flaw, ...] = ("misaligned",)  # Each line was written for its partner.

@@ -104,6 +104,7 @@ def inputs_of(
     progress: ProgressCallback | None = None,
     vocab_limit: int | None = None,
     pinned: dict[str, str] | None = None,
+    works_offline: bool = False,
 ) -> Inputs:
     """The demo's sentences are written into `scratch`, to be read like any other corpus."""
     data = recipe.data
@@ -124,7 +125,7 @@ def inputs_of(
     settings["accept"] = accepted()
     if not (data.vocab_size or data.tokenizer or recipe.init_from):
         settings["vocab_limit"] = vocab_limit
-    fetcher = Fetcher(downloads_of(recipe), progress, pinned=pinned)
+    fetcher = Fetcher(downloads_of(recipe), progress, pinned=pinned, works_offline=works_offline)
     has_own_languages = len(recipe.all_directions) > 1 or any(entry.languages for entry in data.corpora)
     directions = tuple(recipe.all_directions) if has_own_languages else ()
 
@@ -228,7 +229,14 @@ def _fingerprint(run: RunFolder, inputs: Inputs, stamp: str) -> str | None:
 
 def prepare_stage(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:
     with tempfile.TemporaryDirectory() as scratch, progress_bar() as bar, ExitStack() as stack:
-        inputs = inputs_of(recipe, Path(scratch), downloading(bar.update), run.state.get("vocab_limit"), run.downloads)
+        inputs = inputs_of(
+            recipe,
+            Path(scratch),
+            downloading(bar.update),
+            run.state.get("vocab_limit"),
+            run.downloads,
+            works_offline="data" in run.state,  # The fingerprint then shows whether the copy is the run's.
+        )
         inputs, lineage = _with_models(inputs, run, recipe, cluster, stack, bar.update)
         stamp = inputs.stamp()
         fingerprint = _fingerprint(run, inputs, stamp)

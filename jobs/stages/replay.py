@@ -13,7 +13,7 @@ import xxhash
 from model.errors import UserError
 from model.text.directions import Direction, direction_name
 from model.text.language import same_direction
-from pipeline.corpus import Generated, Row
+from pipeline.corpus import FLAWS, Generated, Row
 from pipeline.shards import Manifest, PreparedData, write_table
 from pipeline.storage.folder import Folder
 
@@ -98,7 +98,8 @@ def replayed_corpora(kept: Folder, directions: Sequence[Direction]) -> list[Gene
         pairs = table.filter(pc.equal(table["corpus"], name))
         languages = directions[pairs["direction"][0].as_py()] if directions else None
         rows = partial(_rows, pairs, str(kept / REPLAY))
-        corpora.append(Generated(name, xxhash.xxh3_128_hexdigest(content), rows, languages=languages))
+        digest = xxhash.xxh3_128_hexdigest(content)
+        corpora.append(Generated(name, digest, rows, languages=languages, accept=FLAWS))  # Its own run accepted it.
     return corpora
 
 

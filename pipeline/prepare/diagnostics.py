@@ -5,19 +5,21 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from model.errors import UserError
 from model.text.directions import Direction
 from model.text.language import Language
-from pipeline.corpus import FLAWS, Row, accepting
+from pipeline.corpus import Row, accepting
 from pipeline.formats.identification import identified_code
 
 from .scripts import named_script, script_of, scripts_of
 
 BLOCK, SMALLEST_BLOCK, SAMPLE, EXCERPT = 500, 50, 200, 400
 ALIGNED_CORRELATION = 0.3
-VARIED_LENGTHS = 0.15  # Deviation of log lengths. In a corpus sorted by length, correlation means nothing.
+VARIED_LENGTHS = 0.15  # Deviation of log lengths.
+SORTED_CORRELATION = 0.7  # Of length with place.
+SHORTEST_SENTENCES = 20  # Characters, at the median.
 # A space before a full stop or a comma, a mark of BPE or SentencePiece, or an escape of Moses.
 TOKENIZED = re.compile(r"\w [.,。，](?: |$)|@@ |\u2581|&apos;|&quot;")
 FEWEST_JUDGED = 5  # Rows.
@@ -30,9 +32,17 @@ def first_misaligned(source_lengths: ArrayLike, target_lengths: ArrayLike) -> in
     lengths = np.log1p(np.array([source_lengths, target_lengths]))
     for start in range(0, lengths.shape[1] - SMALLEST_BLOCK + 1, BLOCK):
         block = lengths[:, start : start + BLOCK]
-        if block.std(axis=1).min() > VARIED_LENGTHS and np.corrcoef(block)[0, 1] < ALIGNED_CORRELATION:
+        if _lengths_can_tell(block) and np.corrcoef(block)[0, 1] < ALIGNED_CORRELATION:
             return start
     return None
+
+
+def _lengths_can_tell(block: NDArray[np.float64]) -> bool:
+    """Log lengths [2, N] say little where they are all alike, sorted, or those of a list of words."""
+    if block.std(axis=1).min() <= VARIED_LENGTHS or np.median(block, axis=1).max() < np.log1p(SHORTEST_SENTENCES):
+        return False
+    with_place = np.corrcoef(np.arange(block.shape[1]), block)[0, 1:]
+    return bool(abs(with_place).max() < SORTED_CORRELATION)
 
 
 def misalignment(row: Row) -> str:
@@ -74,9 +84,9 @@ def flaws_of(sample: Sequence[Row], languages: Direction, written: Collection[st
     return found
 
 
-def refuse_unaccepted(kind: str, message: str, accepted: Collection[str]) -> None:
-    if kind in FLAWS and kind not in accepted:
-        raise UserError(f"{message} {accepting(kind, accepted)}")
+def refuse_unaccepted(kind: str, message: str, accepted: Collection[str], is_generated: bool = False) -> None:
+    if kind not in accepted:
+        raise UserError(f"{message} {accepting(kind, accepted, is_generated)}")
 
 
 def _are_swapped(sources: Sequence[str], targets: Sequence[str], languages: Direction) -> bool:

@@ -103,7 +103,10 @@ class _Preparation:
             CorpusRole(each.name, replaced=inputs.generated_only, languages=each.languages, accept=each.accept)
             for each in inputs.train
         ]
-        self.roles += [CorpusRole(each.name, True, each.tag, languages=each.languages) for each in inputs.generated]
+        self.roles += [
+            CorpusRole(each.name, True, each.tag, languages=each.languages, accept=each.accept)
+            for each in inputs.generated
+        ]
         self.languages = [role.languages or self.config.languages for role in self.roles]
         self.drops = Drops()
         self.read: Counter[str] = Counter()
@@ -181,11 +184,11 @@ class _Preparation:
         return cleaned
 
     def _refuse_or_warn(self, corpus: int, kind: str, text: str) -> None:
-        """What a model wrote has no file that its owner could mend."""
         role = self.roles[corpus]
         message = f"The corpus {role.name} {text}"
-        if not role.generated:
-            refuse_unaccepted(kind, message, self.inputs.accepted_by(self.inputs.train[corpus]))
+        if kind not in role.accept:
+            own = () if role.generated else role.accept
+            refuse_unaccepted(kind, message, dict.fromkeys([*self.config.accept, *own]), role.generated)
         self._warn((corpus, kind), message)
 
     def _check_split(self, valid: Texts, label: str) -> None:

@@ -60,10 +60,13 @@ class Fetcher:
         progress: DownloadProgress | None = None,
         *,
         pinned: Mapping[str, str] | None = None,
-        works_offline: bool = True,
+        works_offline: bool = False,
         takes_pages: bool = False,
     ) -> None:
-        """`pinned` are an earlier fetcher's `versions`. Those that the cache has are taken without asking."""
+        """`pinned` are an earlier fetcher's `versions`. Those that the cache has are taken without asking.
+
+        With `works_offline`, the last copy stands in for a failing server. The caller must know it to be the right one.
+        """
         self.downloads = downloads
         self.versions: dict[str, str] = {}  # Of the downloads without a checksum.
         self._progress = progress or _no_progress
@@ -135,9 +138,14 @@ class Fetcher:
             with _locked(folder):
                 return _download_version(transfer, folder, file_name)
         except Unavailable as error:
-            if not (self._works_offline and copy.is_file()):
+            if not copy.is_file():
                 raise
             day = time.strftime("%Y-%m-%d", time.localtime(copy.stat().st_mtime))
+            if not self._works_offline:
+                raise UserError(
+                    f"Cannot check whether {url} has changed: {error}. Run again when the server answers."
+                    f" If the copy of {day} will do, give its path in place of the address: {copy}"
+                ) from error
             log.warning(f"Cannot check whether {url} has changed: {error}. Reading the copy of {day}.")
             return version
 

@@ -162,16 +162,17 @@ def test_without_a_checksum_a_changed_file_is_fetched_again(server, stamped):
     assert path.read_bytes() == b"dog\tHund\n"
 
 
-def test_an_old_copy_stands_in_for_a_failing_server_but_not_for_a_missing_file_or_an_input(server, caplog):
-    fetch(server.url)
+def test_an_old_copy_stands_in_for_a_failing_server_only_where_it_is_known_to_be_the_right_one(server, caplog):
+    copy = Fetcher({}).fetch(server.url)
     server.faults = [404]
     with pytest.raises(UserError, match="HTTP 404"):
-        fetch(server.url)
+        Fetcher({}, works_offline=True).fetch(server.url)
     server.faults = [503] * 100
-    assert fetch(server.url) == CONTENT and "Cannot check whether" in caplog.text
-    assert read_glossary(server.url, ("en", "de")).terms
-    with pytest.raises(UserError, match="HTTP 503"):
-        list(read_lines(server.url))
+    assert Fetcher({}, works_offline=True).fetch(server.url) == copy and "Cannot check whether" in caplog.text
+    for read in (fetch, lambda url: read_glossary(url, ("en", "de")), lambda url: list(read_lines(url))):
+        with pytest.raises(UserError, match="HTTP 503") as refusal:
+            read(server.url)
+        assert str(refusal.value).endswith(str(copy))
 
 
 def test_a_pinned_copy_from_before_there_were_versions_needs_no_server(server):

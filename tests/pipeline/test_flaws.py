@@ -2,7 +2,9 @@
 
 import json
 import re
+from itertools import pairwise
 
+import numpy as np
 import pytest
 from small_corpora import grammar_pairs, write_corpus
 
@@ -11,7 +13,7 @@ from jobs.recipes.loading import load_recipe
 from jobs.stages.prepare import inputs_of
 from model.errors import UserError
 from pipeline.corpus import Row
-from pipeline.prepare.diagnostics import flaws_of
+from pipeline.prepare.diagnostics import first_misaligned, flaws_of
 from pipeline.prepare.passes import prepare
 from pipeline.prepare.runner import map_in_process
 from pipeline.prepare.scripts import is_in_other_script
@@ -56,6 +58,21 @@ def test_one_swapped_file_among_others_is_found(tmp_path):
         write_corpus(tmp_path / "files", name, pairs)
     with pytest.raises(UserError, match=r"sides swapped.*b\.en line 1 "):
         prepared(tmp_path, {"train": []}, f"data.train={json.dumps(str(tmp_path / 'files'))}")
+
+
+def test_a_corpus_whose_lines_have_shifted_is_refused(tmp_path):
+    sets = {"train": [(a[0], b[1]) for a, b in pairwise(PAIRS)]}
+    with pytest.raises(UserError, match=r"misaligned.*train\.en line 1:.*accept: \[misaligned\]"):
+        prepared(tmp_path, sets)
+    assert prepared(tmp_path, sets, "data.train.accept=misaligned").manifest.kept > 400
+
+
+def test_lengths_do_not_judge_a_list_of_words_or_a_sorted_corpus():
+    rng = np.random.default_rng(1)
+    unrelated = rng.integers(20, 200, (2, 500))
+    assert first_misaligned(*unrelated) == 0
+    assert first_misaligned(np.sort(unrelated[0]), unrelated[1]) is None
+    assert first_misaligned(*rng.integers(2, 15, (2, 500))) is None
 
 
 def test_a_corpus_that_gives_nothing_is_refused_beside_others(tmp_path):

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import pyarrow.parquet as pq
+import pytest
 from small_corpora import grammar_pairs, inputs_for, prepared
 
+from model.errors import UserError
 from pipeline.corpus import Generated, Row
 from pipeline.prepare.passes import prepare
 from pipeline.prepare.runner import map_in_process
@@ -18,9 +20,11 @@ def stored(data):
     return {(tokenizer.source.decode(r["source_ids"]), tokenizer.decode(r["target_ids"])): r["corpus"] for r in rows}
 
 
-def with_generated(folder, pairs, tag="", only=False):
+def with_generated(folder, pairs, tag="", only=False, **settings):
     generated = Generated("made", "key", lambda: (Row(*pair, "file", 1) for pair in pairs), tag)
-    inputs = replace(inputs_for(folder, PAIRS[:600], valid=None), generated=[generated], generated_only=only)
+    inputs = replace(
+        inputs_for(folder, PAIRS[:600], valid=None, **settings), generated=[generated], generated_only=only
+    )
     return prepare(inputs, Folder.at(folder / "data"), map_in_process)
 
 
@@ -32,6 +36,15 @@ def test_generated_pairs_are_cleaned_then_tagged_and_never_validate(tmp_path):
     made = {pair for pair, corpus in stored(data).items() if corpus == "made"}
     assert made == {(f"↩ {source}", target) for source, target in PAIRS[600:]}
     assert data.manifest.dropped == {"validation": len(valid.sources), "copy": 1, "empty": 1, "leak": 1}
+
+
+@pytest.mark.parametrize(
+    ("pairs", "flaw"), [([pair[::-1] for pair in PAIRS[600:]], "swapped"), ([], "empty")], ids=["swapped", "empty"]
+)
+def test_flawed_generated_pairs_are_refused_as_any_others(tmp_path, pairs, flaw):
+    with pytest.raises(UserError, match=rf"The corpus made .*A model wrote one side.*data.accept=\[{flaw}\]"):
+        with_generated(tmp_path, pairs, accept=())
+    assert with_generated(tmp_path, pairs, accept=(flaw,)).manifest.kept > 500
 
 
 def test_replaced_references_still_supply_the_validation_set(tmp_path):
