@@ -114,12 +114,14 @@ class CTranslate2Engine:
         )
         caps = [len(ids) + EXTRA_TOKENS for ids in sources]
         return [
-            [
-                Hypothesis(score, [self._ids[piece] for piece in pieces[forced:][:cap]], len(pieces) >= forced + cap)
-                for pieces, score in zip(result.hypotheses, result.scores, strict=True)
-            ]
+            [self._hypothesis(*each, cap, config.alpha) for each in zip(result.hypotheses, result.scores, strict=True)]
             for result, cap in zip(results, caps, strict=True)
         ]
+
+    def _hypothesis(self, pieces: list[str], score: float, cap: int, alpha: float) -> Hypothesis:
+        ids = [self._ids[piece] for piece in pieces[self._forced :]]
+        log_probability = score * (len(pieces) + 1) ** alpha  # Its length counts the end token.
+        return Hypothesis(score, ids[:cap], len(ids) >= cap, log_probability=log_probability)
 
     def evidence(self, pairs: Sequence[IdPair], batch_tokens: int) -> list[Weights]:
         """CTranslate2 does not show its heads' values. So each source word is left out in turn (Li et al. 2019)."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +68,11 @@ class SearchConfig:
     def penalty(self, length: int) -> float:
         return ((5 + length) / 6) ** self.alpha
 
+    def log_probability(self, found: "Hypothesis") -> float:
+        if found.log_probability is not None:
+            return found.log_probability
+        return found.score * self.penalty(len(found.ids) + 1)
+
 
 class SpecialTokens(NamedTuple):
     start_id: int
@@ -80,6 +85,14 @@ class Hypothesis(NamedTuple):
     ids: list[int]  # Without the end token.
     capped: bool  # The length cap ended it, not the model.
     fault: Fault | None = None
+    log_probability: float | None = None  # From an engine whose score has another length penalty than ours.
+
+
+class Constraint(NamedTuple):
+    """A translation must hold one of the phrases."""
+
+    phrases: tuple[tuple[int, ...], ...]
+    may_go_on: bool = True  # Its last word may, with an ending or as a compound.
 
 
 class Engine(Protocol):
@@ -98,6 +111,35 @@ class Engine(Protocol):
 
         An engine that cannot tell gives `relative` of zeros, which leaves alignment to the words' spelling and order.
         """
+
+
+@runtime_checkable
+class ConstrainingEngine(Protocol):
+    """What an engine may have besides."""
+
+    def search_constrained(
+        self,
+        sources: Sequence[list[int]],
+        keys: Sequence[tuple[int, ...]],
+        constraints: Sequence[Sequence[Constraint]],
+        config: SearchConfig,
+        batch_tokens: int,
+    ) -> list[list[Hypothesis]]:
+        """A beam search for hypotheses that meet their source's constraints."""
+
+
+def search_constrained(
+    engine: Engine,
+    sources: Sequence[list[int]],
+    keys: Sequence[tuple[int, ...]],
+    constraints: Sequence[Sequence[Constraint]],
+    config: SearchConfig,
+    batch_tokens: int,
+) -> list[list[Hypothesis]]:
+    """An engine that cannot constrain searches as usual, so the caller must look at what it gets."""
+    if isinstance(engine, ConstrainingEngine):
+        return engine.search_constrained(sources, keys, constraints, config, batch_tokens)
+    return engine.search(sources, keys, config, batch_tokens)
 
 
 def relative(evidence: Weights) -> Weights:

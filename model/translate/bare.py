@@ -1,6 +1,7 @@
 """The bare model: each sentence of a line goes in as it is, and their n best are joined into those of the line."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -34,7 +35,11 @@ class BareLine:
     def result(self, found: list[list[Hypothesis]], config: SearchConfig) -> Result:
         decode, language = self.backend.tokenizer.decode, self.route.languages[1]
         best, *others = (
-            Result((join_sentences([decode(each.ids) for each in hypotheses], language),), score)
+            Result(
+                (join_sentences([decode(each.ids) for each in hypotheses], language),),
+                score,
+                log_probability=sum(map(config.log_probability, hypotheses)),
+            )
             for hypotheses, score in best_combinations(found, config)
         )
         notices: list[Notice] = [TranslatedInParts(self.backend.engine.max_length)] if self.is_cut else []
@@ -44,7 +49,7 @@ class BareLine:
         notices += [ModelFault(fault) for fault in faults if fault]
         if lost := lost_placeholders(self.text, best.text):
             notices.append(LostPlaceholders(tuple(lost)))
-        return Result(best.content, best.score, (), tuple(notices), tuple(others))
+        return replace(best, notices=tuple(notices), alternatives=tuple(others))
 
 
 def translate_bare(backend: Backend, lines: Sequence[BareLine], config: SearchConfig) -> list[Result]:

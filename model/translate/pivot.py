@@ -36,4 +36,5 @@ def joined(halfway: Result, final: Result) -> Result:
         tuple(sorted(links)),
         tuple(dict.fromkeys(notices)),
         tuple(joined(halfway, other) for other in final.alternatives),
+        log_probability=halfway.log_probability + final.log_probability,
     )

@@ -8,6 +8,8 @@ from ..search.engine import EXTRA_TOKENS, Fault, leaves_untranslated
 from ..text.content import Content, text_of
 from ..text.glossary import Glossary, Term
 
+QUOTED_CHARACTERS = 60
+
 
 @dataclass(frozen=True)
 class Request:
@@ -42,6 +44,60 @@ class CutShort:
 
 
 @dataclass(frozen=True)
+class Missing:
+    """A number, a sign, a bracket or protected text of the source."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return f"the translation lacks {_quoted(self.text)}"
+
+
+@dataclass(frozen=True)
+class Added:
+    """A number or a sign."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return f"the translation has {_quoted(self.text)}, which the source lacks"
+
+
+@dataclass(frozen=True)
+class UnusualLength:
+    ratio: float  # Of the translation's length to the source's. 0 if the translation has no word.
+
+    def __str__(self) -> str:
+        if not self.ratio:
+            return "a sentence's translation is empty"
+        return f"a sentence's translation is much {'shorter' if self.ratio < 1 else 'longer'} than its source"
+
+
+@dataclass(frozen=True)
+class Repetition:
+    text: str
+
+    def __str__(self) -> str:
+        return f"the translation repeats {_quoted(self.text)}"
+
+
+@dataclass(frozen=True)
+class Untranslated:
+    def __str__(self) -> str:
+        return "the model copied a sentence instead of translating it"
+
+
+@dataclass(frozen=True)
+class Copied:
+    """Words in a script that the model never saw, or a word that is too long for it."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return f"{_quoted(self.text)} was copied, as the model cannot read it"
+
+
+@dataclass(frozen=True)
 class LostPlaceholders:
     """Only the bare model loses any."""
 
@@ -67,6 +123,16 @@ class UnusedTerm:
 
     def __str__(self) -> str:
         return f'"{self.term.wording}" was not used for "{self.term.source}", as it would change protected text'
+
+
+@dataclass(frozen=True)
+class UnlikelyTerm:
+    """The sentence would be far less probable with it, as when a noun's term is given for a verb."""
+
+    term: Term
+
+    def __str__(self) -> str:
+        return f'"{self.term.wording}" was not used for "{self.term.source}", as the model finds no place for it'
 
 
 @dataclass(frozen=True)
@@ -100,7 +166,24 @@ class ModelFault:
         return f"a sentence was left untranslated, as {_WHY_UNTRANSLATED[self.reason]}"
 
 
-Notice = TranslatedInParts | CutShort | LostPlaceholders | LeftOut | UnusedTerm | InflectedTerm | ModelFault
+@dataclass(frozen=True)
+class DocumentNotice:
+    """What a document's format has to say about a segment."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _quoted(text: str) -> str:
+    return f'"{text}"' if len(text) <= QUOTED_CHARACTERS else f'"{text[:QUOTED_CHARACTERS]}…"'
+
+
+Flaw = Missing | Added | UnusualLength | Repetition | Untranslated  # What the check finds.
+_OfTerms = UnusedTerm | InflectedTerm | UnlikelyTerm
+_OfSearch = TranslatedInParts | CutShort | ModelFault
+Notice = Flaw | _OfTerms | _OfSearch | LostPlaceholders | LeftOut | Copied | DocumentNotice
 
 
 class Link(NamedTuple):

@@ -47,6 +47,7 @@ class DraftTranslation:
     score: float
     capped: bool
     fault: Fault | None = None
+    log_probability: float = 0.0
     weights: Weights | None = None  # [target words, source words], once it is aligned.
     left_out: list[Slot] = field(default_factory=list)
 

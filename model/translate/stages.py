@@ -125,8 +125,15 @@ def _draft(backend: Backend, searches: list[SentenceSearch], config: SearchConfi
     keys = [(each.job.number, each.index) for each in searches]
     for search, hypotheses in zip(searches, backend.search(sources, keys, config), strict=True):
         search.drafts = [
-            DraftTranslation(search.shown, backend.tokenizer.decode(ids), score, capped, fault)
-            for score, ids, capped, fault in hypotheses
+            DraftTranslation(
+                search.shown,
+                backend.tokenizer.decode(each.ids),
+                each.score,
+                each.capped,
+                each.fault,
+                config.log_probability(each),
+            )
+            for each in hypotheses
         ]
         if search.shown.expected and not config.sampling:
             search.drafts.sort(key=lambda draft: draft.faults)
@@ -161,7 +168,8 @@ def _assembled(job: Job, drafts: list[DraftTranslation], score: float) -> Result
     content = tuple(filter(None, job.given)) if is_copy else content_of(pieces, job.spellings)
     links = links_of(pieces, passage, job.request.text, job.spellings) if wants_links else ()
     notices = [*job.notices, *_notices(job, drafts), *_inflected_terms(job, content)]
-    return Result(content, score, links, tuple(dict.fromkeys(notices)))
+    log_probability = sum(draft.log_probability for draft in drafts)
+    return Result(content, score, links, tuple(dict.fromkeys(notices)), log_probability=log_probability)
 
 
 def _notices(job: Job, drafts: list[DraftTranslation]) -> Iterator[Notice]:
