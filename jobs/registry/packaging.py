@@ -7,8 +7,8 @@ from pathlib import Path
 import model
 
 REQUIREMENTS = (
-    *("langcodes", "language-data", "mlflow", "numpy", "pandas", "regex"),
-    *("safetensors", "sentencepiece", "sentencex", "torch"),
+    *("langcodes", "language-data", "markdown-it-py", "mlflow", "numpy", "pandas", "regex"),
+    *("safetensors", "sentencepiece", "sentencex", "torch", "unicode-rbnf"),
 )
 
 
