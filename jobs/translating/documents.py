@@ -3,12 +3,12 @@
 import logging
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from model.errors import UserError
 from model.text.content import Content
-from model.translate.requests import Request, Result
+from model.translate.requests import DocumentNotice, Request, Result
 from pipeline.documents.document import Document, Remark
 from pipeline.documents.html import HtmlDocument
 from pipeline.documents.po import PoDocument
@@ -32,7 +32,7 @@ DOCUMENTS: dict[str, type[Document[Any]]] = {
     "srt": SubRipDocument,
     "vtt": WebVttDocument,
 }
-_SUFFIXES = {
+DOCUMENT_SUFFIXES = {
     **{suffix: format for suffix, format in SUFFIXES.items() if format in DOCUMENTS},
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
     ".xlf2": "xliff",
@@ -47,18 +47,10 @@ def format_of(input_file: str | None, requested: str | None) -> str:
     if requested is None:
         if input_file and is_web_page(input_file):
             return "html"
-        return _SUFFIXES.get(File(Address.parse(input_file or "").bare, "").suffix, "text")
+        return DOCUMENT_SUFFIXES.get(File(Address.parse(input_file or "").bare, "").suffix, "text")
     if requested.lower() not in ("text", *DOCUMENTS):
         raise UserError(f"There is no --format {requested}. Choose from text, {', '.join(DOCUMENTS)}.")
     return requested.lower()
-
-
-@dataclass(frozen=True)
-class DocumentNotice:
-    text: str
-
-    def __str__(self) -> str:
-        return self.text
 
 
 class Segment(NamedTuple):
@@ -98,6 +90,10 @@ def translated_document(
     remarks = [Remark(result.confidence, tuple(map(str, result.notices))) for result in results]
     text = document.filled([result.content for result in results], remarks)
     results = [
+        Result(source, confidence=0.0) if is_copied else result
+        for source, result, is_copied in zip(sources, results, document.copied_segments, strict=True)
+    ]
+    results = [
         replace(result, notices=(*result.notices, *map(DocumentNotice, notices)))
         for result, notices in zip(results, document.segment_notices, strict=True)
     ]
@@ -109,7 +105,7 @@ def document_file(input_file: str | None, format: str) -> File:
     """None stands for standard input."""
     if input_file is None or input_file == "-":
         return File("Standard input", "", content=sys.stdin.buffer.read(MAX_BYTES + 1))
-    return one_file(input_file, Fetcher({}, works_offline=False, takes_pages=format == "html"))
+    return one_file(input_file, Fetcher({}, takes_pages=format == "html"))
 
 
 def translate_document(

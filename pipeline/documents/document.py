@@ -3,11 +3,13 @@
 import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import ClassVar, Generic, NamedTuple, Self
 
 from model.errors import UserError
-from model.text.content import Content
+from model.text.content import Content, Mark
 from model.text.language import Language
 from pipeline.documents.passages import DocumentPassage, Spelling, text_of, trimmed
 from pipeline.documents.splicing import Edit, Lines, spliced
@@ -15,6 +17,9 @@ from pipeline.formats.languages import other_variants, surely_differ
 from pipeline.formats.lines import MAX_LINE_BYTES
 
 log = logging.getLogger("raymt")
+
+MAX_TRIALS = 100  # In search of the segments that change the structure. Each parses the whole document.
+CHANGES_STRUCTURE = "the translation would change the document's structure"
 
 _NOT_TEXT = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # XML has no way to write these.
 
@@ -37,7 +42,8 @@ class Document(ABC, Generic[Spelling]):
         self.lines = Lines(text)
         self.passages: list[DocumentPassage[Spelling]] = []
         self._remarks: dict[int, Remark] = {}  # By the passage's identity, as are the notices.
-        self._notices: dict[int, list[str]] = {}
+        self._notices: dict[int, tuple[str, ...]] = {}
+        self._copied: set[int] = set()
         self._parse()
         for passage in self.passages:
             if len(text_of(passage.content)) > MAX_LINE_BYTES:
@@ -64,16 +70,68 @@ class Document(ABC, Generic[Spelling]):
     @property
     def segment_notices(self) -> list[tuple[str, ...]]:
         """The document's own notices about each of `segments`, from the last filling."""
-        return [tuple(self._notices.get(id(self.passages[index]), ())) for index in self._worded]
+        return [self._notices.get(id(self.passages[index]), ()) for index in self._worded]
+
+    @property
+    def copied_segments(self) -> list[bool]:
+        """For each of `segments`, whether the last filling had to keep the source."""
+        return [id(self.passages[index]) in self._copied for index in self._worded]
 
     def filled(self, translations: Sequence[Content], remarks: Sequence[Remark] = ()) -> str:
-        """The document with a translation, and perhaps a remark, for each of `segments`. Other passages are copied."""
-        self._notices = {}
+        """The document with a translation, and perhaps a remark, for each of `segments`. Other passages are copied.
+
+        The result is parsed again. A segment whose translation changes the structure keeps its source.
+        """
+        self._notices, self._copied = {}, set()
         self._remarks = {id(self.passages[index]): remark for index, remark in zip(self._worded, remarks, strict=False)}
-        contents = [passage.content for passage in self.passages]
-        for index, translation in zip(self._worded, translations, strict=True):
-            contents[index] = self._usable(translation, self.passages[index])
-        return spliced(self.text, self._edits(contents))
+        usable = {
+            index: self._usable(translation, self.passages[index])
+            for index, translation in zip(self._worded, translations, strict=True)
+        }
+        outline = self._outline(self.text)
+        text = self._written_if_intact(usable, outline)
+        if text is None:
+            for index in self._blamed(usable, outline):
+                usable[index] = self._copy_source(self.passages[index], CHANGES_STRUCTURE)
+            text = self._written_if_intact(usable, outline)
+        if text is None:
+            raise UserError(
+                f"{self.name} was not translated, as its structure would have changed."
+                " Translate it in parts, or convert it to XLIFF."
+            )
+        return text
+
+    def _written_if_intact(self, translations: Mapping[int, Content], outline: object) -> str | None:
+        notices = dict(self._notices)
+        contents = [translations.get(index, passage.content) for index, passage in enumerate(self.passages)]
+        text = spliced(self.text, self._edits(contents))
+        with suppress(UserError):
+            if self._outline(text) == outline:
+                return text
+        self._notices = notices
+        return None
+
+    def _blamed(self, translations: Mapping[int, Content], outline: object) -> list[int]:
+        """The passages whose translations change the structure, by bisection. With many, it finds only the first."""
+        notices = self._notices
+        accepted: dict[int, Content] = {}
+        blamed, groups = [], [list(translations), []]  # If it fails without any translation, none is to blame.
+        for _ in range(MAX_TRIALS):
+            group = groups.pop()
+            trial = accepted | {index: translations[index] for index in group}
+            self._notices = {}
+            if self._written_if_intact(trial, outline) is not None:
+                accepted = trial
+            elif len(group) > 1:
+                groups += [group[len(group) // 2 :], group[: len(group) // 2]]
+            elif group:
+                blamed += group
+            else:
+                break
+            if not groups:
+                break
+        self._notices = notices
+        return blamed
 
     @abstractmethod
     def _parse(self) -> None:
@@ -81,7 +139,11 @@ class Document(ABC, Generic[Spelling]):
 
     @abstractmethod
     def _edits(self, translations: list[Content]) -> Iterable[Edit]:
-        """Given a translation for each passage."""
+        """Given a translation for each passage. It may be called several times."""
+
+    def _outline(self, text: str) -> object:
+        """What no translation may change, parsed afresh from `text`. It may refuse the text."""
+        return None
 
     def _check_count(self, count: int, what: str) -> None:
         if count > self.max_parts:
@@ -90,21 +152,30 @@ class Document(ABC, Generic[Spelling]):
     def _usable(self, translation: Content, passage: DocumentPassage[Spelling]) -> Content:
         _, translation, _ = trimmed(_NOT_TEXT.sub(" ", item) if isinstance(item, str) else item for item in translation)
         if not text_of(translation).strip():
-            self._notify(passage, "the model wrote nothing, so the source is copied")
-            return passage.content
+            return self._copy_source(passage, "the model wrote nothing")
+        if _marks(translation) != _marks(passage.content):
+            return self._copy_source(passage, CHANGES_STRUCTURE)
         ordered = passage.in_order(translation)
         if ordered != translation:
             self._notify(passage, "codes that must keep their order were put back into it. Check their places")
         return ordered
 
     def _remark(self, passage: DocumentPassage[Spelling]) -> Remark | None:
-        """For `_edits`, with the document's own notices so far. None if the passage was copied, or none was given."""
-        remark = self._remarks.get(id(passage))
-        return remark and remark._replace(notices=(*remark.notices, *self._notices.get(id(passage), ())))
+        """For `_edits`, with the document's own notices so far. None if it is no segment, or none was given."""
+        if (remark := self._remarks.get(id(passage))) is None:
+            return None
+        if id(passage) in self._copied:
+            remark = Remark(0.0)
+        return remark._replace(notices=(*remark.notices, *self._notices.get(id(passage), ())))
+
+    def _copy_source(self, passage: DocumentPassage[Spelling], reason: str) -> Content:
+        self._copied.add(id(passage))
+        self._notify(passage, f"{reason}, so the source is copied")
+        return passage.content
 
     def _notify(self, passage: DocumentPassage[Spelling], notice: str) -> None:
         """About one segment's translation."""
-        self._notices.setdefault(id(passage), []).append(notice)
+        self._notices[id(passage)] = (*self._notices.get(id(passage), ()), notice)
 
     def _warn(self, line: int, notice: str) -> None:
         """About the document, or a part of it that is no segment."""
@@ -133,3 +204,7 @@ class Document(ABC, Generic[Spelling]):
         is_implied = language.script == Language(language.code).likely_script and language.code != "zh"
         code = "nb" if language.variety == "nb" else language.code
         return "-".join(filter(None, (code, None if is_implied else language.script, language.region)))
+
+
+def _marks(content: Content) -> Counter[Mark]:
+    return Counter(item for item in content if not isinstance(item, str))
