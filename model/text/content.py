@@ -1,6 +1,6 @@
 """Text with inline markup, in no format's own spelling. A translation can move the marks, but never write one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -8,6 +8,7 @@ class Open:
     """The start of an element, such as <b>. Its `key` is unique in the content, and means nothing to translation."""
 
     key: int
+    is_script: bool = field(default=False, compare=False, repr=False)  # A superscript or a subscript.
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ WORDLESS = {
     "", "a", "b", "blockquote", "bpt", "br", "bx", "div", "em", "ept", "ex", "font", "h1", "h2", "h3", "h4", "hr", "i",
     "li", "ol", "p", "s", "script", "small", "span", "strong", "style", "sub", "sup", "td", "tr", "u", "ul", "wbr",
 }  # fmt: skip
+SCRIPTS = {"sup", "sub"}
 _NAME = regex.compile(r"</?([\w:.-]*)")
 
 
@@ -61,7 +62,7 @@ def parse_tags(line: str) -> tuple[Content, dict[Mark, str]]:
         if index in closing and _name(tags[index]) in LITERAL:
             mark, end = Atom(index, stands_for_a_word(tags[index])), spans[closing[index]].end
         elif index in closing:
-            mark = Open(index)
+            mark = Open(index, is_script=_name(tags[index]) in SCRIPTS)
         elif index in opening:
             mark = Close(opening[index])
         else:

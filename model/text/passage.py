@@ -5,7 +5,7 @@ Everything is a span of one string. What lies between the sentences (indents, li
 
 import html
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -95,12 +95,17 @@ def character_of(escape: str) -> str:
 
 
 def take_apart(
-    content: Content, language: str, glossaries: Sequence[Glossary] = (), protect: bool = True, split: bool = True
+    content: Content,
+    language: str,
+    glossaries: Sequence[Glossary] = (),
+    protect: bool = True,
+    split: bool = True,
+    language_tags: Container[str] = (),
 ) -> Passage:
     """Of two glossaries that have a term at one place, the earlier wins."""
     passage = _flatten(content, protect)
     protected = find_protected(passage.text) if protect else []
-    if code := LANGUAGE_CODE.match(passage.text):
+    if (code := LANGUAGE_CODE.match(passage.text)) and code[0] in language_tags:
         passage.language_code = code[0]
         protected = [each for each in protected if each.span.start >= code.end()]
     if glossaries:

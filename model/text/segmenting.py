@@ -6,7 +6,7 @@ sentencex takes some full stops for a sentence's end that are none: after ordina
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cache
 from itertools import pairwise
 
@@ -80,10 +80,10 @@ def _warn_of_missing_rules(language: str) -> None:
         )
 
 
-def split_sentences(line: str, language: str, rejoin: bool = True) -> list[str]:
-    """Without `rejoin`, they are sentencex's own, which the bare model is given."""
+def split_sentences(line: str, language: str, rejoin: bool = True, language_tags: Container[str] = ()) -> list[str]:
+    """Without `rejoin`, they are sentencex's own, which the bare model is given. Each repeats the line's tag."""
     code, _, rest = line.partition(" ")
-    if LANGUAGE_CODE.fullmatch(code) and not rest.startswith(">>"):
+    if code in language_tags:
         return [f"{code} {sentence}" for sentence in split_sentences(rest, language, rejoin)]
     sentences = list(_segments(line, base_language(language)))
     if len(sentences) > 1 or len(line) > PARAGRAPH:

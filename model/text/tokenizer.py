@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import sentencepiece
@@ -66,6 +67,16 @@ class Tokenizer:
         controls = list(filter(self._pieces.is_control, range(self.vocab_size)))
         named = zip(self.pieces(controls), controls, strict=True)
         return {piece: token for piece, token in named if piece.startswith(">>")}
+
+    @cached_property
+    def language_tags(self) -> frozenset[str]:
+        """The tags that a text may begin with, as `>>deu<<` in a Marian model."""
+        return frozenset(piece[1:] for piece in self.vocabulary() if piece.startswith("▁>>") and piece.endswith("<<"))
+
+    def language_tag_of(self, line: str) -> str:
+        """The one that the line begins with, if any."""
+        tag = line[: line.find("<<") + 2] if line.startswith(">>") else ""
+        return tag if tag and tag in self.language_tags else ""
 
     def tag_ids(self, tag: str) -> list[int]:
         """The tag's own token. A vocabulary that was learned without it spells it out."""

@@ -85,6 +85,7 @@ def test_what_a_model_is_given(project, monkeypatch):
 
     searched.clear()
     translator.engine.max_length, [tag] = 30, translator.tokenizer.encode([">>deu<<"])
+    translator.tokenizer.language_tags = frozenset({">>deu<<"})  # As an imported Marian model has it.
     translator.translate([">>deu<< " + "the dog sees " * 30], beam=1)
     parts = [part for batch in searched for part in batch]
     assert len(parts) > 2 and all(part[: len(tag)] == tag and len(part) <= 30 for part in parts)

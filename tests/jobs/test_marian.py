@@ -112,7 +112,7 @@ def test_what_cannot_be_read_is_named(copy, file, content, message):
 
 
 def test_each_sentence_of_a_paragraph_gets_its_language_code():
-    parts = split_sentences(">>deu<< The dog sleeps. The cat runs.", "en")
+    parts = split_sentences(">>deu<< The dog sleeps. The cat runs.", "en", language_tags={">>deu<<"})
     assert [part.strip() for part in parts] == [">>deu<< The dog sleeps.", ">>deu<< The cat runs."]
 
 
