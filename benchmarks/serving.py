@@ -1,7 +1,9 @@
-"""`raymt serve` beside `mlflow models serve`, on loopback, both serving one registered model.
+"""`raymt serve` beside `raymt translate` and `mlflow models serve`, on loopback, all with one model.
 
     python -m benchmarks.serving runs/NAME/model valid.en
 
+ratio  `raymt translate` and `raymt serve` take the same lines in turn, the server from clients of single sentences.
+       Neither's start is timed. It also shows which of the server's processes spend the CPU time.
 speed  Clients send single sentences to each server in turn. The answers are held against `raymt translate`.
 alias  Under that load, `raymt promote` and `raymt rollback` move the alias.
 flood  Clients send `raymt serve` the largest requests and give up on them; then a small one is timed.
@@ -18,9 +20,10 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event
+from typing import NamedTuple
 
 import psutil
 
@@ -48,15 +51,79 @@ def raymt(*arguments: str, stdin: str = "") -> str:
 
 
 @contextmanager
-def started(kind: type[Api], scratch: Path) -> Iterator[Api]:
+def started(kind: type[Api], scratch: Path, model: str = ALIAS) -> Iterator[Api]:
     """Only one server runs at a time, so that an idle one takes nothing from the other."""
     port = free_port()
     if kind is RaymtApi:
-        command = [*RAYMT, "serve", ALIAS]
+        command = [*RAYMT, "serve", model]
     else:
-        command = [sys.executable, "-m", "mlflow", "models", "serve", "-m", ALIAS, "--env-manager", "local"]
+        command = [sys.executable, "-m", "mlflow", "models", "serve", "-m", model, "--env-manager", "local"]
     with serving([*command, "--port", str(port)], f"http://127.0.0.1:{port}/health", scratch / "log", environment()):
         yield kind(port)
+
+
+def cpu_seconds() -> Counter[str]:
+    """So far, of this process and of those that it has started, by their parts."""
+    own, spent = psutil.Process(), dict.fromkeys(["clients", "ingress", "replicas", "the rest of Ray"], 0.0)
+    parts = {own: "clients", **dict.fromkeys(own.children(), "ingress")}
+    for process in (own, *own.children(recursive=True)):
+        with suppress(psutil.Error):
+            is_replica = "ServeReplica" in "".join(process.cmdline())
+            spent[parts.get(process, "replicas" if is_replica else "the rest of Ray")] += sum(process.cpu_times()[:2])
+    return Counter(spent)
+
+
+class Round(NamedTuple):
+    rate: float  # Sentences a second.
+    cpu: dict[str, float]  # Milliseconds a sentence.
+    translations: list[tuple[str, str | None]]
+
+
+def translate_round(model: str, lines: list[str], warm_up: int) -> Round:
+    command, pipe = [*RAYMT, "translate", model], subprocess.PIPE
+    with psutil.Popen(
+        command, env=environment(), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, pipesize=2**20
+    ) as process:
+
+        def translate(some: list[str]) -> list[str]:
+            process.stdin.write("".join(f"{line}\n" for line in some).encode())
+            process.stdin.flush()
+            return [process.stdout.readline().decode().removesuffix("\n") for _ in some]
+
+        translate(lines[:warm_up])
+        began, cpu_before = time.perf_counter(), sum(process.cpu_times()[:2])
+        translations = translate(lines)
+        seconds, cpu = time.perf_counter() - began, sum(process.cpu_times()[:2]) - cpu_before
+    return Round(len(lines) / seconds, {"all": 1000 * cpu / len(lines)}, list(zip(lines, translations, strict=True)))
+
+
+def serve_round(scratch: Path, model: str, lines: list[str], clients: int) -> Round:
+    with started(RaymtApi, scratch, model) as api, under_load(api, lines, clients) as heard:
+        wait_until(lambda: len(heard) >= 2 * clients)
+        cpu_before, first, began = cpu_seconds(), len(heard), time.perf_counter()
+        wait_until(lambda: len(heard) >= first + len(lines))
+        count, seconds, cpu = len(heard) - first, time.perf_counter() - began, cpu_seconds() - cpu_before
+    milliseconds = {part: 1000 * spent / count for part, spent in cpu.items()}
+    translations = [(each.text, each.translation) for each in heard]
+    return Round(count / seconds, milliseconds | {"all": sum(milliseconds.values())}, translations)
+
+
+def ratio(scratch: Path, model: str, lines: list[str], clients: int, rounds: int) -> None:
+    ratios, same, answers = [], 0, 0
+    for _ in range(rounds):
+        alone, served = translate_round(model, lines, 2 * clients), serve_round(scratch, model, lines, clients)
+        for title, measured in (("raymt translate", alone), ("raymt serve", served)):
+            cpu = ", ".join(f"{part} {milliseconds:.1f}" for part, milliseconds in measured.cpu.items())
+            print(f"{title}: {measured.rate:.1f} sentences a second. CPU ms a sentence: {cpu}", flush=True)
+        ratios.append(served.rate / alone.rate)
+        wanted = dict(alone.translations)
+        same += sum(translation == wanted[text] for text, translation in served.translations)
+        answers += len(served.translations)
+    print(
+        f"With {clients} clients, `raymt serve` reaches {statistics.median(ratios):.0%} of `raymt translate`"
+        f" ({min(ratios):.0%} to {max(ratios):.0%}). {same:,} of {answers:,} answers are the same.\n",
+        flush=True,
+    )
 
 
 def speed(scratch: Path, lines: list[str], clients: int, rounds: int, seconds: float) -> None:
@@ -141,14 +208,18 @@ def main() -> None:
     parser.add_argument("model", type=Path, help="A model folder of one direction.")
     parser.add_argument("source", help="Sentences to send.")
     parser.add_argument("--lines", type=int, default=1000)
-    parser.add_argument("--clients", type=int, default=16)
+    parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=20, help="Of each round, and of each flood.")
-    parser.add_argument("--only", choices=["speed", "alias", "flood"])
+    parser.add_argument("--seconds", type=float, default=20, help="Of each round of `speed`, and of the flood.")
+    parser.add_argument("--only", choices=["ratio", "speed", "alias", "flood"])
     args = parser.parse_args()
     lines = [line for line in read_aligned(args.source, args.source)[0] if line.strip()][: args.lines]
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
+        if args.only in (None, "ratio"):
+            ratio(scratch, str(args.model.resolve()), lines, args.clients, args.rounds)
+        if args.only == "ratio":
+            return
         os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch}/mlflow.db"
         register_copies([args.model.resolve()] * 2, scratch)
         if args.only in (None, "speed"):
@@ -156,7 +227,7 @@ def main() -> None:
         if args.only in (None, "alias"):
             alias(scratch, lines, args.clients, args.rounds)
         if args.only in (None, "flood"):
-            flood(scratch, RaymtApi, lines, 2 * args.clients, args.seconds)
+            flood(scratch, RaymtApi, lines, args.clients, args.seconds)
 
 
 if __name__ == "__main__":
