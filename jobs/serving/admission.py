@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 
+from model.errors import UserError
 
-class RequestError(Exception):
+
+class RequestError(UserError):
     """The client gets this status, and the message as LibreTranslate's {"error": ...}."""
 
     def __init__(self, message: str, status: HTTPStatus = HTTPStatus.BAD_REQUEST) -> None:

@@ -4,19 +4,27 @@ The request that has been served least goes first, so a small one waits for one 
 """
 
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from model.search.engine import MIN_COUNTED_TOKENS, Engine, Hypothesis, IdPair, SearchConfig, Weights
+from model.search.engine import (
+    MIN_COUNTED_TOKENS,
+    Constraint,
+    Engine,
+    Hypothesis,
+    IdPair,
+    SearchConfig,
+    Weights,
+    search_constrained,
+)
 
 Result = TypeVar("Result")
 
-GATHER_SECONDS = 0.01
-USUAL_SENTENCE = 64  # Tokens. A batch is as slow as its longest sentence, so longer ones join only their like.
+USUAL_SENTENCE = 64  # Tokens. A batch is as slow as its longest sentence, so longer ones join no other request's.
 
 
 class Workload(NamedTuple):
@@ -30,7 +38,7 @@ class Workload(NamedTuple):
 
 @dataclass
 class RequestState:
-    """What the batcher keeps of one request, over all its passes through the model."""
+    """What the batcher keeps of one request, or of a group of short ones, over all its passes through the model."""
 
     served: int = 0  # Tokens.
     cancelled: bool = False
@@ -52,7 +60,6 @@ class Batcher:
         self._jobs: list[_Job] = []
         self._lock = threading.Lock()
         self._running = False
-        self._shared = False  # The last batch served several requests.
         self._thread = ThreadPoolExecutor(1, "model")
 
     def between_batches(self, function: Callable[[], Result]) -> Future[Result]:
@@ -74,7 +81,6 @@ class Batcher:
         return [job.results[index] for index in indices]
 
     def _step(self) -> None:
-        self._gather()
         with self._lock:
             for job in self._jobs:
                 if job.request.cancelled and not job.done.done():
@@ -87,18 +93,6 @@ class Batcher:
         self._run_batch(batch)
         self._thread.submit(self._step)
 
-    def _gather(self) -> None:
-        """Clients that were answered together come back together. A lone client is not kept waiting."""
-        seen = -1
-        while self._shared and seen != len(self._jobs) and self._waiting_tokens() < self.batch_tokens:
-            seen = len(self._jobs)
-            time.sleep(GATHER_SECONDS)
-        self._shared = False
-
-    def _waiting_tokens(self) -> int:
-        with self._lock:
-            return sum(job.work.tokens[index] for job in self._jobs for index in job.waiting[-self.batch_tokens :])
-
     def _next_batch(self) -> list[tuple[_Job, int]]:
         """Service counts in whole batches, so a small request's second pass still goes before a new large one."""
         jobs = sorted(self._jobs, key=lambda job: (job.request.served // self.batch_tokens, len(job.waiting)))
@@ -109,7 +103,7 @@ class Batcher:
         for job in jobs:
             while job.waiting and job.work.kind == first.work.kind:
                 tokens = job.work.tokens[job.waiting[-1]]
-                if batch and tokens > min(budget, longest):
+                if batch and (tokens > budget or (tokens > longest and job is not first)):
                     break
                 batch.append((job, job.waiting.pop()))
                 job.request.served += tokens
@@ -125,7 +119,6 @@ class Batcher:
                 job.done.set_exception(error)
             return
         self.batch_sizes.append(len(batch))
-        self._shared = len(jobs) > 1
         for (job, index), result in zip(batch, results, strict=True):
             job.results[index] = result
         for job in jobs:
@@ -143,13 +136,33 @@ class QueuedEngine:
     def search(
         self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig, batch_tokens: int
     ) -> list[list[Hypothesis]]:
-        def run(sentences: list[Any]) -> list[list[Hypothesis]]:
-            some_sources, some_keys = zip(*sentences, strict=True)
-            return self._engine.search(some_sources, some_keys, config, batch_tokens)
+        return self._queued(self._engine.search, config, batch_tokens, sources, keys)
 
-        sentences = list(zip(sources, keys, strict=True))
-        tokens = [max(MIN_COUNTED_TOKENS, len(ids)) for ids in sources]
-        return self._batcher.run(self._request, Workload((self._engine, config), sentences, tokens, run))
+    def search_constrained(
+        self,
+        sources: Sequence[list[int]],
+        keys: Sequence[tuple[int, ...]],
+        constraints: Sequence[Sequence[Constraint]],
+        config: SearchConfig,
+        batch_tokens: int,
+    ) -> list[list[Hypothesis]]:
+        return self._queued(partial(search_constrained, self._engine), config, batch_tokens, sources, keys, constraints)
+
+    def _queued(
+        self,
+        search: Callable[..., list[list[Hypothesis]]],
+        config: SearchConfig,
+        batch_tokens: int,
+        *columns: Sequence[Any],
+    ) -> list[list[Hypothesis]]:
+        """`columns` are the search's arguments that have an entry for each sentence, the sources first."""
+
+        def run(sentences: list[Any]) -> list[list[Hypothesis]]:
+            return search(*zip(*sentences, strict=True), config, batch_tokens)
+
+        kind = self._engine, config, len(columns)
+        tokens = [max(MIN_COUNTED_TOKENS, len(ids)) for ids in columns[0]]
+        return self._batcher.run(self._request, Workload(kind, list(zip(*columns, strict=True)), tokens, run))
 
     def evidence(self, pairs: Sequence[IdPair], batch_tokens: int) -> list[Weights]:
         def run(some_pairs: list[IdPair]) -> list[Weights]:

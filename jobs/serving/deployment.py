@@ -1,7 +1,7 @@
 """The replicas, as an application of Ray Serve. Serve places them, routes to them, and restarts those that die."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,7 +12,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt
 from model.errors import UserError, last_line
 
 from ..ray.session import is_private
-from .messages import TranslationRequest, TranslationResponse
+from .messages import FileRequest, Translated, TranslatedFile, TranslationRequest
 from .replica import Replica, StoredModel
 from .settings import Decoder
 from .sizing import Size, choose_size
@@ -30,7 +30,8 @@ def size_here(wanted: int | None) -> Size:
 class Replicas:
     def __init__(self, name: str, size: Size, handle: Any) -> None:
         self.name, self.size = name, size
-        self._handle, self._translate = handle, handle.translate
+        self.on_batch: Callable[[int], None] = lambda _: None  # Is told the sentences in each that a replica has run.
+        self._handle, self._translate, self._translate_file = handle, handle.translate, handle.translate_file
 
     def load(self, model: StoredModel) -> None:
         """On every replica."""
@@ -38,10 +39,18 @@ class Replicas:
             if error:
                 raise error
 
+    async def translate(self, model: StoredModel, group: list[TranslationRequest]) -> list[list[Translated]]:
+        return await self._call(self._translate, model, group)
+
+    async def translate_file(self, model: StoredModel, request: FileRequest) -> TranslatedFile:
+        return await self._call(self._translate_file, model, request)
+
     @retry(retry=retry_if_exception_type(ray.exceptions.RayActorError), stop=stop_after_attempt(ATTEMPTS), reraise=True)
-    async def translate(self, model: StoredModel, request: TranslationRequest) -> TranslationResponse:
+    async def _call(self, method: Any, *arguments: object) -> Any:
         """Cancelling this drops the replica's work too."""
-        outcome = await self._translate.remote(model, request)
+        outcome, batch_sizes = await method.remote(*arguments)
+        for size in batch_sizes:
+            self.on_batch(size)
         if isinstance(outcome, UserError):
             raise outcome
         return outcome

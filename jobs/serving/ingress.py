@@ -4,13 +4,13 @@ import asyncio
 import hmac
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from contextlib import ExitStack
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, Info, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -19,11 +19,16 @@ from starlette.routing import Route
 
 from model.errors import UserError, last_line
 
+from ..translating.documents import DOCUMENT_SUFFIXES
 from . import libretranslate
 from .admission import AdmissionLimit, RequestError
-from .alias_watcher import AliasWatcher
+from .alias_watcher import AliasWatcher, Served
 from .bodies import BodyReader
 from .detection import detect
+from .downloads import Downloads
+from .grouping import RequestGrouper
+from .messages import FileRequest, NamedFile, TranslationRequest
+from .metrics import Metrics
 from .settings import SMALL_REQUEST, Limits
 
 log = logging.getLogger("raymt")
@@ -34,48 +39,34 @@ Handler = Callable[[Request], Awaitable[Response]]
 CLIENT_GONE = 499  # As nginx logs it.
 LARGEST_REQUESTS = 2  # For each replica, the queue has room for the characters of this many.
 
-SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5, 10, 30, 60, 120)
-
-
-class Metrics:
-    def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        self.requests = Counter("raymt_requests", "Requests that ended.", ["path", "status"], registry=registry)
-        self.seconds = Histogram(
-            "raymt_request_seconds", "To answer a translation.", buckets=SECONDS, registry=registry
-        )
-        self.characters = Counter("raymt_characters", "Characters translated.", ["target"], registry=registry)
-        self.notices = Counter("raymt_notices", "Notices given with translations.", registry=registry)
-        self.batch_sentences = Histogram(
-            "raymt_batch_sentences", "In one batch.", buckets=[2**power for power in range(11)], registry=registry
-        )
-        self.queued = Gauge("raymt_queued_requests", "Admitted, and not yet answered.", registry=registry)
-        self.replicas = Gauge("raymt_replicas", "Replicas that are running.", registry=registry)
-        self.following = Gauge("raymt_following", "0 while the alias cannot be read or loaded.", registry=registry)
-        self.model = Info("raymt_model", "The model being served.", registry=registry)
-
 
 class Ingress:
     def __init__(self, watcher: AliasWatcher, limits: Limits, api_key: str | None) -> None:
         self._watcher, self._limits, self._api_key = watcher, limits, api_key
-        self._bodies = BodyReader(limits.characters)
+        self._bodies = BodyReader(limits)
+        self._downloads = Downloads(limits.file_bytes)
         replicas = watcher.replicas.size.replicas
+        self._grouper = RequestGrouper(watcher.replicas.translate, replicas)
         self._requests = AdmissionLimit(limits.requests * replicas)
         self._large_requests = AdmissionLimit(max(1, self._requests.size // 2))
         self._large_characters = AdmissionLimit(LARGEST_REQUESTS * limits.characters * replicas)
         self._metrics = Metrics()
+        watcher.replicas.on_batch = self._metrics.batch_sentences.observe
 
     def application(self) -> Starlette:
         routes = [
             self._route("/translate", self._translate, "POST"),
+            self._route("/translate_file", self._translate_file, "POST"),
+            self._route("/download_file/{address}", self._download_file, "GET"),
             self._route("/detect", self._detect, "POST"),
             self._route("/languages", self._languages, "GET", "POST"),
+            self._route("/frontend/settings", self._settings, "GET"),
             self._route("/health", self._health, "GET"),
             self._route("/metrics", self._show_metrics, "GET"),
         ]
 
         def unknown(_: Request, error: Any) -> Response:
-            known = "POST /translate and /detect, and GET /languages, /health and /metrics"
+            known = "POST /translate, /translate_file and /detect, and GET /languages, /health and /metrics"
             return _error(f"{error.detail}. This server has {known}.", error.status_code)
 
         return Starlette(routes=routes, exception_handlers={HTTPException: unknown})
@@ -98,11 +89,22 @@ class Ingress:
 
         return Route(path, answer, methods=methods)
 
-    async def _parameters(self, request: Request) -> dict[str, Any]:
-        parameters = await self._bodies.parameters(request, self._has_key(request, request.query_params))
+    async def _parameters(self, request: Request, takes_file: bool = False) -> dict[str, Any]:
+        parameters = await self._bodies.parameters(request, self._has_key(request, request.query_params), takes_file)
         self._check_key(request, parameters)
-        libretranslate.check_names(parameters)
+        libretranslate.check_names(
+            parameters, libretranslate.FILE_PARAMETERS if takes_file else libretranslate.PARAMETERS
+        )
         return parameters
+
+    @contextmanager
+    def _admitted(self, translation: TranslationRequest | FileRequest) -> Iterator[None]:
+        with ExitStack() as admitted:
+            admitted.enter_context(self._requests.admit(1))
+            if translation.characters > SMALL_REQUEST:
+                admitted.enter_context(self._large_requests.admit(1))
+                admitted.enter_context(self._large_characters.admit(translation.characters))
+            yield
 
     async def _translate(self, request: Request) -> Response:
         began = time.monotonic()
@@ -111,28 +113,40 @@ class Ingress:
         translation = libretranslate.read_request(parameters, served.directions, self._limits.characters)
         as_list = isinstance(parameters["q"], list)
         del parameters  # Whatever else it holds is not counted in the queue.
-        with ExitStack() as admitted:
-            admitted.enter_context(self._requests.admit(1))
-            if translation.characters > SMALL_REQUEST:
-                admitted.enter_context(self._large_requests.admit(1))
-                admitted.enter_context(self._large_characters.admit(translation.characters))
-            response = await _while_connected(request, self._watcher.replicas.translate(served.stored, translation))
-        self._metrics.seconds.observe(time.monotonic() - began)
-        self._metrics.characters.labels(translation.target).inc(translation.characters)
-        self._metrics.notices.inc(sum(len(text.notices) for text in response.texts))
-        for size in response.batch_sizes:
-            self._metrics.batch_sentences.observe(size)
-        answer = libretranslate.write_translations(translation, response.texts, as_list)
-        return JSONResponse(answer, headers={"X-Raymt-Model": quote(served.name, safe=":/@")})
+        with self._admitted(translation):
+            texts = await _while_connected(request, self._grouper.translate(served.stored, translation))
+        self._metrics.count(began, translation.target, translation.characters, sum(len(text.notices) for text in texts))
+        return _answer(libretranslate.write_translations(translation, texts, as_list), served)
+
+    async def _translate_file(self, request: Request) -> Response:
+        began = time.monotonic()
+        parameters = await self._parameters(request, takes_file=True)
+        served = self._watcher.served
+        upload = libretranslate.read_file_request(parameters, served.directions, self._limits.characters)
+        del parameters
+        with self._admitted(upload):
+            self._downloads.make_room(upload.file)  # Refuses before the work, where it can.
+            translated = await _while_connected(request, self._watcher.replicas.translate_file(served.stored, upload))
+        address = self._downloads.keep(NamedFile(libretranslate.translated_name(upload), translated.content))
+        self._metrics.count(began, upload.target, translated.characters, len(translated.notices))
+        url = f"{_origin(request)}/download_file/{address}"
+        return _answer(libretranslate.write_file(upload, translated, url), served)
+
+    async def _download_file(self, request: Request) -> Response:
+        """The address is the key, since LibreTranslate's clients send no other here."""
+        return self._downloads.response(request.path_params["address"], fetches=request.method == "GET")
 
     async def _detect(self, request: Request) -> Response:
         parameters = await self._parameters(request)
         text = " ".join(libretranslate.read_texts(parameters, self._limits.characters))
         languages = libretranslate.languages_of(self._watcher.served.directions)
         with self._requests.admit(1):
-            best, *others = await asyncio.to_thread(detect, text, languages)
-        likely = [best, *(each for each in others if each.confidence >= 1)]
-        return JSONResponse(list(map(libretranslate.write_detection, likely)))
+            detections = await asyncio.to_thread(detect, text, languages)
+        return JSONResponse(libretranslate.write_detections(detections))
+
+    async def _settings(self, _: Request) -> Response:
+        directions, suffixes = self._watcher.served.directions, [".txt", *DOCUMENT_SUFFIXES]
+        return JSONResponse(libretranslate.write_settings(directions, self._limits, bool(self._api_key), suffixes))
 
     async def _languages(self, _: Request) -> Response:
         return JSONResponse(libretranslate.write_languages(self._watcher.served.directions))
@@ -163,6 +177,16 @@ class Ingress:
     def _check_key(self, request: Request, parameters: Mapping[str, Any]) -> None:
         if not self._has_key(request, parameters):
             raise RequestError("The API key is missing or wrong. Send it as api_key.", HTTPStatus.FORBIDDEN)
+
+
+def _answer(content: object, served: Served) -> Response:
+    return JSONResponse(content, headers={"X-Raymt-Model": quote(served.name, safe=":/@")})
+
+
+def _origin(request: Request) -> str:
+    """The server's address as this client knows it, also through a proxy that speaks TLS."""
+    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else "http"
+    return f"{scheme}://{request.url.netloc}"
 
 
 def _error(message: str, status: int) -> Response:

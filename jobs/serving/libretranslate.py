@@ -1,5 +1,7 @@
 """LibreTranslate's API: its parameters as a request, and translations and languages as its JSON."""
 
+import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,28 +10,30 @@ from http import HTTPStatus
 from itertools import chain
 from typing import Any
 
-import langcodes
-
 from model.text.directions import Directions, spelled_as
 from model.text.language import HAN_SCRIPTS, Language
 
 from .admission import RequestError
-from .messages import Detection, Translated, TranslationRequest
+from .detection import name_of, seems_to_be
+from .messages import Detection, FileRequest, NamedFile, Translated, TranslatedFile, TranslationRequest
+from .settings import Limits
 
 MOST_TEXTS = 1000
 PARAMETERS = ("q", "source", "target", "format", "alternatives", "api_key")
+FILE_PARAMETERS = ("file", "source", "target", "format", "api_key")
+LONGEST_NAME = 150  # Bytes of a file's name. With a token before it, it still fits a file system.
 WEB_PAGE_PARAMETER = "secret"  # LibreTranslate's own page sends it in place of a key, and so do clients that mimic it.
 ARGOS_CODES = {"zt": "zh-Hant", "pb": "pt-BR"}  # LibreTranslate takes them, and used to list them.
 # Mastodon or LibreTranslate call languages so, and Mastodon looks for exactly its own code in /languages.
 CLIENTS_CODES = ("nb", "no", "tl", "zh-CN", "zh-HK", "zh-TW", "zh-Hans", "zh-Hant")
 
 
-def check_names(parameters: Mapping[str, Any]) -> None:
+def check_names(parameters: Mapping[str, Any], known: Sequence[str]) -> None:
     """To ignore a parameter would be to answer another request than the client's. An empty one asks for nothing."""
     for name, value in parameters.items():
-        if name not in (*PARAMETERS, WEB_PAGE_PARAMETER) and value not in (None, ""):
+        if name not in (*known, WEB_PAGE_PARAMETER) and value not in (None, ""):
             cure = " Start the server with --glossary instead." if name == "glossary" else ""
-            raise RequestError(f"There is no parameter {name[:50]!r}, only {', '.join(PARAMETERS)}.{cure}")
+            raise RequestError(f"There is no parameter {name[:50]!r}, only {', '.join(known)}.{cure}")
 
 
 def read_texts(parameters: Mapping[str, Any], most_characters: int) -> tuple[str, ...]:
@@ -59,6 +63,28 @@ def read_request(parameters: Mapping[str, Any], directions: Directions, most_cha
     if not (alternatives.isdecimal() and len(alternatives) < 5):
         raise RequestError("alternatives is a number, 0 or more.")
     return TranslationRequest(texts, source, target, text_format == "html", int(alternatives))
+
+
+def read_file_request(parameters: Mapping[str, Any], directions: Directions, most_characters: int) -> FileRequest:
+    file = parameters.get("file")
+    if not isinstance(file, NamedFile) or not (name := _plain_name(file.name)):
+        raise RequestError("The request has no file. Send one with its name, as multipart/form-data.")
+    source, target = _direction(_word(parameters, "source"), _word(parameters, "target"), directions)
+    return FileRequest(
+        NamedFile(name, file.content), source, target, _word(parameters, "format") or None, most_characters
+    )
+
+
+def _plain_name(name: str) -> str:
+    """Without a folder, so never an address; and without what a file system refuses, or an address ends at."""
+    last = re.split(r"[/\\]", name)[-1]
+    plain = "".join(each if each.isprintable() and each not in '"#*:<>?|' else "_" for each in last)
+    return plain.encode()[-LONGEST_NAME:].decode(errors="ignore").strip()
+
+
+def translated_name(request: FileRequest) -> str:
+    stem, suffix = os.path.splitext(request.file.name)
+    return f"{stem}_{_code(request.target)}{suffix}"
 
 
 def _word(parameters: Mapping[str, Any], name: str) -> str:
@@ -97,14 +123,47 @@ def _meant_by(code: str, languages: Sequence[str]) -> str | None:
 
 def write_translations(request: TranslationRequest, texts: Sequence[Translated], as_list: bool) -> dict[str, Any]:
     """Where q was a list, each key holds a list."""
-    columns: dict[str, list[Any]] = {"translatedText": [text.text for text in texts]}
+    columns: dict[str, list[Any]] = {
+        "translatedText": [text.text for text in texts],
+        "confidence": [text.confidence for text in texts],
+    }
     if request.source is None:
-        columns["detectedLanguage"] = [write_detection(text.detected) for text in texts if text.detected]
+        columns["detectedLanguage"] = [write_detection(text.detected) for text in texts]
     if request.alternatives:
         columns["alternatives"] = [text.alternatives for text in texts]
     if any(text.notices for text in texts):
         columns["notices"] = [text.notices for text in texts]
     return columns if as_list else {key: values[0] for key, values in columns.items()}
+
+
+def write_file(request: FileRequest, translated: TranslatedFile, url: str) -> dict[str, Any]:
+    answer: dict[str, Any] = {"translatedFileUrl": url, "confidence": translated.confidence}
+    if request.source is None:
+        answer["detectedLanguage"] = write_detection(translated.detected)
+    if translated.notices:
+        answer["notices"] = translated.notices
+    return answer
+
+
+def write_detections(detections: Sequence[Detection]) -> list[dict[str, Any]]:
+    """The likeliest, and any others that are possible."""
+    best, *others = detections
+    notices = {"notices": [seems_to_be(best)]} if best.instead else {}
+    return [write_detection(best) | notices, *(write_detection(each) for each in others if each.confidence >= 1)]
+
+
+def write_settings(directions: Directions, limits: Limits, needs_key: bool, suffixes: Sequence[str]) -> dict[str, Any]:
+    source, target = ({"code": _code(each), "name": name_of(_code(each))} for each in directions.trained[0])
+    return {
+        "apiKeys": needs_key,
+        "keyRequired": needs_key,
+        "charLimit": limits.characters,
+        "filesTranslation": True,
+        "supportedFilesFormat": suffixes,
+        "frontendTimeout": 500,  # Milliseconds after typing, before a page translates.
+        "suggestions": False,
+        "language": {"source": source, "target": target},
+    }
 
 
 def write_detection(detection: Detection) -> dict[str, Any]:
@@ -126,7 +185,7 @@ def write_languages(directions: Directions) -> list[dict[str, Any]]:
             targets.setdefault(code, []).extend(target_codes[target])
     for code in chain.from_iterable(target_codes.values()):
         targets.setdefault(code, [])
-    return [{"code": code, "name": _name(code), "targets": into} for code, into in targets.items()]
+    return [{"code": code, "name": name_of(code), "targets": into} for code, into in targets.items()]
 
 
 def _codes_of(languages: Sequence[str], own_codes: Mapping[str, str]) -> dict[str, list[str]]:
@@ -153,11 +212,3 @@ def _code(spelling: str) -> str:
     if language.variety == "nb":
         language = replace(language, code="nb")
     return str(language) if language.is_recognised else spelling
-
-
-def _name(spelling: str) -> str:
-    language = Language.of(spelling)
-    if not language.is_recognised:
-        return spelling
-    code = "nb" if language.variety == "nb" else language.code
-    return langcodes.Language.make(code, script=language.script, territory=language.region).display_name()

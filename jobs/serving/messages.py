@@ -1,6 +1,6 @@
 """What the HTTP ingress asks of a replica, and what it gets back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -17,19 +17,44 @@ class TranslationRequest:
         return sum(map(len, self.texts))
 
 
+class NamedFile(NamedTuple):
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True)
+class FileRequest:
+    file: NamedFile
+    source: str | None
+    target: str
+    format: str | None  # None goes by the file's name.
+    most_characters: int  # To translate. Only the replica can count them, as it parses the file.
+
+    @property
+    def characters(self) -> int:
+        """At most."""
+        return min(len(self.file.content), self.most_characters)
+
+
 class Detection(NamedTuple):
     language: str
     confidence: float  # From 0 to 100.
+    instead: str | None = None  # The code of a language that was not on offer, and is likelier than all that were.
 
 
 @dataclass(frozen=True)
 class Translated:
     text: str
-    notices: list[str] = field(default_factory=list)
-    alternatives: list[str] = field(default_factory=list)
-    detected: Detection | None = None
+    confidence: float  # From 0 to 1. Of a page, its least sure segment's.
+    notices: list[str]
+    alternatives: list[str]
+    detected: Detection
 
 
-class TranslationResponse(NamedTuple):
-    texts: list[Translated]
-    batch_sizes: list[int]  # The sentences in each batch that the replica has run since its last response.
+@dataclass(frozen=True)
+class TranslatedFile:
+    content: bytes
+    characters: int  # Of the source's segments.
+    confidence: float
+    notices: list[str]
+    detected: Detection

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
@@ -18,12 +19,14 @@ from model.translate.translator import Translator
 from ..interop.models import load_engine
 from ..ray.internals.serving import listen_on_the_nodes_address
 from .batching import Batcher, QueuedEngine, RequestState
-from .detection import detect
-from .messages import TranslationRequest, TranslationResponse
+from .files import translate_file
+from .messages import FileRequest, TranslationRequest
 from .settings import SMALL_REQUEST, Decoder
-from .translating import translate_request
+from .translating import translate_group
 
-CPU_BATCH_TOKENS = 512  # About 30 sentences. Larger batches gain little on a CPU, and keep a small request waiting.
+CPU_BATCH_TOKENS = (
+    1024  # A whole group of short requests. Larger batches gain little on a CPU, and keep a small request waiting.
+)
 KEPT_MODELS = 2  # The one before serves its last requests, and makes a rollback immediate.
 LARGE_REQUESTS = 4  # At once. The text's stages hold Python's lock, which the model's thread needs too.
 SWITCH_SECONDS = 0.0001  # That thread may wait this long for the lock after each tensor operation. Python's is 0.005.
@@ -35,6 +38,11 @@ class StoredModel(NamedTuple):
     files: Any  # A reference to each file's name and bytes.
 
 
+class Reply(NamedTuple):
+    outcome: Any  # What was asked for, or a UserError. That is returned, so that Ray does not wrap it.
+    batch_sizes: list[int]  # The sentences in each batch that the replica has run since its last reply.
+
+
 def _check_device() -> None:
     from model.hardware import best_device, check_device  # CTranslate2's replicas do without PyTorch until now.
 
@@ -42,8 +50,6 @@ def _check_device() -> None:
 
 
 class Replica:
-    """A UserError is returned, not raised, so that it reaches the user without Ray's wrapping."""
-
     def __init__(self, decoder: Decoder, max_requests: int, threads: int) -> None:
         listen_on_the_nodes_address()
         sys.setswitchinterval(SWITCH_SECONDS)
@@ -69,28 +75,32 @@ class Replica:
             raise
         return None
 
-    async def translate(self, model: StoredModel, request: TranslationRequest) -> TranslationResponse | UserError:
+    async def translate(self, model: StoredModel, group: list[TranslationRequest]) -> Reply:
+        return await self._reply(model, translate_group, group, max(each.characters for each in group))
+
+    async def translate_file(self, model: StoredModel, request: FileRequest) -> Reply:
+        return await self._reply(model, translate_file, request, request.characters)
+
+    async def _reply(self, model: StoredModel, translate: Callable[..., Any], asked: object, characters: int) -> Reply:
         state = RequestState()
         try:
             loaded = await self._translator(model)
             translator = replace(loaded, engine=QueuedEngine(loaded.engine, self._batcher, state))
-            async with self._large_requests if request.characters > SMALL_REQUEST else nullcontext():
-                work = asyncio.wrap_future(
-                    self._request_threads.submit(translate_request, translator, request, self._decoder)
-                )
+            async with self._large_requests if characters > SMALL_REQUEST else nullcontext():
+                work = asyncio.wrap_future(self._request_threads.submit(translate, translator, asked, self._decoder))
                 try:
-                    texts = await asyncio.shield(work)
+                    outcome = await asyncio.shield(work)
                 except asyncio.CancelledError:  # The client has gone. Its place is free once its thread has stopped.
                     state.cancelled = True
                     await asyncio.gather(work, return_exceptions=True)
                     raise
         except UserError as error:
-            return error
+            outcome = error
         except Exception:
             self._suspect_device()
             raise
         sizes = self._batcher.batch_sizes
-        return TranslationResponse(texts, [sizes.popleft() for _ in range(len(sizes))])
+        return Reply(outcome, [sizes.popleft() for _ in range(len(sizes))])
 
     def _suspect_device(self) -> None:
         """A check that has failed stands, and one that waits will see this error's effect too."""
@@ -111,7 +121,7 @@ class Replica:
         return translator
 
     def _load(self, model: StoredModel) -> Translator:
-        """It also translates and detects once, which finds a model that cannot, and spares the first client a wait."""
+        """It also translates once, which finds a model that cannot, and spares the first client a wait."""
         decoder = self._decoder
         with tempfile.TemporaryDirectory() as folder:
             for name, content in ray.get(model.files).items():
@@ -121,8 +131,7 @@ class Replica:
             except UserError as error:
                 raise UserError(str(error).replace(folder, "its folder")) from None
         source, target = translator.directions.trained[0]
-        translate_request(translator, TranslationRequest(("One, two.",), source, target), decoder)
-        detect("One, two.", [source, target])
+        translate_group(translator, [TranslationRequest(("One, two.",), source, target)], decoder)
         if ray.get_gpu_ids() and not decoder.batch_tokens:
             self._batcher.batch_tokens = translator.engine.batch_tokens
         return translator

@@ -7,6 +7,7 @@ from model.search.engine import SearchConfig
 from model.text.glossary import Glossary
 
 SMALL_REQUEST = 2000  # Characters. Larger requests cannot crowd these out.
+FILE_BYTES_A_CHARACTER = 10  # Most of a document can be markup.
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,10 @@ class Decoder:
 class Limits:
     characters: int = 100_000  # In one request.
     requests: int = 128  # Unanswered at once, for each replica.
+
+    @property
+    def file_bytes(self) -> int:
+        return FILE_BYTES_A_CHARACTER * self.characters
 
 
 @dataclass(frozen=True)

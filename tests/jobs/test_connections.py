@@ -14,6 +14,7 @@ from starlette.responses import PlainTextResponse
 from benchmarks.services import wait_until
 from jobs.serving import bodies, connections
 from jobs.serving.admission import RequestError
+from jobs.serving.settings import Limits
 
 SIZE = 200_000  # Five such bodies fit in the server's memory.
 BODY = b"q=" + b"a" * (SIZE - 2)
@@ -22,7 +23,7 @@ BODY = b"q=" + b"a" * (SIZE - 2)
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setattr(bodies, "ARRIVING_BYTES", 0)
-    reader = bodies.BodyReader(1)
+    reader = bodies.BodyReader(Limits(characters=1))
 
     async def application(scope, receive, send):
         request = Request(scope, receive)

@@ -1,7 +1,9 @@
 """`raymt serve` and `mlflow models serve` as their clients see them, on a toy model of two directions."""
 
+import gzip
 import json
 import os
+import re
 import socket
 import sqlite3
 import subprocess
@@ -23,15 +25,18 @@ from toy_training import final_weights, toy_train_config, train_alone
 
 from benchmarks.http_load import NAME, RaymtApi, register_copies, under_load
 from benchmarks.services import RayCluster, free_port, kill_tree, serving, start, wait_until
+from jobs.api.translating import translate_file
 from jobs.registry import promotion, registry
 from model import Translator
 from model.errors import UserError
 from model.folder import folder_files
+from model.translate.requests import Request
 
 PAIRS = grammar_pairs(540)
 ENGLISH, GERMAN = map(list, zip(*PAIRS[500:], strict=True))
 KEY, ALIAS = "s3cr3t-ü", f"models:/{NAME}@champion"
 EN_DE = {"source": "en", "target": "de", "api_key": KEY}
+FRENCH = "Ma voisine achète du pain et des pommes tous les matins."
 LARGEST = "a\n" * 50_000  # Many minutes of work.
 
 
@@ -78,6 +83,9 @@ def server(store):
     with raymt_serve(ALIAS, store.root, *options, TMPDIR=str(temporary)) as running:
         running.health = lambda: requests.get(f"{running.url}/health", params={"api_key": KEY}, timeout=60)
         running.post = lambda **body: requests.post(f"{running.url}/translate", json=EN_DE | body, timeout=120)
+        running.upload = lambda name, content, **fields: requests.post(
+            f"{running.url}/translate_file", EN_DE | fields, files={"file": (name, content)}, timeout=120
+        )
         yield running
 
 
@@ -105,6 +113,7 @@ def test_the_api_key_is_wanted(server):
         with pytest.raises(urllib.error.HTTPError, match="403"):
             LibreTranslateAPI(server.url, key).translate("A dog.", "en", "de")
     assert requests.post(f"{server.url}/detect", data={"q": "A dog."}).status_code == 403
+    assert server.upload("a.txt", b"A dog.", api_key="wrong").status_code == 403
     assert requests.get(f"{server.url}/metrics").status_code == 403
     assert requests.get(f"{server.url}/health").json() == {"status": "ok"}
     assert KEY not in server.log.read_text()
@@ -115,11 +124,10 @@ def test_the_api_key_is_wanted(server):
 
 def test_lists_lines_forms_and_alternatives(server, store):
     first, second = store.good.translate(ENGLISH[:2], to="de")
-    assert server.post(q=[f"{ENGLISH[0]}\n\n{ENGLISH[1]}", ""]).json() == {
-        "translatedText": [f"{first}\n\n{second}", ""]
-    }
+    answer = server.post(q=[f"{ENGLISH[0]}\n\n{ENGLISH[1]}", ""]).json()
+    assert answer["translatedText"] == [f"{first}\n\n{second}", ""]
     fields = {name: (None, value) for name, value in (EN_DE | {"q": ENGLISH[0], "source": "en-GB"}).items()}
-    assert requests.post(f"{server.url}/translate", files=fields).json() == {"translatedText": first}
+    assert requests.post(f"{server.url}/translate", files=fields).json()["translatedText"] == first
     answer = server.post(q=ENGLISH[0], alternatives=2, format="text", secret="A1B2C3D", glossary=None).json()
     assert len({answer["translatedText"], *answer["alternatives"]}) == 3
 
@@ -136,6 +144,82 @@ def test_html_keeps_its_markup(server, store):
     first, second = store.good.translate(ENGLISH[:2], to="de")
     expected = page.replace(ENGLISH[0], first).replace(ENGLISH[1], second)
     assert server.post(q=page, format="html").json()["translatedText"] == expected
+
+
+def test_the_confidence_is_the_translators_and_a_pages_is_its_least_sure_segments(server, store):
+    expected = [each.confidence for each in store.good.translate_requests(Request(line, to="de") for line in ENGLISH)]
+    assert server.post(q=ENGLISH).json()["confidence"] == pytest.approx(expected, abs=0.002)
+    page = "".join(f"<p>{line}</p>" for line in ENGLISH[:5])
+    assert server.post(q=page, format="html").json()["confidence"] == pytest.approx(min(expected[:5]), abs=0.002)
+
+
+def test_a_language_that_the_model_lacks_gets_a_notice_and_no_confidence(server):
+    texts = [FRENCH, "今天天气很好。", ENGLISH[0]]
+    auto, named = (server.post(q=texts, source=source).json() for source in ("auto", "en"))
+    assert auto["translatedText"][:2] == texts[:2] and auto["translatedText"][2] == named["translatedText"][2]
+    assert [each["confidence"] < 5 for each in auto["detectedLanguage"]] == [True, True, False]
+    for answer in (auto, named):
+        assert "in French, not English" in answer["notices"][0][0] and "Chinese" in answer["notices"][1][0]
+        assert max(answer["confidence"][:2]) < 0.05 and not answer["notices"][2]
+    [detected] = requests.post(f"{server.url}/detect", {"q": FRENCH, "api_key": KEY}).json()
+    assert detected["confidence"] < 5 and "French" in detected["notices"][0]
+    assert "in French" in server.upload("a.txt", FRENCH.encode()).json()["notices"][0]
+
+
+FILES = {
+    "lines.txt": "{0}\r\n\r\n{1}",
+    "page.html": '<!doctype html><meta charset="utf-8"><p>{0}</p><script>alert(1)</script><p><b>{1}</b></p>',
+    "messages.po": 'msgid "{0}"\nmsgstr ""\n\nmsgid "{1}"\nmsgstr ""\n',
+    "film.srt": "1\n00:00:01,000 --> 00:00:03,000\n{0}\n\n2\n00:00:09,000 --> 00:00:12,000\n{1}\n",
+    "film.vtt": "WEBVTT\n\n00:01.000 --> 00:03.000\n{0}\n\n00:09.000 --> 00:12.000\n{1}\n",
+    "units.xlf": '<xliff version="1.2"><file source-language="en"><body><trans-unit id="1"><source>{0}</source>'
+    "</trans-unit></body></file></xliff>",
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_comes_back_as_the_command_writes_it_and_never_as_a_page(server, store, tmp_path, name):
+    content, suffix = FILES[name].format(*ENGLISH).encode(), Path(name).suffix
+    (tmp_path / name).write_bytes(content)
+    translate_file(store.good, tmp_path / name, tmp_path / "expected", to="de")
+    answer = server.upload(name, content, source="auto").json()
+    assert answer["detectedLanguage"]["language"] == "en" and 0 <= answer["confidence"] <= 1
+    url = answer["translatedFileUrl"]
+    assert re.fullmatch(rf"{server.url}/download_file/[0-9a-f]{{32}}\.\w+_de\{suffix}", url)
+    download = requests.get(url)
+    assert download.content == (tmp_path / "expected").read_bytes() != content
+    assert download.headers["Content-Type"] == "application/octet-stream"
+    assert download.headers["Content-Disposition"].startswith("attachment;")
+    assert requests.get(re.sub("[0-9a-f]{32}", "0" * 32, url)).status_code == 404
+    assert suffix in requests.get(f"{server.url}/frontend/settings").json()["supportedFilesFormat"]
+
+
+def test_a_files_name_stays_text_and_its_warnings_go_to_the_client(server):
+    content = f"{ENGLISH[0]} A caf\xe9.".encode("cp1252")
+    answer = server.upload("../up/größe; a=<b>\u202e%0A.txt", content).json()
+    header = requests.get(answer["translatedFileUrl"]).headers["Content-Disposition"]
+    assert header.endswith("filename*=UTF-8''gr%C3%B6%C3%9Fe%3B%20a%3D_b__%250A_de.txt") and header.count(";") == 2
+    assert "is not UTF-8" in answer["notices"][0] and "is not UTF-8" not in server.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "fields", "status", "message"),
+    [
+        (None, b"A dog.", {}, 400, "has no file"),
+        ("a.txt", b"A dog.", {"q": "a"}, 400, "no parameter 'q'"),
+        ("a.txt", b"A dog.", {"format": "pdf"}, 400, "no format=pdf"),
+        ("a.xlf", b"<xliff", {}, 400, "a.xlf, line 1"),
+        ("a.txt", gzip.compress(b"A dog."), {}, 400, "compressed"),
+        ("a.txt", FRENCH.encode(), {"source": "auto"}, 400, "in French"),
+        ("a.txt", b"A dog. " * 15_000, {}, 413, "at most 100,000"),
+        ("a.html", b" " * 1_000_001, {}, 413, "1,000,000 bytes"),
+        ("a.html", b" " * 5_000_000, {}, 413, "1,000,000 bytes"),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_a_bad_file_is_told_why(server, name, content, fields, status, message):
+    answer = server.upload(name, content, **fields)
+    assert answer.status_code == status and message in answer.json()["error"]
 
 
 def test_notices_come_with_the_answer(server, store):
@@ -226,6 +310,7 @@ def test_a_full_queue_answers_429_and_the_work_of_clients_that_left_is_dropped(s
         wait_until(lambda: metric(server, "raymt_queued_requests") == 2)
         refused = server.post(q=LARGEST)
         assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
+        assert server.upload("large.txt", LARGEST.encode()).status_code == 429
         assert server.post(q=ENGLISH[0]).ok and metric(server, "raymt_queued_requests") == 2
     wait_until(lambda: metric(server, "raymt_requests_total", status="499") == 2)
 
@@ -326,25 +411,25 @@ with ray_session(Path("ray.log"), 1):
             import model.hardware
 
             super().__init__(*arguments)
-            translate_request, spoilt = replica.translate_request, []
+            translate_group, spoilt = replica.translate_group, []
 
             def check_device(_device=None):
                 if spoilt:
                     raise RuntimeError("CUDA error: an illegal memory access was encountered")
 
-            def translate(translator, request, decoder):
+            def translate(translator, group, decoder):
+                [request] = group
                 if request.texts == ("Sticky.",):
                     spoilt.append(True)
                 check_device()
                 if request.texts == ("Passing.",):
                     raise RuntimeError("CUDA out of memory")
-                return translate_request(translator, request, decoder)
+                return translate_group(translator, group, decoder)
 
-            replica.translate_request, model.hardware.check_device = translate, check_device
+            replica.translate_group, model.hardware.check_device = translate, check_device
 
         async def translate(self, *arguments):
-            await super().translate(*arguments)
-            return os.getpid()
+            return (await super().translate(*arguments))._replace(outcome=os.getpid())
 
     deployment.Replica = OnAGpu
     with deployment.deployed("sticky", 1, settings.Decoder(), 4) as replicas:
@@ -352,7 +437,7 @@ with ray_session(Path("ray.log"), 1):
 
         def process_that_translates(text):
             try:
-                return asyncio.run(replicas.translate(stored, messages.TranslationRequest((text,), "en", "de")))
+                return asyncio.run(replicas.translate(stored, [messages.TranslationRequest((text,), "en", "de")]))
             except RuntimeError:
                 return None
 

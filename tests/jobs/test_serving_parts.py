@@ -1,22 +1,29 @@
 """The parts of a server that need neither Ray nor a model."""
 
+import asyncio
 import pickle
 import random
 import socket
 import threading
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from benchmarks.services import wait_until
 from jobs.ray.files import read_files
-from jobs.serving.batching import Batcher, RequestState, Workload
+from jobs.serving import downloads
+from jobs.serving.admission import RequestError
+from jobs.serving.batching import Batcher, QueuedEngine, RequestState, Workload
 from jobs.serving.detection import detect
+from jobs.serving.grouping import RequestGrouper
 from jobs.serving.libretranslate import read_request, write_languages
+from jobs.serving.messages import NamedFile, TranslationRequest
 from jobs.serving.server import bind
 from jobs.serving.settings import Listener
 from jobs.serving.sizing import choose_size
 from model.errors import UserError
+from model.search.engine import Constraint, SearchConfig
 from model.text.directions import Directions
 
 
@@ -75,6 +82,93 @@ def test_a_cancelled_request_gets_no_further_batch():
 def test_a_failed_batch_fails_only_its_requests():
     futures = Queue().serve({"bad": [16], "later": [200] * 3})
     assert isinstance(futures["bad"].exception(), ValueError) and len(futures["later"].result()) == 3
+
+
+def test_a_groups_long_sentence_needs_no_batch_of_its_own():
+    queue = Queue()
+    queue.serve({"group": [16, 20, 90]})
+    assert len(queue.batches) == 1
+
+
+def test_each_source_keeps_its_constraints_in_the_queue():
+    def search_constrained(sources, keys, constraints, config, batch_tokens):
+        return list(zip(sources, keys, constraints, strict=True))
+
+    engine = SimpleNamespace(max_length=99, batch_tokens=99, search_constrained=search_constrained)
+    asked = [[1] * 40, [2], [3] * 20], [(1,), (2,), (3,)], [[Constraint(((7,),))], [], [Constraint(((8,),))]]
+    found = QueuedEngine(engine, Batcher(50), RequestState()).search_constrained(*asked, SearchConfig(), 99)
+    assert found == list(zip(*asked, strict=True))
+
+
+class Groups:
+    """A grouper whose replicas answer with the model's name and the text, and fail on the text "bad"."""
+
+    def __init__(self, replicas):
+        self.grouper, self.sent = RequestGrouper(self.send, replicas), []
+
+    async def send(self, model, group):
+        texts = [request.texts[0] for request in group]
+        self.sent.append(texts)
+        await asyncio.sleep(0)
+        if "bad" in texts:
+            raise ValueError
+        return [[(model, text)] for text in texts]
+
+    def ask(self, text, model="old"):
+        return asyncio.ensure_future(self.grouper.translate(model, TranslationRequest((text,), "en", "de")))
+
+
+@pytest.mark.parametrize("replicas", [1, 2, 4])
+def test_steady_clients_settle_into_one_group_for_each_replica(replicas):
+    groups = Groups(replicas)
+
+    async def client(name):
+        while len(groups.sent) < 40:
+            assert await groups.ask(name) == [("old", name)]
+
+    async def clients():
+        await asyncio.gather(*(client(str(number)) for number in range(32)))
+
+    asyncio.run(clients())
+    assert {len(group) for group in groups.sent[25:35]} == {32 // replicas}
+
+
+def test_a_request_in_a_group_keeps_its_model_and_owes_nothing_to_the_others():
+    groups, long, many = Groups(1), "word " * 100, "No! " * 9
+
+    async def clients():
+        asked = [groups.ask(text) for text in ("first", "a", "bad", "gone", long, many, "b")] + [groups.ask("c", "new")]
+        await asyncio.sleep(0)
+        asked[3].cancel()
+        return await asyncio.gather(*asked, return_exceptions=True)
+
+    _, a, bad, _, _, _, b, c = asyncio.run(clients())
+    assert a + b + c == [("old", "a"), ("old", "b"), ("new", "c")] and isinstance(bad, ValueError)
+    assert all(group in groups.sent for group in (["first"], ["a", "bad", "b"], [long], [many]))
+
+
+def test_kept_files_are_bounded_and_only_fetched_or_old_ones_give_way(monkeypatch):
+    file = NamedFile("a.txt", bytes(1000))
+    monkeypatch.setattr(downloads, "KEPT_BYTES", 2 * (1000 + downloads.ENTRY_BYTES))
+    monkeypatch.setattr(downloads, "KEPT_SECONDS", 0)
+
+    async def clients():
+        kept = downloads.Downloads(0)
+        first, second = kept.keep(file), kept.keep(file)
+        kept.response(first, fetches=False)
+        with pytest.raises(RequestError, match="wait to be downloaded"):
+            kept.keep(file)
+        kept.response(second, fetches=True)
+        kept.keep(file)
+        assert kept.response(first, fetches=False).body == file.content
+        with pytest.raises(RequestError, match="no such file"):
+            kept.response(second, fetches=True)
+        await asyncio.sleep(0.01)
+        with pytest.raises(RequestError, match="no such file"):
+            kept.response(first, fetches=True)
+        assert kept.keep(file) != kept.keep(file)
+
+    asyncio.run(clients())
 
 
 def test_replicas_suit_what_is_free():
@@ -145,6 +239,23 @@ def test_libretranslates_own_codes_are_taken():
 def test_a_language_that_the_identifier_lacks_gets_what_the_others_leave():
     assert detect("The weather is fine, and we are going to the woods.", ["src", "eng"])[0].language == "eng"
     assert detect("Сегодня хорошая погода, и мы идём в лес.", ["eng", "src"])[0].language == "src"
+
+
+@pytest.mark.parametrize(
+    ("text", "languages", "instead"),
+    [
+        ("Mi hermana trabaja en un hospital.", ["en", "de"], "es"),
+        ("ありがとう", ["en", "de"], "ja"),
+        ("OK", ["en", "de"], None),
+        ("12:30 {name} %s", ["en"], None),
+        ("佢哋今日唔得閒，聽日先嚟。", ["zh"], None),
+        ("aaj mausam bahut achchha hai aur ham bazaar ja rahe hain", ["hi-Latn"], None),
+    ],
+)
+def test_only_a_text_that_is_surely_in_no_language_of_the_models_is_called_so(text, languages, instead):
+    detections = detect(text, languages)
+    assert detections[0].instead == instead
+    assert (sum(each.confidence for each in detections) < 50) == bool(instead)
 
 
 def test_a_small_requests_second_pass_goes_before_a_new_large_request():
