@@ -3,12 +3,29 @@
 import html
 import re
 from collections.abc import Iterator, Mapping
+from html.entities import html5
 from typing import NamedTuple
 
 from pipeline.documents.splicing import Edit
 
 _NAME = re.compile(r"<[^\s/>]*")
 _ATTRIBUTE = re.compile(r"""[\s/]*+([^\s/>][^\s/>=]*+)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s>]*+))?""", re.ASCII)
+_REFERENCE = re.compile(r"&#\w++;?|&(?P<name>[A-Za-z0-9]++;?)(?P<equals>=?)")
+
+
+def unescaped(value: str) -> str:
+    """In an attribute, unlike in text, `&copy=2` and `&copyright` hold no reference."""
+
+    def replaced(found: re.Match[str]) -> str:
+        name = found["name"]
+        is_reference = name is None or (name in html5 and (name.endswith(";") or not found["equals"]))
+        return html.unescape(found[0]) if is_reference else found[0]
+
+    return _REFERENCE.sub(replaced, value)
+
+
+def escaped(value: str, quote: str) -> str:
+    return html.escape(value, quote=False).replace(quote, "&#39;" if quote == "'" else "&quot;")
 
 
 class Attribute(NamedTuple):
@@ -19,14 +36,17 @@ class Attribute(NamedTuple):
     spelled: str  # The value as it is written, with its quotes.
 
     @property
+    def quote(self) -> str:
+        return self.spelled[0] if self.spelled.startswith(("'", '"')) else ""
+
+    @property
     def value(self) -> str:
-        return html.unescape(self.spelled[1:-1] if self.spelled.startswith(("'", '"')) else self.spelled)
+        return unescaped(self.spelled[1:-1] if self.quote else self.spelled)
 
     def changed_to(self, value: str) -> Edit:
-        quote = "'" if self.spelled.startswith("'") else '"'
-        escaped = html.escape(value, quote=False).replace(quote, "&#39;" if quote == "'" else "&quot;")
+        quote = self.quote or '"'
         equals = "=" if self.value_start == self.name_end else ""
-        return Edit(self.value_start, self.end, f"{equals}{quote}{escaped}{quote}")
+        return Edit(self.value_start, self.end, f"{equals}{quote}{escaped(value, quote)}{quote}")
 
 
 class StartTag(NamedTuple):

@@ -3,36 +3,43 @@
 import html
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
 from model.text.content import Content
 from model.text.language import Language
-from pipeline.documents import html_tree
+from pipeline.documents import attributes, html_tree
 from pipeline.documents.attributes import Attribute, StartTag
 from pipeline.documents.document import Document
-from pipeline.documents.html_tree import COMMENT, RAW, TEXT, HtmlNode
-from pipeline.documents.passages import PassageBuilder, text_of
+from pipeline.documents.html_elements import CODE, INLINE, is_icon, stated_translation
+from pipeline.documents.html_tree import COMMENT, RAW, STATEMENT, TEXT, VALUE, HtmlNode
+from pipeline.documents.passages import DocumentPassage, PassageBuilder
 from pipeline.documents.splicing import Edit, spliced
+from pipeline.documents.templates import Template
 from pipeline.formats.languages import surely_differ
 
-_INLINE = {
-    "a", "abbr", "acronym", "b", "bdi", "bdo", "big", "br", "cite", "code", "data", "del", "dfn", "em", "font", "i",
-    "img", "input", "ins", "kbd", "mark", "math", "nobr", "output", "picture", "q", "s", "samp", "small", "span",
-    "strike", "strong", "sub", "sup", "svg", "time", "tt", "u", "var", "wbr", COMMENT,
-}  # fmt: skip
-_CODE = {"code", "kbd", "math", "pre", "samp", "tt", "var"}  # Kept, unless they say translate="yes".
-_READ_ATTRIBUTES = ("alt", "title", "placeholder", "label", "abbr", "aria-label", "aria-description")
+READ_ATTRIBUTES = ("alt", "title", "placeholder", "label", "abbr", "aria-label", "aria-description")
 _READ_METADATA = re.compile(r"(og:|twitter:)?(title|description|keywords|image:alt)", re.IGNORECASE)
 _RIGHT_TO_LEFT = {"Adlm", "Arab", "Hebr", "Nkoo", "Syrc", "Thaa"}
 _SPACES = re.compile(r"[ \t\r\n\f]+")
 _NEXT_LETTER = re.compile(r"\s*(\w)")
+_PARAMETER, _ESCAPED_PARAMETER = re.compile(r"&(\w++=)"), re.compile(r"&amp;(\w++=)")  # Of an address.
+_TEMPLATE_BRACE = re.compile(r"\{(?=[{%#])")  # Text must not become a template's code.
 
 
 class _Span(NamedTuple):
     start: int
     end: int
+
+
+class _Value(NamedTuple):
+    """An attribute's value, or a part of it between a template's statements."""
+
+    start: int
+    end: int
+    quote: str
 
 
 class _Role(Enum):
@@ -56,17 +63,20 @@ class HtmlDocument(Document[_Span]):
     has_character_references = True
 
     def _parse(self) -> None:
-        self._places: list[_Span | Attribute] = []  # One for each passage.
+        self._places: list[_Span | _Value] = []  # One for each passage.
         self._language_edits: list[Edit] = []
         self._roles: dict[HtmlNode, _Role] = {}
         self._has_text: set[HtmlNode] = set()
-        root = html_tree.parse(self.text, self._refusal)
+        self._option_values: list[tuple[_Span, Edit]] = []  # Each for when the text in that span changes.
+        self._icons: set[HtmlNode] = set()
+        self._template = Template(self.text)
+        root = html_tree.parse(self._template, self._refusal)
         for node, is_translated in reversed(self._visit(root)):  # Children come before their parents.
             self._roles[node] = self._role(node, is_translated)
         parents = [root]
         while parents:
             parents += self._read_children(parents.pop())
-        del root, self._roles, self._has_text
+        del root, self._roles, self._has_text, self._icons, self._template
         order = sorted(range(len(self._places)), key=lambda index: self._places[index].start)
         self.passages, self._places = [self.passages[i] for i in order], [self._places[i] for i in order]
 
@@ -82,11 +92,14 @@ class HtmlDocument(Document[_Span]):
         return visited
 
     def _read_tag(self, node: HtmlNode, scope: _Scope) -> _Scope:
-        tag = StartTag.at(self.text, node.start, node.inner_start)
-        stated = tag.get("translate").lower() if "translate" in tag.attributes else None
-        if stated in ("", "yes", "no") or "notranslate" in tag.get("class").split():
-            scope = scope._replace(is_allowed=stated in ("", "yes"))
-        language = tag.get("lang") or tag.get("xml:lang")
+        tag = StartTag.at(self._template.masked, node.start, node.inner_start)
+        if self._template.codes_in(node.start, node.inner_start) and tag.attributes:
+            first = next(iter(tag.attributes.values()))
+            tag = tag._replace(attributes_end=first.start)  # A new attribute must not fall under a condition.
+        stated = stated_translation(tag)
+        if stated is not None:
+            scope = scope._replace(is_allowed=stated)
+        language = "" if self._has_code(tag, "lang", "xml:lang") else tag.get("lang") or tag.get("xml:lang")
         if node.name in ("html", "body"):
             self._check_languages(language, "", node.start)
         if node.name == "html" and not scope.is_allowed:
@@ -97,20 +110,62 @@ class HtmlDocument(Document[_Span]):
         if all(scope):
             self._read_attributes(node, tag)
             self._language_edits += self._relabelled(node, tag)
-        is_code = node.name in RAW or (node.name in _CODE and stated is None)
-        return scope._replace(is_allowed=False) if is_code else scope
+        if node.name == "option" and "value" not in tag.attributes:
+            self._keep_value(node, tag)
+        if not stated and node.is_closed and is_icon(node.name, tag, self.text, node.inner_start, node.inner_end):
+            self._icons.add(node)
+        is_kept = node.name in RAW or node in self._icons or (node.name in CODE and not stated)
+        return scope._replace(is_allowed=False) if is_kept else scope
+
+    def _has_code(self, tag: StartTag, *names: str) -> bool:
+        found = filter(None, map(tag.attributes.get, names))
+        return any(self._template.codes_in(attribute.value_start, attribute.end) for attribute in found)
+
+    def _keep_value(self, option: HtmlNode, tag: StartTag) -> None:
+        """A form submits the text of an option that has no value."""
+        parts, waiting = [], option.children[::-1]
+        while waiting:
+            node = waiting.pop()
+            raw = self.text[node.start : node.end]
+            if node.name == TEXT:
+                parts.append(attributes.escaped(html.unescape(_SPACES.sub(" ", raw)), '"'))
+            elif node.name in (VALUE, STATEMENT):
+                parts.append(raw)
+            elif node.name != "option":
+                waiting += node.children[::-1]
+        value = "".join(parts).strip(" ")
+        edit = Edit(tag.attributes_end, tag.attributes_end, f' value="{value}"')
+        self._option_values.append((_Span(option.inner_start, option.inner_end), edit))
 
     def _read_attributes(self, node: HtmlNode, tag: StartTag) -> None:
-        names = [] if node.name in ("link", "style") else list(_READ_ATTRIBUTES)  # A style sheet's title is its key.
+        names = [] if node.name in ("link", "style") else list(READ_ATTRIBUTES)  # A style sheet's title is its key.
         if node.name == "meta" and _READ_METADATA.fullmatch(tag.get("name") or tag.get("property")):
             names.append("content")
         is_button = node.name == "input" and tag.get("type").lower() in ("button", "reset", "submit")
         if is_button and not tag.get("name"):  # The value of a named one is sent to the server.
             names.append("value")
         for attribute in filter(None, map(tag.attributes.get, names)):
-            builder = PassageBuilder[_Span]()
-            builder.text(_SPACES.sub(" ", attribute.value))
-            self._add(builder, attribute)
+            if attribute.quote or not self._template.codes_in(attribute.value_start, attribute.end):
+                self._read_value(attribute)
+
+    def _read_value(self, attribute: Attribute) -> None:
+        quote = attribute.quote
+        start, end = attribute.value_start + len(quote), attribute.end - len(quote)
+        builder = PassageBuilder[_Span]()
+        for first, last, code in self._template.pieces(start, end):
+            if code is None:
+                builder.text(_SPACES.sub(" ", attributes.unescaped(self.text[first:last])))
+            elif code.prints_a_value:
+                self._add_printed_value(builder, _Span(first, last))
+            else:
+                self._add(builder, _Value(start, first, quote))
+                builder, start = PassageBuilder[_Span](), last
+        self._add(builder, _Value(start, end, quote))
+
+    def _add_printed_value(self, builder: PassageBuilder[_Span], span: _Span) -> None:
+        builder.atom(span)
+        if self.text[span.start] == "<":  # PHP and ERB may do anything while they print.
+            builder.keep_in_order()
 
     def _relabelled(self, node: HtmlNode, tag: StartTag) -> Iterator[Edit]:
         if not (target := self._target_tag):
@@ -121,7 +176,7 @@ class HtmlDocument(Document[_Span]):
         source_rtl, target_rtl = (Language.of(each).likely_script in _RIGHT_TO_LEFT for each in self.languages)
         if source_rtl != target_rtl and (node.name == "html" or (node.name == "body" and tag.get("dir"))):
             values["dir"] = "rtl" if target_rtl else "ltr"
-        yield from tag.setting(values)
+        yield from tag.setting({name: value for name, value in values.items() if not self._has_code(tag, name)})
 
     def _role(self, node: HtmlNode, is_translated: bool) -> _Role:
         if node.name == TEXT:
@@ -130,13 +185,19 @@ class HtmlDocument(Document[_Span]):
             if is_translated:
                 self._has_text.add(node)
             return _Role.TEXT if is_translated else _Role.WORD
+        if node.name == STATEMENT and is_translated:
+            return _Role.BLOCK
+        if node.name in (STATEMENT, VALUE):
+            return _Role.WORD
         if not self._has_text.isdisjoint(node.children):
             self._has_text.add(node)
         roles = {self._roles[child] for child in node.children}
-        if not node.is_closed or not (node.name in _INLINE or "-" in node.name):
+        if not node.is_closed or not _is_inline(node):
             return _Role.BLOCK
         if node in self._has_text:
             return _Role.ELEMENT if is_translated and _Role.BLOCK not in roles else _Role.BLOCK
+        if node in self._icons:
+            return _Role.FILLER
         if node.name == "br":  # It parts the lines of an address or a poem, unless the sentence visibly goes on.
             following = _NEXT_LETTER.match(self.text, node.end)
             return _Role.FILLER if following and following[1].islower() else _Role.BLOCK
@@ -181,11 +242,13 @@ class HtmlDocument(Document[_Span]):
                 builder.text(html.unescape(text))
             elif node.name == "br":
                 builder.line_break(whole)
+            elif node.name == VALUE:
+                self._add_printed_value(builder, whole)
             else:
                 builder.atom(whole, is_word=role is _Role.WORD)
         return builder
 
-    def _add(self, builder: PassageBuilder[_Span], place: _Span | Attribute) -> None:
+    def _add(self, builder: PassageBuilder[_Span], place: _Span | _Value) -> None:
         leading = _SPACES.match(self.text, place.start)
         self.passages.append(builder.build(self.lines.number_at(leading.end() if leading else place.start)))
         self._places.append(place)
@@ -196,10 +259,14 @@ class HtmlDocument(Document[_Span]):
         rows = zip(self.passages, self._places, translations, strict=True)
         changed = [(passage, place, content) for passage, place, content in rows if content != passage.content]
         in_tags = self._language_edits + [
-            place.changed_to(text_of((*passage.before, *content, *passage.after)))
+            Edit(place.start, place.end, self._written_value(passage, place, content))
             for passage, place, content in changed
-            if isinstance(place, Attribute)
+            if isinstance(place, _Value)
         ]
+        texts = [place.start for _, place, _ in changed if isinstance(place, _Span)]
+        for option, edit in self._option_values:
+            if bisect_left(texts, option.start) < bisect_left(texts, option.end):
+                in_tags.append(edit)
         in_tags.sort(key=lambda edit: edit.start)
         starts, moved = [edit.start for edit in in_tags], set[Edit]()
 
@@ -214,6 +281,43 @@ class HtmlDocument(Document[_Span]):
                 yield Edit(*place, passage.written(content, _escaped, spell))
         yield from (edit for edit in in_tags if edit not in moved)
 
+    def _written_value(self, passage: DocumentPassage[_Span], place: _Value, translation: Content) -> str:
+        parameters = set(_PARAMETER.findall(self.text, place.start, place.end))
+
+        def escape(text: str) -> str:
+            text = _TEMPLATE_BRACE.sub("&#123;", attributes.escaped(text, place.quote or '"'))
+            return _ESCAPED_PARAMETER.sub(lambda found: f"&{found[1]}" if found[1] in parameters else found[0], text)
+
+        written = passage.written(translation, escape, lambda span: self.text[span.start : span.end])
+        return written if place.quote else f'"{written}"'
+
+    def _outline(self, text: str) -> object:
+        """The blocks and a template's statements in their order, and all else that may move within a block."""
+        template = Template(text)
+        blocks, movable = [], Counter[tuple[str, ...]]()
+        waiting = [(node, 0, False) for node in html_tree.parse(template, self._refusal).children]
+        while waiting:
+            node, depth, can_move = waiting.pop()
+            if node.name == TEXT:
+                continue
+            if node.name.startswith("#"):
+                description: tuple[str, ...] = (node.name, text[node.start : node.end])
+            elif node.name in RAW:
+                description = (node.name, text[node.inner_start : node.inner_end])
+            else:
+                tag = StartTag.at(template.masked, node.start, node.inner_start)
+                description = (node.name, tag.get("href"), tag.get("src"))
+            if can_move := can_move or node.name == VALUE or _is_inline(node):
+                movable[description] += 1
+            else:
+                blocks.append((depth, description))
+            waiting += [(child, depth + 1, can_move) for child in node.children]
+        return blocks, movable
+
+
+def _is_inline(node: HtmlNode) -> bool:
+    return node.name in INLINE or node.name == COMMENT or "-" in node.name
+
 
 def _unwrapped(text: str, is_first: bool, is_last: bool) -> str:
     """With single spaces, as a browser shows it. The passage's own indent and line end stay."""
@@ -223,4 +327,4 @@ def _unwrapped(text: str, is_first: bool, is_last: bool) -> str:
 
 
 def _escaped(text: str) -> str:
-    return html.escape(text, quote=False).replace("\xa0", "&#160;")
+    return _TEMPLATE_BRACE.sub("&#123;", html.escape(text, quote=False)).replace("\xa0", "&#160;")

@@ -6,7 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
+from pipeline.documents.templates import Template
+
 TEXT, COMMENT, STRAY = "#text", "#comment", "#stray"  # The last is an end tag that closes nothing, or a doctype.
+VALUE, STATEMENT = "#value", "#statement"  # Template code that prints a value, and any other.
 
 RAW = ("script", "style", "textarea", "xmp", "iframe", "noembed", "noframes")  # What these hold is not markup.
 _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"}
@@ -38,8 +41,9 @@ class HtmlNode:
     children: list["HtmlNode"] = field(default_factory=list)
 
 
-def parse(text: str, refusal: Callable[[int, str], Exception]) -> HtmlNode:
+def parse(template: Template, refusal: Callable[[int, str], Exception]) -> HtmlNode:
     """Like a browser, it takes tags that are left open or out of order. A text that ends within markup is refused."""
+    text = template.masked
     root = HtmlNode("", 0, 0, len(text), len(text))
     open_nodes, open_names = [root], Counter[str]()
 
@@ -60,8 +64,12 @@ def parse(text: str, refusal: Callable[[int, str], Exception]) -> HtmlNode:
         while kind != "end" and open_nodes[-1].name in _IMPLIED_ENDS.get(name, ()):
             close_innermost(start)
         siblings = open_nodes[-1].children
-        if name == TEXT and siblings and siblings[-1].name == TEXT:
-            siblings[-1].end = end
+        if name == TEXT:
+            if siblings and siblings[-1].name == TEXT:
+                start = siblings.pop().start
+            for first, last, code in template.pieces(start, end):
+                piece = TEXT if code is None else VALUE if code.prints_a_value else STATEMENT
+                siblings.append(HtmlNode(piece, first, last, last, last, is_closed=True))
             continue
         node = HtmlNode(STRAY if kind == "end" else name, start, end, end, end, is_closed=kind != "start")
         siblings.append(node)

@@ -1,112 +1,108 @@
-"""gettext catalogues and templates: fills the empty translations, and flags their entries as fuzzy.
-
-A message's flags tell which directives it has, and how to write text that is none.
-"""
+"""gettext catalogues and templates: fills the empty translations, and flags their entries as fuzzy."""
 
 import gettext
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from model.text.content import Content
+from pipeline.documents.directives import Directives, unknown_formats
 from pipeline.documents.document import Document
+from pipeline.documents.embedded_html import PassageCutter, pieces
+from pipeline.documents.passages import text_of
+from pipeline.documents.remarks import remark_lines
 from pipeline.documents.splicing import Edit
-from pipeline.formats.po import Entry, entries, escape, header_fields, locale_tag, unescape
-
-from .passages import CODE_OR_TAG, DocumentPassage, PassageBuilder, text_of
+from pipeline.formats.po import OWN_NOTE, Entry, entries, escape, header_fields, locale_tag, unescape
 
 _CREDITS = ("translator-credits", "translator_credits", "Your names", "Your emails")  # For translators to sign.
 _ESCAPED_LINE = re.compile(r"(?:[^\\]|\\[^n])*+\\n|.+")
 _PLURAL_FORMS = re.compile(r"\s*nplurals\s*=\s*([1-9])\s*;\s*plural\s*=([^;]+);?\s*")
 _VALID_ESCAPES = re.compile(r"""(?:[^\\]|\\[ntrabfv"\\0-7]|\\x[0-9a-fA-F])*+""")
 _COUNTS_TRIED = 200
-
-
-class _Syntax(NamedTuple):
-    directive: str
-    literals: Mapping[str, str]  # Characters that would begin a directive, and how they are written as text.
-
-
-_PRINTF = _Syntax(
-    r"%(?:\d+\$|\([^()]*\))?[-+ #0']*+(?:\d+|\*(?:\d+\$)?)?(?:\.(?:\d+|\*(?:\d+\$)?)?)?"
-    r"(?:<PRI\w+>|(?:hh|ll|[hlLqjzt])?[A-Za-z@])|%\{\w+\}|%<\w+>[-+.\d]*[a-z]",
-    {"%": "%%"},
-)
-_BRACES = _Syntax(r"\$?\{(?:[^{}]|\{[^{}]*+\})*+\}", {"{": "{{", "}": "}}"})
-_JAVA = _Syntax(_BRACES.directive, {"'": "''", "{": "'{'", "}": "'}'"})
-_PRINTF_LANGUAGES = ("c", "objc", "python", "php", "perl", "awk", "javascript", "java-printf", "ruby", "lua", "go")
-_SYNTAXES = {
-    **{f"{language}-format": _PRINTF for language in _PRINTF_LANGUAGES},
-    **{f"{language}-format": _BRACES for language in ("python-brace", "csharp", "rust", "c++")},
-    "java-format": _JAVA,
-}
-_UNNUMBERED = re.compile(r"%(?![%({<]|\d+\$)|\{[:!}]")  # Such directives take their arguments in turn.
 _BYTES = r"(?:\\(?:[0-7]{1,3}|x[0-9a-fA-F]+|[abfv]))+"  # Escapes for what is no text, such as a terminal's colours.
+_MAX_LENGTH = re.compile(r"max-length:(\d{1,9})")  # Weblate's flag.
 
 
 class Message:
     def __init__(self, escaped: str, flags: list[str], line: int) -> None:
-        syntaxes = [_SYNTAXES[flag] for flag in flags if flag in _SYNTAXES]
-        self._literals = {plain: written for each in syntaxes for plain, written in each.literals.items()}
-        plain_of = {written: plain for plain, written in self._literals.items()}
-        literal = "|".join([r'\\[ntr"\\]', *map(re.escape, plain_of)])
-        directive = "|".join([_BYTES, *(each.directive for each in syntaxes)])
-        directive = f"<(?:{directive})>|{directive}"  # As in "<%s>", which a model would not keep together.
-        builder, position = PassageBuilder[str](), 0
-        for found in re.finditer(f"(?P<literal>{literal})|{CODE_OR_TAG.pattern}|{directive}", escaped):
+        self._directives = Directives(flags)
+        self._plain_of = {written: plain for plain, written in self._directives.literals.items()}
+        literal = "|".join([r'\\[ntr"\\]', *map(re.escape, self._plain_of)])
+        directive = f"{_BYTES}|{self._directives.pattern}"
+        # A model would not keep "<%s>" together.
+        self._code = re.compile(f"(?P<literal>{literal})|<(?:{directive})>|{directive}")
+        cutter = PassageCutter(line)
+        masked = self._code.sub(lambda found: found["literal"] or "x" * len(found[0]), escaped)
+        for start, end, markup in pieces(masked):
+            written = escaped[start:end]
+            if markup is None:
+                self._read_text(written, cutter)
+                continue
+            cutter.add(written, markup)
+            if markup.kind != "block" and self._directives.must_keep_order(written):
+                cutter.builder.keep_in_order()
+        self.passages = cutter.passages()
+
+    def _read_text(self, escaped: str, cutter: PassageCutter) -> None:
+        builder, position = cutter.builder, 0
+        for found in self._code.finditer(escaped):
             builder.text(escaped[position : found.start()])
             position = found.end()
             if found["literal"]:
-                builder.text(plain_of.get(found[0]) or unescape(found[0]))
-                continue
-            if found["name"]:
-                builder.tag(found[0], found)
+                builder.text(self._plain_of.get(found[0]) or unescape(found[0]))
+            elif found[0] in ("~%", "~&", "%n") and self._directives.must_keep_order(found[0]):
+                builder.line_break(found[0])
             else:
                 builder.atom(found[0], is_word=not found[0].startswith("\\"))
-            if syntaxes and _UNNUMBERED.search(found[0]):
-                builder.keep_in_order()
+                if self._directives.must_keep_order(found[0]):
+                    builder.keep_in_order()
         builder.text(escaped[position:])
-        self.passage: DocumentPassage[str] = builder.build(line)
 
-    def written(self, translation: Content) -> str:
+    def written(self, translations: Sequence[Content]) -> str:
         """What stands between the quotes. In a message with tags, a < of the model's is escaped for HTML too."""
-        escapes = dict(self._literals)
-        has_tags = any(code.startswith("<") for code in self.passage.spellings.values())
-        if has_tags and "<" not in text_of(self.passage.content):
-            escapes["<"] = "&lt;"
-        table = str.maketrans(escapes)
-        return self.passage.written(translation, lambda text: escape(text.translate(table)))
+        has_tags = any(code.startswith("<") for passage in self.passages for code in passage.spellings.values())
+        guards_tags = has_tags and not any("<" in text_of(passage.content) for passage in self.passages)
+
+        def escaped(text: str) -> str:
+            return escape(self._directives.escaped(text.replace("<", "&lt;") if guards_tags else text))
+
+        return "".join(
+            passage.written(each, escaped) for passage, each in zip(self.passages, translations, strict=True)
+        )
+
+
+class _Form(NamedTuple):
+    message: Message
+    passages: slice  # Of the document's.
 
 
 class _MissingTranslation(NamedTuple):
-    """An entry's translations, each with the index of its message, or None where it has text already."""
-
     entry: Entry
-    forms: list[int | None]
+    forms: list[_Form | None]  # None where it has text already.
 
 
 class PoDocument(Document[str]):
     def _parse(self) -> None:
-        self._messages: list[Message] = []
+        self._left_empty: list[tuple[Entry, str]] = []  # Each with the reason.
         self._missing: list[_MissingTranslation] = []
-        found = list(entries(io.StringIO(self.text, newline=""), self.name))
+        found = self._entries(self.text)
         if not found:
             raise self._refusal(0, "there are no messages. Check the file and --format")
-        self._check_escapes(found)
         self._check_unique(found)
         self._read_header(next((entry for entry in found if entry.is_header), None), found)
         for entry in found:
             if entry.fields["msgid"].escaped not in ("", *_CREDITS):
                 self._read_entry(entry)
-        self.passages = [message.passage for message in self._messages]
 
-    def _check_escapes(self, found: list[Entry]) -> None:
+    def _entries(self, text: str) -> list[Entry]:
+        found = list(entries(io.StringIO(text, newline=""), self.name))
         for entry in found:
             for field in entry.fields.values():
-                valid = _VALID_ESCAPES.match(self.text, field.start, field.end)
+                valid = _VALID_ESCAPES.match(text, field.start, field.end)
                 if valid and valid.end() < field.end:
                     raise self._refusal(valid.end(), "a backslash begins no escape. Write it as \\\\")
+        return found
 
     def _check_unique(self, found: list[Entry]) -> None:
         first: dict[tuple[str | None, str], Entry] = {}
@@ -143,6 +139,11 @@ class PoDocument(Document[str]):
         texts = [each.escaped for each in entry.translations]
         if all(texts):
             return
+        if unknown := unknown_formats(entry.flags):
+            reason = f"left empty, as the directives of {unknown[0]} are unknown"
+            self._warn(entry.line, reason)
+            self._left_empty.append((entry, reason))
+            return
         singular = entry.fields["msgid"].escaped
         sources = [singular]
         if plural := entry.fields.get("msgid_plural"):
@@ -151,27 +152,53 @@ class PoDocument(Document[str]):
             sources = [
                 singular if _takes_singular(each, singular, plural.escaped) else plural.escaped for each in counts
             ]
-        forms: list[int | None] = []
-        for text, source in zip(texts, sources, strict=False):
-            forms.append(None if text else len(self._messages))
-            if not text:
-                self._messages.append(Message(source, entry.flags, entry.line))
+        forms = [None if text else self._form(source, entry) for text, source in zip(texts, sources, strict=False)]
         self._missing.append(_MissingTranslation(entry, forms))
+
+    def _form(self, source: str, entry: Entry) -> _Form:
+        message, first = Message(source, entry.flags, entry.line), len(self.passages)
+        self.passages += message.passages
+        return _Form(message, slice(first, len(self.passages)))
 
     def _edits(self, translations: list[Content]) -> Iterator[Edit]:
         if self._missing and self._completions:
             yield self._completed_header()
+        for entry, reason in self._left_empty:
+            yield from self._notes(entry, [reason])
         for entry, forms in self._missing:
+            old, fields, remarks = entry.translations, [], []
+            for index, form in enumerate(forms):
+                if form is None:
+                    fields.append(self.text[old[index].start : old[index].end])
+                    continue
+                written = form.message.written(translations[form.passages])
+                self._check_length(entry, form.message, written)
+                fields.append(self._field(f"msgstr[{index}]" if "msgid_plural" in entry.fields else "msgstr", written))
+                remarks += [self._remark(passage) for passage in form.message.passages]
+            yield from self._notes(entry, remark_lines(remarks))
             if "fuzzy" not in entry.flags:
                 yield self._fuzzy_flag(entry)
-            old, fields = entry.translations, []
-            for form, index in enumerate(forms):
-                if index is None:
-                    fields.append(self.text[old[form].start : old[form].end])
-                else:
-                    keyword = f"msgstr[{form}]" if "msgid_plural" in entry.fields else "msgstr"
-                    fields.append(self._field(keyword, self._messages[index].written(translations[index])))
             yield Edit(old[0].start, old[-1].end, self.lines.ending.join(fields))
+
+    def _outline(self, text: str) -> object:
+        """The messages, with their flags."""
+        return [
+            (entry.text("msgctxt"), entry.text("msgid"), entry.text("msgid_plural"), set(entry.flags) - {"fuzzy"})
+            for entry in self._entries(text)
+            if not entry.is_header
+        ]
+
+    def _check_length(self, entry: Entry, message: Message, written: str) -> None:
+        for limit in filter(None, map(_MAX_LENGTH.fullmatch, entry.flags)):
+            if (length := len(unescape(written))) > int(limit[1]):
+                passage = max(message.passages, key=lambda passage: passage.has_words)
+                self._notify(passage, f"the translation has {length:,} characters, and the limit is {limit[1]}")
+
+    def _notes(self, entry: Entry, lines: list[str]) -> Iterator[Edit]:
+        """A translator's comments, in place of our earlier ones. The full stop keeps a backslash from joining lines."""
+        yield from (Edit(start, end, "") for start, end in entry.own_notes)
+        start = entry.start if entry.notes_end is None else entry.notes_end
+        yield Edit(start, start, "".join(f"{OWN_NOTE}{line}.{self.lines.ending}" for line in lines))
 
     def _fuzzy_flag(self, entry: Entry) -> Edit:
         if entry.flags_start is not None:

@@ -6,21 +6,31 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
+import regex
+
 from model.text.content import Content, Mark
 from model.text.segmenting import join_sentences
+from pipeline.documents.capitals import SentenceStarts
 from pipeline.documents.cues import Cue, OffsetLine, blocks, cues
 from pipeline.documents.dividing import divided
 from pipeline.documents.document import Document
 from pipeline.documents.passages import TAG, DocumentPassage, PassageBuilder, merged, text_of
-from pipeline.documents.splicing import Edit
+from pipeline.documents.rolling import repeated_lines, without_timing
+from pipeline.documents.splicing import Edit, Lines
 
 MAX_PAUSE_SECONDS = 2.0
 MAX_SENTENCE_CUES = 6  # Automatic captions have no full stops.
 LINE_CHARACTERS = 42
 
 _CODE = re.compile(rf"{TAG.pattern}|<[\d:.]+>|\{{\\[^{{}}]*+\}}")  # A tag, a time stamp, or {\an8}.
+_LINE_END_REFERENCES = r"(?:&#0*+1[03];|&#[xX]0*+[aAdD];|&NewLine;)++"  # Written out, they would end the cue.
+_WEBVTT_CODE = re.compile(rf"{_CODE.pattern}|{_LINE_END_REFERENCES}")
 _SPEAKER = re.compile(r"\s*(?:[-–—](?![-\d])|>>+|&gt;&gt;)\s*")
-_LABEL = re.compile(r"[A-Z][A-Z .]+:")
+# JOHN:, DR. LEE: or MAN 2 (on radio):. In a line of capitals, only one word is surely a name.
+_LABEL = regex.compile(
+    r"\s*+\p{Lu}[\p{Lu}.'’-]++(?:(?: \p{Lu}[\p{Lu}.'’-]*+){1,2}(?=.*\p{Ll}|:\s*$))?(?: #?\d++)?(?: ?\([^()]*+\))?:"
+    r"(?:\s++|$|(?=\p{L}))"
+)
 _SOUND = re.compile(r"\[[^][]*]|\([^()]*\)|[♪♫].*|.*[♪♫]")
 _SENTENCE_END = re.compile(r"[.!?…。！？؟।][\"'”’»)\]」]*$")
 _LANGUAGE_HEADER = re.compile(r"(?:lang|language):\s*(\S+)\s*", re.IGNORECASE)
@@ -46,21 +56,26 @@ class SubRipDocument(Document[str]):
 
     def _parse(self) -> None:
         self._sentences: list[list[_Turn]] = []
-        for cue in cues(self.lines, self._is_webvtt, self._refusal):
-            for turn in self._turns(cue):
-                if self._sentences and _continues(self._sentences[-1], turn):
-                    self._sentences[-1].append(turn)
-                else:
-                    self._sentences.append([turn])
+        found = cues(self.lines, self._is_webvtt, self._refusal)
+        self._repeats = repeated_lines(found)
+        turns = [turn for cue in found for turn in self._turns(cue)]
+        starts = SentenceStarts([(turn.words, bool(_SENTENCE_END.search(turn.words))) for turn in turns])
+        for turn in turns:
+            if self._sentences and _continues(self._sentences[-1], turn, starts):
+                self._sentences[-1].append(turn)
+            else:
+                self._sentences.append([turn])
         self.passages = [self._joined(sentence) for sentence in self._sentences]
 
     def _turns(self, cue: Cue) -> Iterator[_Turn]:
         groups: list[list[OffsetLine]] = []
         after_sound = False
         for offset, text in cue.lines:
+            if (offset, text) in self._repeats:
+                continue
             is_sound = bool(_SOUND.fullmatch(_CODE.sub("", text).strip()))
             is_adjacent = groups and self.lines.number_at(offset) == self.lines.number_at(groups[-1][-1][0]) + 1
-            if not is_adjacent or is_sound or after_sound or _begins_speaker(text):
+            if not is_adjacent or self._repeats or is_sound or after_sound or _begins_speaker(text):
                 groups.append([])
             groups[-1].append((offset, text))
             after_sound = is_sound
@@ -76,15 +91,18 @@ class SubRipDocument(Document[str]):
     def _passage(self, text: str, offset: int) -> DocumentPassage[str]:
         builder, position = PassageBuilder[str](), 0
         is_at_start = True
-        for code in [*_CODE.finditer(text), None]:
+        for code in [*(_WEBVTT_CODE if self._is_webvtt else _CODE).finditer(text), None]:
             words = text[position : code.start() if code else None]
-            if is_at_start and (dash := _SPEAKER.match(words)):
-                builder.atom(dash[0], is_word=False)
-                words = words[dash.end() :]
+            for pattern in (_SPEAKER, _LABEL) if is_at_start else ():
+                if speaker := pattern.match(words):
+                    builder.atom(speaker[0], is_word=False)
+                    words = words[speaker.end() :]
             is_at_start = is_at_start and not words.strip()
             builder.text(html.unescape(words) if self._is_webvtt else words)
             if code and code["name"]:
                 builder.tag(code[0], code)
+            elif code and code[0].startswith("&"):
+                builder.line_break(code[0])
             elif code:
                 builder.atom(code[0], is_word=False)
                 builder.keep_in_order()
@@ -105,6 +123,20 @@ class SubRipDocument(Document[str]):
         return DocumentPassage(merged(items[1:]), (), (), sentence[0].passage.line, spellings, (), frozenset())
 
     def _edits(self, translations: list[Content]) -> Iterator[Edit]:
+        written = {}
+        for edit in self._turn_edits(translations):
+            written[edit.start] = edit.text
+            yield edit
+        for (offset, text), (first_offset, first_text) in self._repeats.items():
+            if translation := written.get(first_offset):
+                yield Edit(
+                    offset, offset + len(text), translation if text == first_text else without_timing(translation)
+                )
+
+    def _outline(self, text: str) -> object:
+        return [(cue.start, cue.end, bool(cue.lines)) for cue in cues(Lines(text), self._is_webvtt, self._refusal)]
+
+    def _turn_edits(self, translations: list[Content]) -> Iterator[Edit]:
         for sentence, passage, translation in zip(self._sentences, self.passages, translations, strict=True):
             if translation == passage.content:
                 continue
@@ -114,7 +146,7 @@ class SubRipDocument(Document[str]):
             parts = divided(one_line, [len(turn.words) for turn in sentence], closes_elements=True)
             parts += parts[-1:] * (len(sentence) - len(parts))  # With fewer words than cues, the last stays on screen.
             for turn, part in zip(sentence, parts, strict=True):
-                lines = divided(part, [1] * _line_count(turn, part), closes_elements=False)
+                lines = divided(part, [1] * (1 if self._repeats else _line_count(turn, part)), closes_elements=False)
                 text = self.lines.ending.join(passage.written(line, self._escaped) for line in lines)
                 before = replace(turn.passage, after=()).written((), self._escaped)
                 after = replace(turn.passage, before=()).written((), self._escaped)
@@ -150,7 +182,7 @@ class WebVttDocument(SubRipDocument):
         yield from super()._edits(translations)
 
     def _escaped(self, text: str) -> str:
-        return html.escape(text, quote=False)
+        return html.escape(text, quote=False).replace("\n", "&#10;").replace("\r", "&#13;")
 
 
 def _begins_speaker(line: str) -> bool:
@@ -158,7 +190,7 @@ def _begins_speaker(line: str) -> bool:
     return bool(_SPEAKER.match(words) or _LABEL.match(words) or re.match(r"\s*<v[ .]", line))
 
 
-def _continues(sentence: list[_Turn], turn: _Turn) -> bool:
+def _continues(sentence: list[_Turn], turn: _Turn, starts: SentenceStarts) -> bool:
     last = sentence[-1]
     if turn.is_new_speaker or turn.cue is last.cue or len(sentence) == MAX_SENTENCE_CUES:
         return False
@@ -167,7 +199,9 @@ def _continues(sentence: list[_Turn], turn: _Turn) -> bool:
     for each in (last, turn):  # A time stamp or an unpaired tag must stay in its own cue.
         if each.passage.ordered or each.passage.padded or not each.passage.has_words or _SOUND.fullmatch(each.words):
             return False
-    return not _SENTENCE_END.search(last.words) or (last.words.endswith(("...", "…")) and turn.words[0].islower())
+    if _SENTENCE_END.search(last.words):
+        return last.words.endswith(("...", "…")) and turn.words[0].islower()
+    return last.words.endswith((",", ";")) or not starts.begins_sentence(turn.words)
 
 
 def _line_count(turn: _Turn, part: Content) -> int:

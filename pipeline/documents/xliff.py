@@ -1,5 +1,7 @@
 """XLIFF 1.2 and 2, with the segments and states of Trados and memoQ: fills the targets that hold no translation."""
 
+import html
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -7,9 +9,12 @@ from model.text.content import Content
 from pipeline.documents import xml_tree
 from pipeline.documents.attributes import StartTag
 from pipeline.documents.document import Document
+from pipeline.documents.remarks import remark_lines
 from pipeline.documents.splicing import Edit, spliced
 from pipeline.documents.xliff_inline import InlineReader, written
-from pipeline.documents.xml_tree import XmlElement
+from pipeline.documents.xliff_notes import note_edits
+from pipeline.documents.xliff_sizes import HAS_LIMITS, overruns
+from pipeline.documents.xml_tree import XmlElement, indent_before
 from pipeline.formats.inline import is_break, sentence
 from pipeline.formats.xliff import (
     MACHINE_SUBSTATE,
@@ -37,10 +42,12 @@ _CLOSED_STATES = ("final", "signed-off", "reviewed")  # A target that is empty i
 class _MissingTarget:
     """A target to write: one that exists, or a new one after `source`."""
 
+    unit: XmlElement
     source: XmlElement  # Its content is the target's, with a translation in place of each of `parts`.
     target: XmlElement | None
-    parts: list[XmlElement]
+    parts: dict[XmlElement, str]  # Each with its segment's name, or none if the unit has only one.
     state: _Values = field(default_factory=dict)  # The target's own.
+    passages: list[slice] = field(default_factory=list)  # For each part.
 
 
 class XliffDocument(Document[str]):
@@ -50,9 +57,11 @@ class XliffDocument(Document[str]):
     def _parse(self) -> None:
         self._missing: list[_MissingTarget] = []
         self._marking: list[Edit] = []
+        self._originals: dict[str, str] = {}
         root = xml_tree.parse(self.text, self._refusal)
         if root.tag != "xliff":
             raise self._refusal(root.start, f"<{root.written_name}> does not begin XLIFF. Check the file and --format")
+        self._unit_ends = [unit.end for unit in _units(root)]
         for file in root.all("file"):
             self._breaks = {tag.get("id", "") for tag in file.all("header//tag") if any(map(is_break, tag.all("ph")))}
             self._is_trados = file.child(".//seg-defs") is not None
@@ -81,11 +90,15 @@ class XliffDocument(Document[str]):
 
     def _read_unit(self, unit: XmlElement, inherited: Mapping[str, str]) -> None:
         self._breaks = {data.get("id", "") for data in unit.all("originaldata/data") if is_break(data)}
-        for segment in unit.all("segment"):
+        self._originals = {data.get("id", ""): data.text or "" for data in unit.all("originaldata/data")}
+        segments = unit.all("segment")
+        for number, segment in enumerate(segments, 1):
             source, target = self._source_of(segment), segment.child("target")
-            is_unfinished = bool(unfinished_state(segment.attrib)) and segment.get("substate") != MACHINE_SUBSTATE
+            attributes = {"state": "initial", **segment.attrib}
+            is_unfinished = bool(unfinished_state(attributes)) and segment.get("substate") != MACHINE_SUBSTATE
             if segment.get("state") not in _CLOSED_STATES and _is_untranslated(source, target, is_unfinished):
-                self._add(_MissingTarget(source, target, [source]), inherited)
+                name = segment.get("id", str(number)) if len(segments) > 1 else ""
+                self._add(_MissingTarget(unit, source, target, {source: name}), inherited)
                 self._mark(segment, _STATE_2)
 
     def _read_trans_unit(self, unit: XmlElement, inherited: Mapping[str, str]) -> None:
@@ -109,16 +122,15 @@ class XliffDocument(Document[str]):
                 if mid not in targets:
                     self._warn(self.lines.number_at(mark.start), f"the target has no place for segment {mid}")
                 elif not _is_locked_segment(definition) and _is_untranslated(mark, targets[mid], is_open):
-                    self._add(_MissingTarget(mark, targets[mid], [mark]), inherited)
+                    self._add(_MissingTarget(unit, mark, targets[mid], {mark: mid}), inherited)
                     filled.append(mid)
             if filled and target is not None:
                 self._mark(target, state)
         elif _is_untranslated(source, target, is_unfinished):
             filled = [mid for mid in sources if not _is_locked_segment(definitions.get(segment_id(mid)))]
             if filled or not (sources or self._is_trados):  # Trados keeps the document's structure in such units.
-                self._add(
-                    _MissingTarget(source, target, [sources[mid] for mid in filled] or [source], state), inherited
-                )
+                parts = {sources[mid]: mid for mid in filled} or {source: ""}
+                self._add(_MissingTarget(unit, source, target, parts, state), inherited)
         for mid in filled:
             if (definition := definitions.get(segment_id(mid))) is not None:
                 self._mark(definition, _STATE_TRADOS)
@@ -135,8 +147,10 @@ class XliffDocument(Document[str]):
         for part in missing.parts:
             if part is not missing.source and part.all(".//mrk[@mtype='seg']"):
                 raise self._refusal(part.start, "a segment holds another. Export the file again")
-            reader = InlineReader(self.text, self._breaks, keeps_spaces)
-            self.passages.append(reader.passage(part, self.lines.number_at(part.start)))
+            reader, first = InlineReader(self.text, self._breaks, self._originals, keeps_spaces), len(self.passages)
+            self.passages += reader.passages(part, self.lines.number_at(part.start))
+            missing.passages.append(slice(first, len(self.passages)))
+            self._check_count(len(self.passages), "segments")
         self._missing.append(missing)
 
     def _tag(self, node: XmlElement) -> StartTag:
@@ -146,10 +160,54 @@ class XliffDocument(Document[str]):
         self._marking += self._tag(node).setting(values)
 
     def _edits(self, translations: list[Content]) -> Iterator[Edit]:
+        targets = list(self._target_edits(translations))
+        if self._missing and HAS_LIMITS.search(self.text):
+            self._check_sizes(spliced(self.text, targets))
+        yield from targets  # Before the notes, which may follow a new target.
+        yield from self._note_edits()
         yield from self._marking
-        texts = map(written, self.passages, translations)
+
+    def _outline(self, text: str) -> object:
+        """The elements but for targets and notes, with their ids, and the sources as they are written."""
+        outline, waiting = [], [xml_tree.parse(text, self._refusal)]
+        while waiting:
+            element = waiting.pop()
+            if element.tag in ("source", "seg-source"):
+                outline.append((text[element.start : element.end], "", False))
+            elif element.tag not in ("target", "note", "notes"):
+                outline.append((element.tag, element.get("id", ""), len(element.all("target")) > 1))
+                waiting += element.all()
+        return outline
+
+    def _check_sizes(self, filled: str) -> None:
+        """A missed limit is a notice on the first translated passage of the units that it is for."""
+        root = xml_tree.parse(filled, self._refusal)
+        units = _units(root)
+        ends = [unit.end for unit in units]
+        passages = {}  # By the unit's number.
+        for missing in reversed(self._missing):
+            own = self.passages[missing.passages[0].start : missing.passages[-1].stop]
+            if worded := next((passage for passage in own if passage.has_words), None):
+                passages[bisect_right(self._unit_ends, missing.unit.start)] = worded
+        for element, notice in overruns(root):
+            numbers = range(bisect_right(ends, element.start), bisect_left(ends, element.end) + 1)
+            within = (number for number in numbers if number in passages and units[number].start < element.end)
+            if (number := next(within, None)) is not None:
+                self._notify(passages[number], notice)
+
+    def _note_edits(self) -> Iterator[Edit]:
+        notes: dict[XmlElement, dict[str, str]] = {}
+        for missing in self._missing:
+            for name, own in zip(missing.parts.values(), missing.passages, strict=True):
+                if lines := remark_lines(map(self._remark, self.passages[own])):
+                    notes.setdefault(missing.unit, {})[f"segment {name}: " if name else ""] = "; ".join(lines)
+        for unit, own_notes in notes.items():
+            yield from note_edits(self.text, unit, own_notes)
+
+    def _target_edits(self, translations: list[Content]) -> Iterator[Edit]:
         for missing in self._missing:
             origin = missing.source.inner_start
+            texts = (written(self.passages[own], translations[own]) for own in missing.passages)
             edits = [Edit(part.inner_start - origin, part.inner_end - origin, next(texts)) for part in missing.parts]
             content = spliced(self.text[origin : missing.source.inner_end], edits)
             if (target := missing.target) is None:
@@ -163,15 +221,15 @@ class XliffDocument(Document[str]):
 
     def _new_target(self, missing: _MissingTarget, content: str) -> Edit:
         """Indented as the source is, and in its namespace."""
-        source, indent_start = missing.source, missing.source.start
-        while self.text[indent_start - 1] in " \t":
-            indent_start -= 1
-        line_end = self.lines.ending if self.text[indent_start - 1] in "\r\n" else ""
+        source = missing.source
         name = source.written_name[: -len(source.tag)] + "target"
         values = {"xml:space": source.get("space"), **missing.state}
-        attributes = "".join(f' {key}="{value}"' for key, value in values.items() if value)
-        indent = line_end + self.text[indent_start : source.start]
-        return Edit(source.end, source.end, f"{indent}<{name}{attributes}>{content}</{name}>")
+        attributes = "".join(f' {key}="{html.escape(value)}"' for key, value in values.items() if value)
+        return Edit(source.end, source.end, f"{indent_before(self.text, source)}<{name}{attributes}>{content}</{name}>")
+
+
+def _units(root: XmlElement) -> list[XmlElement]:
+    return [element for element in root.all(".//*") if element.tag in ("trans-unit", "unit")]
 
 
 def _is_locked(attributes: Mapping[str, str]) -> bool:

@@ -27,6 +27,16 @@ class XmlElement(Element):
         return cast(list[XmlElement], self.findall(path))
 
 
+def indent_before(text: str, element: XmlElement) -> str:
+    """With the line end before it, if it begins a line."""
+    start = element.start
+    while text[start - 1] in " \t":
+        start -= 1
+    if text[start - 1] in "\r\n":
+        start -= 2 if text.endswith("\r\n", 0, start) else 1
+    return text[start : element.start]
+
+
 def parse(text: str, refusal: Callable[[int, str], Exception]) -> XmlElement:
     # XML forbids references to control characters, but Trados writes them. They are read as tabs of equal length.
     data = CONTROL_REFERENCE.sub(lambda found: b"&#" + b"9;".rjust(len(found[0]) - 2, b"0"), text.encode())

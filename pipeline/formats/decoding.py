@@ -33,9 +33,13 @@ _BYTE_ORDER_MARKS = {  # UTF-32 first: its little-endian mark starts with that o
 _WITHOUT_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 DECLARATION = re.compile(
     r"""(?: \A\s*<\?xml[^<>]*encoding\s*=\s*["']
-          | \A(?=\s*<) (?> <!--.*?(?:-->|\Z) | <!\[CDATA\[.*?(?:]]>|\Z) | . )*?   # HTML, outside what it quotes
-            <meta\s[^<>]*charset\s*=\s*["']?
-          | (?:\n"|\\n)Content-Type:\ text/plain;\ charset=                       # gettext
+          | \A(?=\s*(?:<|\{[{%#]))                                    # HTML, outside what it quotes
+            (?> <!--.*?(?:-->|\Z) | <!\[CDATA\[.*?(?:]]>|\Z)
+              | <(?:script|textarea|title)\b.*?(?:</(?:script|textarea|title)|\Z)
+              | (?!<(?:xliff|tmx)\b)[^`] )*?
+            <meta(?:\s[^<>]*?(?:text/html|xml);|(?:"[^"<>]*+"|[^"<>])*?\s)\s*charset\s*=\s*["']?
+          | \A(?:[ \t]*+(?:(?:[#"]|msg)[^\r\n]*+)?[\r\n])*?           # gettext, in the header
+            msgid\s+""\s+msgstr\s+"(?:[^"\r\n]|"\s*+")*?Content-Type:[\w\ /]*+;\ *charset=
         ) ([\w.-]+)""",
     re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
@@ -43,9 +47,9 @@ DECLARATION = re.compile(
 codecs.register_error("raymt.mark", lambda error: ("\udcff", getattr(error, "end", 0)))
 
 
-def encoding_of(data: bytes, where: object, named: str | None = None) -> str:
+def encoding_of(data: bytes, where: object, named: str | None = None, has_declarations: bool = True) -> str:
     """The codec for a file that starts with `data`: the one that is evident, else chardet's answer."""
-    if encoding := evident_encoding(data, named):
+    if encoding := evident_encoding(data, named, has_declarations):
         return encoding
     lines = _non_ascii_lines(data)
     encoding, confidence = _detect(b"\n" + b"\n".join(lines))  # A line's start alone could pass for a mark.
@@ -67,7 +71,7 @@ def encoding_of(data: bytes, where: object, named: str | None = None) -> str:
     return encoding
 
 
-def evident_encoding(data: bytes, named: str | None = None) -> str | None:
+def evident_encoding(data: bytes, named: str | None = None, has_declarations: bool = True) -> str | None:
     """The codec, where it takes no guess. `named` is the one that the user gave."""
     for encoding, mark in _BYTE_ORDER_MARKS.items():
         if data.startswith(mark):
@@ -78,7 +82,7 @@ def evident_encoding(data: bytes, named: str | None = None) -> str | None:
     if named:
         encoding = codecs.lookup(named).name
         return _WITHOUT_MARK.get(encoding, encoding)
-    declared = declared_encoding(data)
+    declared = declared_encoding(data) if has_declarations else None
     if declared and declared.startswith("iso2022") and data.isascii():  # These use only the bytes of ASCII.
         return declared
     if _is_utf8(data):  # Before the declaration, which editors leave unchanged when they convert.

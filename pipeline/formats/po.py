@@ -12,6 +12,7 @@ from pipeline.formats.languages import candidates, is_known, matches
 from pipeline.formats.lines import MAX_LINE_BYTES, TooLong, text_lines
 from pipeline.sources.files import File
 
+OWN_NOTE = "# raymt: "
 MAX_CHARACTERS = 1 << 25  # The whole catalogue is held, as its header may stand anywhere.
 _SCRIPTS = {"@latin": "-Latn", "@cyrillic": "-Cyrl"}
 _LOCALE = re.compile(r"([^_.@]*)(_[^.@]*)?(?:\.[^@]*)?(@.*)?")  # sr_RS.UTF-8@latin
@@ -41,6 +42,8 @@ class Entry:
     flags: list[str] = field(default_factory=list)
     flags_start: int | None = None  # Just after the last "#,".
     previous_start: int | None = None  # Of the first "#|" line, which follows the flags.
+    notes_end: int | None = None  # Where the comments begin that are not a translator's.
+    own_notes: list[tuple[int, int]] = field(default_factory=list)  # The lines that `raymt translate` wrote.
 
     @property
     def start(self) -> int:
@@ -105,6 +108,10 @@ def _with_comment(entry: Entry, line: str, start: int) -> Entry:
     comment = line.lstrip()
     if comment.startswith("#~"):  # The comments so far were the obsolete entry's.
         return Entry()
+    if comment.startswith(OWN_NOTE):
+        entry.own_notes.append((start, start + len(line)))
+    elif comment.startswith(("#.", "#:", "#,", "#|")) and entry.notes_end is None:
+        entry.notes_end = start
     if comment.startswith("#,"):
         entry.flags += comment[2:].replace(",", " ").split()
         entry.flags_start = start + line.index(",") + 1

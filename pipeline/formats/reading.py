@@ -88,7 +88,7 @@ def one_file(location: str, fetcher: Fetcher) -> File:
 
 def read_lines(location: str) -> Iterator[str]:
     """The lines of one plain or compressed file, or the segments of an SGML one. Blank ones are kept."""
-    file = one_file(location, Fetcher({}, works_offline=False))
+    file = one_file(location, Fetcher({}))
     for number, line in enumerate(_SIDE_READERS[side_format(file)](file, None), 1):
         if isinstance(line, TooLong):
             raise UserError(f"{file}, line {number}: longer than {MAX_LINE_BYTES:,} bytes. Split it into sentences.")

@@ -104,3 +104,60 @@ def test_the_page_is_labelled_in_bcp_47(languages, start):
 def test_a_refusal_names_the_line(page, message):
     with pytest.raises(UserError, match=f"file, {message}"):
         translated(HtmlDocument, page)
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ("{% if a > 'x %}' %}", "{%- endif -%}"),
+        ("{{#if a}}", "{{/if}}"),
+        ("{{- range .A }}", "{{ end }}"),
+        ('<?php if ($a->b < 2) { echo "?>"; ?>', "<?php } ?>"),
+        ("<% if a && b > 1 %>", "<% end %>"),
+        ("<%= form_with a do |f| %>", "<%# it's <b> %>"),
+        ("@if (count($a) > 1)", "@endif"),
+        ("<#if a>", "</#if>"),
+        ("{#if a}", "{/if}"),
+        ("{# <p>a b</p> #}", "{% comment %}a b{% endcomment %}"),
+    ],
+)
+def test_a_templates_statements_stay_in_order_and_end_a_segment(opening, closing):
+    page = f"<p>a b {opening}c <b>d</b> {closing} e f</p>"
+    assert translated(HtmlDocument, page, backwards) == f"<p>b a {opening}<b>d</b> c {closing} f e</p>"
+
+
+@pytest.mark.parametrize("value", ['{{ a|f("<b>x</b> &") }}', "<?php echo $a->b; ?>", "<?= $a ?>", "<%= a.b %>"])
+def test_a_printed_value_is_a_word_in_text_and_in_attributes(value):
+    page = f'<a href="{value}" title="a {value} b c">d {value} e f</a>'
+    assert translated(HtmlDocument, page, backwards) == f'<a href="{value}" title="c b {value} a">f e {value} d</a>'
+
+
+MORE_CASES = {
+    "code in tags": (
+        '<html lang="{{ lang }}"><p {% if a > b %}hidden{% endif %} title="{% if a %}x{% else %}y{% endif %}">a',
+        '<html lang="{{ lang }}"><p {% if a > b %}hidden{% endif %} title="{% if a %}X{% else %}Y{% endif %}">A',
+    ),
+    "front matter": ("---\nlayout: post\n---\n<{{ h }}>a</{{ h }}>", "---\nlayout: post\n---\n<{{ h }}>A</{{ h }}>"),
+    "braces in prose": ("<code>{{</code> and <code>}}</code> a", "<code>{{</code> AND <code>}}</code> A"),
+    "escaped braces": ("a &#123;% b %}", "A &#123;% B %}"),
+    "options": (
+        '<option> a &amp;\n "b"<option value=x>c<option>12<option {% if a %}selected{% endif %}>d {{ e }}</option>',
+        '<option value="a &amp; &quot;b&quot;"> A &amp; "B"<option value=x>C<option>12'
+        '<option value="d {{ e }}" {% if a %}selected{% endif %}>D {{ e }}</option>',
+    ),
+    "icons": (
+        '<i class="material-icons" title=t>save</i> a <mat-icon>add</mat-icon> <span class=icon-label>b</span>',
+        '<i class="material-icons" title="T">save</i> A <mat-icon>add</mat-icon> <span class=icon-label>B</span>',
+    ),
+}
+
+
+@pytest.mark.parametrize(("source", "expected"), MORE_CASES.values(), ids=MORE_CASES)
+def test_what_a_program_reads_stays(source, expected):
+    assert translated(HtmlDocument, source) == expected
+
+
+def test_an_address_in_an_attribute_holds_no_references():
+    page = '<a title="{} /a?b=1&copy=2&amp;reg=3 &copy; x">1</a>'
+    result = translated(HtmlDocument, page.format("see"), lambda content: (content[0].replace("see", "siehe"),))
+    assert result == page.format("siehe").replace("&copy;", "©")

@@ -1,10 +1,15 @@
 """gettext catalogues: plurals, flags, directives and the header. The samples are model-written."""
 
+import shutil
+import subprocess
+
 import polib
 import pytest
 from stand_in_translators import backwards, saying, translated
 
 from model.errors import UserError
+from model.text.content import Atom
+from pipeline.documents.document import Remark
 from pipeline.documents.po import PoDocument
 
 
@@ -108,3 +113,54 @@ def test_directives_survive_and_none_is_made(flag, message, translate, expected)
 def test_a_refusal_names_the_line(text, message):
     with pytest.raises(UserError, match=f"file, {message}"):
         translated(PoDocument, text)
+
+
+DIRECTIVES = [
+    ("boost", "a %1% b %|2$5|", "%|2$5| b %1% a"),
+    ("gcc-internal", "a %qs b %<-x y%> %wd", "%qs %<-x y%> b %wd a"),
+    ("lisp", "a ~A b ~:D ~~", "~~ ~A b ~:D a"),
+    ("qt", "a %1 b %L2", "%L2 b %1 a"),
+    ("sh", "a $x b ${y}", "${y} b $x a"),
+    ("perl-brace", "a {x} b {y}", "{y} b {x} a"),
+    ("object-pascal", "a %0:s b %1:d", "%0:s b %1:d a"),
+    ("possible-c", "a %'d b %<PRIu64>", "%'d b %<PRIu64> a"),
+]
+
+
+@pytest.mark.parametrize(("language", "message", "expected"), DIRECTIVES)
+def test_each_format_flag_has_its_directives(language, message, expected):
+    text = catalogue(f'#, {language}-format\nmsgid "{message}"\nmsgstr ""')
+    assert polib.pofile(translated(PoDocument, text, backwards))[0].msgstr == expected
+
+
+@pytest.mark.skipif(not shutil.which("msgfmt"), reason="needs gettext's msgfmt")
+def test_msgfmt_accepts_every_flag_whatever_the_model_writes():
+    entries = (f'#, {language}-format\nmsgid "{message}"\nmsgstr ""\n' for language, message, _ in DIRECTIVES)
+    document = PoDocument.from_text(catalogue("\n".join(entries)))
+    translations = list(map(saying(" 5% %3 ~A $z $ {z} "), document.segments))
+    result = document.filled(translations, [Remark(0.5, ("a\nb \\",))] * len(translations))
+    run = subprocess.run(["msgfmt", "-cf", "-o", "-", "-"], input=result.encode(), capture_output=True)
+    assert run.returncode == 0, run.stderr.decode()
+
+
+def test_an_unknown_format_flag_leaves_the_entry_empty(caplog):
+    entry = '#, cobol-format\nmsgid "a ^1"\nmsgstr ""'
+    once = translated(PoDocument, catalogue(entry))
+    assert once == catalogue(f"# raymt: left empty, as the directives of cobol-format are unknown.\n{entry}")
+    assert "file, line 8: left empty" in caplog.text
+    assert translated(PoDocument, once) == once
+
+
+def test_remarks_replace_the_earlier_ones_among_the_translators_comments():
+    entry = '# Mine.\n{}#. Theirs.\n#, {}max-length:3\nmsgid "dogs"\nmsgstr "{}"'
+    document = PoDocument.from_text(catalogue(entry.format("# raymt: confidence 0.10.\n", "", "")))
+    notes = "confidence 0.87", "a doubt", "the translation has 5 characters, and the limit is 3"
+    comments = "".join(f"# raymt: {note}.\n" for note in notes)
+    result = document.filled([("Hunde",)], [Remark(0.866, ("a doubt",))])
+    assert result == catalogue(entry.format(comments, "fuzzy, ", "Hunde"))
+
+
+def test_blocks_end_a_segment_and_light_markup_reaches_the_model_as_text():
+    messages = ["<p>a</p><ul><li>b</li><li>c</li></ul>", "use `<p>` or `d <https://e.org/>`_", "name the <table> first"]
+    document = PoDocument.from_text(catalogue("\n".join(f'msgid "{each}"\nmsgstr ""\n' for each in messages)))
+    assert document.segments == [("a",), ("b",), ("c",), (messages[1],), ("name the ", Atom(1), " first")]

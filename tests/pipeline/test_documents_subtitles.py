@@ -1,7 +1,7 @@
 """SubRip and WebVTT: sentences that span cues. The samples are model-written."""
 
 import pytest
-from stand_in_translators import backwards, saying, translated
+from stand_in_translators import backwards, capitals, saying, translated
 
 from model.errors import UserError
 from pipeline.documents.passages import text_of
@@ -21,7 +21,7 @@ def test_a_sentence_spans_cues_until_it_ends():
     text = subrip(
         "A dog\nruns", "<i>to me.</i>", "Wait...", "for it", "[barks]", "- Who?\n- A cat", "or two", "ANN: No"
     )
-    assert sentences(text) == ["A dog runs to me.", "Wait... for it", "[barks]", "Who?", "A cat or two", "ANN: No"]
+    assert sentences(text) == ["A dog runs to me.", "Wait... for it", "[barks]", "Who?", "A cat or two", "No"]
     assert sentences(subrip("a dog", "a cat", step=5)) == ["a dog", "a cat"]
     assert sentences(subrip(*"abcdefg")) == ["a b c d e f", "g"]
 
@@ -83,3 +83,41 @@ def test_webvtt_keeps_its_blocks_settings_and_voices():
 def test_a_refusal_names_the_line(kind, text, message):
     with pytest.raises(UserError, match=f"file, {message}"):
         translated(kind, text)
+
+
+@pytest.mark.parametrize("label", ["ANN: ", "- DR. LEE: ", "MAN 2 (on radio): ", "<i>ÉMILE: "])
+def test_a_speakers_label_stays(label):
+    assert translated(SubRipDocument, subrip(f"{label}one two"), backwards) == subrip(f"{label}two one")
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        (["Rain falls", "We wait", "I hope,", "I pray"], ["Rain falls", "We wait", "I hope, I pray"]),
+        (
+            ["We went to", "Oslo by train.", "It rains", "We wait."],
+            ["We went to Oslo by train.", "It rains", "We wait."],
+        ),
+        (["WE WENT TO", "THE SEA."], ["WE WENT TO THE SEA."]),
+    ],
+)
+def test_a_capital_begins_a_sentence_unless_it_is_a_names(texts, expected):
+    assert sentences(subrip(*texts)) == expected
+
+
+def test_a_rolling_line_is_translated_once_and_is_alike_in_each_cue():
+    def text(*texts):
+        return "WEBVTT\n\n" + subrip(*texts).replace(",", ".")
+
+    timed = "{}<00:00:00.300><c> {}</c>"
+    before = text(timed.format("a", "b"), "a b", "a b\nc d", "c d\ne f", "e f")
+    document = WebVttDocument.from_text(before)
+    assert list(map(text_of, document.segments)) == ["a b", "c d e f"]
+    result = document.filled([capitals(document.segments[0]), ("u v w x",)])
+    assert result == text(timed.format("A", "B"), "A B", "A B\nu v", "u v\nw x", "w x")
+
+
+@pytest.mark.parametrize("cue", ["one&#10;&#10;two", "&#10;&#xA;one", "one&#13;&NewLine;"])
+def test_a_reference_to_a_line_end_stays_one(cue):
+    start = "WEBVTT\n\n00:01.000 --> 00:02.000\n"
+    assert translated(WebVttDocument, start + cue) == start + cue.replace("one", "ONE").replace("two", "TWO")

@@ -1,16 +1,21 @@
 """XLIFF: which targets are filled, and how they are marked. The samples are model-written."""
 
+from xml.etree import ElementTree
+
 import pytest
-from stand_in_translators import backwards, saying, translated
+from stand_in_translators import backwards, capitals, saying, translated
+from translate.storage.xliff import xlifffile
 
 from model.errors import UserError
 from pipeline.corpus import Corpus
+from pipeline.documents.document import Remark
 from pipeline.documents.xliff import XliffDocument
 from pipeline.formats import xliff
 from pipeline.sources.files import File
 
 MT = 'state="needs-review-translation" state-qualifier="mt-suggestion"'
 MT2 = 'state="translated" subState="raymt:machine-translated"'
+UNSURE = Remark(0.5)
 DRAFT = 'conf="Draft" origin="mt" origin-system="raymt"'
 
 
@@ -158,3 +163,83 @@ def test_another_region_gets_a_notice(caplog):
 def test_a_refusal_names_the_line(text, message):
     with pytest.raises(UserError, match=f"file, {message}"):
         translated(XliffDocument, text)
+
+
+def with_remarks(text, translate=capitals, remark=UNSURE):
+    document = XliffDocument.from_text(text)
+    return document.filled(list(map(translate, document.segments)), [remark] * len(document.segments))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "<![CDATA[<ul><li>a b</li><li>c d</li></ul>]]>",
+        "<![CDATA[<p>a b<script>if (x<y) z('<p>')</script><style>p { top: 0 }</style>c d<pre>x <b>y</b></pre>]]>",
+        '<![CDATA[<!-- x y -->a b<br>\n<p translate="no">x y</p><i class="material-icons">add</i> c d]]>',
+        '<g id="1" ctype="x-html-li">a b</g><g id="2" ctype="x-html-li">c d</g>',
+        '<bpt id="1">&lt;h1></bpt>a b<ept id="1">&lt;/h1></ept>c d',
+        'a b<x id="START_PARAGRAPH" ctype="x-p"/>c d<x id="CLOSE_PARAGRAPH" ctype="x-p"/>',
+    ],
+)
+def test_html_in_a_source_is_read_as_in_a_page(source):
+    text = unit(f"<source>{source}</source>")
+    assert XliffDocument.from_text(text).segments == [("a b",), ("c d",)]
+    result = ElementTree.fromstring(translated(XliffDocument, text))
+    before, after = ("".join(result.find(f".//{side}").itertext()) for side in ("source", "target"))
+    assert after == before.replace("a b", "A B").replace("c d", "C D")
+
+
+def test_version_2_fills_a_copy_in_its_default_state():
+    segment = "<segment{}><source>a</source><target>{}</target></segment>"
+    assert translated(XliffDocument, version_2(segment.format("", "a"))) == version_2(segment.format(f" {MT2}", "A"))
+
+
+def test_a_quote_in_a_copied_attribute_stays_text():
+    result = translated(XliffDocument, unit("<source xml:space='a\"&lt;'>a</source>"))
+    assert '<target xml:space="a&quot;&lt;" ' in result
+
+
+def test_a_remark_is_a_note_that_replaces_the_earlier_one():
+    theirs = "<note>Theirs.</note>"
+    once = with_remarks(unit(f"\n <source>a</source>{theirs}"), remark=Remark(0.25, ("no <b> &\0",)))
+    ours = '<note from="raymt" annotates="target">confidence 0.25; no &lt;b&gt; &amp; </note>'
+    assert once == unit(f"\n <source>a</source>\n <target {MT}>A</target>\n {ours}{theirs}")
+    assert with_remarks(once) == once
+    again = xlifffile.parsestring(with_remarks(once.replace(">A<", "><")).encode()).units[0]
+    assert (again.target, again.getnotes()) == ("A", "confidence 0.50\nTheirs.")
+
+
+def test_version_2_has_a_note_for_each_segment():
+    body = '<originalData/><segment id="s"><source>a</source></segment><segment><source>b</source></segment>'
+    once = with_remarks(version_2(body))
+    again = ElementTree.fromstring(with_remarks(once.replace(">B<", "><"), remark=Remark(0.9))).find(".//unit")
+    assert [child.tag for child in again] == ["notes", "originalData", "segment", "segment"]
+    assert [note.text for note in again[0]] == ["segment s: confidence 0.50", "segment 2: confidence 0.90"]
+
+
+def limited(element, limit):
+    segment = "<segment><source>a</source></segment>"
+    text = version_2(segment * 2).replace("<unit", "<group><unit").replace("</unit>", "</unit></group>")
+    return text.replace(f"<{element}", f"<{element} xmlns:slr='urn:slr' slr:{limit}")
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        (unit("<source>a</source>", ' maxwidth="3" size-unit="char"'), "has 4 characters, and the limit is 3"),
+        (unit("<source>a<ph>xyz</ph></source>", ' maxwidth="4" size-unit="char"'), None),
+        (unit("<source>a</source>", ' maxbytes="4"'), "has 5 bytes, and the limit is 4"),
+        (unit("<source>a</source>", ' maxwidth="90" size-unit="pixel"'), "may not fit the limit of 90 (pixel)"),
+        (version_1('<group minwidth="5"><trans-unit><source>a</source></trans-unit></group>'), "needs at least 5"),
+        (limited("unit", "sizeRestriction='7'"), "has 8 characters, and the limit is 7"),
+        (limited("unit", "sizeRestriction='2,*'"), None),
+        (limited("group", "storageRestriction='1,9'"), "the group's translation has 10 bytes"),
+        (version_2('<segment><source><pc sizeRestriction="2">a</pc></source></segment>'), "has 4 characters"),
+    ],
+)
+def test_a_missed_limit_gets_a_notice(text, notice):
+    document = XliffDocument.from_text(text)
+    result = document.filled(list(map(saying("Köln"), document.segments)), [Remark(0.5)] * 2)
+    notices = [each for notices in document.segment_notices for each in notices]
+    assert len(notices) == bool(notice)
+    assert all(notice in each and each in result for each in notices)
