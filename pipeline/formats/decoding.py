@@ -37,7 +37,7 @@ DECLARATION = re.compile(
             (?> <!--.*?(?:-->|\Z) | <!\[CDATA\[.*?(?:]]>|\Z)
               | <(?:script|textarea|title)\b.*?(?:</(?:script|textarea|title)|\Z)
               | (?!<(?:xliff|tmx)\b)[^`] )*?
-            <meta(?:\s[^<>]*?(?:text/html|xml);|(?:"[^"<>]*+"|[^"<>])*?\s)\s*charset\s*=\s*["']?
+            <meta(?:\s[^<>]*?(?:text/html|xml);\s*+|(?:"[^"<>]*+"|[^"<>])*?\s)charset\s*+=\s*+["']?
           | \A(?:[ \t]*+(?:(?:[#"]|msg)[^\r\n]*+)?[\r\n])*?           # gettext, in the header
             msgid\s+""\s+msgstr\s+"(?:[^"\r\n]|"\s*+")*?Content-Type:[\w\ /]*+;\ *charset=
         ) ([\w.-]+)""",

@@ -2,49 +2,35 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator
-from itertools import zip_longest
-from typing import NamedTuple
 
 from model.errors import UserError
-from pipeline.corpus import Corpus
 from pipeline.documents.splicing import LINE_END
 from pipeline.formats import columns, workbook
 from pipeline.formats.cells import TableRecord, records
-from pipeline.formats.languages import is_known, matches
-from pipeline.glossaries.concept import Concept, usable
+from pipeline.formats.languages import Orientation
+from pipeline.glossaries import layouts
+from pipeline.glossaries.concept import Concept, Translation
+from pipeline.glossaries.layouts import GlossaryLayout, named_layout, names_of, unnamed_layout
+from pipeline.glossaries.statuses import NO, YES, Status, status_of
 from pipeline.sources.files import File
 
 log = logging.getLogger("raymt")
 
 MAX_TERM_CHARACTERS = 1000
-_HEADER_ROWS = 20
 _SYNONYMS = re.compile("[|¦]")
-_TERM_LABEL = re.compile(r"(?<![ _-])[ _-]++terms?$|^terms?[ _-]+")
-_YES, _NO = ("yes", "y", "true", "1", "x"), ("no", "n", "false", "0")
-_KEPT_IF = {"do not translate": _YES, "dnt": _YES, "untranslatable": _YES, "translate": _NO, "translatable": _NO}
-_STATUS_NAMES = ("status", "approved", "usage")
-_REMARKS = (*_STATUS_NAMES, *_KEPT_IF, "comment", "comments", "note", "notes", "definition", "description")
-
-
-class _GlossaryLayout(NamedTuple):
-    first_row: int
-    source: int
-    target: int
-    names: list[str]  # Of the header, if there is one.
 
 
 def read_delimited(text: str, file: File, languages: tuple[str, str]) -> Iterator[Concept]:
     lines = ["" if re.fullmatch(r'"?sep=."?|#(\s.*)?|```\w*', line) else line for line in LINE_END.split(text)]
     tables = [list(records(lines, separator, quoted=True)) for separator in "\t;,"]
-    named = [rows for rows in tables if _named_layout(rows, languages)]
-    split = [sum(len(row.cells) > 1 for row in rows) for rows in tables]
-    # A list of names may have a comma here and there.
-    is_list = file.suffix != ".csv" and max(split) <= len(tables[0]) / 2
+    named = [rows for rows in tables if named_layout(rows, languages)]
+    split = [sum(len(_filled(row)) > 1 for row in rows) for rows in tables]
     if named:
         rows = named[0]
-    elif split[0] or is_list:
-        rows = tables[0]
+    elif file.suffix != ".csv" and (max(split) <= len(tables[0]) / 2 or 2 * split[0] > max(split)):
+        rows = tables[0]  # A list of names may have a comma here and there, and so may a table of tabs.
     else:
         rows = tables[split.index(max(split))]
     return _concepts(rows, str(file), languages)
@@ -53,7 +39,7 @@ def read_delimited(text: str, file: File, languages: tuple[str, str]) -> Iterato
 def read_workbook(file: File, languages: tuple[str, str]) -> Iterator[Concept]:
     """The sheets whose header names the two sides. If none has such a header, the first that holds anything."""
     sheets = {name: rows for name, rows in workbook.sheets(file).items() if rows}
-    chosen = [name for name, rows in sheets.items() if _named_layout(rows, languages)] or list(sheets)[:1]
+    chosen = [name for name, rows in sheets.items() if named_layout(rows, languages)] or list(sheets)[:1]
     if others := [name for name in sheets if name not in chosen]:
         log.warning(f"{file}: not reading the sheets without a header that names both sides: {', '.join(others)}.")
     for name in chosen:
@@ -61,62 +47,72 @@ def read_workbook(file: File, languages: tuple[str, str]) -> Iterator[Concept]:
 
 
 def _concepts(rows: list[TableRecord], place: str, languages: tuple[str, str]) -> Iterator[Concept]:
-    first_row, source, target, names = _named_layout(rows, languages) or _unnamed_layout(rows, place, languages)
-    # Among several languages, an empty cell is a translation that nobody has given yet.
-    others = [name for index, name in enumerate(names) if index not in (source, target)]
-    is_multilingual = any(is_known(name) for name in others if name not in ("id", "no"))
-    for line, cells, _ in rows[first_row:]:
-        if _names(cells) == names:  # Files that were joined repeat their header.
+    if (layout := named_layout(rows, languages)) is None:
+        rows = _without_stray_separators(rows)
+        layout = unnamed_layout(rows, place, languages)
+    for line, cells, _ in rows[layout.first_row :]:
+        if names_of(cells) == layout.names:  # Files that were joined repeat their header.
             continue
-        sources, targets = _synonyms(cells, source), _synonyms(cells, target)
+        if layout.directions:
+            codes = [_cell(cells, at) for at in layout.directions.positions]
+            if layout.directions.of(codes) is not Orientation.FORWARD:  # An entry holds for its own direction alone.
+                continue
+        sources, targets = _synonyms(cells, layout.source), _synonyms(cells, layout.target)
         if any(len(term) > MAX_TERM_CHARACTERS for term in sources + targets):
             raise UserError(f"{place}, line {line}: longer than {MAX_TERM_CHARACTERS:,} characters. Is it a glossary?")
-        if not any(sources):
-            if any(targets) and not is_multilingual:
-                log.warning(f"{place}, line {line}: {targets[0]} has no source term, and is left out.")
+        if any(sources):
+            yield Concept(list(filter(None, sources)), _translations(cells, targets, layout), f"{place}, line {line}")
+        elif any(targets):
+            log.warning(f"{place}, line {line}: {targets[0]} has no source term, and is left out.")
+
+
+def _translations(cells: list[str], targets: list[str], layout: GlossaryLayout) -> list[Translation] | None:
+    values = [(name, columns.plain(_cell(cells, at))) for at, name in layout.properties.items()]
+    is_kept = any(
+        value in layouts.KEPT_IF.get(name, ()) or (name in layouts.FLAGS and "read-only" in value)
+        for name, value in values
+    )
+    if layout.target is None or is_kept:
+        return None
+    statuses: list[list[str]] = [[] for _ in targets]
+    for name, value in values:
+        listed = _SYNONYMS.split(value)
+        if len(listed) == 1:
+            listed *= len(targets)
+        elif layout.target < layout.source:  # They are those of the synonyms in the later column.
             continue
-        values = dict(zip(names, map(columns.plain, cells), strict=False))
-        statuses = _SYNONYMS.split(next((values[name] for name in _STATUS_NAMES if name in values), ""))
-        if len(statuses) == 1:
-            statuses = ["not approved" if values.get("approved") in _NO else statuses[0]] * len(targets)
-        elif target < source:  # They are those of the synonyms in the later column.
-            statuses = []
-        is_kept = any(values.get(name) in answers for name, answers in _KEPT_IF.items())
-        is_kept = is_kept or not (any(targets) or is_multilingual)
-        allowed = usable(zip_longest(targets, statuses, fillvalue=""))
-        yield Concept(list(filter(None, sources)), None if is_kept else allowed, f"{place}, line {line}")
+        for own, target, each in zip(statuses, targets, listed, strict=False):
+            own.append(_as_status(name, each.strip(), target))
+    return [Translation(target, tuple(own)) for target, own in zip(targets, statuses, strict=True) if target]
 
 
-def _synonyms(cells: list[str], column: int) -> list[str]:
-    return [" ".join(term.split()) for term in _SYNONYMS.split(cells[column] if column < len(cells) else "")]
+def _as_status(name: str, value: str, target: str) -> str:
+    """What a cell in the column `name` says about the target."""
+    if name in layouts.STATUSES:
+        return value
+    if value in NO or name in layouts.KEPT_IF:
+        return ""
+    if name == "preferred":
+        return name if value in YES else ""
+    if name in layouts.RULING_OUT and (value in YES or value == target.casefold()):  # It may list other words instead.
+        return "forbidden"
+    return value if status_of(value) in (Status.PREFERRED, Status.RULED_OUT) else ""
 
 
-def _names(cells: list[str]) -> list[str]:
-    """`source` for `Source term`."""
-    names = (_TERM_LABEL.sub("", columns.plain(cell)) for cell in cells)
-    return ["source" if name in ("term", "terms") else name for name in names]
+def _without_stray_separators(rows: list[TableRecord]) -> list[TableRecord]:
+    """A row that is wider than most by empty cells at its start loses them. Further on, one may be an empty target."""
+    widths = Counter(len(row.cells) for row in rows)
+    usual = min(widths, key=lambda width: (-widths[width], width), default=0)
+    return [row if any(map(str.strip, row.cells[:-usual])) else row._replace(cells=row.cells[-usual:]) for row in rows]
 
 
-def _named_layout(rows: list[TableRecord], languages: tuple[str, str]) -> _GlossaryLayout | None:
-    for index, row in enumerate(rows[:_HEADER_ROWS]):
-        names = _names(row.cells)
-        if sides := columns.by_name(names, Corpus("glossary"), languages):
-            return _GlossaryLayout(index + 1, *sides, names)
-    return None
+def _filled(row: TableRecord) -> list[str]:
+    return list(filter(str.strip, row.cells))
 
 
-def _unnamed_layout(rows: list[TableRecord], place: str, languages: tuple[str, str]) -> _GlossaryLayout:
-    """The first two columns that hold words."""
-    names = _names(rows[0].cells) if rows else []
-    stated = [name for name in names if is_known(name)]
-    has_one_side = bool(stated or "source" in names) and any(name in _REMARKS for name in names)
-    if has_one_side or columns.names_languages(stated, languages):
-        raise UserError(
-            f"{place}, line {rows[0].line}: the columns are {', '.join(filter(None, rows[0].cells))}. The model"
-            f" needs one for {languages[0]} and one for {languages[1]}. Name them so, or give another glossary."
-        )
-    worded = {index for row in rows for index, cell in enumerate(row.cells) if any(map(str.isalpha, cell))}
-    source = min(worded, default=0)
-    target = min(worded - {source}, default=source + 1)
-    is_titled_list = len(worded) == 1 and (names[0] in ("source", *_KEPT_IF) or matches(names[0], languages[0]))
-    return _GlossaryLayout(1 if is_titled_list else 0, source, target, [])
+def _cell(cells: list[str], column: int | None) -> str:
+    return cells[column] if column is not None and column < len(cells) else ""
+
+
+def _synonyms(cells: list[str], column: int | None) -> list[str]:
+    return [" ".join(term.split()) for term in _SYNONYMS.split(_cell(cells, column))]

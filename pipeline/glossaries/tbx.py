@@ -7,11 +7,12 @@ from xml.etree.ElementTree import Element
 from model.errors import UserError
 from pipeline.formats.inline import sentence
 from pipeline.formats.languages import candidates, matches
-from pipeline.formats.markup import units
-from pipeline.glossaries.concept import Concept, usable
+from pipeline.formats.markup import line_of, units
+from pipeline.glossaries.concept import Concept, Translation
 from pipeline.sources.files import File
 
 _STATUSES = ("administrativestatus", "normativeauthorization", "usagestatus", "status")
+_TRANSLATABLE = ("translatable", "translation needed")
 
 
 def looks_like(text: str) -> bool:
@@ -20,14 +21,20 @@ def looks_like(text: str) -> bool:
 
 def read(text: str, file: File, languages: tuple[str, str]) -> Iterator[Concept]:
     seen: set[str] = set()
-    for entry, line in units(File(str(file), "", content=text.encode()), "utf-8", {"termentry", "conceptentry"}):
+    for entry, _ in units(File(str(file), "", content=text.encode()), "utf-8", {"termentry", "conceptentry"}):
         sections = [section for section in entry if section.tag in ("langset", "langsec")]
         tags = [section.get("lang", "") for section in sections]
         seen.update(tags)
         sources = [term for index in candidates(tags, *languages) for term, _ in _terms(sections[index]) if term]
-        targets = [term for index in candidates(tags, *languages[::-1]) for term in _terms(sections[index])]
-        is_untranslatable = _property(entry, ("translatable",)).lower() in ("no", "false")
-        yield Concept(sources, None if is_untranslatable else usable(targets), f"{file}, line {line}")
+        flags = entry.get("weblate-flags", "")
+        targets = [
+            Translation(term, (status, "forbidden" if "forbidden" in flags else ""))
+            for index in candidates(tags, *languages[::-1])
+            for term, status in _terms(sections[index])
+            if term
+        ]
+        is_kept = "read-only" in flags or _property(entry, _TRANSLATABLE).lower() in ("no", "false")
+        yield Concept(sources, None if is_kept else targets, f"{file}, line {line_of(entry)}")
     if not seen:
         raise UserError(f"{file} holds no TBX entries. Export the termbase as TBX, CSV or xlsx.")
     for language in languages:

@@ -26,14 +26,19 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("a.tsv", "dog\tHund\ndoor, red\tTür\nAcme\n"),
+        ("a.tsv", "dog\tHund\ndoor, red\tTür\nAcme\tAcme\n"),
         ("a.txt", "# Terms\r\ndog\tHund\ta note\r\n\r\n door,  red \tTür\r\nAcme\tAcme"),
-        ("a.csv", 'dog,Hund\n"door, red",Tür\nAcme,\n'),
-        ("a.csv", "sep=;\nOur terms\nID;German;English\n1;Hund;dog\n2;Tür;door, red\n3;;Acme\n"),
+        ("a.csv", 'dog,Hund\n"door, red",Tür\nAcme,Acme\n'),
+        ("a.csv", "sep=;\nOur terms\nID;German;English\n1;Hund;dog\n2;Tür;door, red\n3;Acme;Acme\n"),
         ("a.csv", 'Source term,Target term,Do not translate\ndog,Hund,\n"door, red",Tür,no\nAcme,x,yes\n'),
-        ("a.tsv", "Term\tTranslation\rdog\tHund\rdoor, red\tTür\rAcme\t\r"),
+        ("a.tsv", "Term\tTranslation\rdog\tHund\rdoor, red\tTür\rAcme\tAcme\r"),
         ("a.tsv", "en\tfr\tde\ndog\tchien\tHund\ncat\tchat\t\ndoor, red\t\tTür\nAcme\tAcme\tAcme\n"),
-        ("a.tsv", "1\tdog\tHund\n2\tdoor, red\tTür\n3\tAcme\t\n"),
+        ("a.tsv", "1\tdog\tHund\n2\tdoor, red\tTür\n3\tAcme\tAcme\n"),
+        ("a.csv", 'T-1,dog,Hund\nT-2,"door, red",Tür\nT-3,Acme,Acme\n'),
+        ("a.tsv", "dog\tdog\tHund\ndoor_red\tdoor, red\tTür\nacme\tAcme\tAcme\n"),
+        ("a.csv", 'dog,\tHund\n"door, red",Tür\nAcme,Acme\t\n'),
+        ("a.tsv", "\tdog\tHund\ndoor, red\tTür\nAcme\tAcme\n"),
+        ("a.tsv", "dog\tHund\ncat\t\ta note\ndoor, red\tTür\nAcme\tAcme\n"),
     ],
 )
 def test_tables_as_people_save_them(read, name, text, encoding):
@@ -62,7 +67,7 @@ def test_a_workbook_is_read_by_its_headers(tmp_path):
     workbook = openpyxl.Workbook()
     workbook.active.append(["About", "these terms"])
     sheet = workbook.create_sheet("Terms")
-    for row in [("en-US", "de-DE"), *TERMS]:
+    for row in [("en-US", "de-DE"), *TERMS[:2], ("Acme", "Acme")]:
         sheet.append(row)
     workbook.save(tmp_path / "a.xlsx")
     assert terms_of(tmp_path / "a.xlsx") == TERMS
@@ -71,7 +76,7 @@ def test_a_workbook_is_read_by_its_headers(tmp_path):
 @pytest.mark.parametrize(
     "names", [("martif", "termEntry", "langSet", "tig"), ("tbx", "conceptEntry", "langSec", "termSec")]
 )
-def test_tbx_of_either_version(read, names):
+def test_tbx_of_either_version(read, names, caplog):
     root, entry, section, group = names
 
     def side(language, *terms):
@@ -86,6 +91,7 @@ def test_tbx_of_either_version(read, names):
     ]
     text = f"<{root}><text><body>{''.join(f'<{entry}>{each}</{entry}>' for each in entries)}</body></text></{root}>"
     assert read("a.tbx", text) == [("dog", "Hund"), ("dog", "Tier"), ("Acme", None)]
+    assert 'a.tbx, line 1: "cat" has no translation' in caplog.text
     with pytest.raises(UserError, match="has no fr terms, only de-DE, en"):
         read("a.tbx", text, languages=("en", "fr"))
 
@@ -95,7 +101,13 @@ def test_tbx_of_either_version(read, names):
     [
         ("a.csv", "English,French\ndog,chien\n", "line 1: the columns are English, French. The model needs"),
         ("a.csv", "English,Notes\ndog,an animal\n", "line 1: the columns are English, Notes"),
-        ("a.csv", "en,de\n", "has no terms from en into de"),
+        ("a.csv", "Term [en],Description [en],Term [fr]\na,b,c\n", r"the columns are Term \[en\]"),
+        ("a.csv", "source,target\ndog,\ncat,\n", "has no terms from en into de"),
+        ("a.csv", "dog,chien,EN,FR\n", "has no terms from en into de"),
+        ("a.json", '{"dog": "Hund"}', "is no table of terms"),
+        ("a.csv", "en,de\n", "has no terms"),
+        ("a.csv", "dog,EN,DE\ncat,EN,DE\n", "has no terms beside its language codes"),
+        ("a.csv", "Target term,Forbidden\nHund,false\n", "the columns are Target term, Forbidden"),
         ("a.tsv", "", "has no terms"),
         ("a.tsv", "a\tb\n" + "c" * 1001, "line 2: longer than 1,000 characters"),
         ("a.tbx", "<tbx>\n<a></tbx>", "line 2: not well-formed XML"),
@@ -123,3 +135,60 @@ def test_many_synonyms_on_both_sides_are_refused_and_on_one_side_are_read(read):
     assert len(read("a.tsv", f"{many}\tHund|Köter\n")) == 2000
     with pytest.raises(UserError, match="line 2: 1,000 source terms share 1,000 translations"):
         read("a.tsv", f"dog\tHund\n{many}\t{many}\n")
+
+
+EXPORTS = {
+    "DeepL": '"owl","Eule","EN.","DE"\n"fox","renard","EN","FR"\n"Gift","poison","DE","EN"\nAcme,Acme,en,de,0.9\n',
+    "DeepL with a header": "Source,Target,Source language,Target language\nowl,Eule,EN,DE\nox,bœuf,EN,FR\nAcme,Acme,,",
+    "Crowdin": (
+        "Term [en],Description [en],Status [en],Term [de],Description [de],Status [de],Status [fr],Translatable\n"
+        "owl,A bird,,Kauz,,not_recommended,,\nowl,A bird,obsolete,Eule,Ein Vogel,preferred,obsolete,\nAcme,,,,,,,false"
+    ),
+    "Weblate": (
+        "location,source,target,id,fuzzy,context,translator_comments,developer_comments,flags\n"
+        ',owl,Eule,,False,,,,terminology\n,owl,Kauz,,False,,,,"terminology, forbidden"\n,fox,Fux,,True,,,,\n'
+        ",Acme,,,False,,,,read-only\n"
+    ),
+    "Lokalise": (
+        "term;description;casesensitive;translatable;forbidden;tags;de;de_description;fr\n"
+        "owl;A bird;no;yes;no;;Eule;;hibou\nfox;;no;yes;yes;;Fux;;\nAcme;;yes;no;no;;;;\n"
+    ),
+    "forbidden words beside": "en,de,forbidden\nowl,Eule,Kauz\nfox,Fux,WAHR\nAcme,Acme,\n",
+    "statuses without a header": "owl,Kauz,banned\nowl,Eule,approved\nAcme,Acme,\n",
+    "TBX of Weblate": (
+        '<martif><termEntry><langSet lang="en"><tig><term>owl</term></tig></langSet><langSet lang="de"><tig><term>Eule'
+        '</term></tig></langSet></termEntry><termEntry weblate-flags="forbidden"><langSet lang="en"><tig><term>owl'
+        '</term></tig></langSet><langSet lang="de"><tig><term>Kauz</term></tig></langSet></termEntry>'
+        '<termEntry weblate-flags="read-only"><langSet lang="en"><tig><term>Acme</term></tig></langSet></termEntry>'
+        "</martif>"
+    ),
+}
+
+
+@pytest.mark.parametrize("text", EXPORTS.values(), ids=EXPORTS)
+def test_the_layouts_of_other_tools(read, text, caplog):
+    assert read("a.csv", text) == [("owl", "Eule"), ("Acme", None)]
+    assert "left out" not in caplog.text
+
+
+@pytest.mark.parametrize("status", ["prohibited", "Banned", "not preferred", "notRecommended", "Don't use", "NO"])
+def test_a_term_that_is_ruled_out_is_left_out(read, status, caplog):
+    assert read("a.csv", f"en,de,status\nowl,Kauz,{status}\nowl,Eule,\n") == [("owl", "Eule")]
+    assert "unknown" not in caplog.text
+
+
+def test_the_preferred_term_comes_first_from_any_row(read):
+    text = "en,de,status\nowl,Uhu,draft\nowl,Kauz,\nowl,Eule,preferred\n"
+    assert read("a.csv", text) == [("owl", "Eule"), ("owl", "Kauz"), ("owl", "Uhu")]
+
+
+def test_what_was_read_and_what_was_left_out_is_said(read, caplog):
+    caplog.set_level("INFO", "raymt")
+    assert read("a.csv", "en,de,status\nowl,Eule,\nfox,,\nelk,,\nbee,Imme,veraltet\n") == [("owl", "Eule")]
+    assert 'line 3: "fox" has no translation, and is left out, with 1 more like it' in caplog.text
+    assert 'line 5: "Imme" has the unknown status "veraltet", and is left out' in caplog.text
+    assert 'a.csv: read 1 term from en into de, such as "owl" → "Eule".' in caplog.text
+
+
+def test_a_header_of_languages_is_no_row_of_codes(read):
+    assert read("a.csv", "id,note,en,de\n1,a verb,go,los\n") == [("go", "los")]

@@ -8,8 +8,10 @@ from model.errors import UserError
 from model.text import segmenting
 from model.text.protected import find_protected
 from pipeline.corpus import Corpus
+from pipeline.documents.embedded_html import pieces
 from pipeline.documents.html import HtmlDocument
 from pipeline.documents.subtitles import SubRipDocument
+from pipeline.documents.templates import Template
 from pipeline.formats.reading import read_lines, read_rows
 from pipeline.glossaries import read_glossary
 from pipeline.sources.downloads import Fetcher
@@ -67,3 +69,10 @@ def test_a_document_of_too_many_parts_is_refused(monkeypatch, text, reason):
     monkeypatch.setattr(HtmlDocument, "max_parts", 10)
     with pytest.raises(UserError, match=f"more than {reason}"):
         HtmlDocument.from_text(text)
+
+
+@pytest.mark.parametrize("opening", ["{{", "{% ", "{#", "<%", "<? ", "<script>", "<!--"])
+def test_code_that_is_opened_again_and_again(opening):
+    text = opening * 30_000
+    assert Template(text).masked == text
+    assert all(markup is None or markup.kind == "tag" for _, _, markup in pieces(text))
