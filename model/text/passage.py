@@ -7,30 +7,28 @@ import html
 from bisect import bisect_left
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, NamedTuple
 
 import regex
 
-from .content import Atom, Close, Content, Open
+from .content import Atom, Close, Content, Mark, Open
+from .enclosures import fold_enclosures
 from .glossary import Glossary, Occurrence, Term
 from .inline_tags import partners, stands_for_a_word
-from .invisible import without_invisible
+from .layout import SEGMENT, find_sentences
+from .light_markup import fold_light_markup
+from .marked import ATOM as ATOM
+from .marked import CLOSE, OPEN, Count, MarkedText
+from .mnemonics import Mnemonic, take_mnemonic
+from .protected import MASK as MASK
 from .protected import Protected, find_protected
-from .segmenting import LANGUAGE_CODE, base_language, sentence_spans
-from .words import LETTER, Span
-
-ATOM = "\ufffc"  # Holds an atom's place in the text.
-MASK = "ǂ"  # A letter without case. It hides protected text from the splitter and from the test of casing.
+from .segmenting import LANGUAGE_CODE, base_language
+from .superscripts import fold_divided, fold_scripts
+from .words import LETTER, Span, overwritten
 
 _CONTROL = regex.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u2581]")
-_SEGMENT = regex.compile(r"[^\s][^\n\t]*")
 _WRAPPED = regex.compile(r"(?<=[\p{L},]) *+\r?\n[ \t]*+(?=\p{Ll}[^).])")  # A line break inside a sentence.
-_LIST_MARKER = regex.compile(
-    r"(?:(?:[-*+•‣◦▪▸►·–—→✓]|[>#]++|\[[ xX\d]\]|\d{1,3}(?:\.\d{1,3})*+\.|\d{1,3}(?:\.\d{1,3}){2,}+"
-    r"|\(?(?:\d{1,3}|[A-Za-z]|[ivx]{2,4})\)|(?:[a-h]|[ivx]{1,4})\.(?= +\p{Lu}))(?:\s++|$)"
-    r"|[•‣◦▪]|\(\d{1,3}\)(?=\p{Lu}))*+"
-)
-_LABELLED = regex.compile(rf"(?:{MASK}++:\s++)?(?P<label>.*?)(?:(?<=:)\s++{MASK}++)?", regex.DOTALL)
 _BETWEEN_JOINED = regex.compile(r"[ /:_.|=+×@-]?")
 _COUNT = regex.compile(r"#|%(?:\d+\$|\(\w+\))?[-+#\d.]*l*[diufn]|\W*(?:n|num\w*|\w*count|total)\b.*", regex.IGNORECASE)
 
@@ -67,6 +65,8 @@ class Passage:
     points: list[Span] = field(default_factory=list)  # No words, but kept between them: a <br>, an emoji.
     choices: list[Span] = field(default_factory=list)  # The syntax of ICU's plurals, which ends a sentence.
     sentences: list[Span] = field(default_factory=list)
+    spellings: dict[Mark, Content] = field(default_factory=dict)  # Of the marks that the content did not have.
+    mnemonic: Mnemonic | None = None
     language_code: str = ""  # A leading >>deu<<, which each sentence repeats.
     unusable: list[Term] = field(default_factory=list)  # Terms that would have changed protected text.
     inflected: dict[str, tuple[Term, ...]] = field(default_factory=dict)  # By the form that they have in the text.
@@ -87,10 +87,10 @@ class Passage:
 
 def character_of(escape: str) -> str:
     """What `&amp;`, `%%` or `\\n` stands for."""
-    if escape == "%%":
-        return "%"
+    if escape in ("%%", "&&"):
+        return escape[0]
     if escape.startswith("\\"):
-        return " "
+        return " " if escape[1].isalpha() else escape[1]
     return html.unescape(escape)
 
 
@@ -103,11 +103,10 @@ def take_apart(
     language_tags: Container[str] = (),
 ) -> Passage:
     """Of two glossaries that have a term at one place, the earlier wins."""
-    passage = _flatten(content, protect)
+    passage = _flatten(content, language, protect, split, language_tags)
     protected = find_protected(passage.text) if protect else []
-    if (code := LANGUAGE_CODE.match(passage.text)) and code[0] in language_tags:
-        passage.language_code = code[0]
-        protected = [each for each in protected if each.span.start >= code.end()]
+    if passage.language_code:
+        protected = [each for each in protected if each.span.start >= len(passage.language_code)]
     if glossaries:
         protected = _hold_terms(passage, glossaries, protected)
     _hold_protected(passage, protected)
@@ -116,23 +115,34 @@ def take_apart(
         for span, terms in glossary.find_inflected(passage.masked, base_language(language)):
             if not _is_inside_slot(passage, span.end - 1):
                 passage.inflected.setdefault(span.of(passage.masked), terms)
-    passage.sentences = [span for span in _sentences(passage, language, protect, split) if passage.has_words(span)]
+    sentences = find_sentences(passage.masked, language, partial(_is_inside_slot, passage), protect, split)
+    passage.sentences = list(filter(passage.has_words, sentences))
     return passage
 
 
-def _flatten(content: Content, protect: bool) -> Passage:
-    passage, parts, length = Passage(""), [], 0
-    for part in content:
-        if isinstance(part, Open | Close):
-            passage.boundaries.append(Boundary(length, part))
-            continue
-        if isinstance(part, Atom):
-            passage.atoms[length] = part
-            parts.append(ATOM)
+def _flatten(content: Content, language: str, protect: bool, split: bool, language_tags: Container[str]) -> Passage:
+    """Whatever in the text is really markup becomes a mark too."""
+    marked = MarkedText(content, keep_invisible=not protect)
+    passage = Passage("", spellings=marked.spellings)
+    if (code := LANGUAGE_CODE.match(marked.text)) and code[0] in language_tags:
+        passage.language_code = code[0]
+        marked.fold([(Span(*code.span()), None)])
+    if protect:
+        fold_light_markup(marked)
+        passage.mnemonic = take_mnemonic(marked)
+    if protect and split:
+        fold_enclosures(marked, language)
+    if OPEN in marked.text:
+        fold_scripts(marked)
+    if protect and OPEN in marked.text:
+        fold_divided(marked)
+    for place, mark in marked.marks.items():
+        offset = len(passage.language_code) + place - len(passage.boundaries)
+        if isinstance(mark, Atom):
+            passage.atoms[offset] = mark
         else:
-            parts.append(without_invisible(part) if protect else part)
-        length += len(parts[-1])
-    passage.text = "".join(parts)
+            passage.boundaries.append(Boundary(offset, mark))
+    passage.text = passage.language_code + marked.text.replace(OPEN, "").replace(CLOSE, "")
     return passage
 
 
@@ -141,7 +151,7 @@ def _hold_terms(passage: Passage, glossaries: Sequence[Glossary], protected: lis
     text, ends = passage.text, [each.span.end for each in protected]
     taken, inside_terms = bytearray(len(text)), set[Protected]()
     untranslated: list[Protected] = []
-    searched = _overwritten(text, [(Span(at, at + 1), " ") for at, atom in passage.atoms.items() if not atom.is_word])
+    searched = overwritten(text, [(Span(at, at + 1), " ") for at, atom in passage.atoms.items() if not atom.is_word])
     for span, terms in (found for glossary in glossaries for found in _terms_of(glossary, searched)):
         if any(taken[span.start : span.end]):
             continue
@@ -165,7 +175,7 @@ def _hold_terms(passage: Passage, glossaries: Sequence[Glossary], protected: lis
 
 
 def _terms_of(glossary: Glossary, text: str) -> Iterator[Occurrence]:
-    for segment in _SEGMENT.finditer(text):
+    for segment in SEGMENT.finditer(text):
         for (start, end), terms in glossary.find(segment[0]):
             yield Occurrence(Span(segment.start() + start, segment.start() + end), terms)
 
@@ -188,10 +198,11 @@ def _hold_protected(passage: Passage, protected: list[Protected]) -> None:
         elif kind == "escape" and len(character_of(written)) == 1:
             slots.append(Slot(span, "character"))
         else:
-            slots.append(Slot(span, "count" if kind == "placeholder" and _COUNT.fullmatch(written) else "word"))
+            is_count = kind in ("placeholder", "variable") and _COUNT.fullmatch(written)
+            slots.append(Slot(span, "count" if is_count else "word"))
     for offset, atom in passage.atoms.items():
         if atom.is_word and not held[offset]:
-            slots.append(Slot(Span(offset, offset + 1), "word"))
+            slots.append(Slot(Span(offset, offset + 1), "count" if isinstance(atom, Count) else "word"))
         elif not held[offset]:
             points.append(Span(offset, offset + 1))
     if "\n" in text:
@@ -227,41 +238,9 @@ def _masked(passage: Passage) -> str:
         blank.append((Span(0, len(passage.language_code)), " "))
     if not text.isprintable() or "▁" in text:
         text = _CONTROL.sub(" ", text)
-    return _overwritten(text, hidden + blank)
-
-
-def _overwritten(text: str, fillings: list[tuple[Span, str]]) -> str:
-    parts, done = [], 0
-    for (start, end), filling in sorted(fillings):
-        parts += [text[done:start], filling * (end - start)]
-        done = end
-    return "".join([*parts, text[done:]])
-
-
-def _sentences(passage: Passage, language: str, protect: bool, split: bool) -> Iterator[Span]:
-    for segment in _SEGMENT.finditer(passage.masked):
-        start, end = segment.start(), segment.start() + len(segment[0].rstrip())
-        if protect:
-            after_marker = _LIST_MARKER.match(passage.masked, start, end).end()
-            if not _is_inside_slot(passage, after_marker):
-                start = after_marker
-        line = passage.masked[start:end]
-        first = start
-        for span in sentence_spans(line, language) if split and line else [Span(0, len(line))]:
-            if first < 0:
-                first = start + span.start
-            if not _is_inside_slot(passage, start + span.end):  # As a term with a full stop in it would be.
-                yield _without_values(passage.masked, Span(first, start + span.end))
-                first = -1
+    return overwritten(text, hidden + blank)
 
 
 def _is_inside_slot(passage: Passage, offset: int) -> bool:
     before = bisect_left(passage.slots, offset, key=lambda slot: slot.span.start)
     return before > 0 and offset < passage.slots[before - 1].span.end
-
-
-def _without_values(masked: str, sentence: Span) -> Span:
-    """In "%s: not found" and "Name: %s", the placeholder is no part of the sentence."""
-    if MASK not in (masked[sentence.start : sentence.start + 1], masked[sentence.end - 1 : sentence.end]):
-        return sentence
-    return Span(*_LABELLED.fullmatch(masked, *sentence).span("label"))

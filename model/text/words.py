@@ -54,6 +54,15 @@ def word_spans(text: str, word: regex.Pattern = WORD) -> list[Span]:
     return [Span(*match.span()) for match in word.finditer(text)]
 
 
+def overwritten(text: str, fillings: list[tuple[Span, str]]) -> str:
+    """As long as the text, with each span filled with its character."""
+    parts, done = [], 0
+    for (start, end), filling in sorted(fillings):
+        parts += [text[done:start], filling * (end - start)]
+        done = end
+    return "".join([*parts, text[done:]])
+
+
 def piece_spans(text: str, pieces: Sequence[str]) -> list[Span]:
     """Where each SentencePiece piece of `text` is. One that the tokenizer has respelled gets the next character."""
     spans, done, unfinished = [], 0, b""

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+import regex
+
 from ..text.casing import Casing, in_capitals
 from ..text.content import Close, Content, Mark, Open, text_of
 from ..text.invisible import without_invisible
+from ..text.mnemonics import Mnemonic, with_mnemonic
 from ..text.passage import Boundary, Passage
 from ..text.segmenting import sentence_gap
 from ..text.words import SPACED_WORD, Span, has_letters, is_spaced_letter
@@ -21,9 +24,11 @@ from .sentence import Sentence
 class Piece(NamedTuple):
     value: str | Mark
     origins: Sequence[Span] = ()  # What it translates, in the passage.
+    is_translated: bool = False  # Otherwise it is copied.
 
 
 SPACE = Piece(" ")
+_MORE_ON_LINE = regex.compile(r"[ \t]*+\S")
 
 
 def own_boundaries(sentence: Sentence) -> range:
@@ -43,6 +48,29 @@ def own_boundaries(sentence: Sentence) -> range:
 
 
 def assemble(passage: Passage, drafts: Sequence[DraftTranslation], links: bool) -> Iterator[Piece]:
+    pieces = _unfolded(_joined(passage, drafts, links), passage)
+    return _with_mnemonic(list(pieces), passage.mnemonic) if passage.mnemonic else pieces
+
+
+def _unfolded(pieces: Iterable[Piece], passage: Passage) -> Iterator[Piece]:
+    """Each mark that was made in taking the passage apart becomes what it stands for."""
+    for piece in pieces:
+        if isinstance(piece.value, str) or piece.value not in passage.spellings:
+            yield piece
+        else:
+            yield from _unfolded((Piece(part, piece.origins) for part in passage.spellings[piece.value]), passage)
+
+
+def _with_mnemonic(pieces: list[Piece], mnemonic: Mnemonic) -> Iterator[Piece]:
+    """It goes into a translated word, since it would break a placeholder."""
+    texts = {index: str(piece.value) for index, piece in enumerate(pieces) if piece.is_translated}
+    texts = texts or {len(pieces): ""}
+    marked = dict(zip(texts, with_mnemonic(list(texts.values()), mnemonic), strict=True))
+    for index, piece in enumerate([*pieces, Piece("")]):
+        yield piece._replace(value=marked.get(index, piece.value))
+
+
+def _joined(passage: Passage, drafts: Sequence[DraftTranslation], links: bool) -> Iterator[Piece]:
     done, next_boundary, previous = len(passage.language_code), 0, None
     if passage.language_code and passage.text[done : done + 1] == " ":
         done += 1
@@ -52,10 +80,25 @@ def assemble(passage: Passage, drafts: Sequence[DraftTranslation], links: bool) 
         if passage.boundaries or previous or between.start < between.end:
             pieces = _copied_around(passage, between, passage.boundaries[next_boundary : own.start])
             yield from _between_sentences(pieces, between.of(passage.text), sentence) if previous else pieces
-        yield from _sentence(draft, passage.boundaries[own.start : own.stop], links)
+        translation = _sentence(draft, passage.boundaries[own.start : own.stop], links)
+        yield from _without_full_stop(list(translation)) if _goes_on(sentence) else translation
         done, next_boundary, previous = sentence.span.end, own.stop, sentence
     if passage.boundaries or done < len(passage.text):
         yield from _copied_around(passage, Span(done, len(passage.text)), passage.boundaries[next_boundary:])
+
+
+def _goes_on(sentence: Sentence) -> bool:
+    """Whether it has no punctuation of its own at its end, and something follows on its line: `::`, `…`, `]`, `♪`."""
+    text, end = sentence.passage.text, sentence.span.end
+    return sentence.masked[-1].isalnum() and bool(_MORE_ON_LINE.match(text, end))
+
+
+def _without_full_stop(pieces: list[Piece]) -> list[Piece]:
+    """Models that have seen only whole sentences end everything with one."""
+    last = max((index for index, piece in enumerate(pieces) if isinstance(piece.value, str)), default=None)
+    if last is not None and pieces[last].is_translated:
+        pieces[last] = pieces[last]._replace(value=str(pieces[last].value).rstrip(".。"))
+    return pieces
 
 
 def _between_sentences(pieces: Iterator[Piece], text: str, sentence: Sentence) -> Iterable[Piece]:
@@ -94,7 +137,7 @@ def _copied_around(passage: Passage, span: Span, boundaries: Sequence[Boundary])
             yield Piece(event)
             continue
         written, term = event.span.of(passage.text), event.terms[0]
-        yield Piece(_cased_like(term.wording, written, term.source), [event.span])
+        yield Piece(_cased_like(term.wording, written, term.source), [event.span], is_translated=True)
         yield from (Piece(passage.atoms[at]) for at in range(*event.span) if at in passage.atoms)
         done = event.span.end
     yield from _copied(passage, Span(done, span.end))
@@ -112,7 +155,7 @@ def _sentence(draft: DraftTranslation, boundaries: Sequence[Boundary], links: bo
     sentence = draft.shown.sentence
     if not (sentence.slots or sentence.points or boundaries or links or sentence.all_caps_words):
         is_all_caps = sentence.casing is Casing.CAPITALS
-        yield Piece(in_capitals(draft.text, sentence.languages[1]) if is_all_caps else draft.text)
+        yield Piece(in_capitals(draft.text, sentence.languages[1]) if is_all_caps else draft.text, is_translated=True)
         return
     words = restore(draft)
     linked = iter(_origins(words, sentence) if links else [[]] * len(words))
@@ -124,7 +167,7 @@ def _sentence(draft: DraftTranslation, boundaries: Sequence[Boundary], links: bo
             continue
         yield from _gap(sentence.passage, pending, item.gap, not is_first, True)
         origins = next(linked)
-        yield from _copied(sentence.passage, item.copied) if item.copied else [Piece(item.text, origins)]
+        yield from _copied(sentence.passage, item.copied) if item.copied else [Piece(item.text, origins, True)]
         pending, is_first = [], False
     yield from _gap(sentence.passage, pending, "", not is_first, False)
 
@@ -186,7 +229,7 @@ def content_of(pieces: Iterable[Piece], spellings: Mapping[Mark, str]) -> Conten
 
 def links_of(pieces: Sequence[Piece], passage: Passage, source: str, spellings: Mapping[Mark, str]) -> tuple[Link, ...]:
     """Between the words of `source`, which is the request's text, and those of the result's."""
-    whole = list(_as_written(passage))
+    whole = list(_unfolded(_as_written(passage), passage))
     cleaned = [without_invisible(word) for word in source.split()]
     has_lost_words = len(text_of(content_of(whole, spellings)).split()) < len(cleaned)
     numbers = [number for number, word in enumerate(cleaned) if word or not has_lost_words]

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Generic, TypeVar
 
 from model.text.content import Atom, Close, Content, Mark, Open
-from model.text.inline_tags import stands_for_a_word
+from model.text.inline_tags import SCRIPTS, stands_for_a_word
 
 Spelling = TypeVar("Spelling")  # A mark's text in the document, or where to find it.
 
@@ -88,7 +88,7 @@ class PassageBuilder(Generic[Spelling]):
             opened, position = self._open.pop()
             self._open_names[opened] -= 1
             if opened == name:
-                self._items[position] = Open(position)
+                self._items[position] = Open(position, is_script=name in SCRIPTS)
                 self._add(Close(position), spelling)
                 return
             self._ordered.add(position)

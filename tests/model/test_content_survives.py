@@ -93,7 +93,8 @@ def assert_nested(marks):
 def assert_text_survives(content, translation):
     source = as_line(content)
     given = Counter(part for part in content if part in PROTECTED)
-    found = Counter(span.of(translation) for span, _ in find_protected(translation))
+    may_be_prose = ("code", "variable")  # As "%ige" is.
+    found = Counter(span.of(translation) for span, kind in find_protected(translation) if kind not in may_be_prose)
     assert all(translation.count(text) >= times for text, times in given.items())
     assert all(text in source for text in found if text[0] in "%{<&")
     assert translation.count("Red Hat") >= content.count("Red Hat")

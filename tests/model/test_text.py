@@ -19,6 +19,9 @@ from model.text.words import piece_spans
         *("`a b`", ":ref:`a`", "conf.py", "/usr/bin/env", "C:\\Users\\me", "--dry-run", "os.getcwd()", "max_length"),
         *("👍🏽", "👩‍👩‍👧", "🇩🇪", "1️⃣", "42", "1,000.5", "10 000", "12:45", "2031-05-04", "٤٢", "A4", "v1.2.3"),
         *('<a href="x>y">', "</b>", "<br/>", "<0>"),
+        *("%'d", "%-08.2f", "%1%", "%qs", "%<user>s", "%#@files@", "~A", "~10,2F", "$1", "__USER__", "*|CITY|*"),
+        *("[X3X]", "[first_name]", "[[user]]", "@@user@@", "<<user>>", "|user|", "[%user%]", "$t(menu.open)", "§user§"),
+        *("Ctrl+Shift+D", "Alt-F2", "size=[1,2]", "_build", "`the guide`_", "``a `b` c``", "♪", "→"),
     ],
 )
 def test_protected_text_is_found_whole(text):
@@ -26,7 +29,17 @@ def test_protected_text_is_found_whole(text):
         assert [span.of(sentence) for span, _ in find_protected(sentence)] == [text]
 
 
+@pytest.mark.parametrize("text", [":user", ":no-index:", "[city]", "[CITY]"])
+def test_a_variable_is_found_between_words(text):
+    sentence = f"We greet {text} today."
+    assert [(span.of(sentence), kind) for span, kind in find_protected(sentence)] == [(text, "variable")]
+
+
 def test_prose_is_not_protected():
+    assert not find_protected("[Laughter] AT&T and R&D: he saw [the] Alt-Kanzler, f***ing Lehrer*innen, C# and C++!")
+    assert [kind for _, kind in find_protected("<b>25%</b> or 25 %<br>")] == ["tag", "number", "tag", "number", "tag"]
+    prices = "$1 million, $2.50, $35, US$5, ~5m, #1, -15 °C"
+    assert [kind for _, kind in find_protected(prices)] == ["number"] * 7
     assert not find_protected("Yes/no, and/or e.g. the U.S. -- it's < that & > this (so to speak): ok... a % of $.")
     sentence = "100% sure, 5%off, 20%ige"
     assert [span.of(sentence) for span, _ in find_protected(sentence)] == ["100", "5", "20"]

@@ -6,6 +6,7 @@ from stand_in_translators import translated
 
 from model.errors import UserError
 from model.text import segmenting
+from model.text.passage import take_apart
 from model.text.protected import find_protected
 from pipeline.corpus import Corpus
 from pipeline.documents.embedded_html import pieces
@@ -35,6 +36,11 @@ def test_a_chain_of_names_that_is_no_call():
 
 def test_a_line_of_backticks():
     assert all(kind == "code" for _, kind in find_protected("`" * 600_000))
+
+
+@pytest.mark.parametrize("unit", ["Ctrl+", "[a", "(A. B", "a;", "- ", "~1,", "%$a", "A: "])
+def test_a_line_that_repeats_the_start_of_some_markup(unit):
+    assert take_apart((unit * 10_000,), "en").text == unit * 10_000
 
 
 def test_a_cell_of_dashes(tmp_path):
