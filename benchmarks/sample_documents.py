@@ -1,5 +1,6 @@
 """Seeded documents of any length in each format, with inline markup and placeholders. The words are model-written."""
 
+import json
 import random
 from collections.abc import Callable
 from html import escape
@@ -76,10 +77,27 @@ def _cues(rng: random.Random, units: int, decimal: str, text: Callable[[str], st
     return "\n".join(cues)
 
 
+def _markdown(rng: random.Random, units: int) -> str:
+    elements = [("**", "**"), ("[", '](/a_b?c=1&d "A dog")'), ("<em>", "</em>")]
+    atoms = ["`ls *.txt`", "![A red hat](a.png)", "<https://example.org/a>", "[Two dogs]", "_small_", "[up](#two-dogs)"]
+    blocks = ["{}", "## {}", "- [x] {}\n  - 7", "> {}\nIt runs.[^1]", "| Dog | 7 |\n| - | - |\n| {} | `a\\|b` |"]
+    body = "\n\n".join(rng.choice(blocks).format(_sentence(rng, elements, atoms)) for _ in range(units))
+    code = "```sh\n# a dog\nls\n```"
+    return f"---\ntitle: Two dogs\n---\n# Two dogs\n\n{body}\n\n{code}\n\n[two dogs]: /dogs\n\n[^1]: A small dog.\n"
+
+
+def _json(rng: random.Random, units: int) -> str:
+    atoms = ["{{name}}", "$t(menu.dog)", "<br/>"]
+    messages = {f"dog{index}": _sentence(rng, [("<b>", "</b>"), ("<1>", "</1>")], atoms, str) for index in range(units)}
+    return json.dumps({"@metadata": {"note": "A dog."}, "menu": messages, "size": 1.5}, indent=2, ensure_ascii=False)
+
+
 _WRITERS: dict[str, Callable[[random.Random, int], str]] = {
     "html": _html,
     "xliff": _xliff,
     "po": _po,
     "srt": lambda rng, units: _cues(rng, units, ",", str),
     "vtt": lambda rng, units: "WEBVTT\n\n" + _cues(rng, units, ".", escape),
+    "markdown": _markdown,
+    "json": _json,
 }

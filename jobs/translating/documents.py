@@ -11,6 +11,9 @@ from model.text.content import Content
 from model.translate.requests import DocumentNotice, Request, Result
 from pipeline.documents.document import Document, Remark
 from pipeline.documents.html import HtmlDocument
+from pipeline.documents.json_strings import JsonDocument
+from pipeline.documents.markdown import MarkdownDocument
+from pipeline.documents.other_formats import refuse_by_suffix
 from pipeline.documents.po import PoDocument
 from pipeline.documents.stored_text import MAX_BYTES, read_text
 from pipeline.documents.subtitles import SubRipDocument, WebVttDocument
@@ -19,7 +22,7 @@ from pipeline.formats.detection import SUFFIXES
 from pipeline.formats.reading import one_file
 from pipeline.sources.downloads import Fetcher, is_web_page
 from pipeline.sources.files import File
-from pipeline.storage.addresses import Address
+from pipeline.storage.addresses import Address, public
 
 from .text_io import LineNotice, opened_output
 
@@ -31,10 +34,14 @@ DOCUMENTS: dict[str, type[Document[Any]]] = {
     "po": PoDocument,
     "srt": SubRipDocument,
     "vtt": WebVttDocument,
+    "markdown": MarkdownDocument,
+    "json": JsonDocument,
 }
 DOCUMENT_SUFFIXES = {
-    **{suffix: format for suffix, format in SUFFIXES.items() if format in DOCUMENTS},
+    **{suffix: format for suffix, format in SUFFIXES.items() if format in ("xliff", "po")},
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
+    **dict.fromkeys((".md", ".markdown", ".mdown", ".mkd"), "markdown"),
+    **dict.fromkeys((".json", ".jsonc", ".arb"), "json"),
     ".xlf2": "xliff",
     ".pot": "po",
     ".srt": "srt",
@@ -43,11 +50,13 @@ DOCUMENT_SUFFIXES = {
 
 
 def format_of(input_file: str | None, requested: str | None) -> str:
-    """The requested format, else the one that the name or the server shows, else "text"."""
+    """The requested format, else the one that the name or the server shows, else "text". Some names are refused."""
     if requested is None:
         if input_file and is_web_page(input_file):
             return "html"
-        return DOCUMENT_SUFFIXES.get(File(Address.parse(input_file or "").bare, "").suffix, "text")
+        suffix = File(Address.parse(input_file or "").bare, "").suffix
+        refuse_by_suffix(suffix, public(input_file or ""))
+        return DOCUMENT_SUFFIXES.get(suffix, "text")
     if requested.lower() not in ("text", *DOCUMENTS):
         raise UserError(f"There is no --format {requested}. Choose from text, {', '.join(DOCUMENTS)}.")
     return requested.lower()
@@ -79,7 +88,7 @@ def translated_document(
     file: File, format: str, translate: Translate, languages: tuple[str, str]
 ) -> TranslatedDocument:
     """Nothing is written. A segment that occurs twice is translated once."""
-    stored = read_text(file)
+    stored = read_text(file, DOCUMENTS[format].has_declarations)
     document = DOCUMENTS[format].from_text(stored.text, languages, str(file))
     sources = document.segments
     distinct = list(dict.fromkeys(sources))

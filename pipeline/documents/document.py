@@ -33,6 +33,7 @@ class Remark(NamedTuple):
 
 class Document(ABC, Generic[Spelling]):
     has_character_references: ClassVar[bool] = False
+    has_declarations: ClassVar[bool] = True  # Of its encoding. Otherwise, what looks like one is only quoted.
     max_parts: ClassVar[int] = 1_000_000  # Lines, tags or passages. Each takes about a kilobyte, however short it is.
 
     def __init__(self, text: str, languages: tuple[str, str], name: str) -> None:
@@ -141,9 +142,9 @@ class Document(ABC, Generic[Spelling]):
     def _edits(self, translations: list[Content]) -> Iterable[Edit]:
         """Given a translation for each passage. It may be called several times."""
 
+    @abstractmethod
     def _outline(self, text: str) -> object:
         """What no translation may change, parsed afresh from `text`. It may refuse the text."""
-        return None
 
     def _check_count(self, count: int, what: str) -> None:
         if count > self.max_parts:

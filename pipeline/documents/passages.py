@@ -42,18 +42,20 @@ class DocumentPassage(Generic[Spelling]):
         self, translation: Content, escape: Callable[[str], str], spell: Callable[[Spelling], str] = str
     ) -> str:
         """In the document's own syntax. All text goes through `escape`."""
+        items = self.whole(translation)
+        return "".join(escape(item) if isinstance(item, str) else spell(self.spellings[item]) for item in items)
+
+    def whole(self, translation: Content) -> Content:
+        """With what stands before and after it, and without the spaces that its breaks got."""
         items = merged([*self.before, *translation, *self.after])
-        parts = []
+        result = []
         for index, item in enumerate(items):
-            if not isinstance(item, str):
-                parts.append(spell(self.spellings[item]))
-                continue
-            if self.padded.intersection(items[index + 1 : index + 2]):
+            if isinstance(item, str) and self.padded.intersection(items[index + 1 : index + 2]):
                 item = item.rstrip(" ")
-            if index and items[index - 1] in self.padded:
+            if isinstance(item, str) and index and items[index - 1] in self.padded:
                 item = item.lstrip(" ")
-            parts.append(escape(item))
-        return "".join(parts)
+            result.append(item)
+        return merged(result)
 
 
 class PassageBuilder(Generic[Spelling]):

@@ -1,7 +1,7 @@
 """Changing a text in places, so that the rest stays as it was written."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -23,6 +23,25 @@ def spliced(text: str, edits: Iterable[Edit]) -> str:
         parts += [text[position : edit.start], edit.text]
         position = edit.end
     return "".join(parts) + text[position:]
+
+
+class MovingEdits:
+    """Edits within marks, such as of a link's title. A mark may move in translation, and then its edits move too."""
+
+    def __init__(self, text: str, edits: Iterable[Edit]) -> None:
+        self._text, self._edits = text, sorted(edits)
+        self._starts = [edit.start for edit in self._edits]
+        self._moved: set[Edit] = set()
+
+    def spelled(self, start: int, end: int) -> str:
+        """That part of the text, with its edits made."""
+        edits = self._edits[bisect_left(self._starts, start) : bisect_left(self._starts, end)]
+        self._moved.update(edits)
+        return spliced(self._text[start:end], (Edit(each.start - start, each.end - start, each.text) for each in edits))
+
+    def remaining(self) -> list[Edit]:
+        """Those in no part that was spelled."""
+        return [edit for edit in self._edits if edit not in self._moved]
 
 
 class Lines:

@@ -1,19 +1,44 @@
-"""Independent judges of a translated document: lxml, polib, msgfmt, pofilter and pysubs2."""
+"""Independent judges of a translated document: lxml, cmark-gfm, json, polib, msgfmt, pofilter and pysubs2."""
 
+import json
 import re
 import shutil
 import subprocess
 from collections import Counter
+from urllib.parse import unquote
 
+import cmarkgfm
 import lxml.html
 import polib
 import pysubs2
 import pytest
+from cmarkgfm.cmark import Options
 from lxml import etree
 from translate.filters import checks
 from translate.storage import po
 
 STATES = {"state", "state-qualifier", "subState", "conf", "origin", "origin-system"}
+BLOCKS = {
+    "blockquote",
+    "h1",
+    "h2",
+    "h3",
+    "h4",
+    "h5",
+    "h6",
+    "hr",
+    "li",
+    "ol",
+    "p",
+    "pre",
+    "table",
+    "tbody",
+    "td",
+    "th",
+    "thead",
+    "tr",
+    "ul",
+}
 
 
 def judge_html(source, result):
@@ -40,6 +65,10 @@ def judge_xliff(source, result):
         assert re.search(rb'mt-suggestion|machine-translated|origin="mt"', etree.tostring(new))
     for tree in before, after:
         etree.strip_elements(tree, "{*}target", with_tail=False)
+        for note in tree.xpath("//*[@from='raymt' or @category='raymt']"):
+            note.getparent().remove(note)
+        for notes in tree.xpath("//*[local-name()='notes'][not(*)]"):
+            notes.getparent().remove(notes)
     assert [(_signature(each, STATES), each.text) for each in after.iter()] == [
         (_signature(each, STATES), each.text) for each in before.iter()
     ]
@@ -79,7 +108,55 @@ def judge_subtitles(source, result):
     assert all(cue.count("<i>") == cue.count("</i>") for cue in tags[1])
 
 
-JUDGES = {"html": judge_html, "xliff": judge_xliff, "po": judge_po, "srt": judge_subtitles, "vtt": judge_subtitles}
+def markdown_tree(text):
+    """GitHub's own parser's blocks in their order, each with its inline elements, their addresses and their code."""
+    body = re.sub(r"(?s)\A---\r?\n\w+:.*?\n---", "", text)
+    options = Options.CMARK_OPT_UNSAFE | Options.CMARK_OPT_FOOTNOTES
+    page = lxml.html.fromstring(f"<div>{cmarkgfm.github_flavored_markdown_to_html(body, options)}</div>")
+    headings, seen = {}, Counter()
+    for heading in page.iter("h1", "h2", "h3", "h4", "h5", "h6"):
+        anchor = re.sub(r"[^\w\- ]", "", heading.text_content().lower()).replace(" ", "-")
+        headings[f"#{anchor}-{seen[anchor]}" if seen[anchor] else f"#{anchor}"] = str(len(headings))
+        seen[anchor] += 1
+    for link in page.iterfind(".//a[@href]"):
+        link.set("href", headings.get(unquote(link.get("href")).lower(), link.get("href")))
+
+    def described(element):
+        is_code = element.tag in ("code", "pre", "kbd")
+        return str(_signature(element, {"alt", "title", "aria-label", "id"})), is_code and element.text_content()
+
+    def tree(block):
+        blocks = [each for each in block if each.tag in BLOCKS or len(each.xpath(".//p | .//div | .//li"))]
+        inline = [each for child in block if child not in blocks for each in child.iter()]
+        return described(block), Counter(map(described, inline)), list(map(tree, blocks))
+
+    return tree(page)
+
+
+def judge_markdown(source, result):
+    assert markdown_tree(result.read_text("utf-8")) == markdown_tree(source.read_text("utf-8"))
+
+
+def judge_json(source, result):
+    def shape(node, is_message=True):
+        if isinstance(node, dict):
+            return [(key, shape(value, is_message and not key.startswith("@"))) for key, value in node.items()]
+        return (
+            sorted(re.findall(r"{{\w+}}|\$t\([\w.]+\)|</?1>", node)) if is_message and isinstance(node, str) else node
+        )
+
+    assert shape(json.loads(result.read_bytes())) == shape(json.loads(source.read_bytes()))
+
+
+JUDGES = {
+    "markdown": judge_markdown,
+    "json": judge_json,
+    "html": judge_html,
+    "xliff": judge_xliff,
+    "po": judge_po,
+    "srt": judge_subtitles,
+    "vtt": judge_subtitles,
+}
 
 
 def _signature(element, ignored=()):

@@ -3,14 +3,15 @@
 import gzip
 import io
 import random
+from pathlib import Path
 
 import pytest
 import torch
-from document_judges import JUDGES, pofilter_faults
+from document_judges import JUDGES, markdown_tree, pofilter_faults
 from small_corpora import grammar_pairs
 
 from benchmarks.sample_documents import sample_document
-from jobs.translating.documents import DOCUMENTS, format_of, translate_document
+from jobs.translating.documents import DOCUMENTS, format_of, translate_document, translated_document
 from model import Translator
 from model.config import ModelConfig
 from model.errors import UserError
@@ -19,12 +20,19 @@ from model.search.engine import SearchConfig
 from model.text.tokenizer import Tokenizer
 from model.transformer import Transformer
 from model.translate.requests import Result
-from pipeline.documents import stored_text
+from pipeline.documents import document, html, stored_text
+from pipeline.documents.html import HtmlDocument
+from pipeline.documents.other_formats import UnreadFormatError
 from pipeline.prepare.settings import PrepareConfig
 from pipeline.prepare.vocabulary import train_vocabulary
+from pipeline.sources.files import File
 
 EN_DE = ("en", "de")
 SYNTAX = [*"<&\"'\\%{}", "<b>", "</p>", "&amp;", "%s", "-->", "]]>", "<!--", "{\\i1}", "\0", "\n\n"]
+MARKDOWN_SYNTAX = [
+    *"*_`[]<\\|#>(:!\"'", "**", "```", "](x)", "![", "<b>",
+    "<!--", "&amp;", "- ", "1. ", "~~", "===", "---", "\n\n", "    ",
+]  # fmt: skip
 PUBLIC_DOCUMENTS = {
     "localization/po/django-allauth.de.po": EN_DE,
     "localization/po/sphinx.de.po": EN_DE,
@@ -91,6 +99,45 @@ def test_structure_survives_a_model_that_writes_the_formats_syntax(format, tmp_p
         JUDGES[format](source, result)
 
 
+def test_our_own_manual_keeps_its_tree_under_githubs_parser():
+    rng, root = random.Random(2), Path(__file__).parents[2]
+
+    def hostile(text):
+        first, second, third = rng.choices(MARKDOWN_SYNTAX, k=3)
+        return text.replace(text.strip(), f"{first.lstrip()}ü {second}x{third.rstrip()}", 1) if text.strip() else text
+
+    copied = []
+    for page in [root / "README.md", *sorted(root.glob("docs/*.md"))]:
+        result = translated_document(File(page.name, str(page)), "markdown", rewriting(hostile), EN_DE)
+        assert markdown_tree(result.content.decode()) == markdown_tree(page.read_text("utf-8")), page
+        copied += [segment.result.content == segment.source for segment in result.segments]
+    assert sum(copied) < len(copied) / 100
+
+
+def test_a_segment_that_changes_the_structure_keeps_its_source(monkeypatch):
+    monkeypatch.setattr(html, "_escaped", str)  # As if the escaping had a fault.
+    page = "".join(f"<p>{word}</p>\n" for word in ("one", "two", "three", "four"))
+    translate = rewriting(lambda text: {"two": "<hr>zwei", "four": "vier <!--"}.get(text, text.upper()))
+    result = translated_document(File("page", "", content=page.encode()), "html", translate, EN_DE)
+    assert result.content == b"<p>ONE</p>\n<p>two</p>\n<p>THREE</p>\n<p>four</p>\n"
+    assert [segment.result.confidence for segment in result.segments] == [1, 0, 1, 0]
+    notice = "the translation would change the document's structure, so the source is copied"
+    assert list(map(str, result.notices)) == [f"page, line {line}: {notice}." for line in (2, 4)]
+
+
+def test_a_document_whose_structure_cannot_be_kept_is_not_written(monkeypatch, tmp_path):
+    monkeypatch.setattr(html, "_escaped", str)
+    (tmp_path / "in").write_text("<p>a dog</p>" * document.MAX_TRIALS)
+    with pytest.raises(UserError, match="was not translated, as its structure would have changed"):
+        translate_document(str(tmp_path / "in"), str(tmp_path / "out"), "html", rewriting("<hr>{}".format), EN_DE)
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_a_translation_without_one_of_the_marks_is_not_used():
+    page = HtmlDocument.from_text("a <b>dog</b>")
+    assert page.filled([("ein Hund",)]) == "a <b>dog</b>" and page.copied_segments == [True]
+
+
 @pytest.mark.parametrize(("name", "languages"), PUBLIC_DOCUMENTS.items(), ids=PUBLIC_DOCUMENTS)
 def test_public_documents_stay_valid(name, languages, shared_data, tmp_path):
     source = shared_data / name
@@ -111,6 +158,7 @@ CUE = "1\r\n00:00:01,000 --> 00:00:02,000\r\n{}\r\n"
 CATALOGUE = """msgid ""
 msgstr "Language: de\\nContent-Type: text/plain; charset={}\\n"
 
+# raymt: confidence 1.00.
 #, fuzzy
 msgid "a"
 msgstr "{}"
@@ -127,6 +175,8 @@ msgstr "{}"
         ("html", b"<meta charset=UTF-8>a", "<meta charset=UTF-8>ü€ł".encode()),
         ("html", b"<meta charset=latin1>a", b"<meta charset=latin1>\xfc&#8364;&#322;"),
         ("html", b"<meta charset=cp1251><!--\xe4-->\xe4\xe0", b"<meta charset=cp1251><!--\xe4-->&#252;\x88&#322;"),
+        ("markdown", b"a\n\n    <meta charset=latin1>", "ü€ł\n\n    <meta charset=latin1>".encode()),
+        ("json", '["a"]'.encode("utf-8-sig"), '["ü€ł"]'.encode("utf-8-sig")),
         ("po", CATALOGUE.format("ISO-8859-1", "").encode(), CATALOGUE.format("UTF-8", "ü€ł").encode()),
     ],
 )
@@ -168,6 +218,21 @@ def test_standard_streams_and_notices(monkeypatch, capfd):
 def test_the_format_follows_the_name():
     names = ["a.HTM", "a.sdlxliff", "a.pot", "a.srt.gz", "https://host/a.vtt?b=c", "a.zip::b.po", "a.en", None]
     assert [format_of(name, None) for name in names] == ["html", "xliff", "po", "srt", "vtt", "po", "text", "text"]
+    assert [format_of(name, None) for name in ("a.MD", "a.json", "a.arb")] == ["markdown", "json", "json"]
     assert format_of("a.html", "text") == "text"
     with pytest.raises(UserError, match="Choose from text, html, xliff, po, srt, vtt"):
         format_of(None, "docx")
+
+
+@pytest.mark.parametrize(
+    ("name", "way_out"),
+    [
+        *[(name, "XLIFF.*--format text") for name in ("a.strings", "a.yml", "a.properties.gz", "a.csv")],
+        ("a.docx", "XLIFF"),
+        ("a.jsonl", "jq"),
+    ],
+)
+def test_other_structured_formats_are_refused_with_the_way_out(name, way_out):
+    with pytest.raises(UnreadFormatError, match=f"{name} is .*{way_out}"):
+        format_of(name, None)
+    assert format_of(name, "text") == "text"
