@@ -16,6 +16,7 @@ _LIST_MARKER = regex.compile(
     r"|[•‣◦▪]|\(\d{1,3}\)(?=\p{Lu}))*+"
 )
 _KEYWORDS = regex.compile(r"(?:[^;]++;(?=\w|$))++|(?:[^;]++;(?=\w)){2,}+[^;]++")  # dog;cat;ball;
+_QUOTATION_MARK = regex.compile(r'(?<!\d)"')
 _BAR, _BAR_OR_SEMICOLON = regex.compile(r"\|"), regex.compile(r"[|;]")
 # A part of its own at a sentence's start: "JOHN:", "[door slams]", or brackets around it all.
 _OPENER = regex.compile(
@@ -54,8 +55,10 @@ def _fields(masked: str, segment: Span, is_held: IsHeld) -> Iterator[Span]:
 
 
 def _split(masked: str, field: Span, language: str, is_held: IsHeld) -> Iterator[Span]:
-    first = None
-    for span in sentence_spans(field.of(masked), language) if field.start < field.end else ():
+    line, first = field.of(masked), None
+    if '"' in line and not _QUOTATION_MARK.search(line):  # The splitter would take 5" and 6" for a quotation's ends.
+        line = line.replace('"', "″")
+    for span in sentence_spans(line, language) if line else ():
         if first is None:
             first = field.start + span.start
         if not is_held(field.start + span.end):  # As a term with a full stop in it would be.

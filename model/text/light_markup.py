@@ -11,6 +11,7 @@ from .words import Span, is_spaced_letter
 
 _MAY_HAVE_MARKUP = regex.compile(r"[*_`]|~~|\][(\[]|>>")
 _MAY_BE_MARKDOWN = regex.compile(r"\]\(|(?<![\p{Latin}\d])[*_]\S|~~")
+_ADDRESS = regex.compile(r"[/#]")
 _PROSE_ROLES = "abbr|dfn|emphasis|guilabel|menuselection|strong"
 # Any other role, and a link without an address, names its target by its text, which must therefore stay.
 _REST = regex.compile(
@@ -41,12 +42,12 @@ def _pair_of(match: regex.Match) -> Pair:
 
 
 def _candidates(text: str) -> Iterator[Pair]:
-    """Unlike in Markdown, no mark counts inside a word: 2*3*4, f**k, items[0](x) and Lehrer*innen are none."""
+    """Only a sure link may begin inside a word: 2*3*4, f**k, items[0](x) and Lehrer*innen are text."""
     if _MAY_BE_MARKDOWN.search(text):
         from .markdown_spans import markdown_pairs  # Only here: training does without markdown-it.
 
         for opening, closing in markdown_pairs(text):
-            if not is_spaced_letter(text[opening.start - 1 : opening.start]):
+            if _ADDRESS.search(text, *closing) or not is_spaced_letter(text[opening.start - 1 : opening.start]):
                 yield opening, closing
     yield from map(_pair_of, _OTHERS.finditer(text))
 

@@ -51,7 +51,9 @@ def _is_mnemonic(match: regex.Match, is_label: bool) -> bool:
         return True
     if before:  # But not AT&T or max_length.
         return is_label and after.islower() and (marker == "&" or before.istitle())
-    if (after.isupper() and len(after) > 3) or (marker == "~" and len(after) < 2):  # _PATH, and Lisp's ~A.
+    if marker == "~":  # But not ~user or Lisp's ~A.
+        return len(after) > 1 and after.istitle()
+    if after.isupper() and len(after) > 3:  # _PATH
         return False
     return is_label or after[0].isupper()
 

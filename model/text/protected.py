@@ -48,9 +48,10 @@ _BRACKETED_WORDS = (
     "a|an|and|are|as|at|be|but|by|for|from|had|has|have|he|her|him|his|in|is|it|its|not|of|on|or|she|that|the|their"
     "|them|they|this|to|was|we|were|which|who|will|with|you|applause|inaudible|laughs|laughter|music|sighs"
 )
-_FIELD = rf"\[(?!(?i:{_BRACKETED_WORDS})\])[A-Za-z]++\](?![(\[])"
+_FIELD = rf"\[(?!(?i:{_BRACKETED_WORDS})\])[A-Za-z]++\](?![(\[a-z])"
 _VARIABLES = (
-    rf"(?=\[)(?:(?<=[\w,:] ){_FIELD}|{_FIELD}(?= \p{{Ll}}|[,'’]))",  # [name], within a sentence
+    rf"(?=\[)(?<=[\w,:] |\w [\"'“‘„(]|[{UNSPACED}]){_FIELD}",  # [name], within a sentence
+    rf"{_FIELD}(?= \p{{Ll}}|[,'’])",  # Or as its first word.
     rf"{_EDGE}\$[1-9](?!\w|[.,]\d|[ -](?:[mb]i|tri)llion)",  # $1, which as a price may be copied too
     r"(?<![\p{Latin}0-9_~])~(?:[\d,]*+[:@]{0,2}+[A-Za-z](?<!\d[kKmMhs])\b|[%&])",  # Lisp's ~A and ~%, but not ~5m
     rf"(?<![\p{{Latin}}0-9_%\\])(?!\\[nrt]|%%){_SIGIL}[%$@#:!]{{0,2}}+{_IDENTIFIER}",  # %qs, @:key, \begin

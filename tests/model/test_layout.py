@@ -44,6 +44,10 @@ def test_each_sentence_between_marks_is_translated_by_itself(translator, marks):
     assert translated(translator, line).text == "Ein Hund rennt. Ein Kater rennt. Tom rennt.".join(marks)
 
 
+def test_inches_are_no_quotation():
+    assert shown('It is 5" long. It is 2" wide.') == ['It is 5" long.', 'It is 2" wide.']
+
+
 def test_a_quotation_is_split_in_a_script_without_spaces():
     assert shown("他说：「狗在跑。猫在睡。」", "zh") == ["他说：狗在跑。", "猫在睡。"]
 
@@ -64,6 +68,7 @@ def test_a_quotation_is_split_in_a_script_without_spaces():
         ("A dog sees a cat and the cat runs…", "Ein Hund sieht ein Kater und der Kater rennt…"),
         ("A dog sees a cat and the cat runs::", "Ein Hund sieht ein Kater und der Kater rennt::"),
         ("White Dog\tCtrl+D", "Weiß Hund\tCtrl+D"),
+        ("Tom sees a[ white hat](/hats).", "Tom sieht ein [weiß Hut](/hats)."),
         ("%'d / %'d", "%'d / %'d"),
         ("Tom sees :user, %#@files@ and [X3X].", "Tom sieht :user, %#@files@ und [X3X]."),
     ],

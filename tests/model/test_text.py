@@ -31,8 +31,8 @@ def test_protected_text_is_found_whole(text):
 
 @pytest.mark.parametrize("text", [":user", ":no-index:", "[city]", "[CITY]"])
 def test_a_variable_is_found_between_words(text):
-    sentence = f"We greet {text} today."
-    assert [(span.of(sentence), kind) for span, kind in find_protected(sentence)] == [(text, "variable")]
+    for sentence in (f"We greet {text}.", f"We greet “{text}”.", f"{text} is here."):
+        assert [(span.of(sentence), kind) for span, kind in find_protected(sentence)] == [(text, "variable")]
 
 
 def test_prose_is_not_protected():
