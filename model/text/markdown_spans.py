@@ -11,7 +11,7 @@ from markdown_it.token import Token
 
 from .words import Span
 
-MAX_NESTING = 100
+MAX_NESTING = 32  # The time for each bracket that is never closed grows with it.
 InlineRule = Callable[[StateInline, bool], bool]
 
 _BREAK = re.compile(r" *\\?\n[ \t]*")

@@ -27,6 +27,7 @@ from pipeline.documents.templates import Template
 MAX_CHARACTERS = 1 << 23  # Its parser is far slower than those of the other formats.
 
 _SETTINGS: dict[str, Setting] = {"th_open": "cell", "td_open": "cell", "admonition_title_open": "quoted"}
+_VALUES = ("true", "false", "null", "nil")  # Alone in a cell, as in a table of defaults, these are code.
 _FRAGMENT = re.compile(r"(?:\]\(|\]:)\s*+<?(?P<fragment>#[^\s()<>]++)")
 _HTML_FRAGMENT = re.compile(r"""<a\s(?:[^<>]*?\s)?href\s*=\s*["']?(?P<fragment>#[^\s"'<>]++)""", re.IGNORECASE)
 _STATED_ID = re.compile(r"""(?:\b(?:id|name)\s*=\s*["']?|\{:? ?#)([^\s"'<>{}]++)""")
@@ -48,10 +49,12 @@ class _HtmlBlock(NamedTuple):
 
 class MarkdownDocument(Document[Any]):
     has_declarations = False
+    max_parts = 200_000
 
     def _parse(self) -> None:
         if len(self.text) > MAX_CHARACTERS:
             raise UserError(f"{self.name} has more than {MAX_CHARACTERS:,} characters. Split it into several files.")
+        self._check_count(self.text.count("["), "square brackets")
         self._rows = list(self.lines.with_offsets())
         self._runs: dict[int, Run] = {}  # By the passage's identity.
         self._fields: list[tuple[Field, DocumentPassage[Any]]] = []
@@ -80,7 +83,7 @@ class MarkdownDocument(Document[Any]):
                 continue
             offset, line = self._rows[token.map[0]]
             if token.level >= MAX_NESTING - 2:
-                raise self._refusal(offset, f"lists and quotes are nested over {MAX_NESTING // 2 - 1} deep. Mend that")
+                raise self._refusal(offset, f"lists and quotes are nested over {MAX_NESTING // 2 - 2} deep. Flatten them")
             if token.type == "tr_open":
                 column = 0
             elif token.type == "html_block":
@@ -115,6 +118,8 @@ class MarkdownDocument(Document[Any]):
         return Excerpt(text, places)
 
     def _read_inline(self, excerpt: Excerpt, inline: Token, setting: Setting) -> list[Run]:
+        if setting == "cell" and excerpt.text in _VALUES:
+            return []
         reader = InlineReader(excerpt, inline.children or [])
         for token, start, end in reader.tokens:
             if token.type == "line":

@@ -19,7 +19,7 @@ CASES = {
     "images": '[![«a badge»](a.svg)](a)\n![«a dog»](b.png "«a title»")\n«A dog» ![logo] «runs».\n\n[logo]: c.png\n',
     "lists": "- [x] «a dog»\n\t1) «a cat»\n\n\t   «a hat»\n* [ ] «a ball»\n",
     "quotes": "> [!NOTE]\n> «A dog»  \n> «Runs»\\\n> «Fast with» `a\n> b`\n>\n> > «A cat»\n",
-    "tables": "| «dog» | «dog» |\n|:-|-:|\n| «a» \\| «b» `c\\|d` | 7 |\n«dog»|«a dog»<br>«A cat»|a third\n",
+    "tables": "| «dog» | «dog» |\n|:-|-:|\n| «a» \\| «b» `c\\|d` | false |\n«dog»|«a dog»<br>«A cat»|a third\n",
     "footnotes": "«A dog»[^dog] «runs».\n\n[^dog]: «A small one».\n\n    «It is red».\n",
     "inline HTML": '«Hit» <kbd>ctrl</kbd> <a href=x title="«a dog»">«now»</a> <i translate=no>a *b*</i> «then»<!--a-->',
     "HTML blocks": '<p align="center">\n  <img alt="«a dog»" src="a"> «A cat»\n</p>\n\n<script>\n\nvar a\n</script>',
