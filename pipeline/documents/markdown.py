@@ -83,7 +83,9 @@ class MarkdownDocument(Document[Any]):
                 continue
             offset, line = self._rows[token.map[0]]
             if token.level >= MAX_NESTING - 2:
-                raise self._refusal(offset, f"lists and quotes are nested over {MAX_NESTING // 2 - 2} deep. Flatten them")
+                raise self._refusal(
+                    offset, f"lists and quotes are nested over {MAX_NESTING // 2 - 2} deep. Flatten them"
+                )
             if token.type == "tr_open":
                 column = 0
             elif token.type == "html_block":
@@ -111,8 +113,10 @@ class MarkdownDocument(Document[Any]):
         """Each of its lines is the end of a line of the document."""
         assert token.map
         text, position, places = token.content.removesuffix("\n"), 0, []
-        for part, (offset, line) in zip(text.split("\n"), self._rows[token.map[0] : token.map[1]], strict=False):
+        rows = iter(self._rows[token.map[0] : token.map[1]])
+        for part in text.split("\n"):
             words = part.lstrip(" \t")
+            offset, line = next(row for row in rows if words in row[1])  # A task's box may be alone on its line.
             places.append((position, offset + line.rindex(words) - (len(part) - len(words))))
             position += len(part) + 1
         return Excerpt(text, places)

@@ -118,10 +118,11 @@ def link_key(address: str) -> str:
     return unquote(address).lower()
 
 
-def inline_outline(tokens: Iterable[Token], numbers: Mapping[str, int]) -> Counter[object]:
+def inline_outline(tokens: Sequence[Token], numbers: Mapping[str, int]) -> Counter[object]:
     """The elements, whose order a translation may change. A link to a heading is known by the heading's number."""
 
     def elements() -> Iterator[object]:
+        yield from ("empty link" for a, b in pairwise(tokens) if (a.type, b.type) == ("link_open", "link_close"))
         for token in tokens:
             if token.type in ("link_open", "image"):
                 address = str(token.attrGet("href") or token.attrGet("src") or "")

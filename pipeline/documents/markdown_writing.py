@@ -19,7 +19,7 @@ _BY_REFERENCE = re.compile(r"&(?=#?\w+;)|<(?!\s)|\{(?=[{%#.:]|$)|\xa0")
 _REFERENCES = {"&": "&amp;", "<": "&lt;", "\xa0": "&nbsp;"}
 _BEGINS_BLOCK = re.compile(r"^( *(?:\d{1,9}(?=[.)](?: |$)))?)((?<=\d)[.)]|[>=:]|[-+#](?![^ #-])|!(?=!!)|\?(?=\?\?))")
 _ENDS_HEADING = re.compile(r"#(?= *$)")
-_ENDS_ADDRESS = re.compile(r"[?!.,:;)]*+(?:\s|$)")
+_ENDS_ADDRESS = re.compile(r"""[?!.,:;)"']*+(?:\s|$)""")
 
 
 class Piece(NamedTuple):
@@ -65,6 +65,8 @@ def written(
     for index, mark in enumerate(marks):
         if mark is None:
             parts[index] = _kept_apart(parts, marks, index, setting)
+        elif mark.name == "address" and "".join(parts[index + 1 : index + 2]).startswith(("\\\n", "\\\r")):
+            parts[index] += " "  # GitHub would take the backslash of a hard break into the address.
     _mend_emphasis(parts, marks)
     return "".join(parts)
 

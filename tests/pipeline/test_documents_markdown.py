@@ -15,9 +15,10 @@ CASES = {
     "emphasis": "«A» *«red»* __«dog»__ ***«in a»*** ~~«hat»~~.\n",
     "code": "«Run» `ls a` «or» ``a`b``.\n\n    a dog\n\n~~~ sh a\n# a dog\n~~~\n",
     "links": "«See» [«a dog»](<a b> '«a title»') «at» <https://a.org/%20b>, https://a.org/_b_/~c «or» me_too@a.org.\n",
+    "quoted addresses": '«Open» "https://a.org/b", «or» (www.a.org/c_(d)).\n',
     "references": '«See» [«a dog»][one] «and» [`one`].\n\n[one]: /dog "«a title»"\n[`one`]:\n  /b\n[//]: # "a note"\n',
     "images": '[![«a badge»](a.svg)](a)\n![«a dog»](b.png "«a title»")\n«A dog» ![logo] «runs».\n\n[logo]: c.png\n',
-    "lists": "- [x] «a dog»\n\t1) «a cat»\n\n\t   «a hat»\n* [ ] «a ball»\n",
+    "lists": "- [x] «a dog»\n\t1) «a cat»\n\n\t   «a hat»\n* [ ] \n  «a ball»\n",
     "quotes": "> [!NOTE]\n> «A dog»  \n> «Runs»\\\n> «Fast with» `a\n> b`\n>\n> > «A cat»\n",
     "tables": "| «dog» | «dog» |\n|:-|-:|\n| «a» \\| «b» `c\\|d` | false |\n«dog»|«a dog»<br>«A cat»|a third\n",
     "footnotes": "«A dog»[^dog] «runs».\n\n[^dog]: «A small one».\n\n    «It is red».\n",
@@ -60,6 +61,10 @@ def test_a_link_whose_text_is_its_label_keeps_its_address():
     assert translated(MarkdownDocument, source, saying("x")) == "x[x][a dog]x[x][A dog]x\n\n[a dog]: /dog\n"
 
 
+def test_an_address_does_not_swallow_a_hard_break():
+    assert translated(MarkdownDocument, "a\\\nhttps://a.org", backwards) == "https://a.org \\\na"
+
+
 def test_a_title_moves_with_its_link():
     assert translated(MarkdownDocument, 'a [b](c "d e") `f`', backwards) == '`f` [b](c "e d") a'
 
@@ -97,6 +102,7 @@ def test_a_title_stays_a_string_of_yaml(source, text):
     ("source", "translation"),
     [
         ("a *b* c", ("x", Open(1), Close(1), "y")),  # Markdown cannot write emphasis without text.
+        ("a [b](c) d", ("x", Open(1), Close(1), "y")),  # Nobody could see the link.
         ("a dog", ("see www.example.org",)),
         ("a <!-- b --> c", (Atom(1, is_word=False), " x")),  # At the start of a line, it would begin a block of HTML.
     ],
