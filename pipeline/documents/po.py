@@ -10,6 +10,7 @@ from model.text.content import Content
 from pipeline.documents.directives import Directives, unknown_formats
 from pipeline.documents.document import Document
 from pipeline.documents.embedded_html import PassageCutter, pieces
+from pipeline.documents.menu_labels import MenuLabels
 from pipeline.documents.passages import text_of
 from pipeline.documents.remarks import remark_lines
 from pipeline.documents.splicing import Edit
@@ -91,6 +92,7 @@ class PoDocument(Document[str]):
             raise self._refusal(0, "there are no messages. Check the file and --format")
         self._check_unique(found)
         self._read_header(next((entry for entry in found if entry.is_header), None), found)
+        self._labels = MenuLabels([entry.text("msgid") for entry in found])
         for entry in found:
             if entry.fields["msgid"].escaped not in ("", *_CREDITS):
                 self._read_entry(entry)
@@ -156,7 +158,7 @@ class PoDocument(Document[str]):
         self._missing.append(_MissingTranslation(entry, forms))
 
     def _form(self, source: str, entry: Entry) -> _Form:
-        message, first = Message(source, entry.flags, entry.line), len(self.passages)
+        message, first = Message(self._labels.plainly_marked(source), entry.flags, entry.line), len(self.passages)
         self.passages += message.passages
         return _Form(message, slice(first, len(self.passages)))
 

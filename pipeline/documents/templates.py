@@ -42,7 +42,7 @@ _OTHER = (
     _between(r"<\?\s", r"\?>"),
     r"""<\?php\b(?!\s++(?:echo|print)\b)(?:"[^"\n]{0,200}+"|'[^'\n]{0,200}+'|(?!\?>).)*+(?:\?>|\Z)""",
     _between("</?[#@][a-z]", ">"),  # FreeMarker.
-    _between(r"\{[#:/]?(?:if|else|elseif|each|foreach)(?=[ }])", r"\}", _END_TAG),  # Svelte and Smarty.
+    _between(r"\{[#:/]?(?:if|else|elseif|each|foreach)(?=\}| [^(])", r"\}", _END_TAG),  # Svelte and Smarty.
     rf"(?:\}}\s?)?(?<!\w)@(?:(?:{_DIRECTIVES}) ?{_ARGUMENTS}|(?:else|csrf|end(?:{_DIRECTIVES}))\b)(?: \{{)?",
 )
 _CODE = re.compile(rf"(?=[<{{}}$@-])(?:{'|'.join(_OTHER)}|(?P<printing>{'|'.join(_PRINTING)}))", re.DOTALL)

@@ -53,11 +53,9 @@ class InlineReader:
 
     def _read_text(self, text: str) -> None:
         """Many exporters write HTML as text, escaped or in CDATA."""
-        if not self._keeps_spaces:
-            text = _WRAPPED_LINE.sub(" ", text)
         for start, end, markup in pieces(text):
             if markup is None:
-                self._cutter.builder.text(text[start:end])
+                self._cutter.builder.text(text[start:end] if self._keeps_spaces else _unwrapped(text, start, end))
             elif markup.kind == "block":
                 self._end_block(escape(text[start:end]))
             else:
@@ -123,6 +121,12 @@ class InlineReader:
             builder.atom(whole, is_word=code.tag in _PLACEHOLDERS)
         if builder is self._cutter.builder and (code.get("canreorder") in ("no", "firstNo") or code.tag == "it"):
             builder.keep_in_order()
+
+
+def _unwrapped(text: str, start: int, end: int) -> str:
+    """Of the text between tags. A script must keep its lines."""
+    before, after = text[max(0, start - 1) : start], text[end : end + 1]
+    return _WRAPPED_LINE.sub(" ", before + text[start:end] + after).removeprefix(before).removesuffix(after)
 
 
 def written(passages: Sequence[DocumentPassage[str]], translations: Sequence[Content]) -> str:

@@ -164,3 +164,10 @@ def test_blocks_end_a_segment_and_light_markup_reaches_the_model_as_text():
     messages = ["<p>a</p><ul><li>b</li><li>c</li></ul>", "use `<p>` or `d <https://e.org/>`_", "name the <table> first"]
     document = PoDocument.from_text(catalogue("\n".join(f'msgid "{each}"\nmsgstr ""\n' for each in messages)))
     assert document.segments == [("a",), ("b",), ("c",), (messages[1],), ("name the ", Atom(1), " first")]
+
+
+@pytest.mark.parametrize(("other", "label"), [("_Open", "Show _hidden files"), ("Open", "Show hi_dden files")])
+def test_the_catalogue_tells_a_mnemonic_from_a_name_in_code(other, label):
+    messages = [other, "Show hi_dden files", "Bad file_name", "The hidden file has no name, or filename."]
+    document = PoDocument.from_text(catalogue("\n".join(f'msgid "{each}"\nmsgstr ""\n' for each in messages)))
+    assert document.segments[1:3] == [(label,), ("Bad file_name",)]

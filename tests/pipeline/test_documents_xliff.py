@@ -174,7 +174,7 @@ def with_remarks(text, translate=capitals, remark=UNSURE):
     "source",
     [
         "<![CDATA[<ul><li>a b</li><li>c d</li></ul>]]>",
-        "<![CDATA[<p>a b<script>if (x<y) z('<p>')</script><style>p { top: 0 }</style>c d<pre>x <b>y</b></pre>]]>",
+        "<![CDATA[<p>a b<script>//\n if (x<y) z('<p>')</script><style>p {}</style>c d<pre>x <b>y</b></pre>]]>",
         '<![CDATA[<!-- x y -->a b<br>\n<p translate="no">x y</p><i class="material-icons">add</i> c d]]>',
         '<g id="1" ctype="x-html-li">a b</g><g id="2" ctype="x-html-li">c d</g>',
         '<bpt id="1">&lt;h1></bpt>a b<ept id="1">&lt;/h1></ept>c d',
