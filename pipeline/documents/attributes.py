@@ -70,8 +70,11 @@ class StartTag(NamedTuple):
 
     def setting(self, values: Mapping[str, str | None]) -> Iterator[Edit]:
         """None removes an attribute."""
+        added = ""
         for name, value in values.items():
             if old := self.attributes.get(name.lower()):
                 yield Edit(old.start, old.end, "") if value is None else old.changed_to(value)
             elif value is not None:
-                yield Edit(self.attributes_end, self.attributes_end, f' {name}="{html.escape(value)}"')
+                added += f' {name}="{html.escape(value)}"'
+        if added:
+            yield Edit(self.attributes_end, self.attributes_end, added)

@@ -16,7 +16,7 @@ from pipeline.documents.document import Document
 from pipeline.documents.html_elements import CODE, INLINE, is_icon, stated_translation
 from pipeline.documents.html_tree import COMMENT, RAW, STATEMENT, TEXT, VALUE, HtmlNode
 from pipeline.documents.passages import DocumentPassage, PassageBuilder
-from pipeline.documents.splicing import Edit, spliced
+from pipeline.documents.splicing import Edit, MovingEdits
 from pipeline.documents.templates import Template
 from pipeline.formats.languages import surely_differ
 
@@ -267,19 +267,11 @@ class HtmlDocument(Document[_Span]):
         for option, edit in self._option_values:
             if bisect_left(texts, option.start) < bisect_left(texts, option.end):
                 in_tags.append(edit)
-        in_tags.sort(key=lambda edit: edit.start)
-        starts, moved = [edit.start for edit in in_tags], set[Edit]()
-
-        def spell(span: _Span) -> str:
-            edits = in_tags[bisect_left(starts, span.start) : bisect_left(starts, span.end)]
-            moved.update(edits)
-            shifted = (Edit(edit.start - span.start, edit.end - span.start, edit.text) for edit in edits)
-            return spliced(self.text[span.start : span.end], shifted)
-
+        moving = MovingEdits(self.text, in_tags)
         for passage, place, content in changed:
             if isinstance(place, _Span):
-                yield Edit(*place, passage.written(content, _escaped, spell))
-        yield from (edit for edit in in_tags if edit not in moved)
+                yield Edit(*place, passage.written(content, _escaped, lambda span: moving.spelled(*span)))
+        yield from moving.remaining()
 
     def _written_value(self, passage: DocumentPassage[_Span], place: _Value, translation: Content) -> str:
         parameters = set(_PARAMETER.findall(self.text, place.start, place.end))

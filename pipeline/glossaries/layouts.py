@@ -12,8 +12,10 @@ from pipeline.formats.directions import RowDirections
 from pipeline.formats.languages import candidates, is_known, matches
 from pipeline.glossaries.statuses import NO, YES, Status, status_of
 
-KEPT_IF = {"do not translate": YES, "dnt": YES, "untranslatable": YES, "non translatable": YES, "read only": YES}
-KEPT_IF |= {"translate": NO, "translatable": NO}
+KEPT_IF: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("do not translate", "dnt", "untranslatable", "non translatable", "read only"), YES),
+    **dict.fromkeys(("translate", "translatable"), NO),
+}
 STATUSES = ("status", "approved", "allowed", "administrative status", "usage status")
 RULING_OUT = ("forbidden", "prohibited", "banned", "deprecated", "obsolete", "do not use", "fuzzy")
 FLAGS = ("flags", "weblate flags", "usage")  # Free text, which may name a status.
