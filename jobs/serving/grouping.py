@@ -7,13 +7,15 @@ under load each replica works on its share of them.
 import asyncio
 import math
 import re
+import time
 from collections.abc import Awaitable, Callable
 from itertools import takewhile
 from typing import Any, NamedTuple
 
 from .messages import Translated, TranslationRequest
 
-GATHER_SECONDS = 0.01  # A free replica waits this long for each further request, while it expects more.
+# While it expects more, a free replica waits for each further request: this share of a group's time, within bounds.
+GATHER_SHARE, LEAST_GATHER_SECONDS, MOST_GATHER_SECONDS = 0.1, 0.01, 0.1
 LARGEST_GROUP = 32
 # A group is as slow as its slowest request, so only those of about a sentence join one.
 SHORT_BYTES, SHORT_SENTENCES = 400, 4
@@ -41,6 +43,7 @@ class RequestGrouper:
         self._waiting: list[_Waiting] = []
         self._sent: dict[asyncio.Task[None], int] = {}  # The groups under way, and their sizes.
         self._clients = 0  # The most requests that were unanswered at once, since fewer came than expected.
+        self._gather_seconds = LEAST_GATHER_SECONDS
         self._timer: asyncio.TimerHandle | None = None
 
     async def translate(self, model: object, request: TranslationRequest) -> list[Translated]:
@@ -68,7 +71,7 @@ class RequestGrouper:
         if len(self._waiting) >= share:
             self._send_group()
         if self._waiting and len(self._sent) < self._replicas:
-            self._timer = asyncio.get_running_loop().call_later(GATHER_SECONDS, self._stop_waiting)
+            self._timer = asyncio.get_running_loop().call_later(self._gather_seconds, self._stop_waiting)
 
     def _stop_waiting(self) -> None:
         self._clients = self._unanswered()
@@ -89,6 +92,7 @@ class RequestGrouper:
 
     async def _answer(self, group: list[_Waiting]) -> None:
         """If a group fails, each request is tried alone, so that none fails for another's text."""
+        began = time.monotonic()
         try:
             answers = await self._send(group[0].model, [each.request for each in group])
         except Exception as error:
@@ -97,6 +101,8 @@ class RequestGrouper:
             elif not group[0].answer.cancelled():
                 group[0].answer.set_exception(error)
             return
+        wanted = GATHER_SHARE * (time.monotonic() - began)
+        self._gather_seconds = min(max(LEAST_GATHER_SECONDS, wanted), MOST_GATHER_SECONDS)
         for each, texts in zip(group, answers, strict=True):
             if not each.answer.cancelled():
                 each.answer.set_result(texts)
