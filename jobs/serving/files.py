@@ -7,6 +7,7 @@ from http import HTTPStatus
 from model.errors import UserError
 from model.translate.requests import Request, Result
 from model.translate.translator import Translator
+from pipeline.documents.other_formats import refuse_structured
 from pipeline.documents.passages import text_of
 from pipeline.documents.stored_text import read_text
 from pipeline.sources import archives
@@ -34,6 +35,8 @@ def _translated(translator: Translator, request: FileRequest, decoder: Decoder) 
     notices: list[str] = []
     with warnings_into(notices if format == "text" else []):  # A document is read again, once its language is known.
         texts = _texts_of(file, format)
+    if format == "text" and not request.format:
+        refuse_structured(texts, str(file))
     characters = sum(len(text) or 1 for text in texts)
     if characters > request.most_characters:
         message = f"{file} has {characters:,} characters to translate. Send at most {request.most_characters:,}."
@@ -65,9 +68,10 @@ def _texts_of(file: File, format: str) -> list[str]:
     with file.stored() as stored:
         if archives.decompressed(stored) is not stored:  # Its size would not bound its cost.
             raise UserError(f"{file} is compressed. Unpack it first.")
+    if kind := DOCUMENTS.get(format):
+        text = read_text(file, kind.has_declarations).text
+        return list(map(text_of, kind.from_text(text, name=str(file)).segments))
     text = read_text(file).text
-    if format != "text":
-        return list(map(text_of, DOCUMENTS[format].from_text(text, name=str(file)).segments))
     return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")] if text else []
 
 

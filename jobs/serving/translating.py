@@ -128,14 +128,16 @@ def _read(original: str, request: TranslationRequest, directions: Directions, de
 def _written(text: _Text) -> Translated:
     results, page = text.results, text.page
     notices = [*text.notices, *(str(notice) for result in results for notice in result.notices)]
-    translation, alternatives = text.original, []
+    translation, alternatives, confidence = text.original, [], confidence_of(results, text.detected)
     if page:
         with warnings_into(notices):
             translation = page.filled([result.content for result in results])
         for line, of_segment in zip(page.segment_lines, page.segment_notices, strict=True):
             notices += [f"line {line}: {notice}" for notice in of_segment]
+        if any(page.copied_segments):
+            confidence = 0.0
     elif results:
         [result] = results
         translation, alternatives = result.text, [each.text for each in result.alternatives]
     notices = [notice.removeprefix(f"{PAGE}, ") for notice in notices]
-    return Translated(translation, confidence_of(results, text.detected), notices, alternatives, text.detected)
+    return Translated(translation, confidence, notices, alternatives, text.detected)

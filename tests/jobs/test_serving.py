@@ -170,6 +170,8 @@ FILES = {
     "lines.txt": "{0}\r\n\r\n{1}",
     "page.html": '<!doctype html><meta charset="utf-8"><p>{0}</p><script>alert(1)</script><p><b>{1}</b></p>',
     "messages.po": 'msgid "{0}"\nmsgstr ""\n\nmsgid "{1}"\nmsgstr ""\n',
+    "guide.md": "# {0}\n\n```sh\nls dogs\n```\n\n- {1}\n",
+    "en.json": '{{"dog": "{0}", "count": 2, "more": ["{1}"]}}',
     "film.srt": "1\n00:00:01,000 --> 00:00:03,000\n{0}\n\n2\n00:00:09,000 --> 00:00:12,000\n{1}\n",
     "film.vtt": "WEBVTT\n\n00:01.000 --> 00:03.000\n{0}\n\n00:09.000 --> 00:12.000\n{1}\n",
     "units.xlf": '<xliff version="1.2"><file source-language="en"><body><trans-unit id="1"><source>{0}</source>'
@@ -209,6 +211,8 @@ def test_a_files_name_stays_text_and_its_warnings_go_to_the_client(server):
         ("a.txt", b"A dog.", {"q": "a"}, 400, "no parameter 'q'"),
         ("a.txt", b"A dog.", {"format": "pdf"}, 400, "no format=pdf"),
         ("a.xlf", b"<xliff", {}, 400, "a.xlf, line 1"),
+        ("a.yaml", b"dog: A dog.", {}, 400, "format=text"),
+        ("a.txt", b'{\n  "dog": "A dog."\n}', {}, 400, "JSON"),
         ("a.txt", gzip.compress(b"A dog."), {}, 400, "compressed"),
         ("a.txt", FRENCH.encode(), {"source": "auto"}, 400, "in French"),
         ("a.txt", b"A dog. " * 15_000, {}, 413, "at most 100,000"),
