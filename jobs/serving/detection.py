@@ -26,12 +26,12 @@ def detect(text: str, languages: Sequence[str]) -> list[Detection]:
     if len(languages) > MANY_LANGUAGES:
         languages = [language for language in languages if Language.of(language).code in _labels()] or languages
     ranked = dict(_identifier().rank(text[:SAMPLE]))
-    shares = {language: ranked.get(_labels().get(Language.of(language).code)) for language in languages}
-    known = sum(share or 0 for share in shares.values())
+    labels = {language: _labels().get(Language.of(language).code) for language in languages}
+    known = sum(ranked[label] for label in labels.values() if label)
+    shares = {language: ranked[label] if label else max(0, 1 - known) for language, label in labels.items()}
     others = {label: OTHER_PRIOR * ranked[label] for label in _other_labels(tuple(languages))}
-    total = 1 if None in shares.values() else known + sum(others.values()) or 1
+    total = (sum(shares.values()) + sum(others.values())) or 1
     instead = max(others, key=others.__getitem__) if sum(others.values()) > known else None
-    shares = {language: max(0, 1 - known) if share is None else share for language, share in shares.items()}
     likeliest = sorted(shares, key=lambda language: -shares[language])
     return [Detection(language, round(100 * shares[language] / total, 1), instead) for language in likeliest]
 
