@@ -1,6 +1,7 @@
 """A model folder's config.json. Reading it needs no PyTorch, so a wrong folder is refused before that slow import."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 from safetensors import SafetensorError
 
+from .calibration import Calibration
 from .config import ModelConfig
 from .errors import Migration, NewerFormat, UserError, migrate
 from .search.engine import LENGTH_PENALTY, SearchConfig
@@ -23,6 +25,7 @@ class Traits(NamedTuple):
 
     length_penalty: float = LENGTH_PENALTY
     trained_length: int | None = None
+    calibrations: Mapping[str, Calibration] = {}  # By the name of the direction.
 
     @classmethod
     def stored(cls, description: Mapping[str, Any]) -> "Traits":
@@ -30,11 +33,14 @@ class Traits(NamedTuple):
         length = description["trained_length"]
         if length is not None and (not isinstance(length, int) or length < 1):
             raise ValueError(f"trained_length is {length!r}, and not a number of tokens")
-        return cls(SearchConfig(length_penalty=float(description["length_penalty"])).alpha, length)
+        calibrations = {name: Calibration(**weights) for name, weights in description["calibrations"].items()}
+        if not all(math.isfinite(weight) for calibration in calibrations.values() for weight in calibration):
+            raise ValueError("a weight of calibrations is not finite")
+        return cls(SearchConfig(length_penalty=float(description["length_penalty"])).alpha, length, calibrations)
 
     def description(self) -> dict[str, Any]:
         """The inverse of `stored`."""
-        return self._asdict()
+        return self._asdict() | {"calibrations": {name: each._asdict() for name, each in self.calibrations.items()}}
 
 
 def _add_word_dropout(description: dict[str, Any]) -> dict[str, Any]:

@@ -59,6 +59,7 @@ def test_a_models_description_keeps_its_own_word_dropout_and_checksums(folders, 
         "model": {"forced_tag": False, **stored["model"]},
         "length_penalty": 0.6,
         "trained_length": None,
+        "calibrations": {},
     }
     with pytest.raises(UserError, match="does not match its checksum"):
         load_folder(folder)

@@ -1,12 +1,12 @@
 """`evaluate` and `compare`: their test sets, and their results, which are what the commands print with --json."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, NotRequired, TypedDict, cast
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple, NotRequired, TypedDict, cast
 
 from model.errors import UserError
 from model.search.engine import SearchConfig
-from model.text.glossary import Glossary
+from model.translate.arguments import GivenGlossary, checked_lines, items_of
 from model.translate.translator import Translator
 from pipeline.formats.reading import read_lines
 from pipeline.prepare.held_out import further_of
@@ -20,6 +20,7 @@ from .loading import Location, Model, ModelSpec, as_glossary, as_translator, is_
 
 Text = Location | Sequence[str]  # A file, or its lines.
 References = Text | Sequence[Text]
+_A_TEXT = "a file or a list of lines"
 
 
 class Evaluation(Scores):
@@ -70,7 +71,7 @@ def evaluate(
     batch_tokens: int | None = None,
     split: bool = True,
     protect: bool = True,
-    glossary: Location | Glossary | None = None,
+    glossary: GivenGlossary | None = None,
     tokenized: Literal["paper", "lowercased"] | None = None,
     robustness: bool = False,
 ) -> Evaluation:
@@ -188,10 +189,7 @@ def _read(text: Text, name: str) -> _NamedLines:
         name = os.fspath(text)
         lines = list(read_lines(name))
     else:
-        lines = _listed(text, name)
-    for number, line in enumerate(lines, 1):
-        if not isinstance(line, str):
-            raise UserError(f"{name}, line {number}: {line!r:.40} is not text. Drop or fill the missing lines.")
+        lines = list(checked_lines(items_of(text, name, _A_TEXT), name))
     if not lines:
         raise UserError(f"{name} has no lines. Give a test set of at least one.")
     return _NamedLines(name, lines)
@@ -206,16 +204,10 @@ def _each_reference(reference: References) -> list[Text]:
     """A list holds several references if it holds lists, or files."""
     if is_location(reference):
         return [reference]
-    items = _listed(reference, "reference")
+    items = list(items_of(reference, "reference", _A_TEXT))
     several = all(os.path.isfile(item) if isinstance(item, str) else _is_a_text(item) for item in items)
     return items if items and several else [items]
 
 
 def _is_a_text(item: object) -> bool:
     return isinstance(item, os.PathLike | Iterable)
-
-
-def _listed(given: object, name: str) -> list[Any]:
-    if not isinstance(given, Iterable) or isinstance(given, bytes | Mapping | set):
-        raise UserError(f"{name} should be a file or a list of lines, not a {type(given).__name__}.")
-    return list(given)

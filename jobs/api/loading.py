@@ -2,14 +2,15 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeGuard
 
 from model.errors import UserError
 from model.text.glossary import Glossary
+from model.translate.arguments import GivenGlossary, check_language_names, glossary_of, is_given, items_of
 from model.translate.translator import Translator
 
 from ..interop.models import EngineName, load_engine, load_translator, open_model
@@ -60,12 +61,14 @@ def load(
     """A translator, from a folder, an s3:// address, models:/NAME@ALIAS, models:/NAME/VERSION, hf:NAME or URL#NAME."""
     if engine not in ("torch", "ctranslate2"):
         raise UserError(f"Unknown engine {engine!r}. Choose torch or ctranslate2.")
-    others = [ensemble] if is_location(ensemble) else ensemble
+    others = [ensemble] if is_location(ensemble) else items_of(ensemble, "ensemble", "a list of models")
     with ExitStack() as stack:
         locations = [stack.enter_context(_fetched(as_location(each, "model"))) for each in (model, *others)]
         if engine == "torch":  # `load_engine` would also tune the allocator of the caller's process.
-            return load_outside(locations, precision) or load_translator(locations[0], precision, locations[1:])
-        return load_engine(locations, engine, precision)
+            translator = load_outside(locations, precision) or load_translator(locations[0], precision, locations[1:])
+        else:
+            translator = load_engine(locations, engine, precision)
+    return replace(translator, read_glossary=_read_glossary_file)
 
 
 @contextmanager
@@ -90,23 +93,26 @@ def as_translator(model: Model, from_language: str | None, to: str | None) -> Tr
     return translator.towards(from_language, to)
 
 
-def read_glossary(file: Location, languages: tuple[str, str]) -> Glossary:
-    """The terms of a TSV, CSV, xlsx or TBX file, for translating the first language into the second."""
+def read_glossary(file: Location | Mapping[str, str | None], languages: tuple[str, str]) -> Glossary:
+    """The terms of a TSV, CSV, xlsx or TBX file, or of a dict, for translating the first language into the second."""
+    check_languages(languages)
+    return glossary_of(file, languages, _read_glossary_file)
+
+
+def _read_glossary_file(location: str, languages: tuple[str, str]) -> Glossary:
     from pipeline import glossaries  # It imports Arrow, which translating standard input can do without.
 
-    check_languages(languages)
-    return glossaries.read_glossary(as_location(file, "glossary"), languages)
+    return glossaries.read_glossary(location, languages)
 
 
-def as_glossary(given: Location | Glossary | None, translator: Translator) -> Glossary | None:
-    if isinstance(given, Glossary):
-        return given
-    return read_glossary(given, translator.languages) if given else None
+def as_glossary(given: GivenGlossary | None, translator: Translator) -> Glossary | None:
+    return glossary_of(given, translator.languages, _read_glossary_file) if is_given(given) else None
 
 
 def check_languages(languages: Sequence[str]) -> None:
-    if isinstance(languages, str) or len(languages) != 2:
+    if isinstance(languages, str) or not isinstance(languages, Sequence) or len(languages) != 2 or not all(languages):
         raise UserError('languages needs a source and a target. Write, for example, languages=("en", "de").')
+    check_language_names(*languages)
 
 
 def export(model: str, to: Literal["ctranslate2", "transformers"], out: Path, int8: bool) -> None:

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from model.description import Traits, add_traits
 from model.errors import UserError, check_format
 from model.search.engine import (
     BATCH_TOKENS,
     EXTRA_TOKENS,
-    LENGTH_PENALTY,
     Hypothesis,
     IdPair,
     SearchConfig,
@@ -55,7 +55,7 @@ def _device() -> str:
 def read_export_description(folder: Path) -> dict[str, Any]:
     description: dict[str, Any] = json.loads((folder / DESCRIPTION).read_bytes())
     check_format(description, FORMAT_VERSION, folder / DESCRIPTION)
-    return {"length_penalty": LENGTH_PENALTY} | description  # Earlier releases exported none.
+    return add_traits(description)
 
 
 def load_ctranslate2(folder: Path, precision: str = "auto", threads: int | None = None) -> Translator:
@@ -70,6 +70,7 @@ def load_ctranslate2(folder: Path, precision: str = "auto", threads: int | None 
     }
     try:
         description = read_export_description(folder)
+        traits = Traits.stored(description)
         model = require("ctranslate2").Translator(str(folder), **options)
     except (ValueError, RuntimeError) as error:
         raise UserError(
@@ -78,7 +79,7 @@ def load_ctranslate2(folder: Path, precision: str = "auto", threads: int | None 
     tokenizer = Tokenizer.load(folder)
     directions, glossaries = Directions.stored(description), read_glossary_file(folder)
     engine = CTranslate2Engine(model, tokenizer, description["max_length"], forced_tag=directions.source_tagged)
-    return Translator(engine, tokenizer, directions, glossaries, description["length_penalty"])
+    return Translator(engine, tokenizer, directions, glossaries, **traits._asdict())
 
 
 class CTranslate2Engine:

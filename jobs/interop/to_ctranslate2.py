@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from model.description import read_description, read_directions, read_length_penalty
+from model.description import read_description, read_directions, read_traits
 from model.errors import UserError
 from model.folder import load_folder
 from model.layers import Residual
@@ -88,7 +88,7 @@ def export_ctranslate2(folder: Path, out: Path, int8: bool = False) -> None:
         if (folder / GLOSSARY).is_file():
             shutil.copy(folder / GLOSSARY, partial)
         description: dict[str, Any] = {"format_version": FORMAT_VERSION, "max_length": config.max_length}
-        description |= read_directions(folder).description() | {"length_penalty": read_length_penalty(folder)}
+        description |= read_directions(folder).description() | read_traits(folder).description()
         if licence := read_description(folder)[1].get("licence"):
             description["licence"] = licence
         (partial / DESCRIPTION).write_text(json.dumps(description))

@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 import torch
 
+from model.search.engine import LENGTH_PENALTY
 from model.text.directions import Direction, direction_name
 from model.transformer import Transformer
 from pipeline.shards import Texts
@@ -28,7 +29,7 @@ from ..stages.config import RunConfig, configure, epoch_size
 from ..stages.destination import default_out
 from ..stages.finetuning import with_initial_model
 from ..stages.prepare import check_inputs, downloading, inputs_of
-from ..training import length_penalty
+from ..training import traits
 from ..training.config import TrainConfig
 from . import overhead
 from .forecast import Forecast
@@ -133,10 +134,10 @@ class _Estimate:
         tokenizer = self.config.data.tokenizer()
         return sum(len(ids) + 1 for texts in sets.values() for ids in tokenizer.encode(texts.references[:most]))
 
-    def _tokens_for_length_penalty(self) -> int:
-        if self.config.recipe.search.length_penalty is not None:
-            return 0
-        return len(length_penalty.CANDIDATES) * self._tokens(length_penalty.samples_of(self.config.data.valid_sets()))
+    def _tokens_for_traits(self) -> int:
+        samples = traits.samples_of(self.config.data.valid_sets())
+        penalties = traits.penalties_to_try(samples, self.config.recipe.search.length_penalty, LENGTH_PENALTY)
+        return len(penalties) * self._tokens(samples)
 
     def _stage_seconds(self) -> dict[Stage, float]:
         recipe, data, workers, each = self.config.recipe, self.config.data, self.workers, self.workers.each
@@ -154,7 +155,7 @@ class _Estimate:
         work = {
             Stage.PREPARE: self.corpora.vocabulary_seconds + self.corpora.core_seconds / tasks,
             Stage.TRAIN: each.setup_seconds + min(training, 60 * (self.train_config.minutes or math.inf)),
-            Stage.AVERAGE: (averages * validating + self._tokens_for_length_penalty() * each.beam_seconds) / driver,
+            Stage.AVERAGE: (averages * validating + self._tokens_for_traits() * each.beam_seconds) / driver,
             Stage.EVALUATE: evaluating / driver,
         }
         return {stage: work.get(stage, 0.0) + overhead.IMPORTS[stage] * each.import_seconds for stage in Stage}

@@ -118,6 +118,7 @@ def log_version(
         ParamSpec("source", "string", ""),
         ParamSpec("target", "string", ""),
         ParamSpec("protect", "boolean", True),
+        ParamSpec("details", "boolean", False),
     ]
     mlflow.set_experiment(experiment_id=client.get_run(run_id).info.experiment_id)
     with tempfile.TemporaryDirectory() as scratch, _quietly(), mlflow.start_run(run_id):

@@ -10,7 +10,7 @@ from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
 WIDEST_BEAM, MOST_LINES, LONGEST_LINE, MOST_CHARACTERS = 16, 5000, 20_000, 1_000_000
-PARAMS = {"beam": 4, "source": "", "target": "", "protect": True}
+PARAMS = {"beam": 4, "source": "", "target": "", "protect": True, "details": False}
 
 invalid = MlflowException.invalid_parameter_value
 
@@ -21,10 +21,12 @@ class TranslationModel(PythonModel):
     def load_context(self, context: Any) -> None:
         package = importlib.import_module(context.model_config["package"])
         self.user_error = importlib.import_module(f"{package.__name__}.errors").UserError
+        self.Request = importlib.import_module(f"{package.__name__}.translate.requests").Request
+        self.SearchConfig = importlib.import_module(f"{package.__name__}.search.engine").SearchConfig
         self.translator = package.Translator.load(context.artifacts["model"], context.model_config["precision"])
 
     def predict(self, context: Any, model_input: Any, params: dict[str, Any] | None = None) -> Any:
-        """Takes a list of strings, or a DataFrame's first column. Returns a list of strings."""
+        """Takes a list of strings, or a DataFrame's first column. Returns a string for each; with `details`, a dict."""
         lines = lines_of(model_input)
         options: dict[str, Any] = PARAMS | {"length_penalty": self.translator.length_penalty} | (params or {})
         check_limits(lines, options)
@@ -33,7 +35,14 @@ class TranslationModel(PythonModel):
             translator.languages  # noqa: B018 - Refuses a direction that is left in doubt.
         except self.user_error as error:
             raise invalid(f"{error} Its params are source and target.") from None
-        return translator.translate(lines, **options)
+        if not options.pop("details"):
+            return translator.translate(lines, **options)
+        requests = [self.Request(line, protect=options["protect"]) for line in lines]
+        results = translator.translate_requests(requests, self.SearchConfig(options["beam"], options["length_penalty"]))
+        return [
+            {"translation": result.text, "confidence": result.confidence, "notices": list(map(str, result.notices))}
+            for result in results
+        ]
 
 
 def lines_of(model_input: Any) -> list[str]:

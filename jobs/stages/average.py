@@ -22,9 +22,8 @@ from ..runs.folder import RunFolder
 from ..runs.glossary import store_glossary
 from ..training.averaging import AveragedWeights, growing_averages
 from ..training.checkpoints import Checkpoints
-from ..training.length_penalty import best_length_penalty
 from ..training.progress import Progress, Validation
-from ..training.trained_length import trained_length
+from ..training.traits import trained_length, validated_traits
 from ..training.validation import mean_of, validate_directions
 from ..training.worker_group import WorkerGroup
 from .config import RunConfig
@@ -96,12 +95,12 @@ def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> N
     if len(steps) < settings.last:
         log.info(f"Only {len(steps)} of the last {settings.last} scheduled checkpoints exist to be averaged.")
 
-    tokenizer, traits = config.data.tokenizer(), _starting_traits(config)
+    tokenizer, starting_traits = config.data.tokenizer(), _starting_traits(config)
     known = {validation.step: validation for validation in validations}
 
     def translator_of(average: AveragedWeights) -> Translator:
         engine = TorchEngine([folder.build_model(config.train.model, average.weights)], tokenizer)
-        return Translator(engine, tokenizer, config.directions, **traits._asdict())
+        return Translator(engine, tokenizer, config.directions, **starting_traits._asdict())
 
     def merit_of(validation: Validation) -> tuple[float, float]:
         return (-validation.loss, validation.bleu) if _chooses_by_loss(run, config) else validation.merit
@@ -125,9 +124,8 @@ def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> N
             chosen = next(iter(deque(averages, maxlen=1)), None)
         if chosen is None:
             raise UserError(f"Every scheduled checkpoint in {run.out} is damaged. Raise train.steps to write another.")
-        if (length_penalty := config.recipe.search.length_penalty) is None:
-            length_penalty = device.run(partial(best_length_penalty, config.data.valid_sets()), translator_of(chosen))
-        traits = traits._replace(length_penalty=length_penalty)
+        measure = partial(validated_traits, config.data.valid_sets(), config.recipe.search.length_penalty)
+        traits = device.run(measure, translator_of(chosen))
         notes = traits.description() | {"averaged_steps": chosen.steps, "origin": origin}
         notes |= config.directions.description()
         if licence := run.state["lineage"].get("lineage.init_from.licence"):
@@ -143,4 +141,4 @@ def average_stage(run: RunFolder, config: RunConfig, device: ScoringDevice) -> N
     else:
         which = f"step {chosen.steps[0]}"
     log.info(f"The model is {which}{', which validates best' if settings.choose else ''}.")
-    log.info(f"Its length penalty is {length_penalty:g}.")
+    log.info(f"Its length penalty is {traits.length_penalty:g}.")

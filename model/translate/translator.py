@@ -1,23 +1,35 @@
 """Lines of text in, lines of text out, around an engine that knows only token ids."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar
 
 from .. import limits
+from ..calibration import Calibration
 from ..description import read_directions, read_traits
 from ..errors import UserError
 from ..search.engine import BATCH_TOKENS, LENGTH_PENALTY, Engine, SearchConfig
-from ..text.directions import Direction, Directions, language_of
+from ..text.directions import Direction, Directions, direction_name, language_of
 from ..text.glossary import Glossary, read_glossary_file
-from ..text.segmenting import LANGUAGE_CODE
 from ..text.tokenizer import Tokenizer
 from . import pivot
 from .alignment import align_lines
+from .arguments import (
+    GivenGlossary,
+    ReadGlossary,
+    check_batch_tokens,
+    check_language_names,
+    checked_lines,
+    checked_pairs,
+    checked_requests,
+    glossary_of,
+    is_given,
+)
 from .bare import BareLine, translate_bare
+from .confidence import rated
 from .context import Backend, Route, StandInKind, find_stand_ins
 from .requests import Link, Request, Result, numbered_notices
 from .stages import Job, translate_jobs
@@ -36,14 +48,18 @@ LineOrRequest = TypeVar("LineOrRequest", str, Request)
 
 @dataclass(eq=False, repr=False)
 class Translator:
+    has_probabilities: ClassVar[bool] = True
+
     engine: Engine
     tokenizer: Tokenizer
     directions: Directions
     glossaries: dict[Direction, Glossary] = field(default_factory=dict)  # The model's own.
     length_penalty: float = LENGTH_PENALTY  # The model's own, for a search that names none.
     trained_length: int | None = None  # The source tokens beyond which the model saw almost no sentence.
+    calibrations: Mapping[str, Calibration] = field(default_factory=dict)  # By the name of the direction.
     recase: bool = True  # Show the model plain casing, which takes a vocabulary of words.
     direction: Direction | None = None  # The one that `towards` chose.
+    read_glossary: ReadGlossary | None = None  # This package reads no user's file. `raymt.load` gives it a reader.
     _stand_ins: dict[tuple[str, StandInKind], tuple[str, ...]] = field(
         default_factory=dict
     )  # By target. Copies share them.
@@ -97,6 +113,7 @@ class Translator:
 
     def towards(self, source: str | None = None, to: str | None = None) -> Self:
         """The same model, translating in that direction. One that it was not trained in goes through a pivot."""
+        check_language_names(source, to)
         if not source and not to:
             return self
         direction = self.directions.choose(source, to)
@@ -117,8 +134,9 @@ class Translator:
 
     def _target_in(self, line: str) -> str | None:
         """For a Marian model of several targets, a line may name its own, as in `>>deu<< Hello`."""
-        code = LANGUAGE_CODE.match(line.lstrip()) if self.directions.label and self.directions.tagged else None
-        return language_of(code[0]) if code else None
+        if not self.directions.label or not self.directions.tagged:
+            return None
+        return language_of(self.tokenizer.source.language_tag_of(line.lstrip())) or None
 
     def encode_sources(self, lines: Sequence[str]) -> list[list[int]]:
         """As the model reads them."""
@@ -127,6 +145,7 @@ class Translator:
         return [ids if self._target_in(line) else tag + ids for line, ids in encoded]
 
     def _backend(self, batch_tokens: int | None = None) -> Backend:
+        check_batch_tokens(batch_tokens)
         return Backend(self.engine, self.tokenizer, batch_tokens or self.engine.batch_tokens)
 
     def _route(self) -> Route:
@@ -164,6 +183,9 @@ class Translator:
             self._stand_ins[key] = find_stand_ins(kind, self.tokenizer, translate)
         return self._stand_ins[key]
 
+    def calibration_of(self, direction: Direction) -> Calibration:
+        return self.calibrations.get(direction_name(direction), Calibration())
+
     def completed(self, config: SearchConfig) -> SearchConfig:
         """With the model's own length penalty, unless it names one."""
         return replace(config, length_penalty=self.length_penalty) if config.length_penalty is None else config
@@ -176,26 +198,49 @@ class Translator:
         first: int = 1,
     ) -> list[Result]:
         """One result for each request, in order. Their numbers, from `first`, seed sampling."""
+        if not isinstance(config, SearchConfig):
+            raise UserError(f"config should be a SearchConfig, such as SearchConfig(beam=8), not {config!r:.40}.")
         config = self.completed(config)
         backend, routes_for = self._backend(batch_tokens), cache(self._routes)
         results: list[Result] = []
-        for block in blocks_of(requests):  # Bounds the stages' memory.
+        for block in blocks_of(checked_requests(requests, first)):  # Bounds the stages' memory.
             routes = [self._routes_of(request, routes_for) for request in block]
-            results += _translate_block(backend, block, routes, config, first + len(results))
+            results += self._translate_block(backend, block, routes, config, first + len(results))
+        return results
+
+    def _translate_block(
+        self, backend: Backend, requests: list[Request], routes: list[list[Route]], config: SearchConfig, first: int
+    ) -> list[Result]:
+        """Those that go through a pivot are first translated into it. Their second step is batched with the others."""
+        numbered = dict(enumerate(zip(requests, routes, strict=True), first))
+        first_steps = {number: (request, its[0]) for number, (request, its) in numbered.items() if len(its) > 1}
+        halfway = _translate_step(backend, first_steps, replace(config, n_best=1)) if first_steps else {}
+        last_steps = {
+            number: (pivot.onward(request, halfway[number]) if number in halfway else request, its[-1])
+            for number, (request, its) in numbered.items()
+        }
+        final = _translate_step(backend, last_steps, config)
+        calibration_of = cache(self.calibration_of)
+        results = []
+        for number, (request, route) in last_steps.items():
+            result = pivot.joined(halfway[number], final[number]) if number in halfway else final[number]
+            calibration = calibration_of(route.languages) if self.has_probabilities else None
+            results.append(rated(result, request.text, calibration))
         return results
 
     def align(
         self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int | None = None, first: int = 1
     ) -> list[tuple[Link, ...]]:
         """The links between the words of each source and those of its given translation."""
-        if len(sources) != len(targets):
-            raise UserError(f"There are {len(sources):,} sources and {len(targets):,} targets. Give one for each.")
+        sources, targets = checked_pairs(sources, targets)
         return align_lines(self._backend(batch_tokens), self._route(), sources, targets, first)
 
     def score(
         self, sources: Sequence[str], targets: Sequence[str], batch_tokens: int | None = None, first: int = 1
     ) -> list[tuple[float, int]]:
         """Each target's natural log-probability given its source, and its tokens, the end token counted in both."""
+        sources, targets = checked_pairs(sources, targets)
+        check_batch_tokens(batch_tokens)
         pairs = list(zip(self.encode_sources(sources), self.tokenizer.encode(targets), strict=True))
         limits.check_scored((max(map(len, pair)) for pair in pairs), "tokens", first)
         totals = self.torch_engine.score(pairs, batch_tokens or BATCH_TOKENS)
@@ -212,33 +257,21 @@ class Translator:
         split: bool = True,
         source: str | None = None,
         to: str | None = None,
-        glossary: Glossary | None = None,
+        glossary: GivenGlossary | None = None,
         protect: bool = True,
     ) -> list[str]:
         """One translation for each line, in order. Blank lines stay blank. Anything cut or lost is logged."""
-        if isinstance(lines, str):
-            raise UserError("translate takes a list of lines. Put the one sentence in a list.")
+        if isinstance(beam, str):
+            raise UserError(f'The second argument is the beam, a number. Name a language as in to="{beam:.40}".')
         config = SearchConfig(beam, length_penalty, no_repeat_ngram=no_repeat_ngram)
-        requests = (Request(line, glossary=glossary, protect=protect, split=split) for line in lines)
-        results = self.towards(source, to).translate_requests(requests, config, batch_tokens)
+        directed = self.towards(source, to)
+        terms = glossary_of(glossary, directed.languages, self.read_glossary) if is_given(glossary) else None
+        texts = checked_lines(lines, "The input")
+        requests = (Request(text, glossary=terms, protect=protect, split=split) for text in texts)
+        results = directed.translate_requests(requests, config, batch_tokens)
         for notice in numbered_notices(results):
             log.warning(notice)
         return [result.text for result in results]
-
-
-def _translate_block(
-    backend: Backend, requests: list[Request], routes: list[list[Route]], config: SearchConfig, first: int
-) -> list[Result]:
-    """Those that go through a pivot are first translated into it. Their second step is batched with the others."""
-    numbered = dict(enumerate(zip(requests, routes, strict=True), first))
-    first_steps = {number: (request, its[0]) for number, (request, its) in numbered.items() if len(its) > 1}
-    halfway = _translate_step(backend, first_steps, replace(config, n_best=1)) if first_steps else {}
-    last_steps = {
-        number: (pivot.onward(request, halfway[number]) if number in halfway else request, its[-1])
-        for number, (request, its) in numbered.items()
-    }
-    final = _translate_step(backend, last_steps, config)
-    return [pivot.joined(halfway[number], final[number]) if number in halfway else final[number] for number in numbered]
 
 
 def _translate_step(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, NoReturn, Protocol
+from typing import Any, ClassVar, NamedTuple, NoReturn, Protocol
 
 import numpy as np
 from sentencepiece import sentencepiece_model_pb2
@@ -116,6 +116,8 @@ def _hypotheses(source: Source, answers: list[Answer], config: SearchConfig) -> 
 
 @dataclass(eq=False, repr=False)
 class OutsideTranslator(Translator):
+    has_probabilities: ClassVar[bool] = False
+
     name: str = ""
 
     @classmethod
