@@ -31,7 +31,8 @@ from .options import (
     lasting,
 )
 
-FORMATS = "text, html, xliff, po, srt or vtt. [default: by the input's name]"
+FORMATS = "text, markdown, json, html, xliff, po, srt or vtt. [default: by the input's name]"
+REVIEW = "List the segments, the least sure first: .html for people, .jsonl for programs."
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,10 @@ class _FileName:
 
 def translate(
     model: Model,
-    input_file: Annotated[str | None, typer.Option("-i", "--input", metavar="FILE", help="[default: stdin]")] = None,
-    output: Output = None,
+    input: Annotated[str | None, typer.Option("-i", "--input", metavar="FILE|FOLDER", help="[default: stdin]")] = None,
+    output: Annotated[
+        str | None, typer.Option("-o", "--output", metavar="FILE|FOLDER", callback=lasting, help="[default: stdout]")
+    ] = None,
     beam: Beam = 4,
     length_penalty: LengthPenalty = None,
     no_repeat_ngram: Annotated[int, typer.Option(min=0, help="Never repeat this many tokens in a row.")] = 0,
@@ -67,8 +70,9 @@ def translate(
     protect: Protect = True,
     glossary: GlossaryFile = None,
     format: Annotated[str | None, typer.Option(metavar="NAME", help=FORMATS)] = None,
+    review: Annotated[str | None, typer.Option(metavar="FILE", callback=lasting, help=REVIEW)] = None,
 ) -> None:
-    """Translate text, one line out for each line in; or an HTML, XLIFF, PO or subtitle file."""
+    """Translate text, one line out for each line in; or a document; or a folder of them."""
     from ..api.loading import ModelSpec
     from ..api.translating import TranslateConfig, write_translation
 
@@ -82,10 +86,11 @@ def translate(
         split=split,
         batch_tokens=batch_tokens,
         format=format,
+        review=review,
         list_n_best=n_best is not None,
         on_ray=ray,
     )
-    write_translation(ModelSpec(model, ensemble or (), engine, precision), input_file, output, config, log.warning)
+    write_translation(ModelSpec(model, ensemble or (), engine, precision), input, output, config, log.warning)
 
 
 def align(

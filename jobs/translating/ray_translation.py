@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -74,18 +74,14 @@ class RayTranslator:
             self._pool = None
 
 
-def translate_on_ray(
-    lines: Iterable[LineOrRequest],
-    locations: Sequence[str],
-    engine: EngineName,
-    precision: str,
-    translate: TranslateBlock[LineOrRequest, Found],
-) -> Iterator[Found]:
+@contextmanager
+def ray_translator(locations: Sequence[str], engine: EngineName, precision: str) -> Iterator[RayTranslator]:
+    """Starts or joins Ray for the time of the block."""
     with ExitStack() as stack:
         folders = [_folder_of(location, stack) for location in locations]
         load_engine([str(folder) for folder in folders], engine, precision)  # What is wrong is said before Ray starts.
         stack.enter_context(ray_session(None, usable_cores()))
-        yield from stack.enter_context(closing(RayTranslator(folders, engine, precision))).translate(lines, translate)
+        yield stack.enter_context(closing(RayTranslator(folders, engine, precision)))
 
 
 def _folder_of(location: str, stack: ExitStack) -> Path:

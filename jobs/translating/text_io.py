@@ -19,6 +19,7 @@ from pipeline.sources.archives import compressing
 from pipeline.storage.addresses import public
 from pipeline.storage.atomic import atomic_file, clear_partials
 
+STANDARD_INPUT = "Standard input"  # As messages and reviews name it.
 READ_BYTES = 2**18
 MOST_LINKS = 40  # That Linux follows.
 _ARCHIVE = re.compile(r"\.(zip|7z|rar|tgz|tar(\.\w+)?)$", re.IGNORECASE)
@@ -30,7 +31,7 @@ class LineNotice:
 
     line: int  # From 1.
     notice: Notice
-    document: str | None = None  # Its name, unless the input is plain text.
+    document: str | None = None  # The file's name, unless it is a single one of plain text.
 
     def __str__(self) -> str:
         place = f"{self.document}, line {self.line}" if self.document else f"Line {self.line}"
