@@ -21,7 +21,8 @@ _BAR, _BAR_OR_SEMICOLON = regex.compile(r"\|"), regex.compile(r"[|;]")
 # A part of its own at a sentence's start: "JOHN:", "[door slams]", or brackets around it all.
 _OPENER = regex.compile(
     r"(?P<inner>\p{Lu}[\p{Lu} .'’-]{1,30}+\d?):\s++"
-    r"|(?:\[(?P<inner>[^\[\]]++)\]|\((?=[^()]*?\p{L}{2})(?P<inner>[^()]++)\)|（(?P<inner>[^（）]++)）)"
+    r"|(?:\[(?P<inner>[^\[\]]++)\]|>>(?P<inner>[^<>]++)<<"
+    r"|\((?=[^()]*?\p{L}{2})(?P<inner>[^()]++)\)|（(?P<inner>[^（）]++)）)"
     r"(?::?\s++(?!\p{Ll})|[.:]?$|(?=[\[（]))"
 )
 _ORNAMENT = r"[*=#~<>+^_/\\•·\p{Pd}]"

@@ -21,7 +21,8 @@ _REST = regex.compile(
 )
 _OTHERS = regex.compile(
     r"(?<![\w\]])(?P<opening>!?\[)[^\[\]]++(?P<closing>\]\[[^\[\]]++\])"  # A link whose address is defined elsewhere.
-    r"|(?<!>)(?P<opening>>>)(?=\w)[^<>]++(?<=\S)(?P<closing><<)"
+    r"|(?<!>)(?!^>>[^<>]++<<\s++\P{Ll})"  # In front of a sentence it is a label, and no part of it.
+    r"(?P<opening>>>)(?=\w)[^<>]++(?<=\S)(?P<closing><<)"
 )
 
 

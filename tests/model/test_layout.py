@@ -59,6 +59,7 @@ def test_a_quotation_is_split_in_a_script_without_spaces():
         ("“<b>A dog runs. A cat runs.”</b>", "“<b>Ein Hund rennt. Ein Kater rennt.”</b>"),
         ("(A dog runs.) A cat runs. [a dog runs]", "(Ein Hund rennt.) Ein Kater rennt. [ein Hund rennt]"),
         (">>Dog<< and a cat runs.", ">>Hund<< und ein Kater rennt."),
+        (">>Hat<< A cat runs.", ">>Hut<< Ein Kater rennt."),
         ("TOM: A dog runs.", "TOM: Ein Hund rennt."),
         ("[DOG RUNS]", "[HUND RENNT]"),
         ("♪ A dog sees a cat and the cat runs ♪", "♪ Ein Hund sieht ein Kater und der Kater rennt ♪"),
