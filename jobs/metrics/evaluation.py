@@ -73,7 +73,7 @@ def evaluate(
     counted = glossary or translator.glossaries.get(translator.languages)
     return EvaluationResult(
         scores,
-        preservation.preservation(texts.sources, translations, counted),
+        preservation.preservation(texts.sources, translations, translator.languages, counted),
         robustness.robustness(translated, texts, translations, language) if with_noise else None,
         translations,
     )

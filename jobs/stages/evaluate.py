@@ -111,7 +111,7 @@ class Scorer:
     def _scores(self, translator: Translator, direction: Direction, texts: Texts, translations: list[str]) -> Scores:
         extra = [kind for kind in KINDS if getattr(self.recipe.scores, kind)]
         scores = score(translations, texts.references, direction[1], extra, texts.further_references, texts.sources)
-        if kept := preservation(texts.sources, translations, _own_glossary(translator, direction)):
+        if kept := preservation(texts.sources, translations, direction, _own_glossary(translator, direction)):
             scores["preservation"] = kept
         return scores
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -43,6 +44,11 @@ class SearchConfig:
     sampling: Sampling | None = None  # Draw `n_best` translations at random instead of searching.
 
     def __post_init__(self) -> None:
+        for name in ("beam", "n_best", "no_repeat_ngram"):
+            if not isinstance(value := getattr(self, name), Integral):
+                raise UserError(f"{name} should be a whole number, not {value!r:.40}.")
+        if not isinstance(self.length_penalty, Real | None):
+            raise UserError(f"length_penalty should be a number, not {self.length_penalty!r:.40}.")
         if self.n_best < 1 or self.width < self.n_best:
             raise UserError(f"The beam ({self.beam}) must be at least 1, and as wide as the n-best list.")
         if self.width > limits.BEAM or not self.alpha <= limits.LENGTH_PENALTY:
@@ -93,6 +99,7 @@ class Constraint(NamedTuple):
 
     phrases: tuple[tuple[int, ...], ...]
     may_go_on: bool = True  # Its last word may, with an ending or as a compound.
+    replaced: tuple[int, ...] = ()  # Tokens that start the model's own words for it. It goes where they would.
 
 
 class Engine(Protocol):

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
@@ -24,9 +25,11 @@ from .cache import (
     mean_probability,
 )
 from .captured import CapturedSearcher, decoding_batch_tokens
+from .constrained import constrained_search
 from .contributions import contributions
 from .engine import (
     EXTRA_TOKENS,
+    Constraint,
     Hypothesis,
     IdPair,
     SearchConfig,
@@ -91,9 +94,37 @@ class TorchEngine:
         results = dict(zip(chain(*indices), chain(*found), strict=True))
         return [results[index] for index in range(len(sources))]
 
+    @without_cudnn_attention()
+    def search_constrained(
+        self,
+        sources: Sequence[list[int]],
+        keys: Sequence[tuple[int, ...]],
+        constraints: Sequence[Sequence[Constraint]],
+        config: SearchConfig,
+        batch_tokens: int,
+    ) -> list[list[Hypothesis]]:
+        """Few sentences need it, so it is not captured."""
+
+        def of_batch(rows: list[int]) -> list[list[Hypothesis]]:
+            return self._search([sources[row] for row in rows], [], config, [constraints[row] for row in rows])
+
+        indices = batches_by_length([len(ids) for ids in sources], batch_tokens)
+        found = _map_in_threads(of_batch, indices) if self.device.type == "cpu" else map(of_batch, indices)
+        results = dict(zip(chain(*indices), chain(*found), strict=True))
+        return [results[index] for index in range(len(sources))]
+
+    @cached_property
+    def _inside_word(self) -> list[bool]:
+        """For each token, whether it goes on the word before it."""
+        return [piece[0].isalnum() or piece.startswith("<0x") for piece in self._tokenizer.vocabulary()]
+
     @torch.inference_mode()
     def _search(
-        self, sources: list[list[int]], keys: list[tuple[int, ...]], config: SearchConfig
+        self,
+        sources: list[list[int]],
+        keys: list[tuple[int, ...]],
+        config: SearchConfig,
+        constraints: list[Sequence[Constraint]] | None = None,
     ) -> list[list[Hypothesis]]:
         device, special = self.device, self._special
         read, forced = zip(*(as_trained(ids, [], self._config) for ids in sources), strict=True)
@@ -105,6 +136,9 @@ class TorchEngine:
             decoding: Decoding = EnsembleDecoding(members) if len(members) > 1 else members[0]
             if self._config.forced_tag:
                 decoding = ForcedDecoding(decoding, torch.tensor(forced, device=device).squeeze(1))
+            if constraints:
+                inside_word = torch.tensor(self._inside_word, device=device)
+                return constrained_search(decoding, caps, config, special, constraints, inside_word)
             if config.sampling:
                 return sample(decoding, caps, config, *special, keys)
             return beam_search(decoding, caps, config, *special)

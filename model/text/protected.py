@@ -95,7 +95,6 @@ NUMBER = regex.compile(
     r"\d++(?:-\d++){2,}+"  # 2031-05-04
     rf"|(?:\d{{1,3}}+(?:{_THOUSANDS}\d{{3}}(?!\d))++|\d++)(?:[.,:/]\d++)*+"  # 1,000.5, 12:45
 )
-_GROUPING = regex.compile(rf"{_THOUSANDS}(?=\d{{3}}(?!\d))")
 
 _CASE = r"=?[\w-]++\s*+\{"  # Of an ICU message: the "one {" in {n, plural, one {# dog} other {# dogs}}.
 
@@ -140,8 +139,3 @@ def find_protected(text: str) -> list[Protected]:
             if match[0].endswith("}"):
                 open_choices -= 1
     return found
-
-
-def digits_of(number: str) -> str:
-    """What stays when 1,000.5 becomes 1.000,5 or 1000,5, or is written in another script's digits: "1000 5"."""
-    return "".join(str(int(each)) if each.isdecimal() else " " for each in _GROUPING.sub("", number))

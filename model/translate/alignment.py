@@ -28,6 +28,7 @@ POPULAR_WORD = 0.3  # and by all that it has to this one.
 JUMP, STAY = 1.2, 0.5  # A jump of d words too many has the weight (1 + d) ** -JUMP. Staying at a word has STAY of that.
 UNALIGNED = 0.2  # The weight of no word at all, where an average word has 1.
 LINKED = 0.4
+SAME_WORD, ANY_WORD = 0.55, 0.3  # The weights from which a neighbour belongs to a slot too, and a word at all.
 
 NO_SPACE_BEFORE = {*".,;:!?)]", "'s"}  # Tokenized text has a space before these, which the model never saw there.
 PART = regex.compile(rf"'s$|{WORD_CHARACTER}+(?:[-.,'’]{WORD_CHARACTER}+)*|{WORD.pattern}", regex.V1)
@@ -46,18 +47,12 @@ def word_weights(backend: Backend, pairs: Sequence[WordPair]) -> list[Weights]:
     sources = tokenizer.source.encode([pair.source.text for pair in pairs])
     targets = tokenizer.encode([pair.target.text for pair in pairs])
     rows = [row for row, weights in enumerate(found) if weights.size and sources[row] and targets[row]]
-    id_pairs = [(pairs[row].tag + sources[row], targets[row]) for row in rows]
-    evidence = backend.engine.evidence(id_pairs, backend.batch_tokens)
+    evidence = backend.evidence([pairs[row].tag for row in rows], [(sources[row], targets[row]) for row in rows])
     for row, of_tokens in zip(rows, evidence, strict=True):
-        source, target, tag = pairs[row]
+        source, target, _ = pairs[row]
         in_source = _membership(source, tokenizer.source.pieces(sources[row]))
         in_target = _membership(target, tokenizer.pieces(targets[row]))
-        of_words = (
-            _normalize_rows(in_target)
-            @ of_tokens[:, len(tag) :]
-            @ in_source.T
-            / in_source.sum(axis=1).clip(1) ** LONG_WORD
-        )
+        of_words = _normalize_rows(in_target) @ of_tokens @ in_source.T / in_source.sum(axis=1).clip(1) ** LONG_WORD
         found[row] = _in_both_directions(_with_spelling(of_words + 1e-6, source, target))
     return found
 

@@ -15,9 +15,10 @@ from ..text.passage import Boundary, Passage
 from ..text.segmenting import sentence_gap
 from ..text.words import SPACED_WORD, Span, has_letters, is_spaced_letter
 from .alignment import linked_words
+from .draft import DraftTranslation
 from .projection import ProjectedItem, project
 from .requests import Link
-from .restoring import DraftTranslation, TargetWord, restore
+from .restoring import TargetWord, restore
 from .sentence import Sentence
 
 
@@ -153,7 +154,7 @@ def _cased_like(wording: str, written: str, term: str) -> str:
 
 def _sentence(draft: DraftTranslation, boundaries: Sequence[Boundary], links: bool) -> Iterator[Piece]:
     sentence = draft.shown.sentence
-    if not (sentence.slots or sentence.points or boundaries or links or sentence.all_caps_words):
+    if not (draft.shown.expected or sentence.points or boundaries or links or sentence.all_caps_words):
         is_all_caps = sentence.casing is Casing.CAPITALS
         yield Piece(in_capitals(draft.text, sentence.languages[1]) if is_all_caps else draft.text, is_translated=True)
         return

@@ -5,11 +5,12 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple, Protocol, TypeVar
 
-from ..search.engine import Hypothesis, SearchConfig
-from ..text.segmenting import LANGUAGE_CODE, cut_to_length, join_sentences, lost_placeholders, split_sentences
+from ..search.engine import Hypothesis, SearchConfig, leaves_untranslated
+from ..text.segmenting import cut_to_length, join_sentences, split_sentences
 from ..text.tokenizer import Tokenizer, normalize
+from .checking import check
 from .context import Backend, Route
-from .requests import CutShort, LostPlaceholders, ModelFault, Notice, Result, TranslatedInParts
+from .requests import CutShort, LostPlaceholders, Missing, ModelFault, Notice, Result, TranslatedInParts
 
 
 class _Scored(Protocol):
@@ -26,11 +27,19 @@ class BareLine:
     def __init__(self, backend: Backend, line: str, route: Route, number: int, split: bool) -> None:
         self.backend, self.route, self.number = backend, route, number
         self.text = normalize(line)
-        sentences = split_sentences(self.text, route.languages[0], rejoin=False) if split else [self.text]
-        tokenizer, max_length = backend.tokenizer.source, backend.engine.max_length
-        encoded = list(zip(sentences, tokenizer.encode(sentences), strict=True))
-        self.is_cut = any(len(ids) > max_length for _, ids in encoded)
-        self.parts = [part for sentence, ids in encoded for part in _cut(sentence, ids, tokenizer, max_length)]
+        tokenizer, limit = backend.tokenizer.source, max(1, backend.engine.max_length - len(route.tag))
+        sentences = [self.text]
+        if split:
+            sentences = split_sentences(
+                self.text, route.languages[0], rejoin=False, language_tags=tokenizer.language_tags
+            )
+        self.is_cut, self.parts, self.sources = False, list[list[int]](), list[str]()
+        for sentence, ids in zip(sentences, tokenizer.encode(sentences), strict=True):
+            parts = _cut(sentence, ids, tokenizer, limit)
+            self.is_cut |= len(parts) > 1
+            self.parts += parts
+            texts = [sentence] if len(parts) == 1 else map(tokenizer.decode, parts)
+            self.sources += [text.removeprefix(tokenizer.language_tag_of(text)) for text in texts]
 
     def result(self, found: list[list[Hypothesis]], config: SearchConfig) -> Result:
         decode, language = self.backend.tokenizer.decode, self.route.languages[1]
@@ -47,9 +56,19 @@ class BareLine:
             notices.append(CutShort())
         faults = dict.fromkeys(hypotheses[0].fault for hypotheses in found)
         notices += [ModelFault(fault) for fault in faults if fault]
-        if lost := lost_placeholders(self.text, best.text):
-            notices.append(LostPlaceholders(tuple(lost)))
-        return replace(best, notices=tuple(notices), alternatives=tuple(others))
+        notices += self._flaws([hypotheses[0] for hypotheses in found])
+        return replace(best, notices=tuple(dict.fromkeys(notices)), alternatives=tuple(others))
+
+    def _flaws(self, found: list[Hypothesis]) -> list[Notice]:
+        verdicts = [
+            check(source, self.backend.tokenizer.decode(each.ids), self.route.languages)
+            for source, each in zip(self.sources, found, strict=True)
+            if not leaves_untranslated(each.fault)
+        ]
+        lost = [item.text for each in verdicts for item in each.lost if item.kind in ("placeholders", "tags")]
+        named = set(map(Missing, lost))
+        flaws: list[Notice] = [flaw for each in verdicts for flaw in each.flaws if flaw not in named]
+        return [LostPlaceholders(tuple(dict.fromkeys(lost))), *flaws] if lost else flaws
 
 
 def translate_bare(backend: Backend, lines: Sequence[BareLine], config: SearchConfig) -> list[Result]:
@@ -62,8 +81,8 @@ def translate_bare(backend: Backend, lines: Sequence[BareLine], config: SearchCo
 def _cut(sentence: str, ids: list[int], tokenizer: Tokenizer, max_length: int) -> list[list[int]]:
     """Each part begins with the sentence's language tag, if it has one."""
     tag: list[int] = []
-    if len(ids) > max_length and (code := LANGUAGE_CODE.match(sentence)):
-        [tag] = tokenizer.encode([code[0]])
+    if len(ids) > max_length and (code := tokenizer.language_tag_of(sentence)):
+        [tag] = tokenizer.encode([code])
     if ids[: len(tag)] != tag or len(tag) >= max_length:
         tag = []
     return [tag + part for part in cut_to_length(ids[len(tag) :], max_length - len(tag), tokenizer)]

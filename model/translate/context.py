@@ -4,14 +4,16 @@ Stand-ins are words and numbers that a model copies, and they stand for protecte
 is trained for this. Each is asked, once for each direction, which words of its vocabulary it carries over.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import regex
 
 from ..errors import UserError
-from ..search.engine import Engine, Hypothesis, SearchConfig
+from ..search.engine import Constraint, Engine, Hypothesis, IdPair, SearchConfig, Weights, search_constrained
 from ..text.directions import Direction
 from ..text.glossary import Glossary
 from ..text.tokenizer import Tokenizer
@@ -30,21 +32,53 @@ StandInKind = Literal["words", "numbers"]
 
 @dataclass(frozen=True)
 class Backend:
-    """An engine, the tokenizer of its ids, and the batch size of one call."""
+    """An engine, the tokenizer of its ids, and the batch size of one call. No source over `max_length` passes it."""
 
     engine: Engine
     tokenizer: Tokenizer
     batch_tokens: int
 
     def search(
-        self, sources: Sequence[list[int]], keys: Sequence[tuple[int, ...]], config: SearchConfig
+        self,
+        sources: Sequence[list[int]],
+        keys: Sequence[tuple[int, ...]],
+        config: SearchConfig,
+        constraints: Sequence[Sequence[Constraint]] | None = None,
     ) -> list[list[Hypothesis]]:
-        """The engine's search, with batches that fit the beam, and at least one hypothesis for each source."""
+        """With batches that fit the beam, and at least one hypothesis for each source that has no constraints.
+
+        The callers cut long sentences into parts. What is still too long loses its end, and counts as capped.
+        """
         if not sources:
             return []
-        found = self.engine.search(sources, keys, config, config.fitted(self.batch_tokens))
-        if not all(found):
+        engine, batch_tokens = self.engine, config.fitted(self.batch_tokens)
+        read = [ids[: engine.max_length] for ids in sources]
+        if constraints is None:
+            found = engine.search(read, keys, config, batch_tokens)
+        else:
+            found = search_constrained(engine, read, keys, constraints, config, batch_tokens)
+        if constraints is None and not all(found):
             raise UserError("The model's scores are not finite. Use a higher precision (fp32), or train it again.")
+        return [
+            [each._replace(capped=True) for each in hypotheses] if len(ids) > engine.max_length else hypotheses
+            for ids, hypotheses in zip(sources, found, strict=True)
+        ]
+
+    def evidence(self, tags: Sequence[list[int]], pairs: Sequence[IdPair]) -> list[Weights]:
+        """For each pair [T, S], without its tag's tokens. A long pair is cut into blocks along the diagonal."""
+        blocks = []
+        for row, (tag, (source, target)) in enumerate(zip(tags, pairs, strict=True)):
+            count = math.ceil(len(source) / max(1, self.engine.max_length - len(tag)))
+            for block in range(count):
+                read, written = (
+                    slice(size * block // count, size * (block + 1) // count) for size in map(len, pairs[row])
+                )
+                if target[written]:
+                    blocks.append((row, read, written, (tag + source[read], target[written])))
+        found = [np.zeros((len(target), len(source))) for source, target in pairs]
+        of_blocks = self.engine.evidence([pair for *_, pair in blocks], self.batch_tokens) if blocks else []
+        for (row, read, written, _), weights in zip(blocks, of_blocks, strict=True):
+            found[row][written, read] = weights[:, len(tags[row]) :]
         return found
 
 

@@ -136,6 +136,16 @@ class UnlikelyTerm:
 
 
 @dataclass(frozen=True)
+class InsertedTerm:
+    """The model would not write it, so it replaced the model's own word."""
+
+    term: Term
+
+    def __str__(self) -> str:
+        return f'"{self.term.wording}" was put in as the glossary spells it, and the words around it may not agree'
+
+
+@dataclass(frozen=True)
 class InflectedTerm:
     term: Term
     written: str
@@ -181,7 +191,7 @@ def _quoted(text: str) -> str:
 
 
 Flaw = Missing | Added | UnusualLength | Repetition | Untranslated  # What the check finds.
-_OfTerms = UnusedTerm | InflectedTerm | UnlikelyTerm
+_OfTerms = UnusedTerm | InflectedTerm | UnlikelyTerm | InsertedTerm
 _OfSearch = TranslatedInParts | CutShort | ModelFault
 Notice = Flaw | _OfTerms | _OfSearch | LostPlaceholders | LeftOut | Copied | DocumentNotice
 

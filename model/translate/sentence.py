@@ -1,18 +1,21 @@
 """One sentence of a passage, and what the model is shown of it: plain casing, and stand-ins for protected text."""
 
 import unicodedata
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import cycle
 from typing import NamedTuple
 
+import regex
+
 from ..text.casing import Casing, casing_of, usual_form, with_initial_capital
 from ..text.directions import Direction
 from ..text.passage import Passage, Slot, character_of
-from ..text.segmenting import cut_to_length
+from ..text.scripts import BEYOND_LATIN, is_unseen
 from ..text.tokenizer import Tokenizer, normalize
-from ..text.words import LETTER, WORD, Span, Words, is_spaced_letter, piece_spans
+from ..text.words import LETTER, WORD, Span, Words, is_spaced_letter
 from .context import StandInKind
 
 CLOSING = frozenset(".,;:!?)")
@@ -33,6 +36,19 @@ class Expected(NamedTuple):
     is_stand_in: bool = False
 
 
+def _start(slot: Slot) -> int:
+    return slot.span.start
+
+
+def _without_overlaps(slots: list[Slot]) -> list[Slot]:
+    """In order. Of two that start together, the longer stays, or else the first."""
+    kept: list[Slot] = []
+    for slot in sorted(slots, key=lambda slot: (slot.span.start, -slot.span.end)):
+        if not kept or kept[-1].span.end <= slot.span.start:
+            kept.append(slot)
+    return kept
+
+
 @dataclass
 class Sentence:
     passage: Passage
@@ -41,11 +57,20 @@ class Sentence:
     tokenizer: Tokenizer  # The source's.
     protect: bool = True
     recase: bool = True
+    may_split: bool = True
+    whole: Span | None = None  # The sentence that it is a part of.
+    held: tuple[Slot, ...] = ()  # They get stand-ins, and replace the passage's slots within them.
+    hidden: tuple[Span, ...] = ()  # Signs that are treated as points.
 
     def __post_init__(self) -> None:
         self.masked = self.span.of(self.passage.masked)
         self.slots = self.passage.slots_in(self.span)
         self.points = self.passage.points_in(self.span)
+        if self.held or self.hidden:
+            self.held = self.held[slice(*(bisect_left(self.held, at, key=_start) for at in self.span))]
+            self.hidden = tuple(span for span in self.hidden if span.overlaps(self.span))
+            self.slots = _without_overlaps([*self.held, *self.slots])
+            self.points = sorted([*self.points, *self.hidden])
         self.casing = casing_of(self.masked, self.languages[0]) if self.protect and self.recase else Casing.PLAIN
 
     @cached_property
@@ -58,8 +83,36 @@ class Sentence:
             if slot:
                 found.append((slot.span, slot))
                 done = slot.span.end
+        if self.hidden:
+            found = [(span, slot) for span, slot in found if slot or span not in self.hidden]
         ends = [self.span.start, *(span.end for span, _ in found)]
         return [SourceWord(span, self._gap(end, span), slot) for end, (span, slot) in zip(ends, found, strict=False)]
+
+    @property
+    def has_words(self) -> bool:
+        """Whether there is anything for a model to translate."""
+        return any(not slot and LETTER.search(self.passage.masked, *span) for span, _, slot in self.words)
+
+    @property
+    def written(self) -> str:
+        """As the user wrote it, without its points."""
+        return "".join(gap + span.of(self.passage.text) for span, gap, _ in self.words)
+
+    def holding(self, slots: Iterable[Slot], hidden: Iterable[Span] = ()) -> "Sentence":
+        held = _without_overlaps([*slots, *self.held])
+        free = (span for span in hidden if not any(span.overlaps(slot.span) for slot in held))
+        return replace(self, held=tuple(held), hidden=(*self.hidden, *free))
+
+    def unseen_words(self) -> list[Span]:
+        """The runs of words in a script that the model never saw."""
+        runs, is_in_run = list[Span](), False
+        for span, _, slot in self.words if not self.masked.isascii() and BEYOND_LATIN.search(self.masked) else ():
+            word = span.of(self.passage.masked)
+            if not slot and (is_unseen(word, self.tokenizer) or (is_in_run and word == "ー")):
+                joins = is_in_run and not self.passage.text[runs[-1].end : span.start].strip(" ")
+                runs.append(Span(runs.pop().start if joins else span.start, span.end))
+            is_in_run = bool(runs) and runs[-1].end == span.end
+        return runs
 
     def _gap(self, end: int, following: Span) -> str:
         """In "runs 🙂." the point is all that parts the two."""
@@ -98,55 +151,59 @@ class Sentence:
         pairs = enumerate(zip(written, self.forms, strict=True))
         return [index for index, (word, form) in pairs if len(word) > 1 and word.isupper() and not form.isupper()]
 
-    def show(self, stand_ins: Callable[[StandInKind], tuple[str, ...]], again: bool = False) -> "Shown":
-        """Shown `again`, it has other stand-ins, and numbers and names get some too."""
-        expected, supplies = [], dict[StandInKind, Iterator[str]]()
-        for index, (_, _, slot) in enumerate(self.words if self.slots else ()):
-            if slot and (slot.needs_stand_in or (again and slot.role in ("number", "name"))):
+    def show(self, stand_ins: Callable[[StandInKind], tuple[str, ...]], unlike: str | None = None) -> "Shown":
+        """A second time, it has other stand-ins, and none that the first translation, `unlike`, has."""
+        expected, supplies, held = [], dict[StandInKind, Iterator[str]](), set(self.held)
+        is_plain = not held and all(slot.role in ("number", "name") for slot in self.slots)
+        for index, (_, _, slot) in enumerate(() if is_plain else self.words):
+            if slot and (slot.needs_stand_in or slot in held):
                 kind: StandInKind = "numbers" if slot.role in ("count", "number") else "words"
                 if kind not in supplies:
-                    supplies[kind] = self._supply(stand_ins(kind), again)
+                    supplies[kind] = self._supply(stand_ins(kind), unlike)
                 expected.append(Expected(index, slot, (next(supplies[kind]),), is_stand_in=True))
-            elif slot:
+            elif slot and slot.role in ("term", "character"):
                 expected.append(
                     Expected(index, slot, tuple(term.wording for term in slot.terms) or (self.forms[index],))
                 )
         return Shown(self, expected)
 
-    def _supply(self, stand_ins: tuple[str, ...], again: bool) -> Iterator[str]:
-        own = {form.lower() for form in self.forms}
+    def _supply(self, stand_ins: tuple[str, ...], unlike: str | None) -> Iterator[str]:
+        own = {form.lower() for form in self.forms} | set(regex.findall(r"\d+|\p{L}+", (unlike or "").lower()))
         unused = [each for each in stand_ins if each.lower() not in own] or list(stand_ins)
-        first = len(self.slots) % len(unused) if again else 0
+        first = len(self.slots) % len(unused) if unlike else 0
         return cycle(unused[first:] + unused[:first])
-
-    def parts(self, shown: "Shown", max_length: int) -> list["Sentence"]:
-        """Cut between words, so that each part has about `max_length` tokens at most."""
-        code = self.passage.language_code
-        text, spans = shown.words
-        [code_ids, ids] = self.tokenizer.encode([code, text[len(code) :]])
-        pieces = piece_spans(text[len(code) :], self.tokenizer.pieces(ids))
-        parts, tokens, first, last = [], 0, 0, 0
-        for part in cut_to_length(ids, max(1, max_length - len(code_ids)), self.tokenizer):
-            tokens += len(part)
-            end = len(code) + pieces[tokens].start if tokens < len(ids) else len(text)
-            while last < len(spans) and spans[last].start < end:
-                last += 1
-            if last > first:
-                parts.append(Span(self.words[first].span.start, self.words[last - 1].span.end))
-            first = last
-        kept = filter(self.passage.has_words, parts)
-        return [replace(self, span=span) for span in kept]
 
 
 @dataclass
 class Shown:
     sentence: Sentence
     expected: list[Expected]
+    unlikely: list[Expected] = field(default_factory=list)  # Terms that are not to be put in.
+    forced: list[Expected] = field(default_factory=list)  # Stand-ins that the model wrote only because it had to.
+
+    @property
+    def without_tag(self) -> str:
+        return self.text[len(self.sentence.passage.language_code) :]
+
+    def free_span(self, span: Span, with_stand_ins: bool = False) -> Span | None:
+        """The passage's words for this span of `without_tag`. None if one is expected, or markup parts them."""
+        sentence = self.sentence
+        start, end = (offset + len(sentence.passage.language_code) for offset in span)
+        indices = [index for index, word in enumerate(self.words.spans) if word.overlaps(Span(start, end))]
+        taken = (each.word for each in self.expected if not (with_stand_ins and each.is_stand_in))
+        if not indices or any(word in indices for word in taken):
+            return None
+        found = Span(sentence.words[indices[0]].span.start, sentence.words[indices[-1]].span.end)
+        boundaries = sentence.passage.boundaries
+        first, last = (bisect_left(boundaries, at, key=lambda each: each.offset) for at in (found.start + 1, found.end))
+        return None if first < last or any(point.overlaps(found) for point in sentence.points) else found
 
     @cached_property
     def text(self) -> str:
         sentence = self.sentence
-        if sentence.slots or sentence.points or sentence.passage.language_code or sentence.casing is not Casing.PLAIN:
+        has_names = any(slot.role == "name" for slot in sentence.slots)  # They are masked.
+        is_changed = self.expected or sentence.points or sentence.passage.language_code
+        if has_names or is_changed or sentence.casing is not Casing.PLAIN:
             return self.words.text
         return normalize(" ".join(sentence.masked.split()))
 

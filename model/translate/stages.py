@@ -1,37 +1,48 @@
-"""Requests through the stages: take apart, show, search, align, restore and assemble. Each is batched over them all."""
+"""Requests through the stages: take apart, show, search, check, align, restore and assemble.
 
+Each is batched over them all.
+"""
+
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-
-import numpy as np
+from dataclasses import replace
 
 from ..search.engine import SearchConfig
 from ..text.content import Content, Mark, text_of
+from ..text.directions import Direction
+from ..text.glossary import Term
 from ..text.inline_tags import parse_tags
-from ..text.passage import ATOM, take_apart
-from .alignment import WordPair, word_weights
+from ..text.marked import ATOM
+from ..text.numerals import localized
+from ..text.passage import Passage, Slot, take_apart
+from ..text.tokenizer import Tokenizer
 from .assembly import assemble, content_of, links_of, own_boundaries
 from .bare import best_combinations
 from .context import Backend, Route
+from .draft import DraftTranslation
 from .requests import (
+    Copied,
     CutShort,
     InflectedTerm,
+    InsertedTerm,
     LeftOut,
     ModelFault,
     Notice,
     Request,
     Result,
     TranslatedInParts,
+    UnlikelyTerm,
     UnusedTerm,
 )
-from .restoring import DraftTranslation
-from .sentence import Sentence, Shown
+from .searching import fitted, search_all
+from .sentence import Sentence
+from .sentence_search import SentenceSearch, align_all
 
 
 class Job:
     """A request on its way. `number` seeds its samples."""
 
-    def __init__(self, request: Request, route: Route, number: int) -> None:
+    def __init__(self, request: Request, route: Route, number: int, language_tags: frozenset[str]) -> None:
         self.request, self.route, self.number = request, route, number
         self.spellings: dict[Mark, str] = {}
         self.given: Content = (request.content,) if isinstance(request.content, str) else request.content
@@ -41,116 +52,67 @@ class Job:
         elif isinstance(request.content, str):  # A line of spaces comes back empty.
             content = self.given = ()
         glossaries = [each for each in (request.glossary, route.glossary) if each and request.protect]
-        self.passage = take_apart(content, route.languages[0], glossaries, request.protect, request.split)
+        self.passage = take_apart(
+            content, route.languages[0], glossaries, request.protect, request.split, language_tags
+        )
         self.notices: list[Notice] = [UnusedTerm(term) for term in self.passage.unusable]
         self.searches: list[SentenceSearch] = []
+        _localize_lone_numbers(self.passage, route.languages)
 
 
-@dataclass
-class SentenceSearch:
-    """Of one sentence."""
-
-    job: Job
-    shown: Shown
-    ids: list[int]  # Without the language's tag.
-    index: int = 0  # Among the job's.
-    drafts: list[DraftTranslation] = field(default_factory=list)  # The best first.
+def _localize_lone_numbers(passage: Passage, languages: Direction) -> None:
+    """No model sees a table cell's 1,250. Where it would be misread, it is replaced as a lone term is."""
+    for index, (span, role, _) in enumerate(passage.slots):
+        written = span.of(passage.text)
+        if role == "number" and not written.isdecimal() and (own := localized(written, written, languages)) != written:
+            before = bisect_right(passage.sentences, span.start, key=lambda sentence: sentence.start)
+            if not before or not passage.sentences[before - 1].overlaps(span):
+                passage.slots[index] = Slot(span, "term", (Term(written, own),))
 
 
 def translate_jobs(backend: Backend, jobs: Sequence[Job], config: SearchConfig) -> list[Result]:
-    searches = _prepare(backend, jobs)
-    _search(backend, searches, config)
-    _align(backend, searches)
+    _prepare(backend, jobs)
+    search_all(backend, [search for job in jobs for search in job.searches], config)
+    for job in jobs:
+        if cut := [search for search in job.searches if search.parts]:
+            job.notices.append(TranslatedInParts(len(cut[0].ids) - 1))
+            job.searches = [part for search in job.searches for part in search.parts or [search]]
+    _align(backend, jobs)
     return [_result(job, config) for job in jobs]
 
 
-def _prepare(backend: Backend, jobs: Sequence[Job]) -> list[SentenceSearch]:
-    source, max_length = backend.tokenizer.source, backend.engine.max_length
-    sentences = [
-        (job, Sentence(job.passage, span, job.route.languages, source, job.request.protect, job.route.recase))
-        for job in jobs
-        for span in job.passage.sentences
-    ]
-    for whole in _encoded(backend, sentences):
-        job, parts = whole.job, [whole]
-        if len(whole.ids) > max_length:
-            job.notices.append(TranslatedInParts(max_length))
-            cut = whole.shown.sentence.parts(whole.shown, max_length)
-            parts = _encoded(backend, [(job, part) for part in cut])
-        for part in parts:
+def _prepare(backend: Backend, jobs: Sequence[Job]) -> None:
+    source = backend.tokenizer.source
+    shown = [(job, sentence.show(job.route.stand_ins)) for job in jobs for sentence in _sentences(job, source)]
+    for (job, each), ids in zip(shown, source.encode([each.text for _, each in shown]), strict=True):
+        for part in fitted(backend, SentenceSearch(each, ids, job.route, job.number), job.notices):
             part.index = len(job.searches)
             job.searches.append(part)
-    return [search for job in jobs for search in job.searches]
 
 
-def _encoded(backend: Backend, sentences: list[tuple[Job, Sentence]], again: bool = False) -> list[SentenceSearch]:
-    shown = [sentence.show(job.route.stand_ins, again) for job, sentence in sentences]
-    encoded = backend.tokenizer.source.encode([each.text for each in shown])
-    return [SentenceSearch(job, each, ids) for (job, _), each, ids in zip(sentences, shown, encoded, strict=True)]
+def _sentences(job: Job, tokenizer: Tokenizer) -> Iterator[Sentence]:
+    """Words in a script that the model never saw are copied."""
+    request, route = job.request, job.route
+    for span in job.passage.sentences:
+        sentence = Sentence(job.passage, span, route.languages, tokenizer, request.protect, route.recase, request.split)
+        if request.protect and (unseen := sentence.unseen_words()):
+            job.notices += [Copied(run.of(job.passage.text)) for run in unseen if run.end - run.start > 1]
+            sentence = sentence.holding(Slot(run, "word") for run in unseen)
+            if not sentence.has_words:
+                job.notices += [Copied(run.of(job.passage.text)) for run in unseen]
+                continue
+        yield sentence
 
 
-def _search(backend: Backend, searches: list[SentenceSearch], config: SearchConfig) -> None:
-    """For a term or a stand-in, the whole beam is looked through. Damaged protected text earns one more search."""
-    whole_beam = config if config.sampling else replace(config, n_best=config.beam)
-    _draft(backend, [each for each in searches if not _needs_whole_beam(each)], config)
-    _draft(backend, [each for each in searches if _needs_whole_beam(each)], whole_beam)
-    failed = [each for each in searches if _has_damage(each) and not config.sampling]
-    again = _encoded(backend, [(each.job, each.shown.sentence) for each in failed], again=True)
-    _draft(backend, again, whole_beam)
-    for search, other in zip(failed, again, strict=True):
-        if not other.drafts[0].fault:
-            search.drafts = min(search.drafts, other.drafts, key=lambda drafts: drafts[0].faults)
-    for search in searches:
-        del search.drafts[config.n_best :]
-
-
-def _needs_whole_beam(search: SentenceSearch) -> bool:
-    """A number does not: most models copy it, and much clean text has one."""
-    return any(each.is_stand_in or each.slot.terms for each in search.shown.expected)
-
-
-def _has_damage(search: SentenceSearch) -> bool:
-    """A lost digit was spelled out, as "four", which leaves the sentence sound."""
-    if not search.shown.expected:
-        return False
-    best = search.drafts[0]
-    lost = (
-        each.is_stand_in or (each.slot.role in ("number", "name") and len(each.forms[0]) > 1) for each in best.missing
-    )
-    return best.repeats_a_number or any(lost)
-
-
-def _draft(backend: Backend, searches: list[SentenceSearch], config: SearchConfig) -> None:
-    sources = [each.job.route.tag + each.ids for each in searches]
-    keys = [(each.job.number, each.index) for each in searches]
-    for search, hypotheses in zip(searches, backend.search(sources, keys, config), strict=True):
-        search.drafts = [
-            DraftTranslation(
-                search.shown,
-                backend.tokenizer.decode(each.ids),
-                each.score,
-                each.capped,
-                each.fault,
-                config.log_probability(each),
-            )
-            for each in hypotheses
-        ]
-        if search.shown.expected and not config.sampling:
-            search.drafts.sort(key=lambda draft: draft.faults)
-
-
-def _align(backend: Backend, searches: list[SentenceSearch]) -> None:
+def _align(backend: Backend, jobs: Sequence[Job]) -> None:
     """Only where something must be placed, or links are asked for."""
-    drafts, pairs = [], []
-    for search in searches:
-        sentence = search.shown.sentence
-        is_wanted = search.job.request.links or sentence.points or own_boundaries(sentence)
-        for draft in search.drafts:
-            if is_wanted or draft.needs_alignment:
-                drafts.append(draft)
-                pairs.append(WordPair(draft.shown.aligned_words[0], draft.words, search.job.route.tag))
-    for draft, weights in zip(drafts, word_weights(backend, pairs), strict=True):
-        draft.weights = np.add.reduceat(weights, draft.shown.aligned_words[1], axis=1).clip(max=1)
+    wanted = []
+    for job in jobs:
+        for draft in (draft for search in job.searches for draft in search.drafts):
+            sentence = draft.shown.sentence
+            if job.request.links or sentence.points or own_boundaries(sentence) or draft.needs_alignment:
+                wanted.append((draft, job.route))
+    align_all(backend, wanted)
 
 
 def _result(job: Job, config: SearchConfig) -> Result:
@@ -178,9 +140,15 @@ def _notices(job: Job, drafts: list[DraftTranslation]) -> Iterator[Notice]:
             yield CutShort()
         if draft.fault:
             yield ModelFault(draft.fault)
-        for slot in draft.left_out:
+        for slot in (*draft.left_out, *(each.slot for each in draft.shown.forced)):
             text = f'"{slot.terms[0].wording}"' if slot.terms else slot.span.of(job.passage.text)
             yield LeftOut("an element" if ATOM in text else text)
+        if hidden := draft.shown.sentence.hidden:
+            yield LeftOut(" ".join(dict.fromkeys(span.of(job.passage.text) for span in sorted(hidden))))
+        yield from (UnlikelyTerm(each.slot.terms[0]) for each in draft.shown.unlikely if each in draft.missing)
+        inserted = (each.slot for each in draft.missing if each.slot.terms and each not in draft.shown.unlikely)
+        yield from (InsertedTerm(slot.terms[0]) for slot in inserted if slot not in draft.left_out)
+        yield from draft.flaws
 
 
 def _inflected_terms(job: Job, content: Content) -> Iterator[Notice]:

@@ -284,7 +284,7 @@ def _translate_step(
         if isinstance(request.content, str) and not request.protect:
             bare[number] = BareLine(backend, request.content, route, number, request.split)
         else:
-            staged[number] = Job(request, route, number)
+            staged[number] = Job(request, route, number, backend.tokenizer.source.language_tags)
     results = dict(zip(bare, translate_bare(backend, list(bare.values()), config), strict=True))
     for number in bare:
         request, route = steps[number]

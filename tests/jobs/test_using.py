@@ -190,12 +190,12 @@ def test_evaluate_counts_what_is_kept(models, tmp_path, capfd):
     using.evaluate(*arguments, glossary=glossary)
     assert "Kept: 100.0% of placeholders, 100.0% of tags, 100.0% of numbers, 100.0% of terms" in capfd.readouterr().out
     using.evaluate(*arguments, as_json=True, glossary=glossary, protect=False)
-    assert json.loads(capfd.readouterr().out)["preservation"] == dict.fromkeys(KINDS, 0)
+    assert json.loads(capfd.readouterr().out)["preservation"] == dict.fromkeys(set(KINDS) - {"symbols"}, 0)
 
 
 def test_preservation_counts_each_occurrence_and_only_kinds_that_occur():
     sources, translations = ["%s and %s, 1,000.5 and 7", "No more."], ["%s und 1.000,5 und 77", "<b>"]
-    assert preservation(sources, translations) == {"placeholders": 0.5, "numbers": 0.5}
+    assert preservation(sources, translations, ("en", "de")) == {"placeholders": 0.5, "numbers": 0.5}
 
 
 @pytest.mark.parametrize(

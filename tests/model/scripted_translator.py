@@ -61,4 +61,4 @@ class ScriptedEngine:
         text = self.tokenizer.decode(ids)
         words = list(WORD.finditer(text))
         spans = piece_spans(text, self.tokenizer.pieces(ids))
-        return [next(word[0] for word in words if word.end() > span.start) for span in spans]
+        return [next((word[0] for word in words if word.end() > span.start), ".") for span in spans]

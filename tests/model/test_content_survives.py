@@ -16,7 +16,7 @@ from model.text.content import Atom, Close, Open
 from model.text.glossary import Glossary, Term
 from model.text.protected import find_protected
 from model.text.tokenizer import Tokenizer
-from model.translate.requests import Request
+from model.translate.requests import Missing, Request, UnlikelyTerm
 from pipeline.prepare.settings import PrepareConfig
 from pipeline.prepare.vocabulary import train_vocabulary
 
@@ -41,6 +41,7 @@ PROTECTED = [
     *("{name}", "{0:.2f}", "{{ user }}", "${home}", "%s", "%(n)d", "%2$s", "%1", "%count%", "%%", "&amp;", "`a + b`"),
     *("https://example.org/a?b=c", "me@example.org", "snake_case", "A4", "🙂", "👩‍🔬", "42", "3.14", "12:45", "2031"),
 ]
+NUMBERS = "A4", "42", "3.14", "12:45", "2031"
 GAPS = [" "] * 12 + ["  ", ", ", ". ", "\n", "\t", "\n  - ", " \u200b", "\u00a0"]
 GLOSSARY = Glossary([Term("dog", "Wauwau"), Term("Red Hat", None)])
 SEARCHES = [SearchConfig(beam=1), SearchConfig(beam=2, n_best=2), SearchConfig(sampling=Sampling(temperature=3.0))]
@@ -90,15 +91,19 @@ def assert_nested(marks):
     assert not opened
 
 
-def assert_text_survives(content, translation):
+def assert_text_survives(content, translation, notices):
+    """A number is never put back, and a term is not forced at any price."""
+    named = " ".join(str(notice) for notice in notices if isinstance(notice, Missing | UnlikelyTerm))
     source = as_line(content)
     given = Counter(part for part in content if part in PROTECTED)
     may_be_prose = ("code", "variable")  # As "%ige" is.
     found = Counter(span.of(translation) for span, kind in find_protected(translation) if kind not in may_be_prose)
-    assert all(translation.count(text) >= times for text, times in given.items())
+    assert all(translation.count(text) >= times for text, times in given.items() if text not in NUMBERS)
+    lost = (text for text in NUMBERS if translation.replace(",", ".").count(text) < given[text])
+    assert all(any(part in named for part in text.split(":")) for text in lost)
     assert all(text in source for text in found if text[0] in "%{<&")
     assert translation.count("Red Hat") >= content.count("Red Hat")
-    assert translation.lower().count("wauwau") >= content.count("dog")
+    assert translation.lower().count("wauwau") >= content.count("dog") or "Wauwau" in named
     assert Counter(re.findall("[\n\t]", translation)) == Counter(re.findall("[\n\t]", source))
 
 
@@ -114,7 +119,9 @@ def test_marks_and_protected_text_survive(tokenizer, seed):
             assert Counter(marks) == Counter(part for part in request.content if not isinstance(part, str))
             assert_nested(marks)
             assert_text_survives(
-                request.content, as_line(part for part in result.content if not isinstance(part, Open | Close))
+                request.content,
+                as_line(part for part in result.content if not isinstance(part, Open | Close)),
+                result.notices,
             )
             assert all(i < len(request.text.split()) and j < len(result.text.split()) for i, j in result.links)
 
@@ -129,7 +136,7 @@ def test_tags_and_outer_spaces_survive_in_plain_lines(tokenizer, seed):
         tags = re.findall("</?[ex][^<>]*>", result.text)
         assert Counter(tags) == Counter(re.findall("<[^<>]*>", as_line(content)))
         assert_nested((Close if end else Open)(int(key)) for end, key in re.findall(r"<(/?)e(\d+)", result.text))
-        assert_text_survives(content, result.text)
+        assert_text_survives(content, result.text, result.notices)
         assert re.fullmatch(r"  \S.*\S \n", result.text, re.DOTALL)
 
 

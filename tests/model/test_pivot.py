@@ -10,7 +10,7 @@ from model.search.engine import SearchConfig
 from model.text.content import Atom, Close, Open
 from model.text.directions import Directions
 from model.text.glossary import Glossary, Term
-from model.translate.requests import InflectedTerm, Link, Request, TranslatedInParts
+from model.translate.requests import InflectedTerm, InsertedTerm, Link, Request, TranslatedInParts
 
 # The scripted engine knows one step. It keeps Tom, Anna and "EU", and "dog" becomes "Hund" and then "Dings".
 THROUGH_GERMAN = Directions((("en", "de"), ("de", "fr")))
@@ -56,7 +56,7 @@ def test_a_glossary_from_the_source_to_the_target_holds_through_the_pivot(transl
     lines = ["Tom sees <b>red</b> hat", "Dog sees cat.", "Anna sees dogs."]
     results = translator.translate_requests(Request(line, "en", "fr", glossary) for line in lines)
     assert "chapeau rouge" in results[0].text.replace("<b>", "").replace("</b>", "")
-    assert (results[1].text, results[1].notices) == ("Chien Dings cat.", ())
+    assert (results[1].text, results[1].notices) == ("Chien Dings cat.", (InsertedTerm(Term("dog", "chien")),))
     assert results[2].notices == (InflectedTerm(Term("dog", "chien"), "dogs"),)
 
 

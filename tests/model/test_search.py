@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import pytest
 import torch
@@ -9,7 +10,8 @@ from model.batch import make_batch, source_side
 from model.cpu import products
 from model.search.beam import beam_search, best_candidates
 from model.search.cache import CachedDecoding
-from model.search.engine import SearchConfig
+from model.search.constrained import constrained_search
+from model.search.engine import Constraint, SearchConfig, SpecialTokens
 
 START, END = 1, 2
 
@@ -156,3 +158,23 @@ def test_the_best_candidates_are_topk_over_all_beams(size):
     best, beams, tokens = best_candidates(log_probs, scores, 8)
     expected = (log_probs + scores.unsqueeze(2)).flatten(1).topk(8)
     assert torch.equal(best, expected.values) and torch.equal(beams * size + tokens, expected.indices)
+
+
+def test_a_wide_constrained_search_finds_the_best_translations_that_hold_the_phrases():
+    table = torch.randn(3, 8, 5, 5, generator=torch.Generator().manual_seed(0)).log_softmax(3)
+
+    def next_log_probs(sentence, prefix):
+        return table[sentence, len(prefix), prefix[-1] if prefix else START].clone()
+
+    constraints = [[Constraint(((3, 4), (0, 0)))], [Constraint(((4,),), may_go_on=False), Constraint(((4,),))], []]
+    holds = [lambda text: "34" in text or "00" in text, lambda text: text.count("4") > 1, lambda text: True]
+    config, inside_word = SearchConfig(beam=250, n_best=2), torch.tensor([True, False, False, False, False])
+    decoding, special = Uncached(next_log_probs, 3, config.beam), SpecialTokens(START, END, [START])
+    found = constrained_search(decoding, torch.tensor([2, 2, 4]), config, special, constraints, inside_word)
+    for sentence, hypotheses in enumerate(found):
+        every = exhaustive(lambda _, prefix, s=sentence: next_log_probs(s, prefix), [0, 3, 4], 4, config.alpha)
+        texts = [("".join(map(str, ids)), ids) for _, ids in every]
+        allowed = [
+            ids for text, ids in texts if holds[sentence](text) and not (sentence == 1 and re.match("[03]*40", text))
+        ]
+        assert [hypothesis.ids for hypothesis in hypotheses] == allowed[:2]

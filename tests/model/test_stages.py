@@ -7,7 +7,7 @@ from model.errors import UserError
 from model.text.content import Atom, Close, Open
 from model.text.directions import Directions
 from model.text.glossary import Glossary, Term
-from model.translate.requests import LeftOut, LostPlaceholders, Request, TranslatedInParts, UnusedTerm
+from model.translate.requests import InsertedTerm, LeftOut, LostPlaceholders, Request, TranslatedInParts, UnusedTerm
 
 
 def translated(content, **options):
@@ -43,7 +43,7 @@ def test_a_line_with_nothing_to_translate_is_copied(line):
         ("Name: %s", "Name: %s"),
         ("%s sees %(n)d dogs and {a}/{b}.", "%s sieht %(n)d Hunde und {a}/{b}."),
         ("Tom sees {name}, and https://example.org/a.", "Tom sieht {name}, und https://example.org/a."),
-        ("A cat sees 7 dogs and 2031 dogs.", "Ein Kater sieht 7 Hunde und 2031 Hunde."),
+        ("A cat sees 7 dogs and 2031 dogs.", "Ein Kater sieht sieben Hunde und 2031 Hunde."),
         ("A cat sees 8 dogs.", "Ein Kater sieht 8 Hunde."),
         ("A cat &amp; a dog 🙂 and a hat®.", "Ein Kater &amp; ein Hund 🙂 und ein Hut®."),
         ("{n, plural, one {# dog} other {# dogs}}", "{n, plural, one {# Hund} other {# Hunde}}"),
@@ -113,7 +113,7 @@ def test_terms_are_used(line, terms, expected):
 def test_a_term_that_has_no_place_or_cannot_be_used_is_reported():
     dropped, clashing = Term("very", "sehr"), Term("7 dogs", "Rudel")
     result = translated("A very white cat sees 7 dogs.", glossary=Glossary([dropped, clashing]))
-    assert result.text == "Ein sehr weiß Kater sieht 7 Hunde."
+    assert result.text == "Ein sehr weiß Kater sieht sieben Hunde."
     assert [type(notice) for notice in result.notices] == [UnusedTerm, LeftOut]
     assert str(result.notices[0]) == '"Rudel" was not used for "7 dogs", as it would change protected text'
 
@@ -121,8 +121,9 @@ def test_a_term_that_has_no_place_or_cannot_be_used_is_reported():
 def test_an_inflected_term_is_reported_unless_the_model_used_it():
     [notice] = translated("Tom sees dogs.", glossary=Glossary([Term("dog", "Köter")])).notices
     assert str(notice) == '"Köter" was not used for "dogs", as the glossary has only "dog"'
-    for terms in ([Term("dog", "Hund")], [Term("dog", "Köter"), Term("dogs", "Tölen")]):
-        assert translated("Tom sees dogs.", glossary=Glossary(terms)).notices == ()
+    assert translated("Tom sees dogs.", glossary=Glossary([Term("dog", "Hund")])).notices == ()
+    both = [Term("dog", "Köter"), Term("dogs", "Tölen")]
+    assert translated("Tom sees dogs.", glossary=Glossary(both)).notices == (InsertedTerm(both[1]),)
 
 
 def test_requests_of_several_directions_each_get_their_glossary_and_their_spaces():

@@ -5,7 +5,7 @@ import pytest
 from model.errors import UserError
 from model.text.glossary import GLOSSARY, Glossary, Term, glossary_file, read_glossary_file
 from model.text.invisible import without_invisible
-from model.text.protected import digits_of, find_protected
+from model.text.protected import find_protected
 from model.text.segmenting import split_sentences
 from model.text.words import piece_spans
 
@@ -43,11 +43,6 @@ def test_prose_is_not_protected():
     assert not find_protected("Yes/no, and/or e.g. the U.S. -- it's < that & > this (so to speak): ok... a % of $.")
     sentence = "100% sure, 5%off, 20%ige"
     assert [span.of(sentence) for span, _ in find_protected(sentence)] == ["100", "5", "20"]
-
-
-def test_a_number_may_change_its_separators_but_not_its_value():
-    assert digits_of("1,000.5") == digits_of("1.000,5") == digits_of("1000,5") != digits_of("10005")
-    assert digits_of("٤٢") == "42"
 
 
 def test_a_joiner_that_spells_something_stays():

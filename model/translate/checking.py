@@ -1,0 +1,235 @@
+"""The one check of a translation against its source. It knows no model, and changes nothing.
+
+Numbers are compared by value; protected text, signs and brackets by count. Then come length and repetition. The limits
+are set so that few human translations fail; see benchmarks/content/references.py.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import regex
+
+from ..text import locales
+from ..text.directions import Direction
+from ..text.numerals import Numbers, unmatched
+from ..text.protected import find_protected
+from ..text.words import UNSPACED, Span, has_letters, is_unspaced
+from .requests import Added, Flaw, Missing, Repetition, Untranslated, UnusualLength
+
+SHORTEST, LONGEST = 0.55, 2.2  # A translation's length, as a share of its source's,
+SLACK = 12  # give or take so many letters.
+COPIED_WORDS = 6  # In lower case. With fewer, a sentence may be the same in both languages.
+
+Kind = Literal["placeholders", "tags", "numbers", "symbols"]
+
+_QUOTES = '"“”„‟«»‹›「」『』＂'
+_PROSE = r"\p{Terminal_Punctuation}\p{Pd}'‘’‚…·・¿¡"
+_SYMBOL = regex.compile(
+    rf"[[\p{{P}}\p{{S}}\p{{No}}]--[{_PROSE}{_QUOTES}¼-¾⅐-⅞−]](?<!\w[/´`／](?=\w)|\d[~～](?=\d)|\d[٫٬])", regex.V1
+)
+_QUOTE = re.compile(f"[{_QUOTES}]")
+_ANY_QUOTE = regex.compile(rf"[{_QUOTES}《》‚]|(?<!\p{{Latin}})['‘’]|['‘’](?!\p{{Latin}})")
+_CHUNK = regex.compile(rf"[^\s{UNSPACED}\u3000-\u3002\uff00-\uffef]+")
+_SYNTAX = rf"[[\p{{P}}\p{{S}}]--[{_PROSE}{_QUOTES}()《》]]"
+# A word between symbols, or with two at one end, is a placeholder that no pattern knows: ⟦name⟧, name$$.
+_MADE_UP = regex.compile(
+    rf"(?=[^\pL\d]*+[A-Za-z])(?!°[CF]\b)(?:{_SYNTAX}{{2}}.*|{_SYNTAX}.*{_SYNTAX}|.*{_SYNTAX}{{2}})", regex.V1
+)
+_NOT_PLAIN = regex.compile(r"[^\p{L}\p{M} .,;:!?'’\-，。、]|[.:]\w")
+_WIDE = regex.compile(r"(\p{Han})|[\p{Hiragana}\p{Katakana}\p{Hangul}\p{Ethiopic}]")
+_REPEATED = re.compile(r"([^\W\d_].{1,11}?)\1{2}|([^\W\d_].{11,60}?)\2")
+# A name's Latin spelling after its transcription, which needs no brackets once it is the name: 索罗 (Solo).
+_GLOSS = regex.compile(r"(?<=[[\p{L}--\p{Latin}]》”»] ?)[(（](\p{Latin}++)[\p{Latin} .'&\-]{0,80}+[)）]", regex.V1)
+_BRACKETS = {"【": "[", "】": "]", "〔": "[", "〕": "]"}
+_TITLE_MARKS = "《》〈〉"  # Chinese has them where other languages have italics.
+
+
+class Item(NamedTuple):
+    """What a translation must keep."""
+
+    kind: Kind
+    span: Span
+    text: str
+
+
+class Verdict(NamedTuple):
+    flaws: tuple[Flaw, ...] = ()
+    lost: tuple[Item, ...] = ()
+    given: tuple[Item, ...] = ()  # All that the source has.
+
+
+def check(source: str, translation: str, languages: Direction) -> Verdict:
+    flaws = tuple(_flaws_of_form(source, translation, languages))
+    if not _NOT_PLAIN.search(source) and not _NOT_PLAIN.search(translation):
+        return Verdict(flaws)  # Most sentences end here.
+    given, lost, added = list[Item](), list[Item](), list[str]()
+    texts = _compare_protected(source, translation, given, lost)
+    sides = Numbers(texts[0], languages[0]), Numbers(texts[1], languages[1])
+    _compare_numbers(*sides, given, lost, added)
+    _compare_symbols(*sides, given, lost, added)
+    lost.sort(key=lambda item: item.span)
+    differences: list[Flaw] = [*(Missing(item.text) for item in lost), *map(Added, added)]
+    return Verdict((*differences, *flaws), tuple(lost), tuple(given))
+
+
+def _compare_protected(source: str, translation: str, given: list[Item], lost: list[Item]) -> tuple[str, str]:
+    """It must be there as it is. Returns both texts without it, so that its digits and signs do not count again."""
+    items = _protected(source)
+    given += items
+    for item in sorted(items, key=lambda item: -len(item.text)):
+        if found := _find(item.text, translation):
+            translation = translation[: found.start] + " " * (found.end - found.start) + translation[found.end :]
+        else:
+            lost.append(item)
+    return _blanked(source, [item.span for item in items]), translation
+
+
+def _protected(text: str) -> list[Item]:
+    items = [
+        Item("tags" if kind == "tag" else "placeholders", span, span.of(text))
+        for span, kind in find_protected(text)
+        if kind != "number"
+    ]
+    rest = _blanked(text, [item.span for item in items])
+    if len(_SYMBOL.findall(rest)) < 2:
+        return items
+    by_start = {item.span.start: item for item in items}
+    for chunk in _CHUNK.finditer(text):
+        word = chunk[0].lstrip(f"('‘{_QUOTES}")
+        start, word = chunk.end() - len(word), word.rstrip(f".,;:!?)'’{_QUOTES}")
+        if word.isalnum() or not _MADE_UP.fullmatch(word):
+            continue
+        span = Span(start, start + len(word))
+        left, known = span.of(rest), [by_start[at] for at in range(*span) if at in by_start]
+        is_wrapped = len(known) == 1 and known[0].kind != "tags" and known[0].span.end <= span.end
+        if left == word or (is_wrapped and not has_letters(left) and len(_SYMBOL.findall(left)) > 1):
+            for item in known:  # A pattern has seen only a part of it.
+                del by_start[item.span.start]
+            by_start[start] = Item("placeholders", span, word)
+    return list(by_start.values())
+
+
+def _find(wanted: str, text: str) -> Span | None:
+    """A name such as G20 may also be G-20. "%1" is not in "%10"."""
+    spellings = [wanted]
+    if wanted.isalnum():
+        spellings += [re.sub(r"(?<=\D)(?=\d)", gap, wanted, count=1) for gap in "- "]
+    for spelling in spellings:
+        end = 0
+        while (start := text.find(spelling, end)) >= 0:
+            end = start + len(spelling)
+            if not (wanted[-1].isdecimal() and text[end : end + 1].isdecimal()):
+                return Span(start, end)
+    return None
+
+
+def _blanked(text: str, spans: list[Span]) -> str:
+    parts, done = [], 0
+    for start, end in sorted(spans):
+        parts += [text[done:start], " " * (end - start)]
+        done = end
+    return "".join([*parts, text[done:]])
+
+
+def _compare_numbers(source: Numbers, target: Numbers, given: list[Item], lost: list[Item], added: list[str]) -> None:
+    missing, invented = unmatched(source, target)
+    spans = dict.fromkeys(numeral.span for numeral in missing)
+    signed = [{each.value for each in side.numerals if side.is_negative(each)} for side in (source, target)]
+    if signed[0] - signed[1] and not _names(target, locales.MINUS):
+        unsigned = (
+            each for each in source.numerals if each.value in signed[0] - signed[1] and source.is_negative(each)
+        )
+        for start, end in (each.span for each in unsigned):
+            spans.pop(Span(start, end), None)
+            spans[Span(start - (1 if source.text[start - 1] in "-−–" else 2), end)] = None
+    given += [Item("numbers", numeral.span, numeral.span.of(source.text)) for numeral in source.numerals]
+    lost += [Item("numbers", span, span.of(source.text)) for span in spans]
+    added += [numeral.span.of(target.text) for numeral in invented]
+    if signed[1] - signed[0] and not _names(source, locales.MINUS) and not set(source.text) & set("-−–—"):
+        added.append(locales.MINUS)
+
+
+def _compare_symbols(source: Numbers, target: Numbers, given: list[Item], lost: list[Item], added: list[str]) -> None:
+    items = [Item("symbols", Span(*match.span()), match[0]) for match in _SYMBOL.finditer(source.text)]
+    if is_unspaced(source.text.translate(dict.fromkeys(map(ord, _TITLE_MARKS)))):
+        items = [item for item in items if item.text not in _TITLE_MARKS]
+    glosses = (match for match in _GLOSS.finditer(source.text) if match[1] in target.text) if items else ()
+    brackets = {offset for gloss in glosses for offset in (gloss.start(), gloss.end() - 1)}
+    items = [item for item in items if item.span.start not in brackets]
+    written = Counter(map(_usual_sign, _SYMBOL.findall(target.text)))
+    wanted = Counter(_usual_sign(item.text) for item in items)
+    for item in items:
+        sign = _usual_sign(item.text)
+        if written[sign]:
+            written[sign] -= 1
+        elif not _is_worded(sign, source, target):
+            lost.append(item)
+    for sign in +written:
+        kind = unicodedata.category(sign)
+        is_unit = (sign == "%" or kind == "Sc") and locales.sign_names(sign, source.language)
+        if not wanted[sign] and (not _names(source, sign) if is_unit else kind == "So" and sign != "°"):
+            added.append(sign)
+    quotes = [Item("symbols", Span(*match.span()), match[0]) for match in _QUOTE.finditer(source.text)]
+    if quotes and not _ANY_QUOTE.search(target.text):
+        lost += quotes
+    given += items + quotes
+
+
+@lru_cache(maxsize=1024)
+def _usual_sign(sign: str) -> str:
+    """% for ％, and ° for ℃."""
+    first = unicodedata.normalize("NFKC", _BRACKETS.get(sign, sign))[0]
+    return first if _SYMBOL.match(first) else sign
+
+
+def _is_worded(sign: str, source: Numbers, target: Numbers) -> bool:
+    """An "and" stands for an ampersand only if it is not that of the source."""
+    if sign != "&":
+        return _names(target, sign)
+    given, written = (_count(side, locales.sign_names(sign, side.language)) for side in (source, target))
+    return written > given
+
+
+def _count(side: Numbers, words: frozenset[str]) -> int:
+    text = side.text.lower()
+    return sum(text.count(word) if is_unspaced(word) else text.split().count(word) for word in words)
+
+
+def _names(side: Numbers, sign: str) -> bool:
+    """Also as "per cent"."""
+    names, joined = locales.sign_names(sign, side.language), side.text.replace(" ", "")
+    return any(side.has_word(name) or (len(name) > 6 and name in joined) for name in names)
+
+
+def _flaws_of_form(source: str, translation: str, languages: Direction) -> Iterator[Flaw]:
+    given, written = _length(source), _length(translation)
+    if has_letters(source) and not has_letters(translation):
+        yield UnusualLength(0.0)
+    elif not SHORTEST * given - SLACK <= written <= LONGEST * (given + SLACK):
+        yield UnusualLength(round(written / max(1, given), 2))
+    if (repeated := _repeated(translation)) and not _repeated(source):
+        yield Repetition(repeated)
+    if translation == source and languages[0] != languages[1] and sum(map(str.islower, source.split())) >= COPIED_WORDS:
+        yield Untranslated()
+
+
+def _length(text: str) -> int:
+    """In letters of an alphabet. A syllable counts as two, and a Chinese character as three."""
+    if text.isascii():
+        return len(text)
+    wide = _WIDE.findall(text)
+    return len(text) + len(wide) + sum(map(len, wide))
+
+
+def _repeated(text: str) -> str:
+    """A word three times in a row, or a phrase twice."""
+    words = text.split()
+    if len(set(pairwise(words))) == len(words) - 1 and max(map(len, words), default=0) < 30:
+        return ""
+    match = _REPEATED.search(text + " ")
+    return (match[1] or match[2]).strip() if match else ""

@@ -1,0 +1,253 @@
+"""The check, and what the stages do about it. The sentences are model-written."""
+
+import string
+from dataclasses import replace
+from random import Random
+
+import pytest
+from scripted_translator import TOKENIZER, scripted_translator
+from small_corpora import grammar_pairs
+from stored.releases import SECOND, unpack
+from toy_models import talkative_model, translator_of
+
+from benchmarks.content.references import has_digits_of, through_the_stages
+from jobs.translating.text_io import read_aligned
+from model import Translator
+from model.search.engine import Hypothesis, SearchConfig
+from model.text.glossary import Glossary, Term
+from model.translate.checking import check
+from model.translate.requests import (
+    Added,
+    Copied,
+    CutShort,
+    InsertedTerm,
+    LeftOut,
+    Missing,
+    Repetition,
+    Request,
+    TranslatedInParts,
+    UnlikelyTerm,
+    Untranslated,
+    UnusualLength,
+)
+
+EN_DE, ZH_EN = ("en", "de"), ("zh", "en")
+RIGHT = [
+    ("We close at 5 pm.", "Wir schließen um 17 Uhr.", EN_DE),
+    ("We open at 7:30 p.m. or at 9:00.", "Wir öffnen um 19.30 Uhr oder um 9 Uhr.", EN_DE),
+    ("It holds 12,500.75 tons, or .5 more.", "Es fasst 12.500,75 Tonnen oder 0,5 mehr.", EN_DE),
+    ("She has 7 hens and twelve geese.", "Sie hat sieben Hennen und 12 Gänse.", EN_DE),
+    ("It cost $1.2bn, up 5%.", "Es kostete 1200 Millionen Dollar, 5 Prozent mehr.", EN_DE),
+    ("Between 5 million and 10 million came.", "Es kamen 5 bis 10 Millionen.", EN_DE),
+    ("It was -15 °C in the 1990s.", "In den 90ern hatte es minus 15 Grad.", EN_DE),
+    ("Tea & cake on 03/04/2031.", "Tee und Kuchen am 3.4.2031.", EN_DE),
+    ('Add ½ cup of "milk" (cold).', "Gib 1/2 Tasse „Milch“ (kalt) dazu.", EN_DE),
+    ("Version 3.11 is on 10.0.0.1 now.", "Version 3.11 ist nun auf 10.0.0.1.", EN_DE),
+    ("工厂于2031年12月开工。", "The plant opened in December 2031.", ZH_EN),
+    ("销量是3.5亿，比去年多2千万。", "Sales were 350 million, 20 million more than last year.", ZH_EN),
+    ("下午3点来了三百人。", "At 15:00, 300 people came.", ZH_EN),
+    ("作者史密斯（Smith）写了《河》。", "The author Smith wrote The River.", ZH_EN),
+    ("It has 2,000 rooms.", "Il a 2 000 chambres.", ("en", "fr")),
+    ("It has 2,000 rooms.", "فيه ٢٬٠٠٠ غرفة.", ("en", "ar")),
+    ("It has 2,000 rooms.", "Rooms 2.000 it has.", ("src", "tgt")),
+]
+
+
+@pytest.mark.parametrize(("source", "translation", "languages"), RIGHT)
+def test_a_right_translation_passes_and_is_left_alone(source, translation, languages):
+    assert check(source, translation, languages).flaws == ()
+    [result] = through_the_stages([source], [translation], languages)
+    assert (result.text.split(), result.notices) == (translation.split(), ())
+
+
+@pytest.mark.parametrize(
+    ("source", "translation", "flaws"),
+    [
+        ("We close at 5 am.", "Wir schließen um 17 Uhr.", [Missing("5"), Added("17")]),
+        ("It cost 5 billion.", "Es kostete 5 Billionen.", [Missing("5"), Added("5")]),
+        ("It cost 5 million.", "Es kostete 5 Euro.", [Missing("5"), Added("5")]),
+        ("He has 2,000 hens.", "Er hat 2,000 Hennen.", [Missing("2,000"), Added("2,000")]),
+        ("Wait for .5 hours.", "Warte 5 Stunden.", [Missing(".5"), Added("5")]),
+        ("He has 7 hens.", "Er hat siebenhundert Hennen.", [Missing("7")]),
+        ("He has 8 hens.", "Er hat 8 und 8 Hennen.", [Added("8")]),
+        ("It is -15 °C.", "Es hat 15 C.", [Missing("-15"), Missing("°")]),
+        ("It costs €35.", "Es kostet 35 $.", [Missing("€"), Added("$")]),
+        ("Eat ½ of it.", "Iss davon.", [Missing("½")]),
+        ("Tea & cake and jam.", "Tee Kuchen und Mus.", [Missing("&")]),
+        ('A "dog" (big) runs.', "Ein Hund (groß rennt.", [Missing('"'), Missing('"'), Missing(")")]),
+        ("Greet ⟦dog⟧ and %1.", "Grüße ⟦Hund⟧ und.", [Missing("⟦dog⟧"), Missing("%1")]),
+        ("A dog runs.", ".", [UnusualLength(0)]),
+        ("A dog runs through the park and a cat sits on the wall.", "Ein Hund.", [UnusualLength(0.16)]),
+        ("A very big dog runs.", "Ein Hund Hund Hund rennt.", [Repetition("Hund")]),
+        ("The dog runs to the old mill.", "The dog runs to the old mill.", [Untranslated()]),
+    ],
+)
+def test_a_wrong_translation_fails(source, translation, flaws):
+    assert list(check(source, translation, EN_DE).flaws) == flaws
+
+
+def test_a_number_gets_the_targets_format_but_is_never_overwritten_or_added():
+    cases = {
+        "He has 2,000 hens of 1.250 kg.": ("Er hat 2,000 Hennen von 1.250 kg.", "Er hat 2.000 Hennen von 1,250 kg."),
+        "It lifts 12,500.75 kg.": ("Es hebt 12,500.75 kg.", "Es hebt 12.500,75 kg."),
+        "He has 41 hens.": ("Er hat 14 Hennen.", "Er hat 14 Hennen."),
+        "He has 42 hens.": ("Er hat Hennen.", "Er hat Hennen."),
+    }
+    written, expected = zip(*cases.values(), strict=True)
+    results = through_the_stages(list(cases), written, EN_DE)
+    assert tuple(result.text for result in results) == expected
+    assert [result.notices for result in results] == [(), (), (Missing("41"), Added("14")), (Missing("42"),)]
+
+
+@pytest.mark.parametrize(("stem", "languages"), [("wmt-zhen/newstest2018", ZH_EN), ("train-ende/newstest2018", EN_DE)])
+def test_human_translations_keep_their_digits(shared_data, stem, languages):
+    pairs = zip(*read_aligned(*(str(shared_data / f"{stem}.{each}.gz") for each in languages)), strict=True)
+    sources, references = zip(*[pair for pair in pairs if any(map(str.isdecimal, pair[0]))][:200], strict=True)
+    results = through_the_stages(sources, references, languages)
+    assert sum(map(has_digits_of, references, (result.text for result in results))) >= 196
+
+
+@pytest.mark.parametrize(
+    ("line", "expected", "notices"),
+    [
+        ("A cat sees 12,500.75 dogs.", "Ein Kater sieht 12.500,75 Hunde.", ()),
+        ("A cat sees Tom 311.25 and 250.5 dogs.", "Ein Kater sieht Tom 311.25 und 250,5 Hunde.", ()),
+        ("<td>1,250</td>\t3.11\tA cat", "<td>1.250</td>\t3.11\tEin Kater", ()),
+        ("A cat sees -150 °C and €350.", "Ein Kater sieht -150 °C und €350.", ()),
+        ("A cat sees Москва река.", "Ein Kater sieht Москва река.", (Copied("Москва река"),)),
+        ("猫が走る。", "猫が走る。", (Copied("猫が走る"),)),
+    ],
+)
+def test_what_a_model_cannot_carry_is_carried_for_it(line, expected, notices):
+    [result] = scripted_translator().translate_requests([Request(line)])
+    assert (result.text, result.notices) == (expected, notices)
+
+
+def rewriting(rewrite):
+    """A scripted translator whose hypotheses are `rewrite(its text, the search's config)`."""
+    translator = scripted_translator()
+    search = translator.engine.search
+
+    def rewritten(sources, keys, config, batch_tokens):
+        texts = (TOKENIZER.decode(best.ids) for [best] in search(sources, keys, config, batch_tokens))
+        return [rewrite(text, config) for text in texts]
+
+    translator.engine.search = rewritten
+    return translator
+
+
+def hypothesis(text, capped=False):
+    return Hypothesis(-1.0, TOKENIZER.encode([text])[0], capped)
+
+
+def test_the_beam_is_looked_through_before_anything_is_put_back():
+    translator = rewriting(lambda text, config: [hypothesis(text.replace("€", "")), hypothesis(text)][: config.n_best])
+    [result] = translator.translate_requests([Request("A cat sees 12 €.")])
+    assert (result.text, result.notices, len(translator.engine.seen)) == ("Ein Kater sieht 12 €.", (), 2)
+
+
+def test_brackets_that_no_hypothesis_has_are_put_back_with_a_notice():
+    translator = rewriting(lambda text, _: [hypothesis(text.replace(")", ""))])
+    [result] = translator.translate_requests([Request("A cat (the white cat) runs.")])
+    assert (result.text, result.notices) == ("Ein Kater (der weiß Kater) rennt.", (LeftOut("( )"),))
+
+
+LONG = "The white dog sees the white cat and a dog runs, the cat sees a white dog and the white cat runs."
+LONG_IN_GERMAN = (
+    "Der weiß Hund sieht der weiß Kater und ein Hund rennt, der Kater sieht ein weiß Hund und der weiß Kater rennt."
+)
+
+
+def test_a_sentence_past_the_trained_length_is_cut_between_clauses():
+    translator = replace(scripted_translator(), trained_length=16)
+    [result] = translator.translate_requests([Request(LONG)])
+    assert (result.text, result.notices) == (LONG_IN_GERMAN, (TranslatedInParts(16),))
+    assert translator.engine.seen == [LONG[:48], LONG[49:]]
+    assert translator.translate_requests([Request(LONG, split=False)])[0].notices == ()
+
+
+@pytest.mark.parametrize("capped", [True, False])
+def test_a_translation_that_runs_on_or_breaks_off_is_searched_in_parts(capped):
+    def lost(text, _):
+        return [hypothesis(text) if len(text) < 70 else hypothesis(text if capped else "Der Hund.", capped)]
+
+    [result] = rewriting(lost).translate_requests([Request(LONG)])
+    assert result.text == LONG_IN_GERMAN and [type(notice) for notice in result.notices] == [TranslatedInParts]
+
+
+@pytest.mark.parametrize("protect", [True, False])
+def test_nothing_longer_than_max_length_reaches_the_model(protect):
+    translator, lengths = scripted_translator(max_length=20), []
+    engine = translator.engine
+    search, evidence = engine.search, engine.evidence
+    engine.search = lambda sources, *rest: lengths.extend(map(len, sources)) or search(sources, *rest)
+    engine.evidence = lambda pairs, size: lengths.extend(len(pair[0]) for pair in pairs) or evidence(pairs, size)
+    numbers = ",".join(map(str, range(300)))
+    lines = [f"A dog sees {text} and runs." for text in (f"data=[{numbers}]", numbers, "é" * 70, "a <b>dog</b> " * 40)]
+    results = translator.translate_requests([Request(line, protect=protect, links=True) for line in lines])
+    assert max(lengths) <= 20 and not any(CutShort() in result.notices for result in results)
+    assert not protect or all(numbers in result.text for result in results[:2])
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = unpack(SECOND, tmp_path_factory.mktemp("stored")) / "runs/many/model"
+    return Translator.load(folder, precision="fp32").towards("en", "de")
+
+
+SIGNS = "#$%&*+/<=>@\\^_`|~§¶†•±×÷¬°€£¥₹¤∑√∞≈≠※‰"
+SYMBOLS = SIGNS + "½²→⇒♪★"  # A word between two of these is ornamented, and no placeholder.
+PAIRS = "()", "[]", "{}", "<>", "⟦⟧", "⟨⟩", "【】", "《》", "（）"
+
+
+def made_up(random):
+    """Its pieces, each of which must come back, and the text."""
+    name, (opening, closing) = "".join(random.choices(string.ascii_letters, k=4)), random.choice(PAIRS)
+    sign, other = random.choices(SIGNS, k=2)
+    placeholders = f"{sign}{other}{name}{other}{sign}", f"{opening}{sign}{name}{sign}{closing}", f"{name}{sign}{sign}"
+    placeholder, symbol = random.choice(placeholders), random.choice(SYMBOLS)
+    choices = [([symbol], symbol), ([opening, closing], f"{opening}the old dog{closing}")]
+    return random.choice([*choices, ([placeholder.strip("()（）")], placeholder)])
+
+
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_arbitrary_symbols_come_back_or_are_named_in_a_notice(trained, is_trained):
+    random, cases = Random(1), []
+    untrained = translator_of(talkative_model(vocab_size=TOKENIZER.vocab_size), TOKENIZER)
+    for source, _ in grammar_pairs(40 if is_trained else 10):
+        words, (pieces, text) = source.split(), made_up(random)
+        words.insert(random.randrange(len(words)), text)
+        cases.append((" ".join(words), pieces))
+    results = (trained if is_trained else untrained).translate_requests([Request(line) for line, _ in cases])
+    for (line, pieces), result in zip(cases, results, strict=True):
+        named = [notice.text for notice in result.notices if isinstance(notice, Missing)]
+        for piece in pieces:
+            assert piece in result.text or any(piece in text or set(text) < set(piece) for text in named), line
+
+
+def translated_with(translator, lines, *pairs):
+    glossary = Glossary([Term(*pair) for pair in pairs])
+    return translator.translate_requests([Request(line, glossary=glossary) for line in lines])
+
+
+def test_the_words_around_a_term_are_the_models_whatever_the_batch(trained):
+    lines = ["The king sees a cat.", "A cat finds the old man.", "The fox sees a king."]
+    together = translated_with(trained, lines, ("cat", "Vogel"), ("cat", "Fuchs"))
+    alone = [translated_with(trained, [line], ("cat", "Vogel"), ("cat", "Fuchs"))[0] for line in lines]
+    assert [result.text for result in together] == [result.text for result in alone]
+    assert all(("Vogel" in each.text or "Fuchs" in each.text) and not each.notices for each in together[:2])
+
+
+def test_a_term_that_the_model_cannot_write_is_put_in_and_a_noun_for_a_verb_is_not(trained):
+    [unknown] = translated_with(trained, ["The king sees a cat."], ("cat", "Mieze"))
+    assert (unknown.text, unknown.notices) == ("Der König sieht einen Mieze.", (InsertedTerm(Term("cat", "Mieze")),))
+    [noun] = translated_with(trained, ["The king sees a cat."], ("sees", "Vogel"))
+    assert (noun.text, noun.notices) == ("Der König sieht einen Kater.", (UnlikelyTerm(Term("sees", "Vogel")),))
+
+
+def test_the_log_probability_is_the_models_own(trained):
+    lines = ["The king sees a cat.", "A bird loves the small king."]
+    for protect in (True, False):
+        results = trained.translate_requests([Request(line, protect=protect) for line in lines], SearchConfig(beam=2))
+        scored = trained.score(lines, [result.text for result in results])
+        assert [each.log_probability for each in results] == pytest.approx([total for total, _ in scored], abs=1e-3)
