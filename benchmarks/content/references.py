@@ -2,7 +2,7 @@
 
     python -m benchmarks.content.references ../shared/data
 
-The check was tuned on newstest2017 (Chinese) and newstest2015 (German), so other years are measured.
+The check was tuned on newstest2017 and 2021 (Chinese), and 2015 and 2021 (German), so it is measured on others.
 """
 
 import argparse
@@ -25,10 +25,9 @@ from model.translate.translator import Translator
 SETS = {
     "wmt-zhen/newstest2018": ("zh", "en"),
     "wmt-zhen/newstest2020": ("zh", "en"),
-    "wmt-zhen/newstest2021": ("zh", "en"),
     "train-ende/newstest2018": ("en", "de"),
     "train-ende/newstest2020": ("en", "de"),
-    "train-ende/newstest2021-ende": ("en", "de"),
+    "train-ende/wmttest2022-ende": ("en", "de"),
 }
 DIGITS = re.compile(r"\d+")
 

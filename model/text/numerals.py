@@ -26,6 +26,7 @@ _THREE_DIGITS = regex.compile(r"[.,]\d{3}")
 _DECIMAL = regex.compile(r"\d*[.,]?\d+")
 _CLOCK = regex.compile(r"(?:[01]?\d|2[0-4])[.:h]([0-5]\d)")
 _BEFORE_NEGATIVE = regex.compile(rf"(?<=(?:^|[\s(\[=:{UNSPACED}])(?<!\d\s)[-−–]\p{{Sc}}?)")
+_IN_NAME = regex.compile(r"(?<=\p{Lu}{2}-)")  # A translation may have COVID-19 where its source has no number.
 _SHORT_YEAR = regex.compile(r"(?<=['’]|\d{4}[-–/]|\d[./]\d\d?[./])\d\d|\d0['’]?\p{L}")  # '17, 2016/17, 90s
 _NEXT_WORDS = regex.compile(r"[\s\-]?([\p{L}\p{M}]{1,30})(?: ([\p{L}\p{M}]{1,30}))?")
 _HAN_SCALE = regex.compile(r"\s?[多余餘]?([十百千万萬亿億兆]{1,3})")
@@ -127,7 +128,11 @@ class Numbers:
 
     def _scaled(self, numeral: Numeral) -> Numeral:
         if han := _HAN_SCALE.match(self.text, numeral.span.end):
-            return numeral._replace(scale=sum(len(str(int(unicodedata.numeric(each)))) - 1 for each in han[1]))
+            power = sum(len(str(int(unicodedata.numeric(each)))) - 1 for each in han[1])
+            is_prefix = han[1] in "千兆"  # They are also "kilo" and "mega".
+            return (
+                numeral._replace(others=(numeral.value.scaleb(power),)) if is_prefix else numeral._replace(scale=power)
+            )
         following = _NEXT_WORDS.match(self.text, numeral.span.end)
         if not following:
             return numeral
@@ -201,17 +206,18 @@ def unmatched(source: Numbers, target: Numbers) -> tuple[list[Numeral], list[Num
             _loosely([part for each in added for part in each.parts or [each]], target, source),
         )
         lost, added = _wholes(lost, lost_parts), _wholes(added, added_parts)
+    added = [numeral for numeral in added if not _IN_NAME.match(target.text, numeral.span.start)]
     return _unexplained(lost, target), _unexplained(added, source)
 
 
 def _without_pairs(first: list[Numeral], second: list[Numeral]) -> tuple[list[Numeral], list[Numeral]]:
     """Those with one meaning choose first."""
     places = defaultdict[Decimal, list[int]](list)
-    for index, numeral in sorted(enumerate(second), key=lambda pair: -len(pair[1].others)):
+    for index, numeral in sorted(enumerate(second), key=lambda pair: _vagueness(pair[1]), reverse=True):
         for meaning in numeral.meanings:
             places[meaning].append(index)
     taken, left = set[int](), []
-    for numeral in sorted(first, key=lambda numeral: len(numeral.others)):
+    for numeral in sorted(first, key=_vagueness):
         for meaning in numeral.meanings:
             free = places[meaning]
             while free and free[-1] in taken:
@@ -222,6 +228,10 @@ def _without_pairs(first: list[Numeral], second: list[Numeral]) -> tuple[list[Nu
         else:
             left.append(numeral)
     return sorted(left), [numeral for index, numeral in enumerate(second) if index not in taken]
+
+
+def _vagueness(numeral: Numeral) -> int:
+    return len(numeral.others) + numeral.is_optional
 
 
 def _loosely(numerals: list[Numeral], own: Numbers, other: Numbers) -> list[Numeral]:

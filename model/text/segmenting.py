@@ -5,7 +5,6 @@ sentencex takes some full stops for a sentence's end that are none: after ordina
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Container, Iterator
 from functools import cache
 from itertools import pairwise
@@ -27,11 +26,6 @@ WITH_SPLITTING_RULES = {
 PARAGRAPH = 300  # Characters. A longer line is likely to hold several sentences.
 WINDOW = 10_000  # Characters that sentencex sees at once. Its time grows with the square of unclosed quotation marks.
 LANGUAGE_CODE = re.compile(r">>[^<>\s]+<<")  # Tells a Marian model of several target languages which to write.
-PLACEHOLDER = re.compile(
-    r"\{\{[^{}]*\}\}|\{[^{}\s]*\}"  # {{ name }}, {name}
-    r"|%(?:\d+\$|\(\w+\))?[-+0#]?\d*(?:\.\d+)?l?[sdif@](?![a-z])"  # %s, %1$d, %(name)s
-    r"|</?[A-Za-z][^<>]*>"  # <b>, </a>
-)
 
 
 # Languages that write "5." for "5th".
@@ -179,7 +173,3 @@ def cut_to_length(ids: list[int], limit: int, tokenizer: Tokenizer) -> list[list
         parts.append(ids[start : start + cut])
         start += cut
     return [*parts, ids[start:]] if ids else []
-
-
-def lost_placeholders(source: str, translation: str) -> list[str]:
-    return list(Counter(PLACEHOLDER.findall(source)) - Counter(PLACEHOLDER.findall(translation)))

@@ -23,12 +23,13 @@ from .requests import Added, Flaw, Missing, Repetition, Untranslated, UnusualLen
 
 SHORTEST, LONGEST = 0.55, 2.2  # A translation's length, as a share of its source's,
 SLACK = 12  # give or take so many letters.
+STUMP = 0.4  # With no slack, for a source of three words or more.
 COPIED_WORDS = 6  # In lower case. With fewer, a sentence may be the same in both languages.
 
 Kind = Literal["placeholders", "tags", "numbers", "symbols"]
 
 _QUOTES = '"“”„‟«»‹›「」『』＂'
-_PROSE = r"\p{Terminal_Punctuation}\p{Pd}'‘’‚…·・¿¡"
+_PROSE = r"\p{Terminal_Punctuation}\p{Pd}'‘’‚…·・‧∶¿¡"
 _SYMBOL = regex.compile(
     rf"[[\p{{P}}\p{{S}}\p{{No}}]--[{_PROSE}{_QUOTES}¼-¾⅐-⅞−]](?<!\w[/´`／](?=\w)|\d[~～](?=\d)|\d[٫٬])", regex.V1
 )
@@ -45,6 +46,7 @@ _WIDE = regex.compile(r"(\p{Han})|[\p{Hiragana}\p{Katakana}\p{Hangul}\p{Ethiopic
 _REPEATED = re.compile(r"([^\W\d_].{1,11}?)\1{2}|([^\W\d_].{11,60}?)\2")
 # A name's Latin spelling after its transcription, which needs no brackets once it is the name: 索罗 (Solo).
 _GLOSS = regex.compile(r"(?<=[[\p{L}--\p{Latin}]》”»] ?)[(（](\p{Latin}++)[\p{Latin} .'&\-]{0,80}+[)）]", regex.V1)
+_COINAGE = regex.compile(r"“\p{Han}{1,12}”")  # Chinese quotes set phrases, and other languages do not.
 _BRACKETS = {"【": "[", "】": "]", "〔": "[", "〕": "]"}
 _TITLE_MARKS = "《》〈〉"  # Chinese has them where other languages have italics.
 
@@ -140,6 +142,8 @@ def _compare_numbers(source: Numbers, target: Numbers, given: list[Item], lost: 
     missing, invented = unmatched(source, target)
     spans = dict.fromkeys(numeral.span for numeral in missing)
     signed = [{each.value for each in side.numerals if side.is_negative(each)} for side in (source, target)]
+    if is_unspaced(source.text):  # There, the hyphen of a name such as Ka-52 looks the same.
+        signed[0] -= {each.value for each in target.numerals if target.text.endswith("-", 0, each.span.start)}
     if signed[0] - signed[1] and not _names(target, locales.MINUS):
         unsigned = (
             each for each in source.numerals if each.value in signed[0] - signed[1] and source.is_negative(each)
@@ -175,7 +179,7 @@ def _compare_symbols(source: Numbers, target: Numbers, given: list[Item], lost: 
         if not wanted[sign] and (not _names(source, sign) if is_unit else kind == "So" and sign != "°"):
             added.append(sign)
     quotes = [Item("symbols", Span(*match.span()), match[0]) for match in _QUOTE.finditer(source.text)]
-    if quotes and not _ANY_QUOTE.search(target.text):
+    if quotes and _QUOTE.search(_COINAGE.sub("", source.text)) and not _ANY_QUOTE.search(target.text):
         lost += quotes
     given += items + quotes
 
@@ -207,10 +211,11 @@ def _names(side: Numbers, sign: str) -> bool:
 
 
 def _flaws_of_form(source: str, translation: str, languages: Direction) -> Iterator[Flaw]:
-    given, written = _length(source), _length(translation)
+    given, written = length_in_letters(source), length_in_letters(translation)
+    is_stump = written < STUMP * given and source.count(" ") > 1
     if has_letters(source) and not has_letters(translation):
         yield UnusualLength(0.0)
-    elif not SHORTEST * given - SLACK <= written <= LONGEST * (given + SLACK):
+    elif is_stump or not SHORTEST * given - SLACK <= written <= LONGEST * (given + SLACK):
         yield UnusualLength(round(written / max(1, given), 2))
     if (repeated := _repeated(translation)) and not _repeated(source):
         yield Repetition(repeated)
@@ -218,7 +223,7 @@ def _flaws_of_form(source: str, translation: str, languages: Direction) -> Itera
         yield Untranslated()
 
 
-def _length(text: str) -> int:
+def length_in_letters(text: str) -> int:
     """In letters of an alphabet. A syllable counts as two, and a Chinese character as three."""
     if text.isascii():
         return len(text)

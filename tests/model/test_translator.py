@@ -22,7 +22,7 @@ from model.hardware import choose_dtype, decoding_dtype
 from model.search.attention_maps import attention_maps
 from model.search.engine import Sampling, SearchConfig
 from model.search.torch_engine import _map_in_threads
-from model.text.segmenting import cut_to_length, join_sentences, lost_placeholders, split_sentences
+from model.text.segmenting import cut_to_length, join_sentences, split_sentences
 from model.text.tokenizer import Tokenizer
 from model.translate.requests import Request
 from pipeline.prepare.settings import PrepareConfig
@@ -77,11 +77,6 @@ def test_nothing_is_cut_or_lost_silently(folder, caplog):
     assert "Line 2: a sentence of over 40 tokens was translated in parts." in notices
     assert "Line 3: the translation was cut 50 tokens past the source's length." in notices
     assert "Line 4: the translation lost {name}, %1$s, <b>, </b>." in notices
-
-
-def test_kept_placeholders_are_not_reported():
-    assert lost_placeholders("%s has {{ n }} <i>of</i> %s", "<i>von</i> {{ n }} hat %s") == ["%s"]
-    assert lost_placeholders("100%dry, 3 < 4 > 2", "") == []
 
 
 def test_a_long_sentence_is_cut_between_words_and_loses_nothing(tokenizer):
