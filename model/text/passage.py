@@ -18,11 +18,9 @@ from .glossary import Glossary, Occurrence, Term
 from .inline_tags import partners, stands_for_a_word
 from .layout import SEGMENT, find_sentences
 from .light_markup import fold_light_markup
-from .marked import ATOM as ATOM
 from .marked import CLOSE, OPEN, Count, MarkedText
 from .mnemonics import Mnemonic, take_mnemonic
-from .protected import MASK as MASK
-from .protected import Protected, find_protected
+from .protected import MASK, Protected, find_protected
 from .segmenting import LANGUAGE_CODE, base_language
 from .superscripts import fold_divided, fold_scripts
 from .words import LETTER, Span, overwritten
