@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from model.errors import UserError
 from model.text.content import Content
+from model.translate.confidence import lowered
 from model.translate.requests import DocumentNotice, Request, Result
 from pipeline.documents.document import Document, Remark
 from pipeline.documents.html import HtmlDocument
@@ -98,16 +99,16 @@ def translated_document(
     results = [by_source[source] for source in sources]
     remarks = [Remark(result.confidence, tuple(map(str, result.notices))) for result in results]
     text = document.filled([result.content for result in results], remarks)
-    results = [
-        Result(source, confidence=0.0) if is_copied else result
-        for source, result, is_copied in zip(sources, results, document.copied_segments, strict=True)
-    ]
-    results = [
-        replace(result, notices=(*result.notices, *map(DocumentNotice, notices)))
-        for result, notices in zip(results, document.segment_notices, strict=True)
-    ]
+    results = list(map(_as_written, sources, results, document.copied_segments, document.segment_notices))
     segments = list(map(Segment, document.segment_lines, sources, results))
     return TranslatedDocument(str(file), stored.encoded(text, document.has_character_references), segments)
+
+
+def _as_written(source: Content, result: Result, is_copied: bool, notices: tuple[str, ...]) -> Result:
+    if is_copied:
+        result = Result(source, confidence=0.0)
+    own = tuple(map(DocumentNotice, notices))
+    return replace(result, notices=(*result.notices, *own), confidence=lowered(result.confidence, own))
 
 
 def document_file(input_file: str | None, format: str) -> File:

@@ -11,6 +11,8 @@ from typing import ClassVar, Generic, NamedTuple, Self
 from model.errors import UserError
 from model.text.content import Content, Mark
 from model.text.language import Language
+from model.translate.confidence import lowered
+from model.translate.requests import DocumentNotice
 from pipeline.documents.passages import DocumentPassage, Spelling, text_of, trimmed
 from pipeline.documents.splicing import Edit, Lines, spliced
 from pipeline.formats.languages import other_variants, surely_differ
@@ -167,7 +169,8 @@ class Document(ABC, Generic[Spelling]):
             return None
         if id(passage) in self._copied:
             remark = Remark(0.0)
-        return remark._replace(notices=(*remark.notices, *self._notices.get(id(passage), ())))
+        own = self._notices.get(id(passage), ())
+        return Remark(lowered(remark.confidence, map(DocumentNotice, own)), (*remark.notices, *own))
 
     def _copy_source(self, passage: DocumentPassage[Spelling], reason: str) -> Content:
         self._copied.add(id(passage))

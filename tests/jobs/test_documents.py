@@ -133,6 +133,12 @@ def test_a_document_whose_structure_cannot_be_kept_is_not_written(monkeypatch, t
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
+def test_a_documents_own_notice_lowers_the_confidence_in_the_file_and_in_the_result():
+    file = File("a.po", "", content=b'#, max-length:3\nmsgid "dog"\nmsgstr ""\n')
+    result = translated_document(file, "po", rewriting(lambda text: "Hund"), EN_DE)
+    assert b"confidence 0.90" in result.content and result.segments[0].result.confidence == 0.9
+
+
 def test_a_translation_without_one_of_the_marks_is_not_used():
     page = HtmlDocument.from_text("a <b>dog</b>")
     assert page.filled([("ein Hund",)]) == "a <b>dog</b>" and page.copied_segments == [True]

@@ -154,7 +154,7 @@ def test_an_unknown_format_flag_leaves_the_entry_empty(caplog):
 def test_remarks_replace_the_earlier_ones_among_the_translators_comments():
     entry = '# Mine.\n{}#. Theirs.\n#, {}max-length:3\nmsgid "dogs"\nmsgstr "{}"'
     document = PoDocument.from_text(catalogue(entry.format("# raymt: confidence 0.10.\n", "", "")))
-    notes = "confidence 0.87", "a doubt", "the translation has 5 characters, and the limit is 3"
+    notes = "confidence 0.78", "a doubt", "the translation has 5 characters, and the limit is 3"
     comments = "".join(f"# raymt: {note}.\n" for note in notes)
     result = document.filled([("Hunde",)], [Remark(0.866, ("a doubt",))])
     assert result == catalogue(entry.format(comments, "fuzzy, ", "Hunde"))
