@@ -62,10 +62,10 @@ def validated_traits(sets: Sets, asked_penalty: float | None, translator: Transl
         return fmean(_bleu(results[penalty][direction], texts, direction[1]) for direction, texts in samples.items())
 
     best = max(results, key=mean_bleu)
-    calibrations = {
-        direction_name(direction): calibrate(results[best][direction], texts, translator.calibration_of(direction))
-        for direction, texts in samples.items()
-    }
+    calibrations = {}
+    for direction, texts in samples.items():
+        own = directed[direction].languages  # As the translator will look it up.
+        calibrations[direction_name(own)] = calibrate(results[best][direction], texts, translator.calibration_of(own))
     return Traits(best, translator.trained_length, calibrations)
 
 

@@ -1,5 +1,6 @@
 """A review as one HTML page, with no scripts and no links."""
 
+import os
 from collections.abc import Iterable
 from html import escape
 from itertools import islice
@@ -56,7 +57,9 @@ def review_page(entries: Iterable[Entry], counts: list[int], with_notices: int, 
     )
     if with_notices:
         summary += f'<p><label><input type="checkbox"> Only those with a notice ({with_notices:,})</label>'
-    rows = "".join(_row(entry, languages) for entry in islice(entries, MOST_ROWS))
+    shown = list(islice(entries, MOST_ROWS))
+    folder = os.path.commonprefix([entry.file for entry in shown]).rpartition("/")[0] + "/"
+    rows = "".join(_row(entry._replace(file=entry.file.removeprefix(folder)), languages) for entry in shown)
     return (
         f'{PAGE_START}<meta name="viewport" content="width=device-width"><style>{STYLE}</style>'
         f"<header><div><h1>Translation review</h1>{summary}</div>{_histogram(counts)}</header>"

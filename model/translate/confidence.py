@@ -11,7 +11,6 @@ from ..text.words import has_letters
 from .requests import (
     DocumentNotice,
     InflectedTerm,
-    LeftOut,
     ModelFault,
     Notice,
     Result,
@@ -22,7 +21,7 @@ from .requests import (
 
 WITHOUT_PROBABILITIES = 0.5
 MILD, SERIOUS = 0.9, 0.7  # What a notice leaves of the confidence.
-_MILD = TranslatedInParts | LeftOut | UnusedTerm | InflectedTerm | UnlikelyTerm | DocumentNotice
+_MILD = TranslatedInParts | UnusedTerm | InflectedTerm | UnlikelyTerm | DocumentNotice
 
 USUAL_COST, LEAST_COST = 0.3, 0.02  # In nats for each letter.
 FULL_RATIO, LEAST_RATIO = 1.15, 0.2  # Of a translation's length to its source's.

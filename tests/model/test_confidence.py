@@ -9,7 +9,7 @@ from model.calibration import Calibration
 from model.search.engine import SearchConfig
 from model.text.directions import Directions
 from model.translate.confidence import rated
-from model.translate.requests import Copied, LeftOut, Missing, ModelFault, Request, Result
+from model.translate.requests import Copied, Missing, ModelFault, Request, Result, TranslatedInParts
 
 SOURCE = "Yesterday Anna saw a dog."
 RESULT = Result(("Gestern sah Anna einen Hund.",), log_probability=-5.0)
@@ -24,7 +24,7 @@ def test_what_speaks_against_a_translation_lowers_its_confidence():
     assert 0 < confidence(log_probability=-20.0) < confidence() < confidence(log_probability=-1.0) < 1
     assert confidence(content=("Anna sah ihn .",), log_probability=-2.5) < confidence()  # As probable for each letter.
     assert confidence(content=("Gestern sah Anne einen Hund.",)) < confidence()
-    assert confidence(notices=(Missing("7"),)) < confidence(notices=(LeftOut("7"),)) < confidence()
+    assert confidence(notices=(Missing("7"),)) < confidence(notices=(TranslatedInParts(50),)) < confidence()
     assert confidence(notices=(Missing("7"), Missing("8"))) == confidence(notices=(Missing("7"),))
 
 
