@@ -8,11 +8,15 @@ from dataclasses import replace
 from ..calibration import Calibration, Features
 from ..search.engine import leaves_untranslated
 from ..text.words import has_letters
+from .checking import length_in_letters
 from .requests import (
     DocumentNotice,
     InflectedTerm,
+    InsertedTerm,
+    LeftOut,
     ModelFault,
     Notice,
+    Repetition,
     Result,
     TranslatedInParts,
     UnlikelyTerm,
@@ -20,8 +24,10 @@ from .requests import (
 )
 
 WITHOUT_PROBABILITIES = 0.5
-MILD, SERIOUS = 0.9, 0.7  # What a notice leaves of the confidence.
-_MILD = TranslatedInParts | UnusedTerm | InflectedTerm | UnlikelyTerm | DocumentNotice
+# What a notice leaves of the confidence: where the content is whole, where it is likely garbled, and where it is wrong.
+MILD, MIDDLING, SERIOUS = 0.95, 0.85, 0.7
+_MILD = TranslatedInParts | UnusedTerm | InflectedTerm | InsertedTerm | UnlikelyTerm | DocumentNotice
+_MIDDLING = LeftOut | Repetition
 
 USUAL_COST, LEAST_COST = 0.3, 0.02  # In nats for each letter.
 FULL_RATIO, LEAST_RATIO = 1.15, 0.2  # Of a translation's length to its source's.
@@ -52,12 +58,14 @@ def lowered(confidence: float, notices: Iterable[Notice]) -> float:
 def _factor(notice: Notice) -> float:
     if isinstance(notice, ModelFault) and leaves_untranslated(notice.reason):
         return 0.0
-    return MILD if isinstance(notice, _MILD) else SERIOUS
+    if isinstance(notice, _MILD):
+        return MILD
+    return MIDDLING if isinstance(notice, _MIDDLING) else SERIOUS
 
 
 def features_of(source: str, result: Result) -> Features:
     translation = result.text
-    given, written = max(1, len(source)), max(1, len(translation))
+    given, written = max(1, length_in_letters(source)), max(1, length_in_letters(translation))
     cost = abs(result.log_probability) / written
     names = {word for word in _WORD.findall(source)[1:] if not word.islower()}
     kept = names.intersection(_WORD.findall(translation)) if names else ()

@@ -3,6 +3,7 @@
 import io
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,12 @@ def test_a_column_is_translated_and_its_name_is_not(lines):
     assert translator.translate(lines) == TRANSLATIONS
     assert translator.align(lines, TRANSLATIONS) == translator.align(LINES, TRANSLATIONS)
     assert raymt.evaluate(translator, lines, pd.DataFrame({"de": TRANSLATIONS}))["chrf"] == pytest.approx(100)
+
+
+def test_every_kind_of_notice_is_exported_and_documented():
+    manual = (Path(raymt.__file__).parent / "docs/python.md").read_text("utf-8")
+    for kind in get_args(raymt.Notice):
+        assert getattr(raymt, kind.__name__) is kind and f"| `{kind.__name__}` |" in manual
 
 
 def test_a_glossary_is_a_file_or_a_dict(tmp_path, monkeypatch):
@@ -56,6 +63,9 @@ def test_a_glossary_is_a_file_or_a_dict(tmp_path, monkeypatch):
         (lambda it: it.translate(Path("a.txt")), "list of lines"),
         (lambda it: it.translate(None), "list of lines"),
         (lambda it: it.translate(LINES, "de"), 'to="de"'),
+        (lambda it: it.translate(LINES, 2.5), "beam should be a whole number"),
+        (lambda it: it.translate(LINES, length_penalty="1"), "length_penalty should be a number"),
+        (lambda it: raymt.evaluate(it, LINES, TRANSLATIONS, beam="4"), "beam should be a whole number"),
         (lambda it: it.translate(LINES, to=["de"]), "is no language"),
         (lambda it: it.translate(LINES, batch_tokens="100"), "batch_tokens"),
         (lambda it: it.translate(LINES, glossary=TABLE), "not a DataFrame"),

@@ -28,6 +28,10 @@ def test_what_speaks_against_a_translation_lowers_its_confidence():
     assert confidence(notices=(Missing("7"), Missing("8"))) == confidence(notices=(Missing("7"),))
 
 
+def test_a_chinese_character_counts_as_several_letters():
+    assert confidence(content=("昨天安娜看见了一只狗。",)) == pytest.approx(confidence(), abs=0.1)
+
+
 @pytest.mark.parametrize("log_probability", [-1e-30, -1e30])
 @pytest.mark.parametrize(("source", "translation"), [("", ""), ("A", "Hund " * 9000), ("Dog " * 9000, "")], ids=len)
 def test_it_stays_between_0_and_1(source, translation, log_probability):
