@@ -47,7 +47,9 @@ class _FileName:
 
 def translate(
     model: Model,
-    input: Annotated[str | None, typer.Option("-i", "--input", metavar="FILE|FOLDER", help="[default: stdin]")] = None,
+    input_file: Annotated[
+        str | None, typer.Option("-i", "--input", metavar="FILE|FOLDER", help="[default: stdin]")
+    ] = None,
     output: Annotated[
         str | None, typer.Option("-o", "--output", metavar="FILE|FOLDER", callback=lasting, help="[default: stdout]")
     ] = None,
@@ -90,7 +92,7 @@ def translate(
         list_n_best=n_best is not None,
         on_ray=ray,
     )
-    write_translation(ModelSpec(model, ensemble or (), engine, precision), input, output, config, log.warning)
+    write_translation(ModelSpec(model, ensemble or (), engine, precision), input_file, output, config, log.warning)
 
 
 def align(

@@ -58,7 +58,8 @@ def review_page(entries: Iterable[Entry], counts: list[int], with_notices: int, 
     if with_notices:
         summary += f'<p><label><input type="checkbox"> Only those with a notice ({with_notices:,})</label>'
     shown = list(islice(entries, MOST_ROWS))
-    folder = os.path.commonprefix([entry.file for entry in shown]).rpartition("/")[0] + "/"
+    folders = {os.path.dirname(entry.file) for entry in shown}
+    folder = os.path.join(os.path.commonpath(folders), "") if folders else ""  # Which they share, so it goes unsaid.
     rows = "".join(_row(entry._replace(file=entry.file.removeprefix(folder)), languages) for entry in shown)
     return (
         f'{PAGE_START}<meta name="viewport" content="width=device-width"><style>{STYLE}</style>'

@@ -115,6 +115,10 @@ def test_the_models_traits_reach_whatever_uses_it(project):
     ]
 
     description = stored("out/model/config.json")
+    Path("out/model/config.json").unlink()
+    project.run("search.length_penalty=3", stages=["average"])
+    assert stored("out/model/config.json") == description
+
     Path("out/model/config.json").write_text(json.dumps(description | {"trained_length": 99}))
     project.run("init_from=out/model", "model={}", "data.vocab_size=null", out="tuned")
     tuned = load_translator("tuned/model")
