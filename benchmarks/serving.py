@@ -68,7 +68,7 @@ def cpu_seconds() -> Counter[str]:
     parts = {own: "clients", **dict.fromkeys(own.children(), "ingress")}
     for process in (own, *own.children(recursive=True)):
         with suppress(psutil.Error):
-            is_replica = "ServeReplica" in "".join(process.cmdline())
+            is_replica = "Replica" in "".join(process.cmdline())  # The rest of its title changes as it works.
             spent[parts.get(process, "replicas" if is_replica else "the rest of Ray")] += sum(process.cpu_times()[:2])
     return Counter(spent)
 
