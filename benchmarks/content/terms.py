@@ -6,6 +6,7 @@ The model translates English to German, and must not have seen newstest2017.
 """
 
 import argparse
+from collections import Counter
 from pathlib import Path
 
 from sacrebleu import corpus_bleu
@@ -45,10 +46,13 @@ def main() -> None:
         ],
     }
     for name, requests in systems.items():
-        found = [result.text for result in translator.translate_requests(requests)]
+        results = translator.translate_requests(requests)
+        found = [result.text for result in results]
         used = [term.wording.lower() in text.lower() for own, text in zip(terms, found, strict=True) for term in own]
         bleu = corpus_bleu(found, [references]).score
         print(f"{name:<22} {sum(used) / len(used):.1%} of {len(used)} terms used, BLEU {bleu:.2f}")
+        if kinds := Counter(type(each).__name__ for result in results for each in result.notices):
+            print(" " * 23 + ", ".join(f"{kind} {count}" for kind, count in kinds.most_common()))
 
 
 if __name__ == "__main__":
