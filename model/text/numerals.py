@@ -42,7 +42,7 @@ class Numeral(NamedTuple):
 
     @property
     def meanings(self) -> tuple[Decimal, ...]:
-        return self.value.scaleb(self.scale), *self.others
+        return self.value.scaleb(self.scale) if self.scale else self.value, *self.others
 
 
 def value_of(written: str, language: str) -> Decimal | None:
@@ -120,7 +120,7 @@ class Numbers:
         written = span.of(self.text)
         value = Decimal(written)
         if len(written) > LONGEST_NUMBER:
-            return Numeral(span, Decimal(0), others=(value,))
+            return Numeral(span, value)
         is_year = len(written) == 2 and _SHORT_YEAR.match(self.text, span.start)
         is_minutes = written == "00" and self.text[span.start - 1 : span.start] in (":", ".", "h")
         years = (1900 + value, 2000 + value) if is_year else ()

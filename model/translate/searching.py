@@ -101,8 +101,10 @@ def _has_lost_its_way(draft: DraftTranslation) -> bool:
 
 
 def _halves(backend: Backend, search: SentenceSearch) -> list[SentenceSearch]:
-    size = len(search.ids)
-    if size <= SHORTEST_CUT // 2 or not search.shown.sentence.may_split:
+    """In a short sentence, the beam is cure enough for a repetition."""
+    size, best = len(search.ids), search.best
+    is_whole = not best.capped and not any(isinstance(flaw, UnusualLength) for flaw in best.verdict.flaws)
+    if size <= (2 * SHORTEST_CUT if is_whole else SHORTEST_CUT // 2) or not search.shown.sentence.may_split:
         return []
     parts = _in_parts(backend, search, 2 * size // 3, max(SHORTEST_CUT, 2 * size // 3))
     return parts if len(parts) > 1 else []

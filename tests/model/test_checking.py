@@ -70,6 +70,7 @@ def test_a_right_translation_passes_and_is_left_alone(source, translation, langu
         ("He has 2,000 hens.", "Er hat 2,000 Hennen.", [Missing("2,000"), Added("2,000")]),
         ("Wait for .5 hours.", "Warte 5 Stunden.", [Missing(".5"), Added("5")]),
         ("He has 7 hens.", "Er hat siebenhundert Hennen.", [Missing("7")]),
+        (f"Dial {10**30 + 1}.", f"Wähle {10**30}.", [Missing(str(10**30 + 1)), Added(str(10**30))]),
         ("He has 8 hens.", "Er hat 8 und 8 Hennen.", [Added("8")]),
         ("It is -15 °C.", "Es hat 15 C.", [Missing("-15"), Missing("°")]),
         ("It costs €35.", "Es kostet 35 $.", [Missing("€"), Added("$")]),
