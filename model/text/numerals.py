@@ -14,6 +14,7 @@ from .directions import Direction
 from .words import UNSPACED, Span
 
 LONGEST_NUMBER = 24  # Digits. More are no quantity, and are compared as they are written.
+MOST_SPELLED = 32  # No text has more of its numbers as words. Each is looked for in the whole text.
 
 _SPACES = " \u00a0\u2009\u202f"
 _FRACTIONS = "¼-¾⅐-⅞"
@@ -26,10 +27,13 @@ _THREE_DIGITS = regex.compile(r"[.,]\d{3}")
 _DECIMAL = regex.compile(r"\d*[.,]?\d+")
 _CLOCK = regex.compile(r"(?:[01]?\d|2[0-4])[.:h]([0-5]\d)")
 _BEFORE_NEGATIVE = regex.compile(rf"(?<=(?:^|[\s(\[=:{UNSPACED}])(?<!\d\s)[-−–]\p{{Sc}}?)")
-_IN_NAME = regex.compile(r"(?<=\p{Lu}{2}-)")  # A translation may have COVID-19 where its source has no number.
+_IN_NAME = regex.compile(
+    r"(?<=\p{Lu}\p{L}+-|\b\p{Lu}{1,3})"
+)  # A translation may have COVID-19 where its source has no number.
 _SHORT_YEAR = regex.compile(r"(?<=['’]|\d{4}[-–/]|\d[./]\d\d?[./])\d\d|\d0['’]?\p{L}")  # '17, 2016/17, 90s
 _NEXT_WORDS = regex.compile(r"[\s\-]?([\p{L}\p{M}]{1,30})(?: ([\p{L}\p{M}]{1,30}))?")
-_HAN_SCALE = regex.compile(r"\s?[多余餘]?([十百千万萬亿億兆]{1,3})")
+_LOOSE_DIGIT = regex.compile(r"(?<![十百千万萬亿億])[二三四五六七八九](?![十百千万萬亿億])|[Ⅱ-Ⅸ]")
+_HAN_SCALE = regex.compile(r"\s?[多余餘]?([十百千]?[万萬亿億兆]{1,2}|[十百千])")
 
 
 class Numeral(NamedTuple):
@@ -122,7 +126,7 @@ class Numbers:
         if len(written) > LONGEST_NUMBER:
             return Numeral(span, value)
         is_year = len(written) == 2 and _SHORT_YEAR.match(self.text, span.start)
-        is_minutes = written == "00" and self.text[span.start - 1 : span.start] in (":", ".", "h")
+        is_minutes = written == "00" and self.text.endswith((":", ": ", ".", "h"), 0, span.start)
         years = (1900 + value, 2000 + value) if is_year else ()
         return self._scaled(Numeral(span, value, others=years, is_optional=is_minutes))
 
@@ -168,8 +172,15 @@ class Numbers:
         whole = (int(value) for value in numeral.meanings if value < locales.LARGEST_SPELLED and not value % 1)
         return any(self._names_month(number) or self._spells(number) for number in whole)
 
+    @cached_property
+    def _loose_digits(self) -> set[str]:
+        """Characters for 2 to 9 whose scale is not plain to see: 七成 is 70%, and 三到十万 starts at 30,000."""
+        return {f"{unicodedata.numeric(each, 0):g}" for each in _LOOSE_DIGIT.findall(self.text)}
+
     def _spells(self, number: int) -> bool:
         """In a compound too, but "sixty" is not six."""
+        if str(number).rstrip("0") in self._loose_digits:
+            return True
         found = [word for word in locales.number_words(number, self.language) if word in self._plain]
         if not found:
             return False
@@ -260,4 +271,5 @@ def _wholes(numerals: list[Numeral], parts: list[Numeral]) -> list[Numeral]:
 
 
 def _unexplained(numerals: list[Numeral], other: Numbers) -> list[Numeral]:
-    return [numeral for numeral in numerals if not numeral.is_optional and not other.spells(numeral)]
+    wanted = [numeral for numeral in numerals if not numeral.is_optional]
+    return wanted if len(wanted) > MOST_SPELLED else [numeral for numeral in wanted if not other.spells(numeral)]

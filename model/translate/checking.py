@@ -21,7 +21,7 @@ from ..text.protected import find_protected
 from ..text.words import UNSPACED, Span, has_letters, is_unspaced
 from .requests import Added, Flaw, Missing, Repetition, Untranslated, UnusualLength
 
-SHORTEST, LONGEST = 0.55, 2.2  # A translation's length, as a share of its source's,
+SHORTEST, LONGEST = 0.55, 2.6  # A translation's length, as a share of its source's,
 SLACK = 12  # give or take so many letters.
 STUMP = 0.4  # With no slack, for a source of three words or more.
 COPIED_WORDS = 6  # In lower case. With fewer, a sentence may be the same in both languages.
@@ -35,8 +35,8 @@ _SYMBOL = regex.compile(
 )
 _QUOTE = re.compile(f"[{_QUOTES}]")
 _ANY_QUOTE = regex.compile(rf"[{_QUOTES}《》‚]|(?<!\p{{Latin}})['‘’]|['‘’](?!\p{{Latin}})")
-_CHUNK = regex.compile(rf"[^\s{UNSPACED}\u3000-\u3002\uff00-\uffef]+")
-_SYNTAX = rf"[[\p{{P}}\p{{S}}]--[{_PROSE}{_QUOTES}()《》]]"
+_CHUNK = regex.compile(rf"[^\s{UNSPACED}\u3000-\u3002《》\uff00-\uffef]+")
+_SYNTAX = rf"[[\p{{P}}\p{{S}}]--[{_PROSE}{_QUOTES}()]]"
 # A word between symbols, or with two at one end, is a placeholder that no pattern knows: ⟦name⟧, name$$.
 _MADE_UP = regex.compile(
     rf"(?=[^\pL\d]*+[A-Za-z])(?!°[CF]\b)(?:{_SYNTAX}{{2}}.*|{_SYNTAX}.*{_SYNTAX}|.*{_SYNTAX}{{2}})", regex.V1
@@ -109,7 +109,7 @@ def _protected(text: str) -> list[Item]:
         span = Span(start, start + len(word))
         left, known = span.of(rest), [by_start[at] for at in range(*span) if at in by_start]
         is_wrapped = len(known) == 1 and known[0].kind != "tags" and known[0].span.end <= span.end
-        if left == word or (is_wrapped and not has_letters(left) and len(_SYMBOL.findall(left)) > 1):
+        if left == word or (is_wrapped and len(_SYMBOL.findall(left)) > 1):
             for item in known:  # A pattern has seen only a part of it.
                 del by_start[item.span.start]
             by_start[start] = Item("placeholders", span, word)
@@ -167,15 +167,16 @@ def _compare_symbols(source: Numbers, target: Numbers, given: list[Item], lost: 
     items = [item for item in items if item.span.start not in brackets]
     written = Counter(map(_usual_sign, _SYMBOL.findall(target.text)))
     wanted = Counter(_usual_sign(item.text) for item in items)
+    worded = {sign for sign in wanted - written if _is_worded(sign, source, target)}
     for item in items:
         sign = _usual_sign(item.text)
         if written[sign]:
             written[sign] -= 1
-        elif not _is_worded(sign, source, target):
+        elif sign not in worded:
             lost.append(item)
     for sign in +written:
         kind = unicodedata.category(sign)
-        is_unit = (sign == "%" or kind == "Sc") and locales.sign_names(sign, source.language)
+        is_unit = kind == "Sc" and locales.sign_names(sign, source.language)
         if not wanted[sign] and (not _names(source, sign) if is_unit else kind == "So" and sign != "°"):
             added.append(sign)
     quotes = [Item("symbols", Span(*match.span()), match[0]) for match in _QUOTE.finditer(source.text)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..text.locales import conjunctions
-from ..text.words import Span, piece_spans
+from ..text.words import Span, is_unspaced, piece_spans
 from .sentence import Sentence, Shown
 
 # How good a place to cut is, by the mark before it. A conjunction after it adds 1.
@@ -33,7 +33,7 @@ def cut(shown: Shown, wanted: int, longest: int) -> list[Sentence]:
         mark, form = sentence.forms[at - 1], sentence.forms[at]
         if not form[0].isalnum() and not words[at].gap:
             return -OFF_CENTRE * 2
-        if not words[at].gap and mark.isascii():
+        if not words[at].gap and not is_unspaced(mark + form):
             return -OFF_CENTRE
         return STRENGTHS.get(mark, 0) + (form.lower() in joining)
 

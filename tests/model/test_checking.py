@@ -47,6 +47,7 @@ RIGHT = [
     ("销量是3.5亿，比去年多2千万。", "Sales were 350 million, 20 million more than last year.", ZH_EN),
     ("下午3点来了三百人。", "At 15:00, 300 people came.", ZH_EN),
     ("新冠期间，“云课堂”走了18.9千米。", "During COVID-19, the cloud class went 18.9 km.", ZH_EN),
+    ("产量增长七成，达82万千瓦。", "Output rose by 70% to 820,000 kW.", ZH_EN),
     ("作者史密斯（Smith）写了《河》。", "The author Smith wrote The River.", ZH_EN),
     ("It has 2,000 rooms.", "Il a 2 000 chambres.", ("en", "fr")),
     ("It has 2,000 rooms.", "فيه ٢٬٠٠٠ غرفة.", ("en", "ar")),
