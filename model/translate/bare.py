@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple, Protocol, TypeVar
 
 from ..search.engine import Hypothesis, SearchConfig, leaves_untranslated
@@ -92,11 +92,12 @@ class _Choice(NamedTuple):
     """An option for each sentence so far. Linked, so that a long line takes linear time."""
 
     score: float
+    rank: float = 0.0  # The score, were each option no better than those before it.
     last: int = 0
     before: "_Choice | None" = None
 
-    def then(self, index: int, option: _Scored) -> "_Choice":
-        return _Choice(self.score + option.score, index, self)
+    def then(self, index: int, option: _Scored, rank: float = 0.0) -> "_Choice":
+        return _Choice(self.score + option.score, self.rank + rank, index, self)
 
     def indices(self) -> list[int]:
         choice, backwards = self, []
@@ -109,7 +110,10 @@ class _Choice(NamedTuple):
 def best_combinations(
     found: Sequence[Sequence[ScoredOption]], config: SearchConfig
 ) -> list[tuple[list[ScoredOption], float]]:
-    """Each with its summed score, best first; or, of samples, the first with the first and so on."""
+    """Each with its summed score, best first; or, of samples, the first with the first and so on.
+
+    A sentence's options keep their order, as the check may have put one with a lower score first.
+    """
     if config.n_best == 1:
         return [([options[0] for options in found], sum((options[0].score for options in found), 0.0))]
     choices = [_Choice(0.0)] * (config.n_best if config.sampling else 1)
@@ -117,8 +121,9 @@ def best_combinations(
         if config.sampling:
             choices = [choice.then(*each) for choice, each in zip(choices, enumerate(options), strict=False)]
         else:
-            choices = [choice.then(*each) for choice in choices for each in enumerate(options)]
-            choices = sorted(choices, key=lambda choice: -choice.score)[: config.n_best]
+            ranks = list(accumulate((option.score for option in options), min))
+            choices = [choice.then(at, option, ranks[at]) for choice in choices for at, option in enumerate(options)]
+            choices = sorted(choices, key=lambda choice: -choice.rank)[: config.n_best]
     return [
         ([options[index] for options, index in zip(found, choice.indices(), strict=True)], choice.score)
         for choice in choices

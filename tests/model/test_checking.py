@@ -141,13 +141,15 @@ def rewriting(rewrite):
 
 
 def hypothesis(text, capped=False):
-    return Hypothesis(-1.0, TOKENIZER.encode([text])[0], capped)
+    return Hypothesis(-len(text), TOKENIZER.encode([text])[0], capped)
 
 
 def test_the_beam_is_looked_through_before_anything_is_put_back():
     translator = rewriting(lambda text, config: [hypothesis(text.replace("€", "")), hypothesis(text)][: config.n_best])
     [result] = translator.translate_requests([Request("A cat sees 12 €.")])
     assert (result.text, result.notices, len(translator.engine.seen)) == ("Ein Kater sieht 12 €.", (), 2)
+    [best] = translator.translate_requests([Request("A cat sees 12 €.")], SearchConfig(beam=2, n_best=2))
+    assert best.text == result.text and best.alternatives[0].notices == (Missing("€"),)
 
 
 def test_brackets_that_no_hypothesis_has_are_put_back_with_a_notice():
