@@ -7,7 +7,7 @@ from pathlib import Path
 import model
 
 REQUIREMENTS = (
-    *("langcodes", "language-data", "markdown-it-py", "mlflow", "numpy", "pandas", "regex"),
+    *("babel", "langcodes", "language-data", "markdown-it-py", "mlflow", "numpy", "pandas", "regex"),
     *("safetensors", "sentencepiece", "sentencex", "torch", "unicode-rbnf"),
 )
 
