@@ -29,6 +29,14 @@ def identified_code(text: str) -> str | None:
     return label and Language.of(label).code
 
 
+def likelier(text: str, languages: Sequence[str]) -> str | None:
+    """The one of these that the text is surely in, given that it is in one. That takes less text than `identify`."""
+    ranked = {Language.of(label).code: share for label, share in reversed(_identifier().rank(text))}
+    shares = {language: ranked.get(Language.of(language).code, 0.0) for language in languages}
+    best = max(languages, key=shares.__getitem__)
+    return best if all(map(can_identify, languages)) and shares[best] > CONFIDENCE * sum(shares.values()) else None
+
+
 @cache
 def can_identify(language: str) -> bool:
     """The identifier has learned each of its languages in the usual script."""

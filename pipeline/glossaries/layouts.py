@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
 from model.errors import UserError
@@ -10,6 +11,7 @@ from pipeline.formats import columns
 from pipeline.formats.cells import TableRecord
 from pipeline.formats.directions import RowDirections
 from pipeline.formats.languages import candidates, is_known, matches
+from pipeline.glossaries.sides import checked_sides
 from pipeline.glossaries.statuses import NO, YES, Status, status_of
 
 KEPT_IF: dict[str, tuple[str, ...]] = {
@@ -28,7 +30,7 @@ _TERM_IN = re.compile(r"terms? ?[(\[]([^()\[\]]++)[)\]]")  # Crowdin's `Term [de
 _PROPERTY = re.compile(rf"(?P<before>.*?) ?\b(?P<name>{'|'.join(sorted(_PROPERTIES, key=len)[::-1])})\b ?(?P<after>.*)")
 _ANY_SIDE = ("", "term", "concept", "is", "target", "translation")
 _CODE = re.compile(r"[a-z]{2}(?:[-_][a-z0-9]{2,4})?")
-_KEY = re.compile(r"\S*\d\S*|[\w-]+(?:[._/:][\w-]+)+|\w+ \d+")
+_KEY = re.compile(r"\S*\d\S*|[\w-]+(?:[._/:][\w-]+)+|\w+ \d+|(?i:noun|verb|adj(?:ective)?|adv(?:erb)?|phrase)")
 
 
 class GlossaryLayout(NamedTuple):
@@ -51,7 +53,7 @@ def named_layout(rows: list[TableRecord], languages: tuple[str, str]) -> Glossar
     for index, row in enumerate(rows[:_HEADER_ROWS]):
         names = names_of(row.cells)
         sides = columns.by_name(names, Corpus("glossary"), languages) or _term_and_language(names, languages)
-        if sides and not set(sides) <= set(_code_columns(rows)):
+        if sides and not _hold_codes(rows, index, sides):
             properties = {at: name for at, each in enumerate(names) if (name := _property(each, languages))}
             directions = RowDirections.named(names, "glossary", languages)
             return GlossaryLayout(index + 1, *sides, properties, directions, names)
@@ -60,7 +62,7 @@ def named_layout(rows: list[TableRecord], languages: tuple[str, str]) -> Glossar
 
 def unnamed_layout(rows: list[TableRecord], place: str, languages: tuple[str, str]) -> GlossaryLayout:
     """The first two columns that hold terms, rather than keys, language codes or statuses."""
-    codes = _code_columns(rows)
+    codes = _codes_after_terms(rows) or _code_columns(rows)
     names = names_of(rows[0].cells) if rows else []
     if not codes and rows:
         _refuse_other_header(rows[0], names, place, languages)
@@ -77,8 +79,9 @@ def unnamed_layout(rows: list[TableRecord], place: str, languages: tuple[str, st
     while len(texts) > 2 and (2 * worded[texts[0]] < worded[texts[1]] or _holds_keys(rows, *texts[:2])):
         del texts[0]
     properties = {at: "status" for at in statuses if not set(_column(rows, at)) & {*YES, *NO}}  # Yes to what?
-    directions = RowDirections(codes[0], codes[1], place, languages) if codes else None
-    return GlossaryLayout(0, texts[0], texts[1], properties, directions)
+    if codes:
+        return GlossaryLayout(0, texts[0], texts[1], properties, RowDirections(codes[0], codes[1], place, languages))
+    return GlossaryLayout(0, *checked_sides(rows, texts, place, languages), properties)
 
 
 def _term_and_language(names: list[str], languages: tuple[str, str]) -> tuple[int, int] | None:
@@ -112,13 +115,31 @@ def _code_columns(rows: list[TableRecord]) -> list[int]:
     return codes[-2:] if len(codes) >= 2 else []
 
 
+def _hold_codes(rows: list[TableRecord], header: int, sides: tuple[int, int]) -> bool:
+    """Then `dog,Hund,EN,DE` is an entry, and no header."""
+    has_more = any(_is_code(cell) for at in sides for cell in _column(rows[header + 1 : _SAMPLE_ROWS], at))
+    return set(sides) <= set(_code_columns(rows)) or (has_more and sorted(sides) == _codes_after_terms(rows))
+
+
+def _codes_after_terms(rows: list[TableRecord]) -> list[int]:
+    """Where most rows have DeepL's two codes. Other rows may have a stray word there, or one cell too many."""
+    places = Counter(
+        at
+        for row in rows[:_SAMPLE_ROWS]
+        for at, pair in enumerate(pairwise(cell.strip().lower() for cell in row.cells[2:_MOST_COLUMNS]), 2)
+        if all(map(_is_code, pair)) and pair[0] != pair[1]
+    )
+    first, count = max(places.items(), key=lambda place: place[1], default=(0, 0))
+    return [first, first + 1] if count and 2 * count >= len(rows[:_SAMPLE_ROWS]) else []
+
+
 def _is_code(cell: str) -> bool:
     """`de` or `pt-br`, and not `german`, which may be a term."""
     return bool(_CODE.fullmatch(cell)) and is_known(cell)
 
 
 def _holds_keys(rows: list[TableRecord], at: int, following: int) -> bool:
-    """Such as T1 or menu.open, or the next column's term as a name in code."""
+    """Such as T1 or menu.open, a part of speech, or the next column's term as a name in code."""
 
     def is_key(cells: list[str]) -> bool:
         key, term = cells[at].strip(), cells[following]

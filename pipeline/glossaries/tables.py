@@ -9,7 +9,7 @@ from model.errors import UserError
 from pipeline.documents.splicing import LINE_END
 from pipeline.formats import columns, workbook
 from pipeline.formats.cells import TableRecord, records
-from pipeline.formats.languages import Orientation
+from pipeline.formats.languages import Orientation, could_be_language, matches
 from pipeline.glossaries import layouts
 from pipeline.glossaries.concept import Concept, Translation
 from pipeline.glossaries.layouts import GlossaryLayout, named_layout, names_of, unnamed_layout
@@ -55,6 +55,9 @@ def _concepts(rows: list[TableRecord], place: str, languages: tuple[str, str]) -
             continue
         if layout.directions:
             codes = [_cell(cells, at) for at in layout.directions.positions]
+            if len(codes) == 2 and (stray := _stray_code(codes, languages)):
+                log.warning(f'{place}, line {line}: "{stray[:40]}" is no language, so the row is left out.')
+                continue
             if layout.directions.of(codes) is not Orientation.FORWARD:  # An entry holds for its own direction alone.
                 continue
         sources, targets = _synonyms(cells, layout.source), _synonyms(cells, layout.target)
@@ -64,6 +67,12 @@ def _concepts(rows: list[TableRecord], place: str, languages: tuple[str, str]) -
             yield Concept(list(filter(None, sources)), _translations(cells, targets, layout), f"{place}, line {line}")
         elif any(targets):
             log.warning(f"{place}, line {line}: {targets[0]} has no source term, and is left out.")
+
+
+def _stray_code(codes: list[str], languages: tuple[str, str]) -> str | None:
+    stated = filter(None, (code.strip(" .") for code in codes))
+    others = (code for code in stated if not any(matches(code, language) for language in languages))
+    return next((code for code in others if not could_be_language(code)), None)
 
 
 def _translations(cells: list[str], targets: list[str], layout: GlossaryLayout) -> list[Translation] | None:

@@ -192,3 +192,27 @@ def test_what_was_read_and_what_was_left_out_is_said(read, caplog):
 
 def test_a_header_of_languages_is_no_row_of_codes(read):
     assert read("a.csv", "id,note,en,de\n1,a verb,go,los\n") == [("go", "los")]
+
+
+ENGLISH = ["shopping cart", "shipping address", "order history", "the checkout", "delivery time", "gift voucher"]
+GERMAN = ["Warenkorb", "Lieferadresse", "Bestellverlauf", "die Kasse", "Lieferzeit", "Geschenkgutschein"]
+
+
+def table(*columns):
+    return "".join("\t".join(row) + "\n" for row in zip(*columns, strict=True))
+
+
+def test_without_a_header_the_languages_tell_the_sides(read):
+    terms = list(zip(ENGLISH, GERMAN, strict=True))
+    assert read("a.tsv", table(GERMAN, ENGLISH)) == read("a.tsv", table(ENGLISH, GERMAN)) == terms
+    assert read("a.tsv", table(ENGLISH, GERMAN, ENGLISH[::-1])) == terms
+    assert read("a.tsv", table(["noun"] * 6, ENGLISH, GERMAN)) == terms
+    assert read("a.tsv", "Acme\tAcme\n狗\tdog\n", languages=("en", "zh")) == [("Acme", None), ("dog", "狗")]
+    with pytest.raises(UserError, match="column 3 seems to be in de, not column 2"):
+        read("a.tsv", table(["shop"] * 6, ENGLISH, GERMAN))
+
+
+@pytest.mark.parametrize("row", ["fox,renard,EN,animal", "fox,Fuchs,animal,EN,DE"])
+def test_a_row_with_a_word_for_its_language_code_is_left_out(read, row, caplog):
+    assert read("a.csv", f"owl,Eule,EN,DE\n{row}\n") == [("owl", "Eule")]
+    assert 'line 2: "animal" is no language' in caplog.text
