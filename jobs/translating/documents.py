@@ -1,6 +1,7 @@
 """`raymt translate` for a document: read it whole, translate its segments, and write it as it was stored."""
 
 import logging
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -41,13 +42,15 @@ DOCUMENTS: dict[str, type[Document[Any]]] = {
 DOCUMENT_SUFFIXES = {
     **{suffix: format for suffix, format in SUFFIXES.items() if format in ("xliff", "po")},
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
-    **dict.fromkeys((".md", ".markdown", ".mdown", ".mkd"), "markdown"),
-    **dict.fromkeys((".json", ".jsonc", ".arb"), "json"),
+    **dict.fromkeys((".md", ".markdown", ".mdown"), "markdown"),  # Not .mkd, which is Macedonian.
+    **dict.fromkeys((".json", ".jsonc"), "json"),
     ".xlf2": "xliff",
     ".pot": "po",
     ".srt": "srt",
     ".vtt": "vtt",
 }
+# Flutter's app_en.arb, and not a corpus's dev.arb, which is Arabic.
+_ARB_NAME = re.compile(r"(?:^|[_/])(?:[a-z]{2}(?:_[a-z0-9]{2,4}){0,2}|messages)\.arb$", re.IGNORECASE)
 
 
 def format_of(input_file: str | None, requested: str | None) -> str:
@@ -55,9 +58,10 @@ def format_of(input_file: str | None, requested: str | None) -> str:
     if requested is None:
         if input_file and is_web_page(input_file):
             return "html"
-        suffix = File(Address.parse(input_file or "").bare, "").suffix
+        path = Address.parse(input_file or "").bare
+        suffix = File(path, "").suffix
         refuse_by_suffix(suffix, public(input_file or ""))
-        return DOCUMENT_SUFFIXES.get(suffix, "text")
+        return "json" if _ARB_NAME.search(path) else DOCUMENT_SUFFIXES.get(suffix, "text")
     if requested.lower() not in ("text", *DOCUMENTS):
         raise UserError(f"There is no --format {requested}. Choose from text, {', '.join(DOCUMENTS)}.")
     return requested.lower()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from model.errors import UserError
-from pipeline.documents.other_formats import UnreadFormatError
+from pipeline.documents.other_formats import UnreadFormatError, refuse_xml
 from pipeline.sources.files import File
 from pipeline.storage.addresses import public
 
@@ -121,8 +121,10 @@ def _is_earlier_review(path: str, review: str | None) -> bool:
 
 def _format_by_name(path: str) -> str | None:
     """A single file of an unknown kind is taken for text. In a folder it is more likely a program or an image."""
-    format = format_of(path, None)
-    return format if format != "text" or File(path, path).suffix == ".txt" else None
+    format, suffix = format_of(path, None), File(path, path).suffix
+    if suffix == ".xml":  # Alone, it may be a test set in SGML.
+        refuse_xml(path)
+    return format if format != "text" or suffix == ".txt" else None
 
 
 def _check_plan(plan: FolderPlan, review: str | None) -> None:

@@ -36,27 +36,44 @@ _BY_SUFFIX = {
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _XML_PROLOGUE = r"(?:<\?xml[^<>]*+>\s*+)?(?:<!--(?:(?!-->).)*+-->\s*+)*+"
+_TAG_ENDS = r"(?:\s[^<>]*+)?>[ \t\r]*+[<\n]"  # A sentence about the tag would go on.
+_LINE_ENDS = r"[ \t\r]*+\n"
 _TIMES = r"\d+:\d\d:\d\d[,.]\d+ --> \d"
-_BEGINNINGS = (  # Only what no sentence begins with.
-    (rf"{_XML_PROLOGUE}(?i:<!doctype html|<html[\s>])", "HTML", "Add --format html."),
-    (rf"{_XML_PROLOGUE}(?:<!DOCTYPE[^<>]*+>\s*+)?<xliff\s", "XLIFF", "Add --format xliff."),
-    (rf"{_XML_PROLOGUE}<resources[\s>]", "Android's string resources", _BY_XLIFF),
-    (r"<\?xml\s|<!DOCTYPE\s|<[\w:]++\s++xmlns", "XML", _BY_XLIFF),
-    (r"WEBVTT(?:\s|$)", "WebVTT", "Add --format vtt."),
+_JSON_LINE = rf"(?=(?:{_STRING}|[][{{}}:,\d.eE+ \t\r-]|true|false|null)*+\n|[^\n]*+\Z)"  # Or one that was cut short.
+_KEY = r"[a-z][\w-]*+:"  # With a capital, it is likelier to be a label or a speaker.
+_BEGINNINGS = (  # Only what no lines of prose begin with.
+    (rf"{_XML_PROLOGUE}<(?i:!doctype html|html){_TAG_ENDS}", "HTML", "Add --format html."),
+    (rf"{_XML_PROLOGUE}(?:<!DOCTYPE[^<>]*+>\s*+)?<xliff{_TAG_ENDS}", "XLIFF", "Add --format xliff."),
+    (rf"{_XML_PROLOGUE}<resources{_TAG_ENDS}", "Android's string resources", _BY_XLIFF),
+    (rf"<(?:\?xml|!DOCTYPE){_TAG_ENDS}|<[\w:]++\s++xmlns[^<>]*+>{_LINE_ENDS}", "XML", _BY_XLIFF),
+    (rf"WEBVTT(?:{_LINE_ENDS}|\s.*?\d --> \d)", "WebVTT", "Add --format vtt."),
     (rf"\d+\s*\n{_TIMES}", "SubRip", "Add --format srt."),
-    (r'(?:#[^\n]*+\s++)*+msg(?:id|ctxt) +"', "a gettext catalogue", "Add --format po."),
-    (rf"\{{ *{_STRING} *:[^\n]*\}}[ \r]*\n\{{", "JSON Lines", RECORDS_CURE),
-    (rf'(?:\[\s*+)?\{{\s*+{_STRING}\s*+:\s*+(?:["{{\[\d-]|true|false|null)', "JSON", "Add --format json."),
+    (rf"(?:#[^\n]*+\s++)*+msg(?:id|ctxt) +{_STRING}{_LINE_ENDS}", "a gettext catalogue", "Add --format po."),
+    (rf"{_JSON_LINE}\{{ *{_STRING} *:[^\n]*\}}[ \r]*\n\{{", "JSON Lines", RECORDS_CURE),
     (
-        rf"(?:(?:/\*(?:(?!\*/).)*+\*/|//[^\n]*+)\s*+)*+{_STRING} *= *{_STRING};",
+        rf'{_JSON_LINE}(?:\[\s*+)?\{{\s*+{_STRING}\s*+:\s*+(?:["{{\[\d-]|true|false|null)',
+        "JSON",
+        "Add --format json.",
+    ),
+    (
+        rf'(?:(?:/\*(?:(?!\*/).)*+\*/|//[^\n]*+)\s*+)*+{_STRING} *= *{_STRING};[ \t\r]*+[\n/"]',
         "one of Apple's string files",
         _BY_XLIFF,
     ),
-    (r"---[ \r]*\n[\w-]++:.*?\n---[ \r]*\n|(?:.*?\n)?```[a-z]*+[ \r]*\n.*?\n```", "Markdown", "Add --format markdown."),
-    (r"%YAML |---[ \r]*\n[\w-]++:|[\w-]++:[ \r]*\n(?: ++[\w-]++:[^\n]*+\n){2}", "YAML", _BY_XLIFF),
+    (
+        rf"---{_LINE_ENDS}{_KEY}.*?\n---{_LINE_ENDS}|(?:.*?\n)?```[a-z]*+{_LINE_ENDS}.*?\n```{_LINE_ENDS}",
+        "Markdown",
+        "Add --format markdown.",
+    ),
+    (
+        rf"%YAML [\d.]++{_LINE_ENDS}|---{_LINE_ENDS}(?: *+{_KEY}[^\n]*+\n){{2}}"
+        rf"|{_KEY}{_LINE_ENDS}(?: ++{_KEY}[^\n]*+\n){{2}}",
+        "YAML",
+        _BY_XLIFF,
+    ),
     (r"(?:(?:[#!][^\n]*+\s++)*+[\w-]++(?:\.[\w-]++)++ *=[^\n]*+\s++){3}", "a file of keys and values", _BY_XLIFF),
-    (r"\{\\rtf", "an office document", _BY_XLIFF),
-    (r"%PDF-", "a PDF file", _BY_MARKDOWN),
+    (r"\{\\rtf\d\\", "an office document", _BY_XLIFF),
+    (r"%PDF-\d\.\d *+[\r\n%]", "a PDF file", _BY_MARKDOWN),
 )
 
 
@@ -70,11 +87,14 @@ def refuse_by_suffix(suffix: str, name: str) -> None:
         raise UnreadFormatError(f"{name} is {kind}, which raymt does not translate. {cure}")
 
 
+def refuse_xml(name: str) -> None:
+    raise UnreadFormatError(f"{name} is XML, which raymt does not translate. {_BY_XLIFF}")
+
+
 def refuse_structured(lines: Sequence[str], name: str) -> None:
     """For the first lines of what is about to be translated as plain text, although nobody said that it is."""
-    head = "".join(f"{line[:HEAD_CHARACTERS]}\n" for line in lines[:HEAD_LINES])[:HEAD_CHARACTERS].lstrip(
-        "\ufeff \t\r\n"
-    )
+    start = "".join(f"{line[:HEAD_CHARACTERS]}\n" for line in lines[:HEAD_LINES])
+    head = start[:HEAD_CHARACTERS].lstrip("\ufeff \t\r\n")
     found = [(kind, cure) for pattern, kind, cure in _BEGINNINGS if re.match(pattern, head, re.DOTALL)]
     if name.lower().endswith(".xml") and head.startswith("<"):
         found.append(("XML", _BY_XLIFF))

@@ -136,7 +136,7 @@ def test_a_document_whose_structure_cannot_be_kept_is_not_written(monkeypatch, t
 def test_a_documents_own_notice_lowers_the_confidence_in_the_file_and_in_the_result():
     file = File("a.po", "", content=b'#, max-length:3\nmsgid "dog"\nmsgstr ""\n')
     result = translated_document(file, "po", rewriting(lambda text: "Hund"), EN_DE)
-    assert b"confidence 0.90" in result.content and result.segments[0].result.confidence == 0.9
+    assert b"confidence 0.95" in result.content and result.segments[0].result.confidence == 0.95
 
 
 def test_a_translation_without_one_of_the_marks_is_not_used():
@@ -224,7 +224,8 @@ def test_standard_streams_and_notices(monkeypatch, capfd):
 def test_the_format_follows_the_name():
     names = ["a.HTM", "a.sdlxliff", "a.pot", "a.srt.gz", "https://host/a.vtt?b=c", "a.zip::b.po", "a.en", None]
     assert [format_of(name, None) for name in names] == ["html", "xliff", "po", "srt", "vtt", "po", "text", "text"]
-    assert [format_of(name, None) for name in ("a.MD", "a.json", "a.arb")] == ["markdown", "json", "json"]
+    assert [format_of(name, None) for name in ("a.MD", "a.json", "app_en.arb")] == ["markdown", "json", "json"]
+    assert [format_of(name, None) for name in ("devtest.mkd", "dev.arb", "train.arb-eng.arb")] == ["text"] * 3
     assert format_of("a.html", "text") == "text"
     with pytest.raises(UserError, match="Choose from text, html, xliff, po, srt, vtt"):
         format_of(None, "docx")

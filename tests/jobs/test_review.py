@@ -69,6 +69,13 @@ def test_lines_that_are_a_structured_file_are_refused_unless_they_are_called_tex
     assert "Hund" in Path("out.xml").read_text()
 
 
+def test_a_folder_gives_the_way_out_for_xml(caplog):
+    write({"res/a.html": PAGE, "res/values/strings.xml": '<resources><string name="a">The dog</string></resources>'})
+    raymt.translate_file(scripted_translator(), "res", "out")
+    assert tree("out").keys() == {"a.html"}
+    assert "strings.xml is XML, which raymt does not translate. Export it as XLIFF" in caplog.text
+
+
 def test_a_folder_does_not_read_its_own_output_or_review():
     write({"docs/a.html": PAGE})
     for _ in range(2):
