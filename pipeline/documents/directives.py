@@ -33,8 +33,8 @@ _NUMBERED = Syntax(r"%L?\d++")
 _BY_THE_MODEL = Syntax("(?!)")  # Such placeholders are protected in any text.
 _LANGUAGES = {
     **dict.fromkeys(("c", "objc", "python", "php", "perl", "awk", "javascript", "java-printf", "ruby"), _PRINTF),
-    **dict.fromkeys(("lua", "go", "tcl", "elisp", "librep"), _PRINTF),
-    **dict.fromkeys(("python-brace", "csharp", "rust", "c++"), _BRACES),
+    **dict.fromkeys(("d", "lua", "go", "tcl", "elisp", "librep"), _PRINTF),
+    **dict.fromkeys(("python-brace", "csharp", "c-sharp", "rust", "c++"), _BRACES),
     **dict.fromkeys(("gcc-internal", "gfc-internal"), _GCC),
     **dict.fromkeys(("lisp", "scheme"), _LISP),
     **dict.fromkeys(("qt", "kde", "kde-kuit"), _NUMBERED),
@@ -46,9 +46,10 @@ _LANGUAGES = {
     "qt-plural": Syntax(r"%L?n"),
     "sh": Syntax(r"\$(?:\{\w++\}|\w++)?"),
     "perl-brace": Syntax(r"\{[A-Za-z_]\w*+\}"),
+    "elixir": Syntax(r"%\{\w++\}"),
     "laravel": Syntax(r"(?<!\w):[A-Za-z]\w*+"),
 }
-_FORMAT_FLAG = re.compile(r"(?!no-|impossible-)(?:possible-)?(.+)-format")
+_FORMAT_FLAG = re.compile(r"(?!no-|impossible-|ignore-)(?:possible-)?(.+)-format")  # The last is Weblate's.
 _FULL_WIDTH = ord("％") - ord("%")
 
 

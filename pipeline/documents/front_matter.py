@@ -17,7 +17,8 @@ MAX_CHARACTERS = 100_000  # Longer front matter is copied unread.
 
 _END = r"(?:\r\n?|\n)"
 _FRONT_MATTER = re.compile(
-    rf"---[ \t]*{_END}(?=\s*+(?:[#{{]|---|[^\s:][^:\r\n]*+:))(?P<yaml>.*?)(?<=[\r\n])(?:---|\.\.\.)[ \t]*(?![^\r\n])"
+    rf"---[ \t]*{_END}(?=(?:\s*+#[^\r\n]*+)*+\s*+(?:\{{|---|[^\s:][^:\r\n]*+:))"  # Other text follows a rule.
+    r"(?P<yaml>.*?)(?<=[\r\n])(?:---|\.\.\.)[ \t]*(?![^\r\n])"
     rf"|\+\+\+[ \t]*{_END}(?P<toml>.*?)(?<=[\r\n])\+\+\+[ \t]*(?![^\r\n])",
     re.DOTALL,
 )
@@ -30,12 +31,14 @@ class FrontMatter:
     def __init__(self, text: str) -> None:
         self._text, self.end = text, 0
         self.fields: list[Field] = []
+        self.is_unread = False
         if found := _FRONT_MATTER.match(text):
-            self.end = found.end()
+            self.end, self.is_unread = found.end(), True
             if self.end <= MAX_CHARACTERS:
                 with suppress(yaml.YAMLError, tomllib.TOMLDecodeError, RecursionError):
                     read = _yaml_fields if found.lastgroup == "yaml" else _toml_fields
                     self.fields = list(read(found[found.lastgroup or 0], found.start(found.lastgroup or 0)))
+                    self.is_unread = False
 
     @property
     def outline(self) -> str:
@@ -45,7 +48,9 @@ class FrontMatter:
 
 def _yaml_fields(text: str, offset: int) -> Iterator[Field]:
     root = yaml.compose(text, yaml.SafeLoader)
-    for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
+    if root is not None and not isinstance(root, yaml.MappingNode):
+        raise yaml.YAMLError("It has no keys.")
+    for key, value in root.value if root else ():
         start = value.start_mark.index
         spelled = text[start : value.end_mark.index].rstrip()
         is_own_text = value.tag.endswith(":str") and start > key.start_mark.index and not spelled.startswith(("&", "!"))

@@ -27,6 +27,9 @@ _CODES = re.compile(
 )
 _QUOTING_APOSTROPHE = re.compile(r"'(?=[{}#])")  # In ICU's syntax, it would turn what follows into text.
 _IDENTIFIER = re.compile(r"[^\sA-Z]\S*")
+_DATE_FIELD = r"(?:[Yy]{2,4}|M{1,4}|Do|[Dd]{1,4}|E{3,4}|[Hh]{1,2}|mm|ss)"
+_SETTING = re.compile(rf"ltr|rtl|_blank|{_DATE_FIELD}(?:[-/.,: ]++{_DATE_FIELD})++(?: [Aa])?")
+_VERSION = re.compile(r"[\^~<>=]*+\d++(?:\.|$)|\*$")
 
 _MESSAGE_KEYS = ("defaultMessage", "message", "string", "translation")  # In an object that describes one message.
 _METADATA_KEYS = {
@@ -34,8 +37,9 @@ _METADATA_KEYS = {
 }  # fmt: skip
 _COMMENT_KEY = re.compile(r"@|//|[$_]+(?:comment|schema)|smartling$")
 _IDENTIFYING_KEYS = {"id", "key", "type", "icon", "slug", "url", "href", "src", "path", "link", "class", "color"}
-_LOCALE_KEYS = ("@@locale", "locale")
-_SETTINGS_KEYS = {"dependencies", "devDependencies", "compilerOptions", "manifest_version", "nbformat", "openapi"}
+_LOCALE_KEYS = ("@@locale", "locale", "lang", "language")
+_SETTINGS_KEYS = {"devDependencies", "compilerOptions", "manifest_version", "nbformat", "openapi"}
+_PLURAL_FORMS = {"zero", "one", "two", "few", "many", "other"}
 _PAIR_KEYS = ({"source", "target"}, {"src", "tgt"}, {"src", "trg"})
 
 
@@ -97,7 +101,8 @@ class JsonDocument(Document[str]):
     def _refuse_other_data(self, root: Any) -> None:
         members = dict(root) if isinstance(root, _Object) else {}
         is_versioned = "name" in members and re.match(r"\d+\.\d", str(members.get("version")))
-        if is_versioned or any(not _is_prose(members[key]) for key in _SETTINGS_KEYS.intersection(members)):
+        has_settings = any(not _is_prose(members[key]) for key in _SETTINGS_KEYS.intersection(members))
+        if is_versioned or has_settings or _lists_versions(members.get("dependencies")):
             raise UnreadFormatError(f"{self.name} holds a program's settings. Give the file with its messages.")
         is_table = isinstance(root, list) and not all(isinstance(each, str) or _message_key(each) for each in root)
         has_languages = len(members) > 1 and all(map(is_known, members)) and self._has_source(members)
@@ -186,8 +191,17 @@ class JsonDocument(Document[str]):
 def _message_key(node: Any) -> str | None:
     """Of an object that has one message, and perhaps notes about it."""
     members = dict(node) if isinstance(node, _Object) else {}
-    key = next((key for key in _MESSAGE_KEYS if isinstance(members.get(key), str)), None)
+    key = next((key for key in _MESSAGE_KEYS if _is_message(members.get(key))), None)
     return key if key == "defaultMessage" or set(members) - {key} <= _METADATA_KEYS else None
+
+
+def _is_message(value: Any) -> bool:
+    """go-i18n gives a plural's forms as an object."""
+    return isinstance(value, str) or (isinstance(value, _Object) and set() < dict(value).keys() <= _PLURAL_FORMS)
+
+
+def _lists_versions(value: Any) -> bool:
+    return isinstance(value, _Object) and any(isinstance(each, str) and _VERSION.match(each) for _, each in value)
 
 
 def _is_locale(key: str, value: Any) -> bool:
@@ -203,7 +217,8 @@ def _is_read(key: str, value: Any) -> bool:
     is_identifier = (
         key in _IDENTIFYING_KEYS and isinstance(value, str) and value.isascii() and _IDENTIFIER.fullmatch(value)
     )
-    return not (is_identifier or _COMMENT_KEY.match(key))
+    is_setting = isinstance(value, str) and _SETTING.fullmatch(value)
+    return not (is_identifier or is_setting or _COMMENT_KEY.match(key))
 
 
 def _choices(text: str) -> list[str]:

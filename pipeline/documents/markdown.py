@@ -34,9 +34,11 @@ _STATED_ID = re.compile(r"""(?:\b(?:id|name)\s*=\s*["']?|\{:? ?#)([^\s"'<>{}]++)
 _HEADING_OF_ANOTHER_FILE = re.compile(r"(?![A-Za-z]+:|//)[^#]+\.(?:md|markdown)#.+")
 _TEMPLATE_CODE = re.compile(r"\{[{%]|<[%?]")
 _CODE_LINES = (  # The lines that begin and end a stretch of code or mathematics, where a site generator reads them.
-    (re.compile(r"\{%-? *highlight\b"), re.compile(r"\{%-? *endhighlight")),
-    (re.compile(r"\{\{< *highlight\b"), re.compile(r"\{\{< */highlight")),
-    (re.compile(r"\$\$"), re.compile(r"\$\$")),
+    (re.compile(r"\{%-? *highlight\b"), r"\{%-? *endhighlight"),
+    (re.compile(r"\{\{< *highlight\b"), r"\{\{< */highlight"),
+    (re.compile(r"\$\$"), r"\$\$"),
+    (re.compile(r"\\\["), r"\\\]"),
+    (re.compile(r"\\begin(?P<name>\{[A-Za-z*]+\})"), r"\\end"),  # The same name follows.
 )
 _Translations = Mapping[int, Content]  # By the passage's identity.
 
@@ -64,6 +66,8 @@ class MarkdownDocument(Document[Any]):
         self._kept: list[Span] = []  # In order, and without overlaps.
         self._environment: dict[str, object] = {}
         front_matter = FrontMatter(self.text)
+        if front_matter.is_unread:
+            self._warn(1, "the front matter cannot be read, and is copied")
         tokens = syntax.parser().parse(_without(front_matter, self.text), self._environment)
         self._heading_numbers = syntax.heading_numbers(tokens)
         self._add_fields(front_matter.fields, lambda offset: offset)
@@ -141,8 +145,9 @@ class MarkdownDocument(Document[Any]):
         if line.startswith("==="):
             self._warn(self.lines.number_at(offset), "what is indented under a tab is read as code, and is copied")
         for opening, closing in _CODE_LINES:
-            if opening.match(line) and self._is_open(offset):
-                found = closing.search(self.text, offset + 2)
+            if (opened := opening.match(line)) and self._is_open(offset):
+                name = re.escape(opened.groupdict().get("name", ""))
+                found = re.compile(closing + name).search(self.text, offset + 2)
                 self._keep(offset, found.end() if found else None)
 
     def _read_definition(self, start: int, end: int, token: Token) -> None:

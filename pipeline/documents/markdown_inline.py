@@ -28,8 +28,10 @@ _KINDS: dict[str, Kind] = {
     "attributes": "filler",
     "footnote": "footnote",
     "line": "line",
+    "statement": "line",
 }
 _TITLED = re.compile(r"""(?:\]\(|\]:)\s*+(?:<[^<>]*+>|\S++)\s++(?P<quote>["'])(?P<title>.*)(?P=quote)\s*+\)?""")
+_MAY_ENCLOSE = ("{%", "{{<", "{{%", "<%")  # Tags of templates that come in pairs.
 _NEXT_LETTER = re.compile(r"\s*(\w)")
 
 
@@ -150,7 +152,8 @@ class InlineReader:
         """A soft break is a space, unless a line beside it is no prose, such as a row of badges."""
         group: list[Piece] = []
         for soft_break, line in self._lines():
-            if soft_break and _is_prose(line) and group and line[0].text.strip() != ":":
+            is_open = group and group[0].name != "line"  # An alert's title ends with its line.
+            if soft_break and is_open and _is_prose(line) and line[0].text.strip() != ":":
                 group.append(soft_break)
             else:
                 yield from self._parted(group)
@@ -261,4 +264,6 @@ def _built(pieces: list[Piece]) -> PassageBuilder[Piece]:
             builder.tag(piece, tag)
         else:
             builder.atom(piece, is_word=piece.kind in ("word", "image"))
+            if piece.name in ("variable", "statement") and piece.text.startswith(_MAY_ENCLOSE):
+                builder.keep_in_order()
     return builder

@@ -20,11 +20,12 @@ _ADDRESS_START = r"(?<![A-Za-z0-9])(?:https?://|ftp://|www\.)|(?<![A-Za-z0-9.+-]
 _IN_ADDRESS = r"[^\s<>()\[\]`\"“”«»\u3000-\u303f\uff00-\uffff]"
 _LINES = (
     r":{3,}.*",  # Docusaurus's and VuePress's containers.
-    r"\[![A-Za-z]++\].*",  # An alert.
-    r"\{[{%].*[%}]\} *$",  # A template's tag.
+    r"\[![A-Za-z]++\][-+]?",  # An alert, which a title may follow.
+    r"(?:\{\{(?:(?!\}\}).)*+\}\}++ *+|\{%(?:(?!%\}).)*+%\} *+)++$",  # A template's tags, with no words between them.
+    r"\{(?:%-?|\{<) *highlight\b.*",
     r'=== +".*|--8<--.*|\[TOC\] *$|\*\[[^\]\n]++\]:.*',  # MkDocs's tabs, snippets, contents and abbreviations.
     r"import .* from ['\"].*",
-    r"\$\$ *$",
+    r"\$\$ *$|\\[\[\]] *$|\\(?:begin|end)\{[A-Za-z*]++\}.*",  # Around LaTeX's formulas.
 )
 _VARIABLES = (
     r"\{\{[^{}`]*+\}\}|\{%[^{}`]*%\}|<%[^<>`]*%>",
@@ -39,6 +40,7 @@ _TOKENS = {
     "footnote": r"\[\^[^\s\[\]]++\](?!\()",
     "math": r"\$\$[^$]++\$\$|\$`[^`]++`\$|\$(?=\S)[^$`\n]++(?<=\S)\$(?!\d)",
     "line": rf"^(?:{'|'.join(_LINES)})",
+    "statement": r"\{%-? *(?:if\w*|el(?:se|s?if)|unless|for|case|when|end\w+)\b[^{}`]*%\}",
     "variable": "|".join(_VARIABLES),
     "attributes": r"\{ ?(?:[#.:]|[\w-]++=)[^{}`\n]*+\}|^: ++",  # {#id}, {: .wide}, or the colon of a definition.
 }

@@ -75,13 +75,14 @@ def test_an_apostrophe_does_not_quote_a_placeholder():
         ('{"en": {"a": "A dog"}, "de": {"a": "Ein Hund"}}', "records or several languages"),
         ('[["A dog", "Ein Hund"]]', "records or several languages"),
         ('{"name": "dog", "version": "1.0.0", "main": "run"}', "a program's settings"),
+        ('{"dependencies": {"dog": "^1.2"}}', "a program's settings"),
         ('{\n"a": "b"\n"c": "d"}', "line 3: not valid JSON"),
         ('{"a": "b', "line 1: not valid JSON"),
         ("", "line 1: not valid JSON"),
         ('{"a":' * 200 + "1" + "}" * 200, "nested more than 100 deep"),
         ("[" * 100_000, "nested more than 100 deep"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_is_no_string_file_is_refused(text, message):
     with pytest.raises(UserError, match=message):
@@ -97,6 +98,8 @@ def test_what_is_no_string_file_is_refused(text, message):
         ("# a\na.b=A dog\na.c = A cat\n\na.d=A hat", "keys and values.*XLIFF"),
         ('\ufeff{\n  "a": "b"', "--format json"),
         ('{"a": "b"}\n{"a": "c"}', "JSON Lines.*jq"),
+        pytest.param('{"a": [true, -1.5], "b": "' + "dog " * 9000 + '"}', "--format json", id="one long line"),
+        ("WEBVTT A talk\n\n00:01.000 --> 00:02.000", "--format vtt"),
         ("<!DOCTYPE html>", "--format html"),
         ('<?xml version="1.0"?><xliff version="2.0">', "--format xliff"),
         ('# a\n\nmsgid ""', "--format po"),
@@ -111,7 +114,29 @@ def test_structured_content_is_not_taken_for_lines(text, way_out):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "{name} runs.", "<b>A dog</b> runs.", '"A dog" = a pet.', "[1] A dog.", "Note:\n  a dog", "1\n2", "# A\n- b"],
+    [
+        *("", "{name} runs.", "<b>A dog</b> runs.", '"A dog" = a pet.', "[1] A dog.", "Note:\n  a dog", "1\n2"),
+        *("# A\n- b", "<html> is the root.", "<!DOCTYPE html> comes first.", '<?xml version="1.0"?> is optional.'),
+        *('<b xmlns="a">A dog</b> runs.', "<resources> holds them.", "WEBVTT is a format.", 'msgid "a" is its key.'),
+        *('{"a": 1} is an object.\n{"b": 2} too.', '"a" = "b"; is a line.', "%PDF-1.4 begins it.", "%YAML 1.2 too."),
+        *("---\nANNA: Hello.\nBEN: Hi.\n---\n", "Ingredients:\n  Flour: two cups\n  Sugar: one cup"),
+    ],
 )
 def test_sentences_are_lines(text):
     refuse_structured(text.split("\n"), "Standard input")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('{"dependencies": {"title": "a dog"}}', '{"dependencies": {"title": "A DOG"}}'),
+        ('[{"id": "a", "translation": {"one": "a dog"}}]', '[{"id": "a", "translation": {"one": "A DOG"}}]'),
+        (
+            '{"lang": "en", "dir": "ltr", "language": "Language"}',
+            '{"lang": "de", "dir": "ltr", "language": "LANGUAGE"}',
+        ),
+        ('{"day": "MMM d, yyyy h:mm a", "b": "a day"}', '{"day": "MMM d, yyyy h:mm a", "b": "A DAY"}'),
+    ],
+)
+def test_messages_are_told_from_settings(text, expected):
+    assert translated(JsonDocument, text) == expected

@@ -147,3 +147,35 @@ def test_limits(monkeypatch):
 def test_the_words_of_a_link_reach_the_model_with_their_sentence():
     [segment] = MarkdownDocument.from_text("Read [the *guide*](a) &amp; run\\!").segments
     assert text_of(segment) == "Read the guide & run!"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("{{ a }} is better than {{ b }}\n", "{{ a }} IS BETTER THAN {{ b }}\n"),
+        ("{% if a %}a dog{% else %}a cat{% endif %}\n", "{% if a %}A DOG{% else %}A CAT{% endif %}\n"),
+        ("{{< note >}}take care{{< /note >}}\n", "{{< note >}}TAKE CARE{{< /note >}}\n"),
+        ("{% highlight sh %}ls{% endhighlight %}\n\na dog\n", "{% highlight sh %}ls{% endhighlight %}\n\nA DOG\n"),
+        ("> [!tip] a title\n> a dog\n> runs\n", "> [!tip] A TITLE\n> A DOG RUNS\n"),
+        ("---\n\n# a slide\n\na dog\n\n---\n", "---\n\n# A SLIDE\n\nA DOG\n\n---\n"),
+        ("---\n# a comment\ntitle: a dog\n---\n", "---\n# a comment\ntitle: A DOG\n---\n"),
+        ("so\n\\[\nx = y\n\\]\nholds\n", "SO\n\\[\nx = y\n\\]\nHOLDS\n"),
+        (
+            "\\begin{a*}\n\\begin{b}\nx\n\\end{b}\ny\n\\end{a*}\nholds\n",
+            "\\begin{a*}\n\\begin{b}\nx\n\\end{b}\ny\n\\end{a*}\nHOLDS\n",
+        ),
+    ],
+)
+def test_prose_beside_a_generators_syntax_is_translated_and_formulas_are_not(text, expected):
+    assert translated(MarkdownDocument, text) == expected
+
+
+def test_a_templates_tags_keep_their_order():
+    text = "see {{< b >}} one {{< /b >}} and {% if a %} two {% endif %} now\n"
+    filled = translated(MarkdownDocument, text, backwards)
+    assert filled.index("{{< b") < filled.index("{{< /b") < filled.index("{% if a %} two {% endif %}")
+
+
+def test_front_matter_that_cannot_be_read_gets_a_notice(caplog):
+    assert translated(MarkdownDocument, "---\ntitle: a: b\n---\na dog\n") == "---\ntitle: a: b\n---\nA DOG\n"
+    assert "line 1: the front matter cannot be read" in caplog.text

@@ -154,7 +154,7 @@ def test_an_unknown_format_flag_leaves_the_entry_empty(caplog):
 def test_remarks_replace_the_earlier_ones_among_the_translators_comments():
     entry = '# Mine.\n{}#. Theirs.\n#, {}max-length:3\nmsgid "dogs"\nmsgstr "{}"'
     document = PoDocument.from_text(catalogue(entry.format("# raymt: confidence 0.10.\n", "", "")))
-    notes = "confidence 0.78", "a doubt", "the translation has 5 characters, and the limit is 3"
+    notes = "confidence 0.82", "a doubt", "the translation has 5 characters, and the limit is 3"
     comments = "".join(f"# raymt: {note}.\n" for note in notes)
     result = document.filled([("Hunde",)], [Remark(0.866, ("a doubt",))])
     assert result == catalogue(entry.format(comments, "fuzzy, ", "Hunde"))
@@ -171,3 +171,12 @@ def test_the_catalogue_tells_a_mnemonic_from_a_name_in_code(other, label):
     messages = [other, "Show hi_dden files", "Bad file_name", "The hidden file has no name, or filename."]
     document = PoDocument.from_text(catalogue("\n".join(f'msgid "{each}"\nmsgstr ""\n' for each in messages)))
     assert document.segments[1:3] == [(label,), ("Bad file_name",)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "directive"),
+    [("elixir-autogen, elixir-format", "%{name}"), ("d-format", "%s"), ("c-format, ignore-c-format", "%s")],
+)
+def test_the_flags_of_phoenix_d_and_weblate(flags, directive):
+    filled = translated(PoDocument, f'#, {flags}\nmsgid "a {directive} dog"\nmsgstr ""\n')
+    assert f'msgstr "A {directive} DOG"' in filled

@@ -121,3 +121,9 @@ def test_a_rolling_line_is_translated_once_and_is_alike_in_each_cue():
 def test_a_reference_to_a_line_end_stays_one(cue):
     start = "WEBVTT\n\n00:01.000 --> 00:02.000\n"
     assert translated(WebVttDocument, start + cue) == start + cue.replace("one", "ONE").replace("two", "TWO")
+
+
+def test_a_word_that_always_has_a_capital_does_not_part_automatic_captions():
+    lines = ["so I think that", "I want to see", "the sea", "Then we go"]
+    text = "".join(f"{at + 1}\n00:00:0{at},000 --> 00:00:0{at + 1},000\n{line}\n\n" for at, line in enumerate(lines))
+    assert SubRipDocument.from_text(text).segments == [("so I think that I want to see the sea",), ("Then we go",)]
