@@ -42,27 +42,28 @@ class BareLine:
             self.sources += [text.removeprefix(tokenizer.language_tag_of(text)) for text in texts]
 
     def result(self, found: list[list[Hypothesis]], config: SearchConfig) -> Result:
-        decode, language = self.backend.tokenizer.decode, self.route.languages[1]
+        combinations = best_combinations(found, config)
+        texts = [[self.backend.tokenizer.decode(each.ids) for each in hypotheses] for hypotheses, _ in combinations]
         best, *others = (
             Result(
-                (join_sentences([decode(each.ids) for each in hypotheses], language),),
+                (join_sentences(sentences, self.route.languages[1]),),
                 score,
                 log_probability=sum(map(config.log_probability, hypotheses)),
             )
-            for hypotheses, score in best_combinations(found, config)
+            for sentences, (hypotheses, score) in zip(texts, combinations, strict=True)
         )
         notices: list[Notice] = [TranslatedInParts(self.backend.engine.max_length)] if self.is_cut else []
         if any(hypotheses[0].capped for hypotheses in found):
             notices.append(CutShort())
         faults = dict.fromkeys(hypotheses[0].fault for hypotheses in found)
         notices += [ModelFault(fault) for fault in faults if fault]
-        notices += self._flaws([hypotheses[0] for hypotheses in found])
+        notices += self._flaws(combinations[0][0], texts[0])
         return replace(best, notices=tuple(dict.fromkeys(notices)), alternatives=tuple(others))
 
-    def _flaws(self, found: list[Hypothesis]) -> list[Notice]:
+    def _flaws(self, found: list[Hypothesis], texts: list[str]) -> list[Notice]:
         verdicts = [
-            check(source, self.backend.tokenizer.decode(each.ids), self.route.languages)
-            for source, each in zip(self.sources, found, strict=True)
+            check(source, text, self.route.languages)
+            for source, text, each in zip(self.sources, texts, found, strict=True)
             if not leaves_untranslated(each.fault)
         ]
         lost = [item.text for each in verdicts for item in each.lost if item.kind in ("placeholders", "tags")]
