@@ -17,12 +17,14 @@ from unicode_rbnf.engine import RbnfError
 from .language import Language
 from .words import is_unspaced
 
-UNITS = {"%": "percent", "‰": "permille", "°": "angle-degree"}
+UNITS = {"%": "percent", "‰": "permille", "°": "angle-degree", '"': "length-inch"}
 MINUS = "−"
 LARGEST_SPELLED = 10**15
 LATE_PERIODS = "pm", "afternoon", "evening", "night"
 
 _WORD = re.compile(r"[^\s\d.,;'{}()\-]+")
+_KATAKANA = re.compile("[ァ-ー]{2,}")  # CLDR has 米ドル, the US dollar, where a text has ドル.
+_BEYOND_CLDR = {"%": "百分之", "‰": "千分之"}
 
 
 @cache
@@ -39,6 +41,13 @@ def separators(language: str) -> tuple[str, str] | None:
     """The decimal mark, and that between groups of digits."""
     locale = _locale(language)
     return (get_decimal_symbol(locale), get_group_symbol(locale)) if locale else None
+
+
+@cache
+def has_percent_first(language: str) -> bool:
+    """As Turkish has in %50."""
+    locale = _locale(language)
+    return bool(locale and locale.percent_formats[None].pattern.startswith("%"))
 
 
 @cache
@@ -105,7 +114,8 @@ def sign_names(sign: str, language: str) -> frozenset[str]:
     else:
         codes = {code for each in (Locale("en"), locale) for code, own in each.currency_symbols.items() if own == sign}
         names = [*codes, *(get_currency_name(code, count, locale) for code in codes for count in (1, 2, 5))]
-    words = _WORD.findall(" ".join(names).lower())
+    text = " ".join([*names, _BEYOND_CLDR.get(sign, "")]).lower()
+    words = [*_WORD.findall(text), *_KATAKANA.findall(text)]
     return frozenset(word for word in words if len(word) > 2 or is_unspaced(word))
 
 

@@ -1,5 +1,6 @@
 """The numbers of a text by value, so that 5 pm is 17 Uhr, 3.5亿 is 350 million, and 2,000 is not German for 2,000."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
@@ -21,10 +22,14 @@ _FRACTIONS = "¼-¾⅐-⅞"
 NUMERAL = regex.compile(
     rf"(?:(?<![^\s(\p{{Sc}}\-−])\.)?(?:\d{{1,3}}+(?:['’{_SPACES}]\d{{3}}(?!\d))++|\d++)(?:[.,٫٬]\d++)*+|[{_FRACTIONS}]"
 )
-_DIGITS = regex.compile(r"\d+")
-_GROUPED = regex.compile(r"(?P<whole>[1-9]\d{0,2}(?P<group>\D)(?:\d{2,3}\g<group>)*\d{3})(?:(?!\g<group>)[.,]\d+)?")
+_DIGITS = re.compile(r"\d+")  # `regex` may know newer digits than `Decimal` does.
+_GROUPED = regex.compile(
+    r"(?!\d{2,3}(?:\.[12]\d\d){3}$)"  # An IP address.
+    r"[1-9]\d{0,2}(?P<group>\D)(?:(?:\d{3}\g<group>)*|(?<=[,٬])(?P<lakhs>(?:\d\d\g<group>)+))\d{3}"
+    r"(?:(?!\g<group>)[.,]\d+)?"
+)
 _THREE_DIGITS = regex.compile(r"[.,]\d{3}")
-_DECIMAL = regex.compile(r"\d*[.,]?\d+")
+_DECIMAL = re.compile(r"\d*[.,]?\d+")
 _CLOCK = regex.compile(r"(?:[01]?\d|2[0-4])[.:h]([0-5]\d)")
 _BEFORE_NEGATIVE = regex.compile(rf"(?<=(?:^|[\s(\[=:{UNSPACED}])(?<!\d\s)[-−–]\p{{Sc}}?)")
 _IN_NAME = regex.compile(
@@ -69,6 +74,8 @@ def in_format(written: str, languages: Direction) -> str:
         written = "0" + written
     elif not (grouped := _GROUPED.fullmatch(written)) or grouped["group"] == source[0]:
         return written.replace(source[0], target[0]) if written.count(source[0]) == 1 else written
+    elif grouped["lakhs"]:  # As 1,10,100 is also a list.
+        return written
     return written.translate({ord(source[0]): target[0], ord(target[0]): target[1]})
 
 
@@ -108,7 +115,7 @@ class Numbers:
 
     def _read(self, span: Span) -> list[Numeral]:
         text, written = self.text, span.of(self.text)
-        if len(written) == 1 and not written.isdecimal():
+        if len(written) == 1 and unicodedata.category(written) == "No":
             top, bottom = map(Decimal, unicodedata.normalize("NFKC", written).split("⁄"))
             return [Numeral(span, top / bottom, parts=(Numeral(span, top), Numeral(span, bottom)))]
         parts = tuple(self._whole(Span(*run.span())) for run in _DIGITS.finditer(text, *span))

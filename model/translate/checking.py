@@ -6,8 +6,8 @@ are set so that few human translations fail; see benchmarks/content/references.p
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal, NamedTuple
@@ -18,7 +18,7 @@ from ..text import locales
 from ..text.directions import Direction
 from ..text.numerals import Numbers, unmatched
 from ..text.protected import find_protected
-from ..text.words import UNSPACED, Span, has_letters, is_unspaced
+from ..text.words import UNSPACED, Span, has_letters, is_unspaced, overwritten
 from .requests import Added, Flaw, Missing, Repetition, Untranslated, UnusualLength
 
 SHORTEST, LONGEST = 0.55, 2.6  # A translation's length, as a share of its source's,
@@ -29,11 +29,12 @@ COPIED_WORDS = 6  # In lower case. With fewer, a sentence may be the same in bot
 Kind = Literal["placeholders", "tags", "numbers", "symbols"]
 
 _QUOTES = '"“”„‟«»‹›「」『』＂'
-_PROSE = r"\p{Terminal_Punctuation}\p{Pd}'‘’‚…·・‧∶¿¡"
+# A script's own marks, such as Tibetan's between syllables, are part of its spelling.
+_PROSE = r"\p{Terminal_Punctuation}\p{Pd}'‘’‚…·・‧∶¿¡№[\p{P}--[\p{Script=Common}٪؉]]"
 _SYMBOL = regex.compile(
-    rf"[[\p{{P}}\p{{S}}\p{{No}}]--[{_PROSE}{_QUOTES}¼-¾⅐-⅞−]](?<!\w[/´`／](?=\w)|\d[~～](?=\d)|\d[٫٬])", regex.V1
+    rf"[[\p{{P}}\p{{S}}\p{{No}}]--[{_PROSE}{_QUOTES}¼-¾⅐-⅞−]](?<!\w[/´`／](?=\w)|\d[~～](?=\d)|\b[Nn]°)", regex.V1
 )
-_QUOTE = re.compile(f"[{_QUOTES}]")
+_QUOTE = re.compile(f'[{_QUOTES}](?<![א-ת]"(?=[א-ת]))')  # Hebrew has one inside its abbreviations.
 _ANY_QUOTE = regex.compile(rf"[{_QUOTES}《》‚]|(?<!\p{{Latin}})['‘’]|['‘’](?!\p{{Latin}})")
 _CHUNK = regex.compile(rf"[^\s{UNSPACED}\u3000-\u3002《》\uff00-\uffef]+")
 _SYNTAX = rf"[[\p{{P}}\p{{S}}]--[{_PROSE}{_QUOTES}()]]"
@@ -47,7 +48,8 @@ _REPEATED = re.compile(r"([^\W\d_].{1,11}?)\1{2}|([^\W\d_].{11,60}?)\2")
 # A name's Latin spelling after its transcription, which needs no brackets once it is the name: 索罗 (Solo).
 _GLOSS = regex.compile(r"(?<=[[\p{L}--\p{Latin}]》”»] ?)[(（](\p{Latin}++)[\p{Latin} .'&\-]{0,80}+[)）]", regex.V1)
 _COINAGE = regex.compile(r"“\p{Han}{1,12}”")  # Chinese quotes set phrases, and other languages do not.
-_BRACKETS = {"【": "[", "】": "]", "〔": "[", "〕": "]"}
+_STEM = regex.compile(r"(\p{L}{5})\p{L}*")
+_USUAL_SIGNS = {"【": "[", "】": "]", "〔": "[", "〕": "]", "٪": "%", "؉": "‰"}
 _TITLE_MARKS = "《》〈〉"  # Chinese has them where other languages have italics.
 
 
@@ -83,9 +85,14 @@ def _compare_protected(source: str, translation: str, given: list[Item], lost: l
     """It must be there as it is. Returns both texts without it, so that its digits and signs do not count again."""
     items = _protected(source)
     given += items
-    for item in sorted(items, key=lambda item: -len(item.text)):
-        if found := _find(item.text, translation):
-            translation = translation[: found.start] + " " * (found.end - found.start) + translation[found.end :]
+    places = defaultdict[str, list[Span]](list)
+    for each in _protected(translation) if items else ():
+        places[each.text].append(each.span)
+    paired = {item: places[item.text].pop() for item in items if places[item.text]}
+    translation = _blanked(translation, paired.values())
+    for item in sorted((item for item in items if item not in paired), key=lambda item: -len(item.text)):
+        if found := _find(item.text, translation):  # The words beside it may hide it from its pattern.
+            translation = _blanked(translation, [found])
         else:
             lost.append(item)
     return _blanked(source, [item.span for item in items]), translation
@@ -104,7 +111,7 @@ def _protected(text: str) -> list[Item]:
     for chunk in _CHUNK.finditer(text):
         word = chunk[0].lstrip(f"('‘{_QUOTES}")
         start, word = chunk.end() - len(word), word.rstrip(f".,;:!?)'’{_QUOTES}")
-        if word.isalnum() or not _MADE_UP.fullmatch(word):
+        if word.isalnum() or not _MADE_UP.fullmatch(word) or (rest[start] == " " and start not in by_start):
             continue
         span = Span(start, start + len(word))
         left, known = span.of(rest), [by_start[at] for at in range(*span) if at in by_start]
@@ -130,12 +137,8 @@ def _find(wanted: str, text: str) -> Span | None:
     return None
 
 
-def _blanked(text: str, spans: list[Span]) -> str:
-    parts, done = [], 0
-    for start, end in sorted(spans):
-        parts += [text[done:start], " " * (end - start)]
-        done = end
-    return "".join([*parts, text[done:]])
+def _blanked(text: str, spans: Iterable[Span]) -> str:
+    return overwritten(text, [(span, " ") for span in spans])
 
 
 def _compare_numbers(source: Numbers, target: Numbers, given: list[Item], lost: list[Item], added: list[str]) -> None:
@@ -181,21 +184,24 @@ def _compare_symbols(source: Numbers, target: Numbers, given: list[Item], lost: 
             added.append(sign)
     quotes = [Item("symbols", Span(*match.span()), match[0]) for match in _QUOTE.finditer(source.text)]
     if quotes and _QUOTE.search(_COINAGE.sub("", source.text)) and not _ANY_QUOTE.search(target.text):
-        lost += quotes
+        are_inches = all(source.text[start - 1 : start].isdecimal() for start, _ in (each.span for each in quotes))
+        lost += [] if are_inches and _names(target, '"') else quotes
     given += items + quotes
 
 
 @lru_cache(maxsize=1024)
 def _usual_sign(sign: str) -> str:
     """% for ％, and ° for ℃."""
-    first = unicodedata.normalize("NFKC", _BRACKETS.get(sign, sign))[0]
+    first = unicodedata.normalize("NFKC", _USUAL_SIGNS.get(sign, sign))[0]
     return first if _SYMBOL.match(first) else sign
 
 
 def _is_worded(sign: str, source: Numbers, target: Numbers) -> bool:
-    """An "and" stands for an ampersand only if it is not that of the source."""
+    """A word that translates one of the source stands for no sign: neither "Europa" for €, nor its "and" for &."""
     if sign != "&":
-        return _names(target, sign)
+        names, known = locales.sign_names(sign, target.language), source.text.lower()
+        rest = _STEM.sub(lambda word: word[0] if word[0] in names or word[1] not in known else " ", target.text.lower())
+        return _names(Numbers(rest, target.language), sign)
     given, written = (_count(side, locales.sign_names(sign, side.language)) for side in (source, target))
     return written > given
 

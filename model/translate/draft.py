@@ -9,6 +9,7 @@ import regex
 
 from ..search.engine import Fault, Weights, leaves_untranslated
 from ..text.casing import Casing, usual_form
+from ..text.locales import has_percent_first
 from ..text.noise import FINAL_PUNCTUATION
 from ..text.numerals import localized
 from ..text.passage import Slot
@@ -102,7 +103,12 @@ def tidied(text: str, shown: Shown, tokenizer: Tokenizer) -> str:
 def _without_invented_syntax(text: str, shown: Shown) -> str:
     """The model is shown no tag and no placeholder, so any that it writes would break the user's file."""
     invented, source = ("tag", "choice", "placeholder", "escape"), shown.sentence.span.of(shown.sentence.passage.text)
-    while spans := [span for span, kind in find_protected(text) if kind in invented and span.of(text) not in source]:
+
+    def is_right(written: str) -> bool:
+        is_percentage = written.removeprefix("%").isdecimal() and has_percent_first(shown.sentence.languages[1])
+        return is_percentage or written in source
+
+    while spans := [span for span, kind in find_protected(text) if kind in invented and not is_right(span.of(text))]:
         for start, end in reversed(spans):
             text = f"{text[:start].rstrip()} {text[end:].lstrip()}".strip()
     if _SYNTAX.search(text):

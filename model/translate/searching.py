@@ -26,7 +26,7 @@ CONSTRAINED_BEAM = 8  # The banks share it. A search that is asked to be narrow 
 
 _SIGNED = regex.compile(
     rf"(?:(?<!\w)[-−+±])?\p{{Sc}}?(?:{NUMERAL.pattern})(?:[-–:/](?:{NUMERAL.pattern}))*+"
-    r"(?: ?(?:[%‰℃℉]|°[CF]?|\p{Sc}(?!\d)))?"
+    r'(?: ?(?:[%‰℃℉]|°[CF]?|\p{Sc}(?!\d))|"(?<!["“„].+))?'
 )
 
 

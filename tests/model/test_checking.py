@@ -52,6 +52,23 @@ RIGHT = [
     ("It has 2,000 rooms.", "Il a 2 000 chambres.", ("en", "fr")),
     ("It has 2,000 rooms.", "فيه ٢٬٠٠٠ غرفة.", ("en", "ar")),
     ("It has 2,000 rooms.", "Rooms 2.000 it has.", ("src", "tgt")),
+    ("Der Server hat die Adresse 192.168.100.200.", "The server has the address 192.168.100.200.", ("de", "en")),
+    ("Nimm Fassung 10.15.100 für 1.200.100.200 Euro.", "Take 10.15.100 for 1,200,100,200 euros.", ("de", "en")),
+    ("Use the sizes 1,10,100 here.", "Nimm hier die Größen 1,10,100.", EN_DE),
+    ('He has a 27" screen.', "Er hat einen 27-Zoll-Bildschirm.", EN_DE),
+    ("He pays €15 in Europe.", "Er zahlt 15 Euro in Europa.", EN_DE),
+    ("It has 150,000 rooms.", "इसमें १,५०,००० कमरे हैं।", ("en", "hi")),
+    ("Prices rose by 50% today.", "Fiyatlar bugün %50 arttı.", ("en", "tr")),
+    ("Prices rose by 50% today.", "ارتفعت الأسعار بنسبة ٥٠٪ اليوم.", ("en", "ar")),
+    ("Prices rose by 50% today.", "今天价格上涨了百分之五十。", ("en", "zh")),
+    ("It costs $25 or £20.", "それは25ドルか20ポンドです。", ("en", "ja")),
+    ("He lives in house No. 15.", "Он живёт в доме № 15.", ("en", "ru")),
+    ("Il habite au n° 15.", "He lives at number 15.", ("fr", "en")),
+    ('הוא גר בארה"ב עם ד״ר כהן.', "He lives in the US with Dr Cohen.", ("he", "en")),
+    ("Ո՞ւր ես գնում։", "Where are you going?", ("hy", "en")),
+    ("ང་བོད་པ་ཡིན།", "I am Tibetan.", ("bo", "en")),
+    ("It costs €15 & 2.5%.", "To płaći 15 € a 2,5 %.", ("en", "hsb")),
+    ("He has \U00010d41 hens.", "Er hat \U00010d41 Hennen.", EN_DE),
 ]
 
 
@@ -75,6 +92,9 @@ def test_a_right_translation_passes_and_is_left_alone(source, translation, langu
         ("He has 8 hens.", "Er hat 8 und 8 Hennen.", [Added("8")]),
         ("It is -15 °C.", "Es hat 15 C.", [Missing("-15"), Missing("°")]),
         ("It costs €35.", "Es kostet 35 $.", [Missing("€"), Added("$")]),
+        ("He pays €15 in Europe.", "Er zahlt 15 in Europa.", [Missing("€")]),
+        ('He has a 27" screen.', "Er hat 27 Bildschirme.", [Missing('"')]),
+        ("Greet &&dog&& and cat%%.", "Grüße &&Hund&& und Kater%%.", [Missing("&&dog&&"), Missing("cat%%")]),
         ("Eat ½ of it.", "Iss davon.", [Missing("½")]),
         ("Tea & cake and jam.", "Tee Kuchen und Mus.", [Missing("&")]),
         ('A "dog" (big) runs.', "Ein Hund (groß rennt.", [Missing('"'), Missing('"'), Missing(")")]),
@@ -118,6 +138,8 @@ def test_human_translations_keep_their_digits(shared_data, stem, languages):
         ("A cat sees Tom 311.25 and 250.5 dogs.", "Ein Kater sieht Tom 311.25 und 250,5 Hunde.", ()),
         ("<td>1,250</td>\t3.11\tA cat", "<td>1.250</td>\t3.11\tEin Kater", ()),
         ("A cat sees -150 °C and €350.", "Ein Kater sieht -150 °C und €350.", ()),
+        ("A cat sees &&dog&& and hat&&.", "Ein Kater sieht &&dog&& und hat&&.", ()),
+        ("A cat sees [§dog§] and <^hat^>.", "Ein Kater sieht [§dog§] und <^hat^>.", ()),
         ("A cat sees Москва река.", "Ein Kater sieht Москва река.", (Copied("Москва река"),)),
         ("猫が走る。", "猫が走る。", (Copied("猫が走る"),)),
     ],
@@ -150,6 +172,12 @@ def test_the_beam_is_looked_through_before_anything_is_put_back():
     assert (result.text, result.notices, len(translator.engine.seen)) == ("Ein Kater sieht 12 €.", (), 2)
     [best] = translator.translate_requests([Request("A cat sees 12 €.")], SearchConfig(beam=2, n_best=2))
     assert best.text == result.text and best.alternatives[0].notices == (Missing("€"),)
+
+
+def test_an_inch_mark_stays_with_its_number():
+    translator = rewriting(lambda text, _: [hypothesis(text.replace(' "', ""))])
+    [result] = translator.translate_requests([Request('A cat sees a 27" dog.')])
+    assert (result.text, result.notices) == ('Ein Kater sieht ein 27" Hund.', ())
 
 
 def test_brackets_that_no_hypothesis_has_are_put_back_with_a_notice():
@@ -228,7 +256,8 @@ def test_arbitrary_symbols_come_back_or_are_named_in_a_notice(trained, is_traine
     for (line, pieces), result in zip(cases, results, strict=True):
         named = [notice.text for notice in result.notices if isinstance(notice, Missing)]
         for piece in pieces:
-            assert piece in result.text or any(piece in text or set(text) < set(piece) for text in named), line
+            names = {piece, piece.replace("*", "").replace("_", "") or piece}  # Emphasis is markup, and kept apart.
+            assert piece in result.text or any(name in text for name in names for text in named), line
 
 
 def translated_with(translator, lines, *pairs):
