@@ -22,7 +22,7 @@ from pyarrow import fs
 from jobs.ray.session import usable_cores
 from model.text.tokenizer import normalize
 from pipeline.corpus import Corpus
-from pipeline.formats.reading import read_rows
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 from .prepare_runs import PASSES, Measured, Pairs, measure, write_corpus, write_recipe

@@ -17,6 +17,7 @@ from pipeline.corpus import Corpus, Row
 from pipeline.formats import reading
 from pipeline.formats.pairing import Part
 from pipeline.prepare.inputs import Inputs
+from pipeline.rows import read_part
 from pipeline.sources.files import File, stamp_of
 
 BLOCK_ROWS = 1024
@@ -135,7 +136,7 @@ def _sample(inputs: Inputs, corpus: Corpus, most: int, seconds: float) -> Sample
     for number, part in enumerate(parts):
         metered = [_MeteredFile(**vars(replace(file, checked=True))) for file in part]  # Or it reads on to check.
         may_stop = len(part) == 2 or reading.format_of(part[0], part, corpus) not in LOADED_WHOLE
-        rows = reading.read_part(tuple(metered), corpus, inputs.languages_of(corpus))  # type: ignore[arg-type]
+        rows = read_part(tuple(metered), corpus, inputs.languages_of(corpus))  # type: ignore[arg-type]
         while counted and (block := list(islice(rows, BLOCK_ROWS))):
             reservoir.add(block)
             counted = not (may_stop and is_enough())

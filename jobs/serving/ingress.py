@@ -18,8 +18,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from model.errors import UserError, last_line
+from pipeline.formats.detection import DOCUMENT_SUFFIXES
 
-from ..translating.documents import DOCUMENT_SUFFIXES
 from . import libretranslate
 from .admission import AdmissionLimit, RequestError
 from .alias_watcher import AliasWatcher, Served

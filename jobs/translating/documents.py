@@ -1,26 +1,20 @@
 """`raymt translate` for a document: read it whole, translate its segments, and write it as it was stored."""
 
 import logging
-import re
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from model.errors import UserError
 from model.text.content import Content
 from model.translate.confidence import lowered
 from model.translate.requests import DocumentNotice, Request, Result
-from pipeline.documents.document import Document, Remark
-from pipeline.documents.html import HtmlDocument
-from pipeline.documents.json_strings import JsonDocument
-from pipeline.documents.markdown import MarkdownDocument
+from pipeline.documents.document import Remark
+from pipeline.documents.kinds import DOCUMENTS
 from pipeline.documents.other_formats import refuse_by_suffix
-from pipeline.documents.po import PoDocument
 from pipeline.documents.stored_text import MAX_BYTES, read_text
-from pipeline.documents.subtitles import SubRipDocument, WebVttDocument
-from pipeline.documents.xliff import XliffDocument
-from pipeline.formats.detection import SUFFIXES
+from pipeline.formats.detection import document_format
 from pipeline.formats.reading import one_file
 from pipeline.sources.downloads import Fetcher, is_web_page
 from pipeline.sources.files import File
@@ -30,38 +24,15 @@ from .text_io import LineNotice, opened_output
 
 log = logging.getLogger("raymt")
 
-DOCUMENTS: dict[str, type[Document[Any]]] = {
-    "html": HtmlDocument,
-    "xliff": XliffDocument,
-    "po": PoDocument,
-    "srt": SubRipDocument,
-    "vtt": WebVttDocument,
-    "markdown": MarkdownDocument,
-    "json": JsonDocument,
-}
-DOCUMENT_SUFFIXES = {
-    **{suffix: format for suffix, format in SUFFIXES.items() if format in ("xliff", "po")},
-    **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
-    **dict.fromkeys((".md", ".markdown", ".mdown"), "markdown"),  # Not .mkd, which is Macedonian.
-    **dict.fromkeys((".json", ".jsonc"), "json"),
-    ".xlf2": "xliff",
-    ".pot": "po",
-    ".srt": "srt",
-    ".vtt": "vtt",
-}
-# Flutter's app_en.arb, and not a corpus's dev.arb, which is Arabic.
-_ARB_NAME = re.compile(r"(?:^|[_/])(?:[a-z]{2}(?:_[a-z0-9]{2,4}){0,2}|messages)\.arb$", re.IGNORECASE)
-
 
 def format_of(input_file: str | None, requested: str | None) -> str:
     """The requested format, else the one that the name or the server shows, else "text". Some names are refused."""
     if requested is None:
         if input_file and is_web_page(input_file):
             return "html"
-        path = Address.parse(input_file or "").bare
-        suffix = File(path, "").suffix
-        refuse_by_suffix(suffix, public(input_file or ""))
-        return "json" if _ARB_NAME.search(path) else DOCUMENT_SUFFIXES.get(suffix, "text")
+        file = File(Address.parse(input_file or "").bare, "")
+        refuse_by_suffix(file.suffix, public(input_file or ""))
+        return document_format(file) or "text"
     if requested.lower() not in ("text", *DOCUMENTS):
         raise UserError(f"There is no --format {requested}. Choose from text, {', '.join(DOCUMENTS)}.")
     return requested.lower()

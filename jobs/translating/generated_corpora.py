@@ -22,6 +22,7 @@ from pipeline.prepare.inputs import Inputs
 from pipeline.prepare.language_pairs import reverse
 from pipeline.prepare.runner import ProgressCallback
 from pipeline.prepare.settings import significant
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import cache_folder
 from pipeline.storage.folder import Folder
 
@@ -190,7 +191,7 @@ class Generation:
 
     def _sources_of(self, corpus: Corpus) -> Iterator[Row]:
         languages = self.inputs.languages_of(corpus)
-        rows = reading.read_rows(corpus, languages, self.inputs.fetcher)
+        rows = read_rows(corpus, languages, self.inputs.fetcher)
         return rows if languages == self.teaches else (row._replace(source=row.target) for row in rows)
 
     def _rows(self, progress: ProgressCallback) -> Iterator[Row]:

@@ -43,6 +43,14 @@ _PLURAL_FORMS = {"zero", "one", "two", "few", "many", "other"}
 _PAIR_KEYS = ({"source", "target"}, {"src", "tgt"}, {"src", "trg"})
 
 
+KeyPath = tuple[str, ...]
+
+
+class KeyedMessage(NamedTuple):
+    text: str
+    line: int
+
+
 class _Object(tuple[tuple[str, Any], ...]):
     """Its members in their order, even those whose key is repeated."""
 
@@ -54,6 +62,7 @@ class _Leaf(NamedTuple):
     value: object  # For an object or an array, its type.
     is_message: bool = False
     is_locale: bool = False
+    path: KeyPath = ()
 
 
 class _Message(NamedTuple):
@@ -70,6 +79,7 @@ class JsonDocument(Document[str]):
         root = self._loaded(self.text)
         self._refuse_other_data(root)
         self._messages: list[_Message] = []
+        self.keyed_messages: dict[KeyPath, KeyedMessage] = {}  # Of a repeated key the last, as programs take it.
         self._locale_edits: list[Edit] = []
         strings = (found for found in _STRING_OR_COMMENT.finditer(self.text) if not found["comment"])
         leaves = (leaf for leaf in self._leaves(root) if isinstance(leaf.value, str))
@@ -78,8 +88,9 @@ class JsonDocument(Document[str]):
             if leaf.is_locale:
                 self._read_locale(str(leaf.value), found)
             elif leaf.is_message:
-                first = len(self.passages)
-                self.passages += _passages(str(leaf.value), self.lines.number_at(found.start()))
+                first, line = len(self.passages), self.lines.number_at(found.start())
+                self.keyed_messages[leaf.path] = KeyedMessage(str(leaf.value), line)
+                self.passages += _passages(str(leaf.value), line)
                 self._messages.append(_Message(*found.span(), range(first, len(self.passages))))
 
     def _loaded(self, text: str) -> Any:
@@ -128,15 +139,16 @@ class JsonDocument(Document[str]):
         entries = [value for key, value in root if not _COMMENT_KEY.match(key)] if isinstance(root, _Object) else root
         is_described = isinstance(entries, list) and all(map(_message_key, entries))
 
-        def leaves(node: Any, depth: int, is_open: bool) -> Iterator[_Leaf]:
+        def leaves(node: Any, depth: int, is_open: bool, path: KeyPath) -> Iterator[_Leaf]:
             if depth > MAX_DEPTH:
                 raise self._too_deep()
             if not isinstance(node, (_Object, list)):
-                yield _Leaf(depth, node, is_message=is_open and isinstance(node, str))
+                yield _Leaf(depth, node, is_message=is_open and isinstance(node, str), path=path)
                 return
             yield _Leaf(depth, type(node))
             if isinstance(node, list):
-                yield from (leaf for each in node for leaf in leaves(each, depth + 1, is_open))
+                for index, each in enumerate(node):
+                    yield from leaves(each, depth + 1, is_open, (*path, _item_key(node, index)))
                 return
             only = _message_key(node)
             only = only if only == "defaultMessage" or (is_described and depth == 1) else None
@@ -145,9 +157,10 @@ class JsonDocument(Document[str]):
                 if depth == 0 and key in _LOCALE_KEYS and _is_locale(key, value):
                     yield _Leaf(depth, value, is_locale=True)
                 else:
-                    yield from leaves(value, depth + 1, is_open and (key == only if only else _is_read(key, value)))
+                    is_read = key == only if only else _is_read(key, value)
+                    yield from leaves(value, depth + 1, is_open and is_read, path if only else (*path, key))
 
-        return leaves(root, 0, is_open=True)
+        return leaves(root, 0, is_open=True, path=())
 
     def _read_locale(self, locale: str, found: re.Match[str]) -> None:
         self._check_languages(locale.replace("_", "-"), "", found.start())
@@ -193,6 +206,13 @@ def _message_key(node: Any) -> str | None:
     members = dict(node) if isinstance(node, _Object) else {}
     key = next((key for key in _MESSAGE_KEYS if _is_message(members.get(key))), None)
     return key if key == "defaultMessage" or set(members) - {key} <= _METADATA_KEYS else None
+
+
+def _item_key(array: list[Any], index: int) -> str:
+    """Its id. Without one, its place means the same only in an array of the same length."""
+    name = dict(array[index]).get("id") if isinstance(array[index], _Object) else None
+    is_named = isinstance(name, str) and (_message_key(array[index]) or not _is_read("id", name))
+    return str(name) if is_named else f"{index} of {len(array)}"
 
 
 def _is_message(value: Any) -> bool:

@@ -47,13 +47,13 @@ class StoredText:
         return text.encode()
 
 
-def read_text(file: File, has_declarations: bool = True) -> StoredText:
+def read_text(file: File, has_declarations: bool = True, encoding: str | None = None) -> StoredText:
     """Without `has_declarations`, as in Markdown or JSON, an encoding that the text names is only quoted."""
     with file.open() as stream:
         data = stream.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise UserError(f"{file} is larger than {MAX_BYTES:,} bytes. Split it.")
-    encoding = encoding_of(data, file, has_declarations=has_declarations)
+    encoding = encoding_of(data, file, encoding, has_declarations=has_declarations)
     text = decode(data, encoding, file)
     if (zero := text.find("\0")) >= 0:
         line = text.count("\n", 0, zero) + 1

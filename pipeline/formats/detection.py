@@ -5,6 +5,7 @@ import re
 from model.errors import UserError
 from pipeline.formats.decoding import preview
 from pipeline.formats.languages import is_known
+from pipeline.formats.mo import is_compiled
 from pipeline.sources.files import File
 
 SUFFIXES = {
@@ -25,6 +26,18 @@ SUFFIXES = {
     ".xlsx": "xlsx",
     ".xlsm": "xlsx",
 }
+DOCUMENT_SUFFIXES = {
+    **{suffix: format for suffix, format in SUFFIXES.items() if format in ("xliff", "po")},
+    **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
+    **dict.fromkeys((".md", ".markdown", ".mdown"), "markdown"),  # Not .mkd, which is Macedonian.
+    **dict.fromkeys((".json", ".jsonc"), "json"),
+    ".xlf2": "xliff",
+    ".pot": "po",
+    ".srt": "srt",
+    ".vtt": "vtt",
+}
+# Flutter's app_en.arb, and not a corpus's dev.arb, which is Arabic.
+_ARB_NAME = re.compile(r"(?:^|[_/])(?:[a-z]{2}(?:_[a-z0-9]{2,4}){0,2}|messages)\.arb$", re.IGNORECASE)
 _ROOTS = {"tmx": "tmx", "xliff": "xliff", "dataset": "wmt-xml"} | dict.fromkeys(
     ("srcset", "refset", "tstset", "mteval"), "sgml"
 )
@@ -39,6 +52,11 @@ def markup_format(file: File) -> str | None:
     return _ROOTS.get(root[1].lower()) if root else None
 
 
+def document_format(file: File) -> str | None:
+    """What its name shows."""
+    return "json" if _ARB_NAME.search(str(file)) else DOCUMENT_SUFFIXES.get(file.suffix)
+
+
 def side_format(file: File) -> str:
     """The format of a file that holds one language."""
     if SUFFIXES.get(file.suffix) == "xlsx":
@@ -50,6 +68,8 @@ def side_format(file: File) -> str:
 
 def detect(file: File) -> str | None:
     """The format of a file that should hold both languages, if anything shows it."""
+    if is_compiled(file):
+        return "mo"
     if known := SUFFIXES.get(file.suffix) or markup_format(file):
         return known
     start = preview(file)

@@ -10,7 +10,7 @@ from model.errors import UserError
 from model.text.language import Language
 from pipeline.sources.files import File
 
-from . import tatoeba
+from . import mo, tatoeba
 from .advice import SideOption, likeliest_sides
 from .columns import yaml_text
 from .decoding import preview
@@ -148,7 +148,7 @@ def _split_leading_tag(file: File) -> tuple[str, str]:
 
 def _split_tag(file: File, languages: tuple[str, str]) -> tuple[str, str]:
     """The name without its language, and the language: the name's end (`x.en`, `x_en-US.txt`), else its folder."""
-    if file.suffix in SUFFIXES:
+    if file.suffix in SUFFIXES or mo.is_compiled(file):
         return str(file), ""
     name = _NEUTRAL_SUFFIX.sub("", _SGML_ROLE.sub("", file.plain_name.replace("::", "/")))
     if (both := _PAIR_SUFFIX.search(name)) and _are_wanted(both.groups(), languages):

@@ -4,6 +4,7 @@ import gettext
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from model.errors import UserError
 from pipeline.corpus import Corpus, Row
@@ -70,6 +71,16 @@ class Entry:
     def accepts(self, keyword: str | None) -> bool:
         """A string without a keyword continues the last field."""
         return keyword in self.expected() if keyword else bool(self.fields)
+
+
+class Message(NamedTuple):
+    """What a corpus takes of an entry."""
+
+    line: int
+    text: str
+    plural: str | None
+    forms: list[str]  # Its translations.
+    is_fuzzy: bool = False
 
 
 def entries(lines: Iterable[str], where: object) -> Iterator[Entry]:
@@ -140,6 +151,18 @@ def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row
     if not catalogue:
         raise UserError(f"{file} holds no messages. Check the file and its `format`.")
     header = header_fields(next((entry for entry in catalogue if entry.is_header), None))
+    yield from message_rows((_message(entry) for entry in catalogue if not entry.is_header), header, file, languages)
+
+
+def _message(entry: Entry) -> Message:
+    plural = entry.text("msgid_plural") if "msgid_plural" in entry.fields else None
+    forms = [unescape(each.escaped) for each in entry.translations]
+    return Message(entry.line, entry.text("msgid"), plural, forms, "fuzzy" in entry.flags)
+
+
+def message_rows(
+    messages: Iterable[Message], header: Mapping[str, str], file: File, languages: tuple[str, str]
+) -> Iterator[Row]:
     tags = _tags(header, file, languages)
     is_reversed = not _fit(tags, languages)
     if is_reversed and not _fit(tags[::-1], languages):
@@ -148,26 +171,27 @@ def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row
             'the recipe. If its messages are not English, say so in its header, such as "X-Source-Language: fr\\n".'
         )
     singular, plural = _plural_forms(header.get("Plural-Forms", ""))
-    for entry in catalogue:
-        if entry.is_header:
-            continue
-        if "msgid_plural" in entry.fields:
-            keywords = [("msgid", f"msgstr[{singular}]"), ("msgid_plural", f"msgstr[{plural}]")]
-        else:
-            keywords = [("msgid", "msgstr")]
-        for message, translation in keywords:
-            source, target = entry.text(message), entry.text(translation)
-            problem = "untranslated" if "fuzzy" in entry.flags or not target.strip() else None
+    for message in messages:
+        texts: list[tuple[str, int | None]] = [(message.text, 0)]
+        if message.plural is not None:
+            texts = [(message.text, singular), (message.plural, plural)]
+        for source, form in texts:
+            target = message.forms[form] if form is not None and 0 <= form < len(message.forms) else ""
+            problem = "untranslated" if message.is_fuzzy or not target.strip() else None
             if "\ufffd" in source + target:
                 problem = "undecodable"
             if is_reversed:
                 source, target = target, source
-            yield Row(source, target, str(file), entry.line, problem)
+            yield Row(source, target, str(file), message.line, problem)
 
 
 def is_in(file: File, languages: tuple[str, str]) -> bool:
-    """Whether a catalogue's header allows it to hold these two languages."""
-    tags = _tags(dict(_LANGUAGE_FIELD.findall(preview(file))), file, languages)
+    return header_allows(dict(_LANGUAGE_FIELD.findall(preview(file))), file, languages)
+
+
+def header_allows(header: Mapping[str, str], file: File, languages: tuple[str, str]) -> bool:
+    """Whether the catalogue may hold these two languages."""
+    tags = _tags(header, file, languages)
     return _fit(tags, languages) or _fit(tags[::-1], languages)
 
 
@@ -194,7 +218,7 @@ def _language_in_path(file: File) -> str:
     path = file.plain_name.replace("::", "/")
     if folder := re.search(r"([^/]+)/LC_MESSAGES/[^/]+$", path):
         return locale_tag(folder[1])
-    name = re.search(r"([^/.]+)\.po$", path)
+    name = re.search(r"([^/.]+)\.(?:po|g?mo)$", path)
     return locale_tag(name[1]) if name and is_known(locale_tag(name[1])) else ""
 
 

@@ -1,10 +1,12 @@
-"""From a recipe's corpus to its rows. docs/formats.md describes what is accepted."""
+"""From a recipe's corpus to its files, and the rows of those that are paired already.
+
+docs/formats.md describes what is accepted.
+"""
 
 import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from itertools import chain
 
 from model.errors import UserError
 from pipeline.corpus import Corpus, Download, Row
@@ -13,9 +15,9 @@ from pipeline.sources.files import File
 from pipeline.sources.locations import check_location, find_files, is_pattern
 from pipeline.storage.addresses import public
 
-from . import aligned, json_records, parquet, po, sgml, tables, tmx, wmt_xml, workbook, xliff
+from . import aligned, json_records, mo, parquet, po, sgml, tables, tmx, wmt_xml, workbook, xliff
 from .decoding import check_encoding
-from .detection import SUFFIXES, detect, side_format
+from .detection import SUFFIXES, detect, document_format, side_format
 from .lines import MAX_LINE_BYTES, TooLong, Undecodable, problem_of, text_lines
 from .pairing import Part, check_one_split, pair_sides, pair_up
 from .quoting import column_cells
@@ -33,10 +35,11 @@ _PAIR_READERS: dict[str, Callable[[File, Corpus, tuple[str, str]], Iterator[Row]
     "xliff": xliff.read,
     "wmt-xml": wmt_xml.read,
     "po": po.read,
+    "mo": mo.read,
     "xlsx": workbook.read,
 }
 # Beside another corpus these are a glossary or a program's messages, and stored runs were prepared without them.
-_ONLY_ON_THEIR_OWN = ("po", "xlsx")
+_ONLY_ON_THEIR_OWN = ("po", "mo", "xlsx")
 
 
 def check_exists(corpus: Corpus, downloads: Mapping[str, Download]) -> None:
@@ -58,11 +61,6 @@ def fingerprint_of(parts: list[Part], corpus: Corpus, languages: tuple[str, str]
     files = [[(digests[file.address], file.member, format_of(file, part, corpus)) for file in part] for part in parts]
     description = [files, languages, corpus.columns, corpus.header, corpus.encoding]
     return hashlib.sha256(json.dumps(description).encode()).hexdigest()
-
-
-def read_rows(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> Iterator[Row]:
-    """Every pair of the corpus as it is written, in a fixed order and in bounded memory."""
-    return chain.from_iterable(read_part(part, corpus, languages) for part in parts_of(corpus, languages, fetcher))
 
 
 def monolingual_fingerprint(location: str, fetcher: Fetcher) -> str:
@@ -103,7 +101,7 @@ def _check_options(corpus: Corpus) -> None:
     only_sides = corpus.source and corpus.target and not corpus.path
     if not (only_path or only_sides):
         raise UserError(f"{where} needs either `path`, or both `source` and `target`.")
-    formats = [*_SIDE_READERS, *(_PAIR_READERS if corpus.path else ())]
+    formats = [*_SIDE_READERS, *(_PAIR_READERS if corpus.path else ["json"])]
     if corpus.format and corpus.format.lower() not in formats:
         raise UserError(f"{where} cannot have `format: {corpus.format}`. Choose from {', '.join(formats)}.")
     if corpus.columns and not corpus.path:
@@ -136,8 +134,12 @@ def _without_asides(parts: list[Part], corpus: Corpus, languages: tuple[str, str
     formats = {part: format_of(part[0], part, corpus) if len(part) == 1 else "text" for part in parts}
     where = public(corpus.path or "")
     if kept := [part for part in parts if formats[part] not in _ONLY_ON_THEIR_OWN]:
-        reason = "To read PO or xlsx files beside others, list them as a corpus of their own"
+        reason = "To read PO, MO or xlsx files beside others, list them as a corpus of their own"
+    elif set(formats.values()) == {"mo"}:
+        kept = [part for part in parts if mo.is_in(part[0], corpus.encoding, languages)] or parts
+        reason = f"They are not in {languages[0]} and {languages[1]}"
     else:
+        parts = [part for part in parts if formats[part] != "mo"]  # They repeat the PO files that they were made from.
         kept = [part for part in parts if formats[part] != "po" or po.is_in(part[0], languages)] or parts
         reason = f"They are not in {languages[0]} and {languages[1]}"
     if left_out := sorted(str(part[0]) for part in set(parts) - set(kept)):
@@ -156,12 +158,21 @@ def format_of(file: File, part: Part, corpus: Corpus) -> str:
     return found or "tsv"
 
 
+def document_formats(part: Part, corpus: Corpus) -> list[str]:
+    """Of a source and a target that are not to be paired line by line. Otherwise none.
+
+    `format_of` calls them text, which is what the fingerprints of stored runs have.
+    """
+    formats = [(corpus.format or document_format(file) or "text").lower() for file in part]
+    return formats if len(part) == 2 and not _SIDE_READERS.keys() >= set(formats) else []
+
+
 def _side(file: File, format: str, corpus: Corpus) -> Iterator[str]:
     lines = _SIDE_READERS[format](file, corpus.encoding)
     return column_cells(lines, corpus.accept) if format == "text" else lines
 
 
-def read_part(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
+def read_paired(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
     if len(part) == 2:
         sources, targets = (_side(file, format_of(file, part, corpus), corpus) for file in part)
         return aligned.read(part, sources, targets)

@@ -4,8 +4,10 @@ Whether a target is a finished translation goes by the standard's states, and by
 """
 
 import logging
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple, TypeVar, cast
 from xml.etree.ElementTree import Element
 
@@ -121,7 +123,8 @@ def _whole(unit: Element, inherited: Mapping[str, str], breaks: Collection[str])
 def _marked_segments(unit: Element, inherited: Mapping[str, str], breaks: Collection[str]) -> list[_XliffSegment]:
     """Version 1 marks segments in a copy of the source, <seg-source>, and with the same `mid` in the target.
 
-    A unit stays whole if all of it is translated and its segments have no states of their own.
+    A unit stays whole if all of it is translated and its segments have no states of their own, and are not joined
+    without a space.
     """
     whole = _whole(unit, inherited, breaks)
     sources, targets = segment_marks(unit.find("seg-source")), segment_marks(unit.find("target"))
@@ -138,7 +141,21 @@ def _marked_segments(unit: Element, inherited: Mapping[str, str], breaks: Collec
         unfinished = whole.unfinished or states.get(segment_id(mid))
         segments.append(_XliffSegment(sentence(mark, breaks), target, line_of(mark), whole.attributes, unfinished))
     is_complete = all(segment.target and segment.target.strip() for segment in segments)
-    return [whole] if is_complete and not states else segments
+    return [whole] if is_complete and not states and not _lacks_a_space(whole, segments) else segments
+
+
+def _lacks_a_space(whole: _XliffSegment, segments: list[_XliffSegment]) -> bool:
+    """Between two of the target's segments. Chinese and Japanese need none."""
+    text, position = whole.target or "", 0
+    for before, after in pairwise((segment.target or "").strip() for segment in segments):
+        start = text.find(before, position)
+        if start < 0:  # The target has them in another order.
+            return True
+        position = start + len(before)
+        is_wide = any(unicodedata.east_asian_width(edge) in ("W", "F") for edge in (before[-1], after[0]))
+        if text.startswith(after, position) and not is_wide:
+            return True
+    return False
 
 
 def segment_id(name: str) -> str:

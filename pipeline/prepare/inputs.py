@@ -10,6 +10,7 @@ from model.text.tokenizer import Tokenizer
 from pipeline.corpus import FLAWS, Corpus, Flaw, Generated
 from pipeline.formats import reading
 from pipeline.formats.pairing import Part
+from pipeline.rows import read_rows
 from pipeline.shards import Texts
 from pipeline.sources.downloads import Fetcher
 from pipeline.sources.files import stamp_of
@@ -86,7 +87,7 @@ class Inputs:
     def texts(self, corpus: Corpus) -> Texts:
         """Of a validation or test set."""
         languages = self.languages_of(corpus)
-        rows = list(reading.read_rows(corpus, languages, self.fetcher))
+        rows = list(read_rows(corpus, languages, self.fetcher))
         texts = held_out.collect(rows, corpus.name)
         if (accepted := self.accepted_by(corpus)) != FLAWS:
             pairs = [row for row in rows if not row.problem]

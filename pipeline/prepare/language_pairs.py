@@ -7,7 +7,7 @@ from dataclasses import replace
 from model.errors import UserError
 from model.text.directions import Direction, Directions, direction_name, spelled_as
 from pipeline.corpus import Corpus
-from pipeline.formats import reading
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 from pipeline.storage.folder import StorageError
 
@@ -61,7 +61,7 @@ def _pairs_held(corpus: Corpus, pairs: Sequence[Direction], fetcher: Fetcher) ->
     for pair in pairs:
         try:
             with collected_notices():  # Reading it in earnest repeats those that matter.
-                rows = (row for row in reading.read_rows(corpus, pair, fetcher) if not row.problem)
+                rows = (row for row in read_rows(corpus, pair, fetcher) if not row.problem)
                 if row := next((row for row in rows if row.source.strip() != row.target.strip()), None):
                     firsts[pair] = row.file, row.line, *sorted((row.source, row.target))  # type: ignore[assignment]
         except StorageError:

@@ -21,6 +21,7 @@ from pipeline.formats.line_batches import line_tables, side_by_side
 from pipeline.formats.pairing import Part
 from pipeline.formats.quoting import Quoting, is_quoted_column
 from pipeline.formats.tables import TableLayout, line_by_line_layout
+from pipeline.rows import read_part
 
 from .chunks import ROWS, Unpacked, paired_table, row_tables, write_chunks
 from .line_ranges import ByteRange
@@ -55,6 +56,8 @@ class UnpackedParts:
 
 
 def is_aligned_text(part: Part, corpus: Corpus) -> bool:
+    if reading.document_formats(part, corpus):
+        return False
     return len(part) == 2 and all(reading.format_of(file, part, corpus) == "text" for file in part)
 
 
@@ -100,7 +103,7 @@ def _tables(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[
         first_line = 1
         for sources, targets in side_by_side(part, *lines):
             if first_line == 1 and any(_is_quoted(side, corpus) for side in (sources, targets)):
-                yield from row_tables(reading.read_part(part, corpus, languages))
+                yield from row_tables(read_part(part, corpus, languages))
                 return
             yield paired_table(sources, targets, str(part[0]), first_line)
             first_line += len(sources)
@@ -108,7 +111,7 @@ def _tables(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[
     elif not part[0].member and (layout := tsv_layout(part, corpus, languages)):
         yield from _tsv_tables(next(lines), 1, layout)
     else:
-        yield from row_tables(reading.read_part(part, corpus, languages))
+        yield from row_tables(read_part(part, corpus, languages))
 
 
 def _is_quoted(lines: pa.Table, corpus: Corpus) -> bool:

@@ -23,10 +23,10 @@ from model.text.tokenizer import Tokenizer
 from model.transformer import Transformer
 from model.translate.translator import Translator
 from pipeline.corpus import Corpus
-from pipeline.formats.reading import read_rows
 from pipeline.prepare.held_out import collect, held_out_table
 from pipeline.prepare.settings import PrepareConfig
 from pipeline.prepare.vocabulary import train_vocabulary
+from pipeline.rows import read_rows
 from pipeline.shards import VALID, PreparedData, Texts, write_table
 from pipeline.sources.downloads import Fetcher
 from pipeline.storage.folder import Folder

@@ -4,7 +4,7 @@ import zipfile
 
 from jobs.recipes.loading import load_recipe
 from jobs.stages.prepare import inputs_of
-from pipeline.formats.reading import read_rows
+from pipeline.rows import read_rows
 
 
 def rows_of(folder):

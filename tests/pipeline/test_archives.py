@@ -11,7 +11,8 @@ import pytest
 
 from model.errors import UserError
 from pipeline.corpus import Corpus
-from pipeline.formats.reading import fingerprint, read_lines, read_rows
+from pipeline.formats.reading import fingerprint, read_lines
+from pipeline.rows import read_rows
 from pipeline.sources import archives
 from pipeline.sources.downloads import Fetcher
 from pipeline.storage.folder import open_filesystem

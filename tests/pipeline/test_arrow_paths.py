@@ -16,7 +16,6 @@ from model.errors import UserError
 from model.text.tokenizer import Tokenizer, normalize
 from pipeline.corpus import Corpus, Row
 from pipeline.formats import line_batches
-from pipeline.formats.reading import read_rows
 from pipeline.prepare import chunks, intake, survey
 from pipeline.prepare.batch_cleaning import STABLE, normalized
 from pipeline.prepare.encoding import encode, encodes_word_by_word
@@ -26,6 +25,7 @@ from pipeline.prepare.runner import TaskRunner, TaskScheduler, map_in_process
 from pipeline.prepare.settings import PrepareConfig
 from pipeline.prepare.vocabulary import train_vocabulary
 from pipeline.prepare.work_folder import WorkFolder
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 from pipeline.storage.folder import Folder
 

@@ -16,8 +16,9 @@ from jobs.translating.documents import format_of, translate_document
 from model.errors import UserError
 from model.translate.requests import Result
 from pipeline.corpus import Corpus, Download
-from pipeline.formats.reading import read_lines, read_rows
+from pipeline.formats.reading import read_lines
 from pipeline.glossaries import read_glossary
+from pipeline.rows import read_rows
 from pipeline.sources import transfer
 from pipeline.sources.downloads import Fetcher
 

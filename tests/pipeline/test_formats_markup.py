@@ -5,7 +5,8 @@ import pytest
 from model.errors import UserError
 from pipeline.corpus import Corpus
 from pipeline.formats.lines import MAX_LINE_BYTES
-from pipeline.formats.reading import read_lines, read_rows
+from pipeline.formats.reading import read_lines
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 

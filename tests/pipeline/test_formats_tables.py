@@ -11,7 +11,7 @@ import pytest
 from model.errors import UserError
 from pipeline.corpus import Corpus
 from pipeline.formats.lines import MAX_LINE_BYTES
-from pipeline.formats.reading import read_rows
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 PAIRS = [("Yes, please", "Ja, bitte"), ("NA", "null"), ("The door", "Die Tür")]

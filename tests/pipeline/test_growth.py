@@ -13,8 +13,9 @@ from pipeline.documents.embedded_html import pieces
 from pipeline.documents.html import HtmlDocument
 from pipeline.documents.subtitles import SubRipDocument
 from pipeline.documents.templates import Template
-from pipeline.formats.reading import read_lines, read_rows
+from pipeline.formats.reading import read_lines
 from pipeline.glossaries import read_glossary
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 pytestmark = pytest.mark.timeout(60)

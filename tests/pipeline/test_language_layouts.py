@@ -14,7 +14,7 @@ import pytest
 
 from model.errors import UserError
 from pipeline.corpus import Corpus
-from pipeline.formats.reading import read_rows
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 EN = ["The ferry waits for the morning tide.", "Her brother repairs old clocks in his garden shed."]

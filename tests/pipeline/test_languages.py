@@ -14,7 +14,7 @@ from model.text.segmenting import has_splitting_rules, join_sentences, split_sen
 from pipeline.corpus import Corpus
 from pipeline.formats.identification import is_another_language, unchecked_notices
 from pipeline.formats.languages import candidates, is_known, matches, other_variants, surely_differ, usual_code
-from pipeline.formats.reading import read_rows
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 FRENCH = "Le boulanger ouvre sa boutique tous les matins avant le lever du soleil."

@@ -5,7 +5,8 @@ import pytest
 from model.errors import UserError
 from pipeline.corpus import Corpus
 from pipeline.formats import po
-from pipeline.formats.reading import fingerprint, read_rows
+from pipeline.formats.reading import fingerprint
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 DOOR = 'msgid "Close the door"\nmsgstr "Tür schließen"\n'

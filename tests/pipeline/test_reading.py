@@ -12,7 +12,8 @@ from model.errors import UserError
 from pipeline.corpus import Corpus, Download, Row
 from pipeline.formats.decoding import BLOCK_BYTES
 from pipeline.formats.lines import MAX_LINE_BYTES, decode_lines, problem_of, whole_lines
-from pipeline.formats.reading import check_exists, fingerprint, read_lines, read_rows
+from pipeline.formats.reading import check_exists, fingerprint, read_lines
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 EN_DE = ("en", "de")

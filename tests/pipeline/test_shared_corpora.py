@@ -7,8 +7,9 @@ import pytest
 
 from model.errors import UserError
 from pipeline.corpus import Corpus
-from pipeline.formats.reading import read_lines, read_rows
+from pipeline.formats.reading import read_lines
 from pipeline.prepare.diagnostics import flaws_of, sampled
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 # Location, languages, pairs, untranslated units.

@@ -6,7 +6,7 @@ from babel.messages.pofile import read_po
 from lxml import etree
 
 from pipeline.corpus import Corpus
-from pipeline.formats.reading import read_rows
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 

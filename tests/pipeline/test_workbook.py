@@ -8,7 +8,8 @@ import pytest
 from model.errors import UserError
 from pipeline.corpus import Corpus
 from pipeline.formats import workbook
-from pipeline.formats.reading import read_lines, read_rows
+from pipeline.formats.reading import read_lines
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 PAIRS = [("Wet floor", "Nasser Boden"), ('Press "Stop",\nthen wait', "„Stopp“ drücken,\ndann warten")]

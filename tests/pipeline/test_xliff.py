@@ -5,7 +5,7 @@ from xml.sax.saxutils import escape
 import pytest
 
 from pipeline.corpus import Corpus
-from pipeline.formats.reading import read_rows
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 PAIR = ("Turn left.", "Links abbiegen.")
@@ -58,6 +58,14 @@ def test_a_partly_translated_unit_gives_only_the_segments_that_match(read):
 def test_a_unit_stays_whole_if_it_is_complete_or_its_marks_do_not_correspond(read):
     for targets in ({1: "Halt.", 2: "Los."}, {7: "Halt.", 8: "Los."}):
         assert read(version_1(file(segmented({1: "Stop.", 2: "Go."}, targets)))) == [("Stop. Go.", "Halt. Los.")]
+
+
+def test_segments_that_the_target_joins_without_a_space_are_pairs_of_their_own(read):
+    def joined(targets):
+        return version_1(file(segmented({1: "Stop.", 2: "Go."}, targets).replace("</mrk> <mrk", "</mrk><mrk")))
+
+    assert read(joined({1: "Halt.", 2: "Los."})) == [("Stop.", "Halt."), ("Go.", "Los.")]
+    assert read(joined({1: "停。", 2: "走。"})) == [("Stop. Go.", "停。走。")]
 
 
 def test_trados_confirms_each_segment(read, caplog):

@@ -8,7 +8,7 @@ import pytest
 
 from model.errors import UserError
 from pipeline.corpus import Corpus
-from pipeline.formats.reading import read_rows
+from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
 
 PAIRS = [("north", "Norden"), ("south", "Süden")]

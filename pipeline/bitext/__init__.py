@@ -1,0 +1,1 @@
+"""Sentence pairs from a document and its translation."""
