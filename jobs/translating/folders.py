@@ -12,8 +12,8 @@ from pipeline.sources.files import File
 from pipeline.storage.addresses import public
 
 from .documents import format_of
-from .review import check_review_is_apart
-from .review_page import PAGE_START
+from .review import check_review_is_apart, holds_review
+from .text_io import file_identity
 
 log = logging.getLogger("raymt")
 
@@ -74,8 +74,8 @@ def plan_folder(folder: str, output: str | None, only_format: str | None, review
     only_format = only_format and format_of(None, only_format)
     plan = FolderPlan(folder, output)
     for path in _walk(plan):
-        if _is_earlier_review(path, review):
-            continue
+        if review and file_identity(path) == file_identity(review) and holds_review(path):
+            continue  # Any other file of that name is the user's own, which `_check_plan` spares.
         try:
             format = _format_by_name(path)
         except UnreadFormatError as error:
@@ -92,7 +92,7 @@ def plan_folder(folder: str, output: str | None, only_format: str | None, review
 
 def _walk(plan: FolderPlan) -> Iterator[str]:
     """The regular files, sorted, but for the output folder's. A link to a folder might lead in a circle."""
-    output = os.path.realpath(plan.output)
+    output = file_identity(plan.output)
 
     def refuse(error: OSError) -> None:
         plan.refused[error.filename] = f"Cannot list {error.filename}: {error.strerror}. Check the permissions."
@@ -101,7 +101,7 @@ def _walk(plan: FolderPlan) -> Iterator[str]:
         names, folders[:] = sorted([*folders, *files]), []
         for name in names:
             path = os.path.join(parent, name)
-            if os.path.realpath(path) == output:
+            if file_identity(path) == output:
                 continue
             is_hidden = name.startswith(".")
             if not is_hidden and os.path.isfile(path):
@@ -110,13 +110,6 @@ def _walk(plan: FolderPlan) -> Iterator[str]:
                 folders.append(name)
             else:
                 plan.skipped.append(path)
-
-
-def _is_earlier_review(path: str, review: str | None) -> bool:
-    """Any other page of that name is the user's own, and must not be overwritten."""
-    if not review or os.path.realpath(path) != os.path.realpath(review):
-        return False
-    return path.lower().endswith(".jsonl") or File(path, path).head(len(PAGE_START)) == PAGE_START.encode()
 
 
 def _format_by_name(path: str) -> str | None:
@@ -128,11 +121,13 @@ def _format_by_name(path: str) -> str | None:
 
 
 def _check_plan(plan: FolderPlan, review: str | None) -> None:
-    inputs = {os.path.realpath(job.input) for job in plan.jobs}
+    inputs = {file_identity(job.input) for job in plan.jobs}
     for job in plan.jobs:
-        if os.path.realpath(job.output) in inputs:
+        if file_identity(job.output) in inputs:
             raise UserError(f"The translation would overwrite the original {job.output}. Name another folder with -o.")
         check_review_is_apart(review, job.input, job.output)
+    if review and os.path.isfile(review) and not holds_review(review):
+        check_review_is_apart(review, *plan.skipped)
     if not plan.jobs:
         reasons = [
             *plan.refused.values(),

@@ -4,15 +4,15 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from model.errors import UserError
 from model.text.content import Atom, Content
 from model.text.directions import Direction
 from model.translate.requests import Result
 
-from .review_page import BANDS, Entry, review_page
-from .text_io import opened_output
+from .review_page import BANDS, PAGE_START, Entry, review_page
+from .text_io import file_identity, opened_output
 
 ELEMENT = "[…]"  # Stands for a document's inline code, variable or image, which the translator is not shown.
 
@@ -67,9 +67,17 @@ def _shown(content: Content) -> str:
     return "".join(parts)
 
 
+def holds_review(path: str) -> bool:
+    """A review of no segments in JSON Lines is an empty file."""
+    with suppress(OSError), open(path, "rb") as file:
+        head = file.read(len(PAGE_START))
+        return not head or head.startswith((PAGE_START.encode(), b'{"file": '))
+    return False
+
+
 def check_review_is_apart(review: str | None, *files: str | None) -> None:
     for file in files:
-        if review and file and os.path.realpath(review) == os.path.realpath(file):
+        if review and file and file_identity(review) == file_identity(file):
             raise UserError(f"The review would overwrite {file}. Give it another name.")
 
 

@@ -95,6 +95,15 @@ def as_utf8(argument: str) -> str:
     return os.fsencode(argument).decode(errors="replace")
 
 
+def file_identity(path: str) -> tuple[int, int] | str:
+    """Equal for all names of one file. Its real path is not, where case is ignored or a folder is mounted twice."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
+
+
 @contextmanager
 def opened_output(path: str | None) -> Iterator[BinaryIO]:
     """Standard output, a pipe, or a file that appears only when it is complete. Its name says how it is compressed."""

@@ -1,7 +1,7 @@
 """What a Python caller hands to a translator, as the types that the stages expect, or a `UserError`."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -25,7 +25,7 @@ def items_of(given: Any, name: str, expected: str = "a list of lines") -> Iterab
         return np.asarray(given, dtype=object)[:, 0].tolist()
     if isinstance(given, str):
         raise UserError(f"{name} should be {expected}. Put the one sentence in a list.")
-    if not isinstance(given, Iterable) or isinstance(given, bytes | Mapping | Set):
+    if not isinstance(given, Iterable) or isinstance(given, bytes | Mapping | set | frozenset):
         raise UserError(f"{name} should be {expected}, not a {type(given).__name__}.")
     return given
 

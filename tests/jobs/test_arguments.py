@@ -27,6 +27,10 @@ def test_a_column_is_translated_and_its_name_is_not(lines):
     assert raymt.evaluate(translator, lines, pd.DataFrame({"de": TRANSLATIONS}))["chrf"] == pytest.approx(100)
 
 
+def test_the_keys_of_a_dict_have_an_order_and_are_translated():
+    assert scripted_translator().translate(dict.fromkeys(LINES).keys()) == TRANSLATIONS
+
+
 def test_every_kind_of_notice_is_exported_and_documented():
     manual = (Path(raymt.__file__).parent / "docs/python.md").read_text("utf-8")
     for kind in get_args(raymt.Notice):

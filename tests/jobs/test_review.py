@@ -76,11 +76,12 @@ def test_a_folder_gives_the_way_out_for_xml(caplog):
     assert "strings.xml is XML, which raymt does not translate. Export it as XLIFF" in caplog.text
 
 
-def test_a_folder_does_not_read_its_own_output_or_review():
+@pytest.mark.parametrize("review", ["review.html", "review.jsonl", ".review.html"])
+def test_a_folder_does_not_read_its_own_output_or_review(review):
     write({"docs/a.html": PAGE})
     for _ in range(2):
-        raymt.translate_file(scripted_translator(), "docs", "docs/de", review="docs/review.html")
-    assert tree("docs").keys() == {"a.html", "de/a.html", "review.html"}
+        raymt.translate_file(scripted_translator(), "docs", "docs/de", review=f"docs/{review}")
+    assert tree("docs").keys() == {"a.html", "de/a.html", review}
 
 
 def test_a_format_keeps_to_its_own_files():
@@ -108,6 +109,9 @@ def test_a_refused_file_stops_no_other_and_leaves_nothing(caplog):
         ("docs", "-", None, "-o FOLDER"),
         ("docs", "out", "out/a.html", "review would overwrite out/a.html"),
         ("docs", "out", "docs/a.html", "review would overwrite docs/a.html"),
+        ("docs", "out", "docs/data.jsonl", "review would overwrite docs/data.jsonl"),
+        ("docs", "twin", None, "overwrite the original twin/a.html"),
+        ("docs/a.html", "b.html", "twin/a.html", "review would overwrite docs/a.html"),
         ("docs", "out", "review.csv", r"\.html for people"),
         ("images", "out", None, "no file to translate"),
         ("docs/a.html", "b.html", "docs/../b.html", "review would overwrite b.html"),
@@ -117,7 +121,9 @@ def test_a_refused_file_stops_no_other_and_leaves_nothing(caplog):
     ],
 )
 def test_what_would_lose_a_file_is_refused_before_anything_is_written(input, output, review, message):
-    write({"docs/a.html": PAGE, "docs/docs/a.html": PAGE, "images/a.png": b"\0"})
+    write({"docs/a.html": PAGE, "docs/docs/a.html": PAGE, "images/a.png": b"\0", "docs/data.jsonl": '{"id": 1}'})
+    os.mkdir("twin")
+    os.link("docs/a.html", "twin/a.html")  # One file under two real paths, as DOCS/a.html is where case is ignored.
     before = tree(".")
     with pytest.raises(UserError, match=message):
         raymt.translate_file(scripted_translator(), input, output, review=review)
