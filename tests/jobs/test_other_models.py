@@ -157,9 +157,9 @@ def test_back_translation_and_distillation_are_mixed_in_cached_and_traced(tmp_pa
     for row in pq.read_table(f"{data.folder}/train").to_pylist():
         by_corpus.setdefault(row["corpus"], set()).add((decode(row["source_ids"]), decode(row["target_ids"])))
     english = [source for source, _ in PAIRS[:300]]
-    written = [f"↩ {line}" for line in Translator.load(tmp_path / "reverse").translate(german, beam=1)]
+    written = [f"↩ {line}" for line in Translator.load(tmp_path / "reverse").translate(german, beam=1, protect=False)]
     assert len(by_corpus["back-translated mono.de"] & set(zip(written, german, strict=True))) > 0.9 * len(german)
-    taught = Translator.load(tmp_path / "teacher").translate(english)
+    taught = Translator.load(tmp_path / "teacher").translate(english, protect=False)
     assert len(by_corpus["distilled sources"] & set(zip(english, taught, strict=True))) > 0.8 * len(english)
     assert set(zip(data.valid().sources, data.valid().references, strict=True)) < set(PAIRS[:300])
 
