@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, get_args
 # What a corpus is refused for, or is mended of, unless the recipe accepts it.
 Flaw = Literal["empty", "misaligned", "quotes", "scripts", "swapped", "tokenized"]
 FLAWS: tuple[Flaw, ...] = get_args(Flaw)
+Align = Literal["sentences", "lines"]  # With "lines", each line is a sentence already.
 
 
 def accepting(flaw: str, accepted: Collection[str], is_generated: bool = False) -> str:
@@ -33,6 +34,7 @@ class Corpus:
     languages: tuple[str, str] | None = None  # Where they may differ from the recipe's.
     part_of: str | None = None  # The recipe's name for it, where that holds several pairs of languages.
     accept: tuple[Flaw, ...] = ()
+    align: Align | None = None  # The two sides are documents, whose sentence pairs must be found.
 
 
 @dataclass(frozen=True)

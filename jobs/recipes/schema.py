@@ -21,7 +21,7 @@ from model.config import Activation, Norm, Positions, Precision, StepKind, Tying
 from model.text.directions import direction_name
 from model.text.language import Language
 from model.training.schedule import OptimizerName, Schedule
-from pipeline.corpus import Flaw
+from pipeline.corpus import Align, Flaw
 from pipeline.prepare.settings import SMALLEST_VOCABULARY, PrepareConfig, VocabType
 
 from .model_names import is_endpoint
@@ -78,6 +78,7 @@ class CorpusEntry(Section):
     weight: Weight = 1.0
     languages: Direction | None = None
     accept: Flaws = []
+    align: Align | None = Field(None, exclude_if=lambda align: align is None)
 
     _from_path = model_validator(mode="before")(_path_alone)
 

@@ -1,5 +1,6 @@
 """What all formats share: passages go to the model, and come back as edits of the original text."""
 
+import html
 import logging
 import re
 from abc import ABC, abstractmethod
@@ -9,11 +10,11 @@ from contextlib import suppress
 from typing import ClassVar, Generic, NamedTuple, Self
 
 from model.errors import UserError
-from model.text.content import Content, Mark
+from model.text.content import Atom, Content, Mark, Open
 from model.text.language import Language
 from model.translate.confidence import lowered
 from model.translate.requests import DocumentNotice
-from pipeline.documents.passages import DocumentPassage, Spelling, text_of, trimmed
+from pipeline.documents.passages import TAG, DocumentPassage, Spelling, text_of, trimmed
 from pipeline.documents.splicing import Edit, Lines, spliced
 from pipeline.formats.languages import other_variants, surely_differ
 from pipeline.formats.lines import MAX_LINE_BYTES
@@ -33,13 +34,21 @@ class Remark(NamedTuple):
     notices: tuple[str, ...] = ()
 
 
+class Paragraph(NamedTuple):
+    """A segment as a reader sees it."""
+
+    text: str
+    line: int
+
+
 class Document(ABC, Generic[Spelling]):
     has_character_references: ClassVar[bool] = False
     has_declarations: ClassVar[bool] = True  # Of its encoding. Otherwise, what looks like one is only quoted.
     max_parts: ClassVar[int] = 1_000_000  # Lines, tags or passages. Each takes about a kilobyte, however short it is.
 
-    def __init__(self, text: str, languages: tuple[str, str], name: str) -> None:
-        self.text, self.languages, self.name = text, languages, name
+    def __init__(self, text: str, languages: tuple[str, str], name: str, warns: bool = True) -> None:
+        """Its warnings are about translating it, so one that is only read needs none."""
+        self.text, self.languages, self.name, self._warns = text, languages, name, warns
         self._check_count(max(text.count("\n"), text.count("\r")), "lines")
         self._check_count(text.count("<"), "tags")
         self.lines = Lines(text)
@@ -69,6 +78,26 @@ class Document(ABC, Generic[Spelling]):
     @property
     def segment_lines(self) -> list[int]:
         return [self.passages[index].line for index in self._worded]
+
+    @property
+    def paragraphs(self) -> list[Paragraph]:
+        passages = (self.passages[index] for index in self._worded)
+        return [Paragraph(self.plain_text(passage), passage.line) for passage in passages]
+
+    def plain_text(self, passage: DocumentPassage[Spelling]) -> str:
+        """Without markup, and with the words that stay untranslated, such as inline code."""
+        parts = [""]
+        for item in passage.content:
+            if isinstance(item, str):
+                parts.append(item)
+            elif isinstance(item, Atom) and item.is_word:
+                parts.append(self._shown(passage, item))
+            elif isinstance(item, Open) and item.is_script and parts[-1][-1:].isdigit():
+                parts.append(" ")  # An exponent is no further digit.
+        return "".join(parts)
+
+    def _shown(self, passage: DocumentPassage[Spelling], atom: Atom) -> str:
+        return without_tags(str(passage.spellings[atom]))
 
     @property
     def segment_notices(self) -> list[tuple[str, ...]]:
@@ -183,7 +212,8 @@ class Document(ABC, Generic[Spelling]):
 
     def _warn(self, line: int, notice: str) -> None:
         """About the document, or a part of it that is no segment."""
-        log.warning(f"{self.name}, line {line}: {notice}.")
+        if self._warns:
+            log.warning(f"{self.name}, line {line}: {notice}.")
 
     def _refusal(self, offset: int, reason: str) -> UserError:
         return UserError(f"{self.name}, line {self.lines.number_at(offset)}: {reason}.")
@@ -208,6 +238,10 @@ class Document(ABC, Generic[Spelling]):
         is_implied = language.script == Language(language.code).likely_script and language.code != "zh"
         code = "nb" if language.variety == "nb" else language.code
         return "-".join(filter(None, (code, None if is_implied else language.script, language.region)))
+
+
+def without_tags(markup: str) -> str:
+    return html.unescape(TAG.sub("", markup))
 
 
 def _marks(content: Content) -> Counter[Mark]:

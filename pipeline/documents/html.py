@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from model.text.content import Content
+from model.text.content import Atom, Content
 from model.text.language import Language
 from pipeline.documents import attributes, html_tree
 from pipeline.documents.attributes import Attribute, StartTag
-from pipeline.documents.document import Document
+from pipeline.documents.document import Document, without_tags
 from pipeline.documents.html_elements import CODE, INLINE, is_icon, stated_translation
 from pipeline.documents.html_tree import COMMENT, RAW, STATEMENT, TEXT, VALUE, HtmlNode
 from pipeline.documents.passages import DocumentPassage, PassageBuilder
@@ -253,6 +253,9 @@ class HtmlDocument(Document[_Span]):
         self.passages.append(builder.build(self.lines.number_at(leading.end() if leading else place.start)))
         self._places.append(place)
         self._check_count(len(self.passages), "segments")  # A tag may have several, in its attributes.
+
+    def _shown(self, passage: DocumentPassage[_Span], atom: Atom) -> str:
+        return without_tags(self.text[slice(*passage.spellings[atom])])
 
     def _edits(self, translations: list[Content]) -> Iterator[Edit]:
         """A tag inside a passage moves with its mark, so the edits of its attributes are made as it is written."""

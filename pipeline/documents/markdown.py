@@ -10,12 +10,12 @@ from markdown_it.common.utils import unescapeAll
 from markdown_it.token import Token
 
 from model.errors import UserError
-from model.text.content import Content
+from model.text.content import Atom, Content
 from model.text.markdown_spans import MAX_NESTING
 from model.text.words import Span
 from pipeline.documents import html_tree
 from pipeline.documents import markdown_syntax as syntax
-from pipeline.documents.document import CHANGES_STRUCTURE, Document
+from pipeline.documents.document import CHANGES_STRUCTURE, Document, without_tags
 from pipeline.documents.front_matter import FrontMatter
 from pipeline.documents.html import HtmlDocument
 from pipeline.documents.markdown_inline import Excerpt, Field, InlineReader, Run, is_kept, title_fields
@@ -61,6 +61,7 @@ class MarkdownDocument(Document[Any]):
         self._runs: dict[int, Run] = {}  # By the passage's identity.
         self._fields: list[tuple[Field, DocumentPassage[Any]]] = []
         self._html_blocks: list[_HtmlBlock] = []
+        self._pages: dict[int, HtmlDocument] = {}  # Of the passages in blocks of HTML, by their identity.
         self._headings: list[tuple[Excerpt, list[Run]]] = []
         self._fragments: list[Span] = []  # The addresses of links within the file.
         self._kept: list[Span] = []  # In order, and without overlaps.
@@ -166,6 +167,7 @@ class MarkdownDocument(Document[Any]):
                 self._warn(first_line, "the HTML here is not complete, and is copied")
         if page:
             passages = [replace(each, line=first_line + each.line - 1) for each in page.passages if each.has_words]
+            self._pages |= dict.fromkeys(map(id, passages), page)
             self._keep_unclosed(excerpt)
         self._html_blocks.append(_HtmlBlock(excerpt, page, passages))
 
@@ -221,6 +223,17 @@ class MarkdownDocument(Document[Any]):
             (line, address), count = outward[0], len(outward)
             links_to = f"{address} leads" if count == 1 else f"{count} links, such as {address}, lead"
             self._warn(line, f"{links_to} to another file's heading, whose anchor changes if that is translated too")
+
+    def plain_text(self, passage: DocumentPassage[Any]) -> str:
+        page = self._pages.get(id(passage))
+        return page.plain_text(passage) if page else super().plain_text(passage)
+
+    def _shown(self, passage: DocumentPassage[Any], atom: Atom) -> str:
+        piece = passage.spellings[atom]
+        spelling = self._runs[id(passage)].excerpt.text[piece.start : piece.end]
+        if piece.kind == "image":
+            return ""
+        return spelling.strip("`") if spelling.startswith("`") else without_tags(spelling)
 
     def _usable(self, translation: Content, passage: DocumentPassage[Any]) -> Content:
         """Inline marks depend on what stands beside them. To try each run by itself spares a search of the whole."""

@@ -41,7 +41,7 @@ def pair_up(files: list[File], location: str, languages: tuple[str, str]) -> lis
     notice_variants(location, tags, languages)
     used = {file for part in parts for file in part}
     if unused := [file for file in files if file not in used]:
-        log.warning("%s: reading the %s-%s files, and not %s.", location, *languages, _listing(unused))
+        log.warning("%s: reading the %s-%s files, and not %s.", location, *languages, listing(unused))
     return parts
 
 
@@ -49,8 +49,8 @@ def pair_sides(sources: list[File], targets: list[File], languages: tuple[str, s
     """Match what the `source` and the `target` of a corpus name."""
     if len(sources) != len(targets):
         raise UserError(
-            f"`source` names {len(sources)} files ({_listing(sources)}) but `target` names {len(targets)} "
-            f"({_listing(targets)}). Each file needs one partner; ARCHIVE::MEMBER names one in an archive."
+            f"`source` names {len(sources)} files ({listing(sources)}) but `target` names {len(targets)} "
+            f"({listing(targets)}). Each file needs one partner; ARCHIVE::MEMBER names one in an archive."
         )
     if len(sources) > 1:
         sources, targets = (sorted(files, key=lambda f: _split_tag(f, languages)[0]) for files in (sources, targets))
@@ -72,7 +72,7 @@ def check_one_split(parts: list[Part], location: str) -> None:
     has_training = any("train" in words and not words & _HELD_OUT for words in splits)
     if has_training and any(words & _HELD_OUT and "train" not in words for words in splits):
         raise UserError(
-            f"{location} holds both training and held-out files ({_listing([part[0] for part in parts])}). "
+            f"{location} holds both training and held-out files ({listing([part[0] for part in parts])}). "
             "Pick those you mean with a glob, such as FOLDER/train* or ARCHIVE::*train*."
         )
 
@@ -109,7 +109,7 @@ def _parts(files: list[File], languages: tuple[str, str]) -> list[Part]:
 
 def _unpaired(files: list[File], location: str, languages: tuple[str, str]) -> UserError:
     message = (
-        f"{location}: no files pair up as {languages[0]} and {languages[1]} among {_listing(files)}."
+        f"{location}: no files pair up as {languages[0]} and {languages[1]} among {listing(files)}."
         " Check `languages`, or name the two sides in the recipe"
     )
     roles = _ROLES | {"mt": 1}
@@ -219,5 +219,5 @@ def _relative(files: Sequence[File]) -> list[str]:
     return ["/".join(path) for path in paths]
 
 
-def _listing(files: Sequence[File]) -> str:
+def listing(files: Sequence[File]) -> str:
     return ", ".join(_relative(files)[:8]) + (f" and {len(files) - 8} more" if len(files) > 8 else "")

@@ -18,6 +18,7 @@ from pipeline.storage.addresses import public
 from . import aligned, json_records, mo, parquet, po, sgml, tables, tmx, wmt_xml, workbook, xliff
 from .decoding import check_encoding
 from .detection import SUFFIXES, detect, document_format, side_format
+from .document_pairing import pair_documents
 from .lines import MAX_LINE_BYTES, TooLong, Undecodable, problem_of, text_lines
 from .pairing import Part, check_one_split, pair_sides, pair_up
 from .quoting import column_cells
@@ -46,7 +47,7 @@ def check_exists(corpus: Corpus, downloads: Mapping[str, Download]) -> None:
     """Refuse missing local files and impossible options at once, without reading or fetching anything."""
     _check_options(corpus)
     for location in filter(None, (corpus.path, corpus.source, corpus.target)):
-        check_location(location, downloads)
+        check_location(location, downloads, with_pages=bool(corpus.align))
 
 
 def fingerprint(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> str:
@@ -59,7 +60,9 @@ def fingerprint(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) ->
 def fingerprint_of(parts: list[Part], corpus: Corpus, languages: tuple[str, str], digests: Mapping[str, str]) -> str:
     """`digests` are those of the stored files, by address."""
     files = [[(digests[file.address], file.member, format_of(file, part, corpus)) for file in part] for part in parts]
-    description = [files, languages, corpus.columns, corpus.header, corpus.encoding]
+    description: list[object] = [files, languages, corpus.columns, corpus.header, corpus.encoding]
+    if corpus.align:
+        description += [corpus.align, [document_formats(part, corpus) for part in parts]]
     return hashlib.sha256(json.dumps(description).encode()).hexdigest()
 
 
@@ -102,6 +105,10 @@ def _check_options(corpus: Corpus) -> None:
     if not (only_path or only_sides):
         raise UserError(f"{where} needs either `path`, or both `source` and `target`.")
     formats = [*_SIDE_READERS, *(_PAIR_READERS if corpus.path else ["json"])]
+    if corpus.align and corpus.path:
+        raise UserError(f"{where} has `align`, which needs each language's documents as `source` and `target`.")
+    if corpus.align:
+        formats = ["text", "html", "markdown", "json", "srt", "vtt"]
     if corpus.format and corpus.format.lower() not in formats:
         raise UserError(f"{where} cannot have `format: {corpus.format}`. Choose from {', '.join(formats)}.")
     if corpus.columns and not corpus.path:
@@ -114,6 +121,8 @@ def _check_options(corpus: Corpus) -> None:
 
 def parts_of(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> list[Part]:
     _check_options(corpus)
+    if corpus.align:
+        return pair_documents(corpus, languages, fetcher)
     if not corpus.path:
         sources, targets = (find_files(side or "", fetcher) for side in (corpus.source, corpus.target))
         return pair_sides(sources, targets, languages)
@@ -164,7 +173,8 @@ def document_formats(part: Part, corpus: Corpus) -> list[str]:
     `format_of` calls them text, which is what the fingerprints of stored runs have.
     """
     formats = [(corpus.format or document_format(file) or "text").lower() for file in part]
-    return formats if len(part) == 2 and not _SIDE_READERS.keys() >= set(formats) else []
+    are_lines = not corpus.align and all(format in _SIDE_READERS for format in formats)
+    return [] if len(part) == 1 or are_lines else formats
 
 
 def _side(file: File, format: str, corpus: Corpus) -> Iterator[str]:

@@ -22,7 +22,7 @@ FAULTS = {"undecodable": "cannot be decoded", "too_long": "is too long", "column
 def collect(rows: Iterable[Row], name: str) -> Texts:
     sources, targets = list[str](), list[str]()
     for row in rows:
-        if row.problem == "untranslated":
+        if row.problem in ("untranslated", "unaligned"):
             continue
         if row.problem:
             raise UserError(

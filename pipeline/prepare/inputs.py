@@ -67,9 +67,9 @@ class Inputs:
 
         def of(corpus: Corpus) -> str:
             locations = filter(None, (corpus.path, corpus.source, corpus.target))
-            stamps = [list(self._stamps(location)) for location in locations]
+            stamps = [list(self._stamps(location, bool(corpus.align))) for location in locations]
             options = corpus.format, corpus.columns, corpus.header, corpus.encoding
-            return json.dumps([stamps, options, *filter(None, [corpus.languages])])
+            return json.dumps([stamps, options, *filter(None, [corpus.languages, corpus.align])])
 
         return self._digest(of)
 
@@ -99,14 +99,14 @@ class Inputs:
     def _parts(self) -> dict[Corpus, list[Part]]:
         return {}
 
-    def _stamps(self, location: str) -> Iterator[object]:
+    def _stamps(self, location: str, with_pages: bool) -> Iterator[object]:
         outer, member = split_member(location)
         yield member
         download = self.fetcher.downloads.get(outer)
         if download and (download.sha256 or download.md5):
             yield outer, download.sha256, download.md5
         else:
-            for file in outer_files(outer, self.fetcher):  # Ray dates a job's files anew with each upload.
+            for file in outer_files(outer, self.fetcher, with_pages):  # Ray dates a job's files anew with each upload.
                 yield (file.location, file.digest()) if is_uploaded(file.address) else (file.location, *stamp_of(file))
 
     def _digest(self, of: Callable[[Corpus], str]) -> str:

@@ -30,6 +30,7 @@ Chunk = Unpacked | LineRange
 SMALL_BYTES = 2**22  # The driver reads this much itself, in less time than Ray takes to start.
 TASK_BYTES = 2**24  # Of stored files, for a task that takes several.
 TASK_FILES = 2000
+ALIGNING_COST = 8  # A byte of a document to align counts as so many, so that tasks stay short.
 
 
 def _survey_all(_: int, spans: Sequence[FileSpan]) -> list[Surveyed]:
@@ -59,7 +60,9 @@ class Intake:
         self._stored = {file.address: replace(file, member=None, zipped=None) for file in files}
         self._sizes = {address: stamp_of(file).size for address, file in self._stored.items()}
         self._sharers = Counter(file.address for file in files)  # The members of an archive.
-        self.schedule = schedule.on_the_driver() if sum(self._sizes.values()) <= SMALL_BYTES else schedule
+        aligned = [number for number, corpus in enumerate(inputs.train) if corpus.align]
+        work = sum(self._sizes.values()) + sum(sum(self._costs(self._parts[number], number)) for number in aligned)
+        self.schedule = schedule.on_the_driver() if work <= SMALL_BYTES else schedule
         self._addresses: dict[str, str] = {}  # Where tasks find each stored file.
         self._surveyed: dict[str, list[Surveyed]] = defaultdict(list)
 
@@ -168,9 +171,13 @@ class Intake:
             else:
                 yield from self._unpacking_tasks([part for part, _ in run], number)
 
+    def _costs(self, parts: Sequence[Part], number: int) -> list[float]:
+        """Of reading each, in stored bytes."""
+        sizes = (sum(self._sizes[file.address] / self._sharers[file.address] for file in part) for part in parts)
+        return [size * ALIGNING_COST if self.inputs.train[number].align else size for size in sizes]
+
     def _unpacking_tasks(self, parts: Sequence[Part], number: int) -> Iterator[Parts]:
-        sizes = [sum(self._sizes[file.address] / self._sharers[file.address] for file in part) for part in parts]
-        numbers = _task_numbers(sizes)
+        numbers = _task_numbers(self._costs(parts, number))
         for index in range(1, len(parts)):  # Each task would read the whole of a tar archive.
             archive = parts[index][0].zipped
             if isinstance(archive, OpenTar) and archive is parts[index - 1][0].zipped:

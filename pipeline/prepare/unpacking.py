@@ -21,7 +21,7 @@ from pipeline.formats.line_batches import line_tables, side_by_side
 from pipeline.formats.pairing import Part
 from pipeline.formats.quoting import Quoting, is_quoted_column
 from pipeline.formats.tables import TableLayout, line_by_line_layout
-from pipeline.rows import read_part
+from pipeline.rows import read_part, read_parts
 
 from .chunks import ROWS, Unpacked, paired_table, row_tables, write_chunks
 from .line_ranges import ByteRange
@@ -94,7 +94,10 @@ def _task_tables(task: Parts | TsvRange, languages: tuple[str, str]) -> Iterator
     if isinstance(task, TsvRange):
         return _tsv_tables(task.where.lines(task.lines), task.first + 1, task.layout)
     parts = _sharing_directories(task.parts) if task.in_large_zip else task.parts
-    return (table for part in parts for table in _tables(part, task.corpus, task.corpus.languages or languages))
+    languages = task.corpus.languages or languages
+    if task.corpus.align:
+        return row_tables(read_parts(parts, task.corpus, languages))
+    return (table for part in parts for table in _tables(part, task.corpus, languages))
 
 
 def _tables(part: Part, corpus: Corpus, languages: tuple[str, str]) -> Iterator[pa.Table]:

@@ -25,6 +25,7 @@ _PAPERWORK = re.compile(
     r"|thumbs\.db|desktop\.ini|dataset_infos?\.json|~\$.*|.*~|.*\.(md|pdf|html?|py|ya?ml|dtd|ids|md5|sha256|bak|log)",
     re.IGNORECASE,
 )
+_PAGE = re.compile(r".*\.(md|html?)", re.IGNORECASE)  # Paperwork, unless documents are asked for with `with_pages`.
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OFFICE = (".xls", ".ods", ".docx")
 _reached: set[str] = set()
@@ -42,19 +43,19 @@ def split_member(location: str) -> tuple[str, str]:
     return outer.removeprefix("file://"), "".join(member)
 
 
-def check_location(location: str, downloads: Mapping[str, Download]) -> None:
+def check_location(location: str, downloads: Mapping[str, Download], with_pages: bool = False) -> None:
     """Refuse a local location that names nothing. Remote ones are not looked at."""
     outer, _ = split_member(location)
     if outer not in downloads and "://" not in outer:
-        for path in _local_paths(outer, downloads):
+        for path in _local_paths(outer, downloads, with_pages):
             if _is_pipe(path):
                 raise UserError(f"{path} is a pipe or a device, but a corpus is read twice. Save it to a file.")
 
 
-def find_files(location: str, fetcher: Fetcher) -> list[File]:
+def find_files(location: str, fetcher: Fetcher, with_pages: bool = False) -> list[File]:
     """The files that a location names, in a fixed order, with archives replaced by their members."""
     outer, member = split_member(location)
-    files = outer_files(outer, fetcher)
+    files = outer_files(outer, fetcher, with_pages)
     if member and not is_pattern(member) and not member.endswith("/"):
         return [replace(file, member=member) for file in files]
     pattern = f"{member}*" if member.endswith("/") else member or "*"
@@ -73,23 +74,28 @@ def find_files(location: str, fetcher: Fetcher) -> list[File]:
             if WORKBOOK_MEMBER in names:
                 found.append(file)
                 continue
-            found += [
-                names[name] for name in names if _is_data(name) and (name == member or fnmatchcase(name, pattern))
-            ]
+            wanted = (name for name in names if name == member or fnmatchcase(name, pattern))
+            found += [names[name] for name in wanted if _is_data(name, with_pages)]
         elif not member:
             found.append(file)
     if not found:
-        raise UserError(f"{public(location)} holds no corpus files. Check the name.")
+        raise _no_corpus(public(location), with_pages)
     return found
 
 
-def _is_data(relative_path: str) -> bool:
+def _no_corpus(location: str, with_pages: bool) -> UserError:
+    advice = "" if with_pages else " HTML and Markdown files are read only by a corpus with `align: sentences`."
+    return UserError(f"{location} holds no corpus files. Check the name.{advice}")
+
+
+def _is_data(relative_path: str, with_pages: bool = False) -> bool:
     parts = relative_path.split("/")
     hidden = any(part == "__MACOSX" or (part.startswith(".") and part != "..") for part in parts)
-    return not hidden and not _PAPERWORK.fullmatch(parts[-1])
+    is_wanted_page = with_pages and bool(_PAGE.fullmatch(parts[-1]))
+    return not hidden and (is_wanted_page or not _PAPERWORK.fullmatch(parts[-1]))
 
 
-def outer_files(location: str, fetcher: Fetcher) -> list[File]:
+def outer_files(location: str, fetcher: Fetcher, with_pages: bool = False) -> list[File]:
     if download := fetcher.downloads.get(location):
         return [File(location, str(fetcher.fetch(location)), checked=bool(download.sha256 or download.md5))]
     if is_url(location):
@@ -97,7 +103,10 @@ def outer_files(location: str, fetcher: Fetcher) -> list[File]:
     if _is_pipe(location):  # Formats are recognised by looking ahead, which a pipe does not allow.
         with File(location, location).stored() as pipe:
             return [File(location, location, content=pipe.read())]
-    paths = _remote_paths(location) if "://" in location else _local_paths(location, fetcher.downloads)
+    if "://" in location:
+        paths = _remote_paths(location, with_pages)
+    else:
+        paths = _local_paths(location, fetcher.downloads, with_pages)
     return [File(public(path), path) for path in paths]
 
 
@@ -105,29 +114,29 @@ def _is_pipe(path: str) -> bool:
     return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
-def _walk(folder: str) -> Iterator[str]:
+def _walk(folder: str, with_pages: bool) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         raise UserError(f"Cannot list {error.filename}: {error.strerror}. Check the permissions.")
 
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         folders[:] = filter(_is_data, folders)
-        yield from (os.path.join(parent, name) for name in names if _is_data(name))
+        yield from (os.path.join(parent, name) for name in names if _is_data(name, with_pages))
 
 
-def _local_paths(location: str, downloads: Mapping[str, Download]) -> list[str]:
+def _local_paths(location: str, downloads: Mapping[str, Download], with_pages: bool) -> list[str]:
     if os.path.exists(location) and not os.path.isdir(location):
         return [location]
     matches = [location] if os.path.isdir(location) else glob.glob(location, recursive=True)
     paths: set[str] = set()
     for match in matches:
         if os.path.isdir(match):
-            paths.update(_walk(match))
-        elif _is_data(os.path.basename(match)):
+            paths.update(_walk(match, with_pages))
+        elif _is_data(os.path.basename(match), with_pages):
             paths.add(match)
     if paths:
         return sorted(paths)
     if matches:
-        raise UserError(f"{location} holds no corpus files. Check the name.")
+        raise _no_corpus(location, with_pages)
     fault = "matches no file" if is_pattern(location) else "does not exist"
     raise UserError(f"{location} {fault}. {_suggestion(location, downloads)}")
 
@@ -144,7 +153,7 @@ def _suggestion(location: str, downloads: Mapping[str, Download]) -> str:
     return "Check the path."
 
 
-def _remote_paths(uri: str) -> list[str]:
+def _remote_paths(uri: str, with_pages: bool) -> list[str]:
     """In a URI only * is a wildcard, since ? starts pyarrow's options."""
     uri = Address.parse(uri).usable
     address, mark, query = uri.partition("?")
@@ -164,6 +173,7 @@ def _remote_paths(uri: str) -> list[str]:
     pieces = re.split(r"(\*\*/|\*\*|\*)", address[len(root) :].strip("/") or "**")
     pattern = re.compile("".join(wildcards.get(piece) or re.escape(piece) for piece in pieces) + "(/.*)?")
     names = sorted(info.path[len(path) :].lstrip("/") for info in infos if info.is_file)
-    if paths := [f"{root}/{name}{mark}{query}" for name in names if _is_data(name) and pattern.fullmatch(name)]:
+    names = [name for name in names if _is_data(name, with_pages)]
+    if paths := [f"{root}/{name}{mark}{query}" for name in names if pattern.fullmatch(name)]:
         return paths
     raise UserError(f"{public(address)} does not exist or holds no corpus files. Check the address.")
