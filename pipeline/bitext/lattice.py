@@ -22,7 +22,8 @@ SHAPES = {
 LONGEST = 4  # Sentences on one side of a link.
 OMISSION = math.log(0.03)
 MARGIN = 30  # Sentences on either side of the line through the anchors.
-WIDEST = 500  # The same, where one side has many more sentences between two anchors.
+DRIFT = 60  # The most that is added between distant anchors, where the path wanders as a random walk does.
+WIDEST = 500  # The most that is added in all, where one side has many more sentences between two anchors.
 TILE_ROWS, TILE_COLUMNS = 32, 512  # That are scored at once.
 
 Point = tuple[int, int]
@@ -63,7 +64,8 @@ def band(anchors: Sequence[Point], end: Point) -> list[range]:
     every_row = np.arange(end[0] + 1)
     gap = np.minimum(rows.searchsorted(every_row, "right"), len(rows) - 1) - 1
     centre = np.interp(every_row, rows, columns)
-    surplus = np.minimum(abs(np.diff(columns) - np.diff(rows)) + np.sqrt(np.diff(rows)), WIDEST)[gap]
+    drift = np.minimum(np.sqrt(np.diff(rows)), DRIFT)
+    surplus = np.minimum(abs(np.diff(columns) - np.diff(rows)) + drift, WIDEST)[gap]
     lows = np.maximum(centre - surplus, columns[gap]) - MARGIN
     highs = np.minimum(centre + surplus, columns[gap + 1]) + MARGIN
     result = []

@@ -150,7 +150,7 @@ def test_the_probabilities_are_those_of_all_paths():
 @pytest.mark.parametrize("ratio", [1, 3, 0.25])
 def test_the_band_grows_linearly(ratio):
     small, large = (sum(map(len, lattice.band([], (rows, int(rows * ratio))))) for rows in (10_000, 20_000))
-    assert large < 2.5 * small
+    assert large < 2.2 * small  # The corners cut more off the smaller band.
 
 
 @pytest.mark.parametrize(
