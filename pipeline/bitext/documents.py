@@ -1,9 +1,11 @@
 """The rows of translated documents: a pair for each link, and a dropped row for each sentence without one."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from model.errors import UserError
 from model.text.segmenting import join_sentences
+from model.text.tokenizer import normalize
 from pipeline.corpus import Corpus, Row
 from pipeline.documents.document import Paragraph
 from pipeline.formats.reading import document_formats
@@ -31,7 +33,8 @@ def aligned_rows(pairs: Sequence[Files], corpus: Corpus, languages: tuple[str, s
         sentences += max(len(sources), len(targets))
         if sentences >= GROUP_SENTENCES or number == len(pairs):
             for (own, bitext), links in zip(group, align([bitext for _, bitext in group]), strict=True):
-                yield from _rows(own, bitext, links, languages)
+                is_keyed = document_formats(own, corpus) == ["json", "json"]
+                yield from _rows(own, bitext, list(_within_keys(bitext, links)) if is_keyed else links, languages)
             group, sentences = [], 0
 
 
@@ -43,11 +46,27 @@ def _sentences(files: Files, corpus: Corpus, languages: tuple[str, str]) -> tupl
             raise UserError(f"{files[0]} and {files[1]} are not both plain text. Give them `align: sentences`.")
         return [line_sentences(file, corpus.encoding) for file in files], []
     if formats == ["json", "json"]:
-        keyed = list(joined_by_key(files, corpus.encoding))
+        keyed = list(map(_unless_blank, joined_by_key(files, corpus.encoding)))
         sides = [[Paragraph(row[:2][side], row.line) for row in keyed if not row.problem] for side in (0, 1)]
     else:
         sides = [paragraphs_of(files[side], formats[side], corpus.encoding, languages[side]) for side in (0, 1)]
     return list(map(sentences_of, sides, languages, files)), [row for row in keyed if row.problem]
+
+
+def _unless_blank(row: Row) -> Row:
+    """A string of control characters has no sentence, and each side needs a paragraph for each key."""
+    return row if row.problem or all(map(normalize, row[:2])) else row._replace(problem="untranslated")
+
+
+def _within_keys(bitext: Bitext, links: Sequence[Link]) -> Iterator[Link]:
+    """A key's two strings translate each other. They stay whole, unless links pair all their sentences."""
+    edges = ([*(at for at, each in enumerate(side) if each.starts_paragraph), len(side)] for side in bitext)
+    starting = {link.sources.start: link for link in links}
+    for source_edges, target_edges in zip(*map(pairwise, edges), strict=True):
+        whole = Link(range(*source_edges), range(*target_edges), probability=1.0, score=0.0)
+        own = [starting[at] for at in whole.sources if at in starting]
+        sources, targets = [at for link in own for at in link.sources], [at for link in own for at in link.targets]
+        yield from own if (sources, targets) == (list(whole.sources), list(whole.targets)) else [whole]
 
 
 def _untranslated(sentences: Sequence[Sentence]) -> str | None:

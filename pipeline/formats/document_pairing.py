@@ -62,7 +62,11 @@ def _documents(location: str, corpus: Corpus, languages: tuple[str, str], fetche
         is_text = file.suffix in ("", ".txt") or any(matches(file.suffix[1:], language) for language in languages)
         return is_text or document_format(file) not in (None, "json")
 
-    return files if corpus.format else list(filter(is_document, files)) or files
+    documents = files if corpus.format else list(filter(is_document, files)) or files
+    if others := sorted(set(files) - set(documents), key=str):
+        cure = "If they are text or string files, name them with a glob of their own"
+        log.warning("%s: not reading %s. %s.", corpus.name, listing(others), cure)
+    return documents
 
 
 def _own_name(file: File, location: str) -> str:

@@ -48,7 +48,7 @@ def _catalogue(file: File, encoding: str | None) -> polib.MOFile:
         return polib.mofile(content, encoding=encoding)
     except UnicodeDecodeError as error:
         raise UserError(f"{file} is not in {error.encoding}. Give this corpus its `encoding`.") from None
-    except (OSError, ValueError, struct.error):
+    except (OSError, LookupError, ValueError, struct.error):
         raise UserError(f"{file} is cut short or damaged. Copy it again, or compile it again with msgfmt.") from None
 
 

@@ -6,7 +6,8 @@ docs/formats.md describes what is accepted.
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Iterator, Mapping
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from model.errors import UserError
 from pipeline.corpus import Corpus, Download, Row
@@ -148,13 +149,22 @@ def _without_asides(parts: list[Part], corpus: Corpus, languages: tuple[str, str
         kept = [part for part in parts if mo.is_in(part[0], corpus.encoding, languages)] or parts
         reason = f"They are not in {languages[0]} and {languages[1]}"
     else:
-        parts = [part for part in parts if formats[part] != "mo"]  # They repeat the PO files that they were made from.
+        # An MO file beside a PO file of its name only repeats that.
+        stems = {os.path.splitext(part[0].plain_name)[0] for part in parts if formats[part] == "po"}
+        compiled = [part for part in parts if formats[part] == "mo"]
+        alone = [part for part in compiled if os.path.splitext(part[0].plain_name)[0] not in stems]
+        _notice_left_out(where, alone, "To read MO files beside others, list them as a corpus of their own")
+        parts = [part for part in parts if formats[part] != "mo"]
         kept = [part for part in parts if formats[part] != "po" or po.is_in(part[0], languages)] or parts
         reason = f"They are not in {languages[0]} and {languages[1]}"
-    if left_out := sorted(str(part[0]) for part in set(parts) - set(kept)):
+    _notice_left_out(where, set(parts) - set(kept), reason)
+    return kept
+
+
+def _notice_left_out(where: str, parts: Iterable[Part], reason: str) -> None:
+    if left_out := sorted(str(part[0]) for part in parts):
         more = f" and {len(left_out) - 3} more" if len(left_out) > 3 else ""
         log.warning("%s: not reading %s%s. %s.", where, ", ".join(left_out[:3]), more, reason)
-    return kept
 
 
 def format_of(file: File, part: Part, corpus: Corpus) -> str:

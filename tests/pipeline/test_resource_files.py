@@ -56,6 +56,21 @@ def test_a_folder_gives_the_catalogues_of_its_language_once(tmp_path):
     assert pairs(path=tmp_path) == [("Open", "Auf")]
 
 
+def test_a_notice_names_a_skipped_catalogue_that_repeats_no_po_file(tmp_path, caplog):
+    for name in ("app.mo", "plugin.mo"):
+        compiled(tmp_path / name)
+    (tmp_path / "app.po").write_text('msgid "Open"\nmsgstr "Auf"\n')
+    assert pairs(path=tmp_path) == [("Open", "Auf")]
+    assert "plugin.mo" in caplog.text and "app.mo" not in caplog.text
+
+
+def test_a_catalogue_whose_charset_is_no_text_encoding_is_refused(tmp_path):
+    path = compiled(tmp_path / "app.mo")
+    path.write_bytes(path.read_bytes().replace(b"UTF-8", b"rot13"))
+    with pytest.raises(UserError, match="damaged"):
+        pairs(path=path)
+
+
 def test_a_catalogue_that_is_cut_short_anywhere_is_refused(tmp_path):
     content = compiled(tmp_path / "app.mo").read_bytes()
     for size in range(4, len(content)):

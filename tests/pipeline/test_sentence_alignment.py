@@ -99,6 +99,19 @@ def test_string_files_are_joined_by_key_and_then_by_sentence(tmp_path):
     assert [row.problem or row[:2] for row in rows] == ["untranslated"] * 2 + [PAIRS[1], PAIRS[2], PAIRS[5]]
 
 
+def test_no_string_with_a_common_key_is_lost_to_the_aligner(tmp_path):
+    strings = [("Save", "Speichern"), ("\x01", "Leer"), ("Open it. Then close it.", "Auf und wieder zu"), ("Go", "Los")]
+    texts = (json.dumps({f"key {n}": pair[side] for n, pair in enumerate(strings)}) for side in (0, 1))
+    rows = rows_of(tmp_path, *texts, "json")
+    assert [row.problem or row[:2] for row in rows] == ["untranslated", strings[0], *strings[2:]]
+
+
+def test_a_notice_names_the_files_that_are_taken_for_no_documents(tmp_path, caplog):
+    write(tmp_path, {f"{side}/{name}": "Text" for side in LANGUAGES for name in ("index.html", "manual.rst")})
+    assert len(parts_of(corpus(tmp_path, "en", "de"), LANGUAGES, Fetcher({}))) == 1
+    assert "manual.rst" in caplog.text
+
+
 def test_an_added_paragraph_and_untranslated_ones_are_dropped(tmp_path):
     copied, referring = "Keep the receipt.", "The warranty ends if you have opened the housing yourself, see {} 7."
     added = "Dieses Gerät darf in Österreich und der Schweiz nicht über den Hausmüll entsorgt werden."
