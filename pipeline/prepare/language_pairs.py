@@ -56,6 +56,8 @@ def by_language_pair(corpus: Corpus, directions: Sequence[Direction], fetcher: F
 
 
 def _pairs_held(corpus: Corpus, pairs: Sequence[Direction], fetcher: Fetcher) -> list[Direction]:
+    if corpus.align:  # Its rows depend on the languages that it is read in, so they show nothing.
+        raise _unstated(corpus, pairs)
     firsts: dict[Direction, tuple[str, int, str, str]] = {}
     refusals = []
     for pair in pairs:
@@ -71,9 +73,13 @@ def _pairs_held(corpus: Corpus, pairs: Sequence[Direction], fetcher: Fetcher) ->
     if not firsts:
         raise refusals[0] if refusals else UserError(f"The corpus {corpus.name} has no pair of the recipe's languages.")
     if len(set(firsts.values())) < len(firsts):  # The same text would pass for two pairs of languages.
-        raise UserError(
-            f"The corpus {corpus.name} does not say which languages it is in."
-            f" Add them to its entry, as in languages: [{', '.join(pairs[0])}]."
-        )
+        raise _unstated(corpus, pairs)
     log.info(f"The corpus {corpus.name} gives {', '.join(map(direction_name, firsts))}.")
     return list(firsts)
+
+
+def _unstated(corpus: Corpus, pairs: Sequence[Direction]) -> UserError:
+    return UserError(
+        f"The corpus {corpus.name} does not say which languages it is in."
+        f" Add them to its entry, as in languages: [{', '.join(pairs[0])}]."
+    )

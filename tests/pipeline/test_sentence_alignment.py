@@ -21,6 +21,7 @@ from pipeline.corpus import Corpus
 from pipeline.formats.reading import check_exists, fingerprint, parts_of
 from pipeline.prepare import intake
 from pipeline.prepare.inputs import Inputs
+from pipeline.prepare.language_pairs import by_language_pair
 from pipeline.prepare.passes import prepare_resuming
 from pipeline.prepare.runner import TaskRunner, map_in_process
 from pipeline.prepare.settings import PrepareConfig
@@ -110,6 +111,12 @@ def test_a_notice_names_the_files_that_are_taken_for_no_documents(tmp_path, capl
     write(tmp_path, {f"{side}/{name}": "Text" for side in LANGUAGES for name in ("index.html", "manual.rst")})
     assert len(parts_of(corpus(tmp_path, "en", "de"), LANGUAGES, Fetcher({}))) == 1
     assert "manual.rst" in caplog.text
+
+
+def test_documents_must_state_their_languages_where_the_recipe_has_several_pairs(tmp_path):
+    write(tmp_path, {"a.txt": manual("txt", 1).split("\n", 2)[2], "b.txt": manual("txt", 0).split("\n", 2)[2]})
+    with pytest.raises(UserError, match="does not say which languages"):
+        by_language_pair(corpus(tmp_path, "a.txt", "b.txt"), [("de", "en"), ("de", "zh")], Fetcher({}))
 
 
 def test_an_added_paragraph_and_untranslated_ones_are_dropped(tmp_path):
