@@ -19,6 +19,26 @@ def accepting(flaw: str, accepted: Collection[str], is_generated: bool = False) 
 
 
 @dataclass(frozen=True)
+class Filters:
+    """How a training corpus is cleaned, beyond what holds for all. Earlier releases had none of these."""
+
+    mojibake: bool = False
+    near_copy: bool = False
+    wrong_language: bool = False
+    shifted: bool = False
+    similarity: float = 0.0  # The least that is kept. With 0, no encoder runs.
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """The range in which a column's number must lie."""
+
+    column: str | int  # A name, or a number from 1.
+    min: float | None = None
+    max: float | None = None
+
+
+@dataclass(frozen=True)
 class Corpus:
     """Either `path` (a file with both sides, a folder, a glob or an archive), or `source` and `target`."""
 
@@ -35,6 +55,8 @@ class Corpus:
     part_of: str | None = None  # The recipe's name for it, where that holds several pairs of languages.
     accept: tuple[Flaw, ...] = ()
     align: Align | None = None  # The two sides are documents, whose sentence pairs must be found.
+    filters: Filters = Filters()
+    keep: Threshold | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +74,7 @@ class Row(NamedTuple):
     file: str
     line: int
     problem: str | None = None
+    score: float | None = None  # From the column that the corpus's `keep` names.
 
 
 class Reference(str):

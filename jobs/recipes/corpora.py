@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from pipeline.corpus import Corpus, Download
+from pipeline.corpus import Corpus, Download, Filters, Threshold
 from pipeline.sources.transfer import public_url
 
 from .schema import BackTranslation, CorpusEntry, GeneratedEntry, Recipe
@@ -31,7 +31,13 @@ def named_entries(recipe: Recipe) -> dict[str, CorpusEntry | GeneratedEntry]:
 
 
 def corpus_of(entry: CorpusEntry, name: str | None = None) -> Corpus:
-    return Corpus(name or _name(entry), **entry.model_dump(exclude={"name", "accept"}))
+    keep = Threshold(**entry.keep.model_dump()) if entry.keep else None
+    return Corpus(name or _name(entry), keep=keep, **entry.model_dump(exclude={"name", "accept", "clean", "keep"}))
+
+
+def filters_of(entry: CorpusEntry, recipe: Recipe) -> Filters:
+    own = entry.clean.model_dump(exclude_none=True) if entry.clean else {}
+    return Filters(**recipe.data.clean.model_dump() | own)
 
 
 def downloads_of(recipe: Recipe) -> dict[str, Download]:

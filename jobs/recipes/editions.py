@@ -7,7 +7,7 @@ from typing import Any
 from pipeline.corpus import FLAWS
 
 from .documents import Key, Origin
-from .schema import Augment, Recipe
+from .schema import Augment, Clean, Recipe
 
 FIRST_EDITION, EDITION = 1, 3
 SCALING_EDITION = CHECKING_EDITION = REPLAY_EDITION = 3  # The first with each of these.
@@ -70,6 +70,7 @@ def in_edition(recipe: Recipe, edition: int) -> Recipe:
         values["search", "length_penalty"] = 0.6
     if edition < CHECKING_EDITION:
         values |= {("data", "drop_near_leaks"): False, ("data", "accept"): list(FLAWS)}
+        values["data", "clean"] = Clean.model_validate(False)
     if edition == FIRST_EDITION:
         values |= {("train", "augment"): recipe.train.augment or Augment()} | recipe._superseded
     for (section, key), value in values.items():

@@ -261,6 +261,8 @@ def _suggest(key: Key) -> str:
         section = ENTRIES.get(key[1], schema.CorpusEntry)
     if len(key) > 3 and key[-2] == "model":
         section = schema.Endpoint
+    if len(key) > 2 and key[-2] in ("clean", "keep"):
+        section = schema.Clean if key[-2] == "clean" else schema.Keep
     name, prefix = str(key[-1]).lower(), "".join(f"{part}." for part in key[:-1])
     siblings = [field.alias or name for name, field in section.model_fields.items()]
     if section is Recipe:

@@ -1,6 +1,7 @@
 """Every key of a recipe. docs/recipes.md explains them. None stands for a value that `defaults.py` suits to the run."""
 
 import re
+from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -21,7 +22,7 @@ from model.config import Activation, Norm, Positions, Precision, StepKind, Tying
 from model.text.directions import direction_name
 from model.text.language import Language
 from model.training.schedule import OptimizerName, Schedule
-from pipeline.corpus import Align, Flaw
+from pipeline.corpus import Align, Filters, Flaw
 from pipeline.prepare.settings import SMALLEST_VOCABULARY, PrepareConfig, VocabType
 
 from .model_names import is_endpoint
@@ -66,6 +67,37 @@ class Section(BaseModel):
     )
 
 
+class OwnClean(Section):
+    """A corpus's filters, where they differ from `data.clean`."""
+
+    mojibake: bool | None = None
+    near_copy: bool | None = None
+    wrong_language: bool | None = None
+    shifted: bool | None = None
+    similarity: Share | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _all_or_none(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            return {} if value else asdict(Filters())
+        return value
+
+
+class Clean(OwnClean):
+    mojibake: bool = True
+    near_copy: bool = True
+    wrong_language: bool = True
+    shifted: bool = True
+    similarity: Share = 0.0
+
+
+class Keep(Section):
+    column: int | str
+    min: float | None = None
+    max: float | None = None
+
+
 class CorpusEntry(Section):
     name: str | None = None
     path: str | None = None
@@ -79,6 +111,8 @@ class CorpusEntry(Section):
     languages: Direction | None = None
     accept: Flaws = []
     align: Align | None = Field(None, exclude_if=lambda align: align is None)
+    clean: OwnClean | None = Field(None, exclude_if=lambda clean: clean is None)
+    keep: Keep | None = Field(None, exclude_if=lambda keep: keep is None)
 
     _from_path = model_validator(mode="before")(_path_alone)
 
@@ -180,6 +214,8 @@ class Data(Section):
     drop_copies: bool = PrepareConfig.drop_copies
     drop_near_leaks: bool = True
     check_language: bool = PrepareConfig.check_language
+    clean: Clean = Clean()
+    encoder: str | None = None
     accept: Flaws = []
     valid_pairs: Count = PrepareConfig.valid_pairs
     test_pairs: Natural = PrepareConfig.test_pairs

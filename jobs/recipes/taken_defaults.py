@@ -6,7 +6,7 @@ A constant default is the schema's own value for a key. A derived one is worked 
 from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
-from .schema import ADDRESSES, Model, Recipe, ResolvedRecipe, Section, Train
+from .schema import ADDRESSES, Clean, Model, Recipe, ResolvedRecipe, Section, Train
 
 Values = dict[str, dict[str, Any]]  # By section, and then by key.
 Rule = Callable[[Recipe], ResolvedRecipe]
@@ -37,6 +37,8 @@ def with_constant_defaults(recipe: Recipe, defaults: Values) -> Recipe:
         section: Section = getattr(recipe, name)
         left_out = type(section).model_fields.keys() - section.model_fields_set
         taken = {key: value for key, value in defaults[name].items() if key in left_out}
+        if "clean" in taken:
+            taken["clean"] = Clean(**taken["clean"])
         sections[name] = section.model_copy(update=taken)
     return recipe.model_copy(update=sections)
 

@@ -29,7 +29,7 @@ from pipeline.synthetic.grammar import SIZES, generate
 from ..console import progress_bar
 from ..interop.hub import pinned_revision
 from ..ray.preparing import RayTaskRunner
-from ..recipes.corpora import corpus_of, downloads_of, named_entries
+from ..recipes.corpora import corpus_of, downloads_of, filters_of, named_entries
 from ..recipes.defaults import model_config, shaped_model
 from ..recipes.loading import SYNTHETIC
 from ..recipes.model_names import HUB
@@ -113,7 +113,7 @@ def inputs_of(
         return tuple(flaw for flaw in FLAWS if flaw in (*data.accept, *own))
 
     def on_disk(entry: CorpusEntry, name: str | None = None) -> Corpus:
-        corpus = replace(corpus_of(entry, name), accept=accepted(*entry.accept))
+        corpus = replace(corpus_of(entry, name), accept=accepted(*entry.accept), filters=filters_of(entry, recipe))
         if not (corpus.path or "").startswith(SYNTHETIC):
             return corpus
         if not any(scratch.iterdir()):

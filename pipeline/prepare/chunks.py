@@ -19,7 +19,7 @@ CHUNK_ROWS, CHUNK_CHARACTERS = 200_000, 2**26  # What one task holds. Characters
 MOST_BLOCKS = 64  # That one task reads.
 ROWS_AT_ONCE, CHARACTERS_AT_ONCE = 10_000, 2**22  # That a reader hands over as Python objects.
 RAW = pa.schema({"source": pa.string(), "target": pa.string(), "file": pa.string(), "line": pa.int64()})
-ROWS = RAW.append(pa.field("problem", pa.string()))
+ROWS = pa.schema([*RAW, ("problem", pa.string()), ("score", pa.float64())])
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,8 @@ def paired_table(sources: pa.Table, targets: pa.Table, file: str, first_line: in
     """From the two sides' lines."""
     lines = np.arange(first_line, first_line + len(sources))
     problems = pc.coalesce(sources["problem"], targets["problem"])
-    return pa.table([sources["text"], targets["text"], pa.repeat(file, len(lines)), lines, problems], schema=ROWS)
+    files, scores = pa.repeat(file, len(lines)), pa.nulls(len(lines), pa.float64())
+    return pa.table([sources["text"], targets["text"], files, lines, problems, scores], schema=ROWS)
 
 
 def write_chunks(tables: Iterable[pa.Table], corpus: int, work: WorkFolder, prefix: str) -> list[Unpacked]:

@@ -3,11 +3,11 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 
 from model.text.tokenizer import Tokenizer
-from pipeline.corpus import FLAWS, Corpus, Flaw, Generated
+from pipeline.corpus import FLAWS, Corpus, Filters, Flaw, Generated
 from pipeline.formats import reading
 from pipeline.formats.pairing import Part
 from pipeline.rows import read_rows
@@ -126,6 +126,10 @@ class Inputs:
         corpora = [*self.train, *(each for sets in (self.valid, *self.tests.values()) for each in listed(sets))]
         if any(self.accepted_by(corpus) != self.config.accept for corpus in corpora):
             described["accept"] = list(map(self.accepted_by, corpora))
+        if any(corpus.filters != Filters() or corpus.keep for corpus in self.train):
+            described["filters"] = [
+                (significant(corpus.filters, ()), corpus.keep and astuple(corpus.keep)) for corpus in self.train
+            ]
         if self.trained_on:
             described["trained_on"] = hashlib.sha256(self.trained_on.serialized()).hexdigest()
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()

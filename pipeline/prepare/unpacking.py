@@ -150,7 +150,7 @@ def _rows(lines: pa.Table, layout: TableLayout) -> pa.Table:
     cells, numbers = cells.filter(is_regular), lines["line"].filter(is_regular)
     sides = [pc.list_element(cells, side) for side in (layout.source, layout.target)]
     file, problems = pa.repeat(layout.file, len(numbers)), pa.nulls(len(numbers), pa.string())
-    regular = pa.table([*sides, file, numbers, problems], schema=ROWS)
+    regular = pa.table([*sides, file, numbers, problems, pa.nulls(len(numbers), pa.float64())], schema=ROWS)
     if is_regular.all():
         return regular
     irregular = row_tables(layout.rows(_records(lines.filter(~is_regular), layout.separator)))

@@ -19,7 +19,7 @@ from pipeline.storage.folder import Folder, Outage, StorageError
 Receipt = TypeVar("Receipt")
 
 WORK = "work"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PURPOSE = "purpose"
 CHECKSUM_BYTES = 8
 READERS = 8
