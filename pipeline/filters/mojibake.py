@@ -1,0 +1,30 @@
+"""Mending UTF-8 that was once read in a code page, as "fÃ¼r" was."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+CODE_PAGES = ("latin-1", "cp1252", "cp1251", "cp1250", "cp1253", "cp1254", "cp1257", "iso-8859-2", "macroman", "cp437")
+FIRST_BYTES, LATER_BYTES = bytes(range(0xC2, 0xF5)), bytes(range(0x80, 0xC0))  # Of a character in UTF-8.
+
+
+def _misread(code_page: str) -> str:
+    first, later = (each.decode(code_page, "ignore") for each in (FIRST_BYTES, LATER_BYTES))
+    return f"[{first}][{later}]"
+
+
+# ftfy takes about 100 µs for a sentence, so Arrow picks those that it could change. "Ã " was à, with a no-break space.
+MAY_BE_MOJIBAKE = "|".join([*map(_misread, CODE_PAGES), "[ÃÂ] ", "[\x80-\x9f]"])
+
+
+def mended(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Of texts that are not yet normalized, since mojibake is partly made of control characters."""
+    return pa.chunked_array([_mended(array) for array in texts.chunks], pa.string())
+
+
+def _mended(texts: pa.Array) -> pa.Array:
+    is_suspect = pc.match_substring_regex(texts, MAY_BE_MOJIBAKE)
+    if not (suspects := texts.filter(is_suspect).to_pylist()):
+        return texts
+    from ftfy import fix_encoding
+
+    return pc.replace_with_mask(texts, is_suspect, pa.array(map(fix_encoding, suspects), pa.string()))
