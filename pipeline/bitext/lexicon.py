@@ -18,7 +18,7 @@ PARTNERS = 2  # Of one word.
 MOST_WORDS = 60  # In a sentence that is learnt from, as its pairs of words grow with the square.
 MOST_LINKS = 5000  # That are learnt from.
 
-_WORD = regex.compile(r"[\p{Han}\p{Hiragana}]|\p{Thai}{1,3}|\d+|[[\p{L}\p{M}]--\p{Han}]+|[?!:(%]", regex.VERSION1)
+WORD = regex.compile(r"[\p{Han}\p{Hiragana}]|\p{Thai}{1,3}|\d+|[[\p{L}\p{M}]--\p{Han}]+|[?!:(%]", regex.VERSION1)
 _ACCENTS = regex.compile(r"[\u0300-\u036f]")
 
 Words = frozenset[str]
@@ -27,7 +27,7 @@ WordPair = tuple[str, str]
 
 def words_of(text: str) -> Words:
     plain = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold())))
-    return frozenset(word if word.isdigit() else word[:STEM] for word in _WORD.findall(plain))
+    return frozenset(word if word.isdigit() else word[:STEM] for word in WORD.findall(plain))
 
 
 class Lexicon(NamedTuple):
