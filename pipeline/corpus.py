@@ -1,7 +1,8 @@
 """What a recipe says about a corpus, and what reading one gives."""
 
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
 # What a corpus is refused for, or is mended of, unless the recipe accepts it.
@@ -39,6 +40,19 @@ class Threshold:
 
 
 @dataclass(frozen=True)
+class Encoder:
+    """A multilingual sentence encoder."""
+
+    name: str  # On the hub, or a folder's absolute path.
+    version: str  # The commit, or a digest of the folder's files.
+    store: str = field(repr=False, compare=False)  # The address of the folder that keeps its results, for all nodes.
+
+    @property
+    def is_folder(self) -> bool:
+        return os.path.isabs(self.name)
+
+
+@dataclass(frozen=True)
 class Corpus:
     """Either `path` (a file with both sides, a folder, a glob or an archive), or `source` and `target`."""
 
@@ -57,6 +71,7 @@ class Corpus:
     align: Align | None = None  # The two sides are documents, whose sentence pairs must be found.
     filters: Filters = Filters()
     keep: Threshold | None = None
+    encoder: Encoder | None = None  # Only where `align` or `filters.similarity` uses it.
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from ..runs.stage import Stage
 from ..stages.compute import compute_of, remember_compute
 from ..stages.config import RunConfig, configure, epoch_size
 from ..stages.destination import default_out
+from ..stages.encoder import without_encoder
 from ..stages.finetuning import with_initial_model
 from ..stages.prepare import check_inputs, downloading, inputs_of
 from ..training import traits
@@ -67,7 +68,9 @@ def _prepare(run: RunFolder, recipe: Recipe, scratch: Path) -> Corpora:
     synthetic.mkdir()
     with progress_bar() as bar:
         log.info("Sampling the corpora.")
-        inputs = inputs_of(recipe, synthetic, downloading(bar.update), run.state["vocab_limit"])
+        if recipe.data.encoder:
+            log.warning("The plan runs no sentence encoder, so it leaves out its time and the pairs that it drops.")
+        inputs = inputs_of(without_encoder(recipe), synthetic, downloading(bar.update), run.state["vocab_limit"])
         inputs = replace(with_initial_model(inputs, run, recipe), generated_only=False)
         return prepare_sample(inputs, Folder.at(scratch / "samples"), run.data_folder)
 

@@ -1,5 +1,6 @@
 """The runner that prepares data on Ray."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,10 @@ from pipeline.prepare.runner import Pass, Task, TaskRunner
 from pipeline.storage.uploads import is_uploaded
 
 from .session import is_private
+
+log = logging.getLogger("raymt")
+
+ENCODER_BYTES = 3 * 2**30  # For a process with LaBSE, whose weights take 1.9 GB.
 
 
 class RayTaskRunner(TaskRunner):
@@ -21,6 +26,24 @@ class RayTaskRunner(TaskRunner):
         from pipeline.prepare import ray_data
 
         return ray_data.run_on_ray(step, tasks, progress)
+
+    def map_with_encoder(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """An actor for each GPU, or without any for each core, as memory allows."""
+        self._start()
+        from pipeline.prepare.ray_tasks import ActorPool, map_on_actors
+
+        from .nodes import possible_nodes
+
+        nodes = possible_nodes()  # Asking for a GPU makes an autoscaler start one.
+        if gpus := sum(node.gpus for node in nodes):
+            pool = ActorPool(gpus, has_gpus=True, actor_bytes=0)
+        elif room := sum(int(min(node.cpus, node.memory / ENCODER_BYTES)) for node in nodes):
+            pool = ActorPool(room, has_gpus=False, actor_bytes=ENCODER_BYTES)
+        else:
+            pool = ActorPool(1, has_gpus=False, actor_bytes=0)
+        size = min(pool.size, len(items))
+        log.info(f"Running the sentence encoder on {size} {'GPU' if gpus else 'CPU'}{'s' if size > 1 else ''}.")
+        return map_on_actors(function, items, pool)
 
     def unseen(self, paths: Sequence[str]) -> set[str]:
         if is_private():

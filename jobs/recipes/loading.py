@@ -216,6 +216,8 @@ def _anchor_paths(document: dict[str, Any], folder: Path) -> None:
         document["glossary"] = anchored(document["glossary"])
     for key in {"train", "valid", "test", "tokenizer"} & set(data):
         data[key] = anchored(data[key], named_sets=key == "test")
+    if isinstance(data.get("encoder"), str):
+        data["encoder"] = anchored_model(data["encoder"], folder)
     for entries in (data.get("back_translation"), data.get("distillation")):
         for entry in entries if isinstance(entries, list) else [entries]:
             if isinstance(entry, dict) and "text" in entry:

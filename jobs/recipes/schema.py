@@ -29,7 +29,8 @@ from .model_names import is_endpoint
 
 FORMAT_VERSION = 1
 MOST_DIRECTIONS = 1000
-ADDRESSES = {"train", "valid", "test", "back_translation", "distillation", "downloads", "tokenizer"}  # Under `data`.
+# Under `data`.
+ADDRESSES = {"train", "valid", "test", "back_translation", "distillation", "downloads", "tokenizer", "encoder"}
 
 
 def _no_flag(value: Any) -> Any:

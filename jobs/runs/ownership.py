@@ -20,7 +20,7 @@ VARIATIONS = "variations"
 
 _TOKENIZERS = r"(source_)?tokenizer\.(model|lookup)"
 _MODEL = rf"(config|glossary)\.json|(model|training_sources)\.safetensors|{_TOKENIZERS}"
-_STEPS = r"(copy|survey|read|generate|clean|shuffle\d+|vocabulary|tokenize)(-done)?"
+_STEPS = r"(copy|survey|read|align|unscored|similarity|generate|clean|shuffle\d+|vocabulary|tokenize)(-done)?"
 _WORK = rf"purpose|{_STEPS}/\d+(-\d+)?|(raw|clean)-\d+"  # The last kind is no longer written.
 _DATA = rf"manifest\.json|{_TOKENIZERS}|(train|valid|test)/\d{{5,}}\.parquet|work/({_WORK})"
 # What a run puts into --out, and, for a folder, the names inside.

@@ -6,13 +6,15 @@ import os
 import tempfile
 from contextlib import ExitStack
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 
 from model.config import TINY, TWO_VOCABULARIES
 from model.errors import NewerFormat, UserError
 from model.text.directions import Direction, Directions
 from model.text.tokenizer import Tokenizer
-from pipeline.corpus import FLAWS, Corpus, Flaw, Generated
+from pipeline.corpus import FLAWS, Corpus, Encoder, Flaw, Generated
+from pipeline.encoder.embedding import unload
 from pipeline.formats import reading
 from pipeline.prepare.inputs import Inputs
 from pipeline.prepare.language_pairs import by_language_pair, own_spelling
@@ -39,6 +41,7 @@ from ..runs.glossary import read_terms
 from ..translating.outside_corpora import open_generation
 from .cluster import Cluster
 from .config import data_settings
+from .encoder import check_encoder, encoder_of
 from .finetuning import with_initial_model
 
 log = logging.getLogger("raymt")
@@ -89,6 +92,7 @@ def check_inputs(recipe: Recipe) -> None:
         if isinstance(generated.model, str) and os.path.isabs(generated.model) and not os.path.isdir(generated.model):
             raise UserError(f"{generated.model} is not a model folder. A run leaves one in runs/NAME/model.")
     _own_tokenizer(recipe)
+    check_encoder(recipe)
     read_terms(recipe)
     if len(recipe.all_directions) > 1 and not data.shared_vocab:
         raise UserError("Several directions share one vocabulary. Remove data.shared_vocab=false.")
@@ -105,15 +109,22 @@ def inputs_of(
     vocab_limit: int | None = None,
     pinned: dict[str, str] | None = None,
     works_offline: bool = False,
+    encoder: Encoder | None = None,
 ) -> Inputs:
-    """The demo's sentences are written into `scratch`, to be read like any other corpus."""
+    """The demo's sentences are written into `scratch`, to be read like any other corpus.
+
+    A command that may run on a cluster gives the `encoder`, so that its results are kept where all nodes reach them.
+    """
     data = recipe.data
+    encoder = encoder or encoder_of(recipe, None)
 
     def accepted(*own: Flaw) -> tuple[Flaw, ...]:
         return tuple(flaw for flaw in FLAWS if flaw in (*data.accept, *own))
 
     def on_disk(entry: CorpusEntry, name: str | None = None) -> Corpus:
         corpus = replace(corpus_of(entry, name), accept=accepted(*entry.accept), filters=filters_of(entry, recipe))
+        if corpus.align or (corpus.filters.similarity and entry in data.train):
+            corpus = replace(corpus, encoder=encoder)
         if not (corpus.path or "").startswith(SYNTHETIC):
             return corpus
         if not any(scratch.iterdir()):
@@ -161,13 +172,17 @@ def _version_of(location: str) -> str:
     return version_uri(location)
 
 
-def _pinned(entry: GeneratedEntry, run: RunFolder) -> GeneratedEntry:
+def _pinned_version(run: RunFolder, location: str) -> str:
     """For one run, a registry alias or a hub name goes on meaning the version that it did first."""
+    if location not in (versions := run.state["versions"]):
+        run.remember(versions=versions | {location: _version_of(location)})
+    return run.state["versions"][location]
+
+
+def _pinned(entry: GeneratedEntry, run: RunFolder) -> GeneratedEntry:
     if not isinstance(entry.model, str) or not entry.model.startswith(("models:/", HUB)):
         return entry
-    if entry.model not in (versions := run.state["versions"]):
-        run.remember(versions=versions | {entry.model: _version_of(entry.model)})
-    return entry.model_copy(update={"model": run.state["versions"][entry.model]})
+    return entry.model_copy(update={"model": _pinned_version(run, entry.model)})
 
 
 def _with_models(
@@ -229,6 +244,8 @@ def _fingerprint(run: RunFolder, inputs: Inputs, stamp: str) -> str | None:
 
 def prepare_stage(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:
     with tempfile.TemporaryDirectory() as scratch, progress_bar() as bar, ExitStack() as stack:
+        stack.callback(unload)  # A held-out set is aligned in this process.
+        owner = run.sibling.parent if run.sibling else run
         inputs = inputs_of(
             recipe,
             Path(scratch),
@@ -236,6 +253,7 @@ def prepare_stage(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:
             run.state.get("vocab_limit"),
             run.downloads,
             works_offline="data" in run.state,  # The fingerprint then shows whether the copy is the run's.
+            encoder=encoder_of(recipe, owner.out, partial(_pinned_version, run)),
         )
         inputs, lineage = _with_models(inputs, run, recipe, cluster, stack, bar.update)
         stamp = inputs.stamp()
@@ -250,7 +268,7 @@ def prepare_stage(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:
                 " Choose another --out, or add --overwrite to start again."
             )
         facts = {"data_stamp": stamp, "data_settings": data_settings(recipe), "lineage": lineage}
-        files = (run.sibling.parent if run.sibling else run).files
+        files = owner.files
         if data and not damage:
             log.info(f"The prepared data in {data.folder} is up to date.")
             run.remember_downloads(inputs.fetcher.versions)

@@ -20,17 +20,19 @@ from .chunks import Unpacked, row_tables, write_chunks
 from .inputs import Inputs
 from .line_ranges import LineIndex, LineRange, cuts, line_ranges
 from .runner import TaskScheduler
+from .similarity import Scored, with_similarity
 from .survey import FileSpan, Surveyed, digest_of, feeds_of, spans_of, stored_blocks, survey
 from .unpacking import Parts, TsvRange, UnpackedParts, is_aligned_text, tsv_layout, unpack
 
 log = logging.getLogger("raymt")
 
-Chunk = Unpacked | LineRange
+Chunk = Unpacked | LineRange | Scored
 
 SMALL_BYTES = 2**22  # The driver reads this much itself, in less time than Ray takes to start.
 TASK_BYTES = 2**24  # Of stored files, for a task that takes several.
 TASK_FILES = 2000
 ALIGNING_COST = 8  # A byte of a document to align counts as so many, so that tasks stay short.
+ENCODING_COST = 128  # The same with a sentence encoder.
 
 
 def _survey_all(_: int, spans: Sequence[FileSpan]) -> list[Surveyed]:
@@ -62,7 +64,8 @@ class Intake:
         self._sharers = Counter(file.address for file in files)  # The members of an archive.
         aligned = [number for number, corpus in enumerate(inputs.train) if corpus.align]
         work = sum(self._sizes.values()) + sum(sum(self._costs(self._parts[number], number)) for number in aligned)
-        self.schedule = schedule.on_the_driver() if work <= SMALL_BYTES else schedule
+        has_encoder = any(corpus.encoder for corpus in inputs.train)
+        self.schedule = schedule.on_the_driver() if work <= SMALL_BYTES and not has_encoder else schedule
         self._addresses: dict[str, str] = {}  # Where tasks find each stored file.
         self._surveyed: dict[str, list[Surveyed]] = defaultdict(list)
 
@@ -74,15 +77,13 @@ class Intake:
         self._place_files()
         self._survey()
         pieces = [piece for number in range(len(self._parts)) for piece in self._pieces(number)]
-        tasks = [piece for piece in pieces if not isinstance(piece, LineRange)]
-        function = partial(unpack, languages=self.inputs.config.languages, work=self.work)
-        unpacked = self.schedule.map("Reading", "read", function, tasks, UnpackedParts)
+        unpacked = self._unpack([piece for piece in pieces if not isinstance(piece, LineRange)])
         for notice in dict.fromkeys(notice for receipt in unpacked for notice in receipt.notices):
             log.warning(notice)
-        receipts, chunks = iter(unpacked), list[Chunk]()
+        receipts, chunks = iter(unpacked), list[Unpacked | LineRange]()
         for piece in pieces:
             chunks += [piece] if isinstance(piece, LineRange) else next(receipts).chunks
-        return chunks
+        return with_similarity(chunks, self.inputs.train, self.schedule)
 
     def read_generated(self) -> list[Chunk]:
         """On the driver, which hands their text to the translating tasks."""
@@ -95,6 +96,23 @@ class Intake:
         tasks = self.inputs.generated
         receipts = self.schedule.on_the_driver().map("Generating", "generate", write, tasks, UnpackedParts)
         return [chunk for receipt in receipts for chunk in receipt.chunks]
+
+    def _unpack(self, tasks: Sequence[Parts | TsvRange]) -> list[UnpackedParts]:
+        """Documents that an encoder aligns go to the processes that hold it."""
+        languages, work = self.inputs.config.languages, self.work
+
+        def run(schedule: TaskScheduler, label: str, step: str, numbers: list[int]) -> dict[int, UnpackedParts]:
+            numbered = [(number, tasks[number]) for number in numbers]
+            receipts = schedule.map(
+                label, step, lambda _, each: unpack(*each, languages, work), numbered, UnpackedParts
+            )
+            return dict(zip(numbers, receipts, strict=True))
+
+        corpora = [self.inputs.train[task.number] for task in tasks]
+        encoded = [number for number, corpus in enumerate(corpora) if corpus.align and corpus.encoder]
+        receipts = run(self.schedule, "Reading", "read", sorted(set(range(len(tasks))).difference(encoded)))
+        receipts |= run(self.schedule.with_encoder(), "Aligning", "align", encoded)
+        return [receipts[number] for number in range(len(tasks))]
 
     def _place_files(self) -> None:
         """A file that only the driver sees is copied into the work folder, byte for byte."""
@@ -174,7 +192,9 @@ class Intake:
     def _costs(self, parts: Sequence[Part], number: int) -> list[float]:
         """Of reading each, in stored bytes."""
         sizes = (sum(self._sizes[file.address] / self._sharers[file.address] for file in part) for part in parts)
-        return [size * ALIGNING_COST if self.inputs.train[number].align else size for size in sizes]
+        corpus = self.inputs.train[number]
+        cost = ENCODING_COST if corpus.encoder else ALIGNING_COST
+        return [size * cost if corpus.align else size for size in sizes]
 
     def _unpacking_tasks(self, parts: Sequence[Part], number: int) -> Iterator[Parts]:
         numbers = _task_numbers(self._costs(parts, number))

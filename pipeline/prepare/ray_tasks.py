@@ -6,7 +6,7 @@ them is used.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import ray.data
 from ray import cloudpickle
@@ -19,6 +19,12 @@ TaskResult = TypeVar("TaskResult")
 
 # Ray Data would give up after 30 minutes without a finished task. Unpacking one huge file takes longer than that.
 LONGEST_TASK_SECONDS = 24 * 3600
+
+
+class ActorPool(NamedTuple):
+    size: int
+    has_gpus: bool  # Each actor holds one GPU, or else one CPU.
+    actor_bytes: int  # Of memory.
 
 
 @contextmanager
@@ -44,9 +50,44 @@ def map_on_ray(
     """Each item's index and result, in the order that they finish. A task is sent its own item alone."""
 
     def task(row: dict[str, Any]) -> dict[str, Any]:
-        return {"id": row["id"], "result": cloudpickle.dumps(function(cloudpickle.loads(row["item"])))}
+        return _answer(function, row)
 
-    rows = [{"id": index, "item": cloudpickle.dumps(item)} for index, item in enumerate(items)]
     with executing():
-        for row in ray.data.from_items(rows, override_num_blocks=len(rows)).map(task, num_gpus=gpus).iter_rows():
-            yield int(row["id"]), cloudpickle.loads(row["result"])
+        yield from _results(_questions(items).map(task, num_gpus=gpus))
+
+
+def map_on_actors(
+    function: Callable[[TaskInput], TaskResult], items: Sequence[TaskInput], pool: ActorPool
+) -> Iterator[tuple[int, TaskResult]]:
+    """As `map_on_ray`, in processes that last until the last item. No task feeds them, so they may take every CPU."""
+
+    class SentenceEncoder:
+        def __call__(self, row: dict[str, Any]) -> dict[str, Any]:
+            return _answer(function, row)
+
+    with executing():
+        if pool.has_gpus:  # The limits that keep the other passes off GPU machines would leave it none.
+            options = ray.data.DataContext.get_current().execution_options
+            options.resource_limits = options.resource_limits.copy(gpu=pool.size)
+        answers = _questions(items).map(
+            SentenceEncoder,
+            compute=ray.data.ActorPoolStrategy(size=min(pool.size, len(items)), max_tasks_in_flight_per_actor=1),
+            num_cpus=0 if pool.has_gpus else 1,
+            num_gpus=1 if pool.has_gpus else 0,
+            memory=pool.actor_bytes,
+        )
+        yield from _results(answers)
+
+
+def _questions(items: Sequence[Any]) -> ray.data.Dataset:
+    rows = [{"id": index, "item": cloudpickle.dumps(item)} for index, item in enumerate(items)]
+    return ray.data.from_items(rows, override_num_blocks=len(rows))
+
+
+def _answer(function: Callable[[Any], Any], row: dict[str, Any]) -> dict[str, Any]:
+    return {"id": row["id"], "result": cloudpickle.dumps(function(cloudpickle.loads(row["item"])))}
+
+
+def _results(answers: ray.data.Dataset) -> Iterator[tuple[int, Any]]:
+    for row in answers.iter_rows():
+        yield int(row["id"]), cloudpickle.loads(row["result"])

@@ -74,6 +74,10 @@ class TaskRunner:
             progress(len(receipts))
         return receipts
 
+    def map_with_encoder(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """A mapper whose processes last, so that each loads a sentence encoder once."""
+        return self.map(function, items)
+
     def unseen(self, paths: Sequence[str]) -> set[str]:
         """Those of the driver's local files that a task might not find."""
         return set()
@@ -97,6 +101,9 @@ class TaskScheduler:
     def on_the_driver(self) -> "TaskScheduler":
         """For work that is soon done, or that shows its own progress."""
         return replace(self, runner=TaskRunner(map_in_process), progress=lambda *_: None)
+
+    def with_encoder(self) -> "TaskScheduler":
+        return replace(self, runner=TaskRunner(self.runner.map_with_encoder))
 
     def run(self, label: str, step: Pass, tasks: Sequence[Task], kind: type[Receipt]) -> list[Receipt]:
         receipts, left = self._resume(label, step.name, tasks, kind)

@@ -29,7 +29,6 @@ class PrepareConfig:
     trim_vocab: bool = True  # Of M2M-100 and NLLB.
     directions: tuple[tuple[str, str], ...] = ()  # If given, each corpus has its own languages.
     vocab_limit: int | None = None  # The most pieces that the compute suits. Earlier releases prepared without one.
-    encoder: str | None = None  # Of sentences: a folder, or a name on the hub.
     # These two are as earlier releases prepared. A recipe's defaults differ.
     drop_near_leaks: bool = False
     accept: tuple[Flaw, ...] = FLAWS

@@ -1,0 +1,1 @@
+"""A multilingual sentence encoder, and the results that are kept of it."""
