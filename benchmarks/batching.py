@@ -32,7 +32,7 @@ def news_shards(location: str, pairs: int, config: ModelConfig) -> PreparedData:
         fingerprint="", languages=[], vocab_size=config.vocab_size, max_length=config.max_length, corpora={},
         read=rows * SHARDS, kept=rows * SHARDS, dropped={}, source_tokens=0, target_tokens=0,
         shard_rows=[rows] * SHARDS, row_group=ROW_GROUP, valid_pairs=0, tests=[], tokens_per_word={},
-        corpus_tokens={}, length_histograms={}, dropped_examples={}, warnings=[],
+        corpus_tokens={}, length_histograms={}, dropped_examples={}, cleaning={}, warnings=[],
         directions=[], serves={}, parts_of={}, test_directions=[],
     )  # fmt: skip
     return PreparedData(folder, manifest)

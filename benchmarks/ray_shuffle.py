@@ -50,7 +50,7 @@ def keyed_rows(base: Path, number: int) -> pa.Table:
     table = table.take(random.integers(len(table), size=CHUNK_ROWS))
     keys = [random.integers(2**64, size=CHUNK_ROWS, dtype=np.uint64) for _ in range(3)]
     where = [pa.repeat("corpus.en", CHUNK_ROWS), np.arange(CHUNK_ROWS), np.zeros(CHUNK_ROWS, np.int32)]
-    return pa.table([*table.columns, *where, *keys], schema=KEYED)
+    return pa.table([*table.columns, *where, pa.nulls(CHUNK_ROWS, pa.float64()), *keys], schema=KEYED)
 
 
 def with_rays(folder: Path, chunks: int) -> int:

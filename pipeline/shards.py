@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from typing_extensions import TypedDict  # Before Python 3.12, pydantic takes no other.
 
 from model.errors import Migration, migrate
 from model.text.directions import Direction
@@ -46,6 +47,26 @@ class Texts:
         return [*self.references, *further]
 
 
+Example = dict[str, str | int]  # A pair's file, line, source and target.
+
+
+class Band(TypedDict):
+    """The pairs whose scores are from `low` up to `high`."""
+
+    low: float
+    high: float
+    pairs: int
+    dropped: int  # Of these, while cleaning. Duplicates, leaks and lengths in tokens are found later.
+    examples: list[Example]
+
+
+class CorpusCleaning(TypedDict):
+    dropped: dict[str, int]  # By reason.
+    mended: int  # Pairs that had mojibake.
+    score: str  # What the bands are of.
+    bands: list[Band]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
     fingerprint: str  # Of the inputs' content and the settings.
@@ -65,7 +86,8 @@ class Manifest:
     tests: list[str]
     tokens_per_word: dict[str, float]
     length_histograms: dict[str, list[int]]
-    dropped_examples: dict[str, list[dict[str, str | int]]]
+    dropped_examples: dict[str, list[Example]]
+    cleaning: dict[str, CorpusCleaning]  # By name. Empty in data of an earlier release.
     warnings: list[str]
     format_version: int = FORMAT_VERSION
     # The rest is empty unless corpora have languages of their own. A direction is named by its place in `directions`.
@@ -103,11 +125,11 @@ def _add_directions(manifest: dict[str, Any]) -> dict[str, Any]:
     return {"directions": [], "serves": {}, "parts_of": {}, "test_directions": [], **manifest}
 
 
-def _add_corpus_tokens(manifest: dict[str, Any]) -> dict[str, Any]:
-    return {"corpus_tokens": {}, **manifest}
+def _add_figures_by_corpus(manifest: dict[str, Any]) -> dict[str, Any]:
+    return {"corpus_tokens": {}, "cleaning": {}, **manifest}
 
 
-MIGRATIONS: list[Migration] = [_add_directions, _add_corpus_tokens]
+MIGRATIONS: list[Migration] = [_add_directions, _add_figures_by_corpus]
 
 
 def shard_name(index: int) -> str:

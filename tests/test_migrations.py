@@ -29,14 +29,14 @@ def test_a_manifest_gains_its_directions(folders):
     before = path.read_bytes()
     manifest = PreparedData.open(Folder.at(path.parent)).manifest
     second = json.loads((folders[SECOND] / "runs/toy/data/manifest.json").read_bytes())
-    assert asdict(manifest) == second | {"corpus_tokens": {}}
+    assert asdict(manifest) == second | {"corpus_tokens": {}, "cleaning": {}}
     assert manifest.examples == {("en", "de"): 500} and manifest.test_files == [("news", ("en", "de"))]
     assert "directions" not in json.loads(before) and path.read_bytes() == before
 
 
 def test_a_manifest_keeps_the_directions_that_it_has(folders):
     folder = Folder.at(folders[SECOND] / "runs/many/data")
-    assert asdict(PreparedData.open(folder).manifest) == folder.read_json("manifest.json") | {"corpus_tokens": {}}
+    assert asdict(PreparedData.open(folder).manifest) == folder.read_json("manifest.json") | {"corpus_tokens": {}, "cleaning": {}}
 
 
 def test_a_models_description_gains_word_dropout_and_checksums(folders):

@@ -99,7 +99,7 @@ def _stand_in(inputs: Inputs, corpus: Corpus, sample: Sample, folder: Folder, na
         faults.clear()
     write_table(folder, name, pa.table({"source": sources, "target": targets}))
     kept = Corpus(corpus.name, (folder / name).uri, columns=(1, 2), languages=corpus.languages, part_of=corpus.part_of)
-    kept = replace(kept, accept=corpus.accept)
+    kept = replace(kept, accept=corpus.accept, filters=replace(corpus.filters, similarity=0))  # No encoder is loaded.
     return kept, Counter({fault: round(count * _scale(sample)) for fault, count in faults.items()})
 
 

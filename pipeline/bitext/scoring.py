@@ -64,7 +64,7 @@ class Scorer:
         found = (sources.pairs[a] * gains) @ targets.pairs[b].T
         found -= size * ((sources.pairs[a] * _exact(np.minimum(gains / 2, 1))) @ targets.pairs[b].T)
         words = found + (sources.missed[a][:, None] + targets.missed[b][None, :]) / 2
-        score = WORD_WEIGHT * words + _length_score(lengths[0] * self._ratio**0.5, lengths[1] / self._ratio**0.5)
+        score = WORD_WEIGHT * words + length_score(lengths[0] * self._ratio**0.5, lengths[1] / self._ratio**0.5)
         return score + _structure_score(sources, targets, shape) if self._shares_structure else score
 
     def _spans(self, side: int, starts: range, shared: Sequence[int]) -> _Spans:
@@ -88,7 +88,7 @@ def _exact(values: Scores) -> Scores:
     return np.round(values / _STEP) * _STEP
 
 
-def _length_score(sources: Scores, targets: Scores) -> Scores:
+def length_score(sources: Scores, targets: Scores) -> Scores:
     squared = np.log(targets / sources) ** 2
     variance = DEVIATION**2 + SHORT_VARIANCE / ((sources + targets) / 2 + 5)
     odds = np.exp(squared / (2 * CHANCE_DEVIATION**2) - squared / (2 * variance)) * CHANCE_DEVIATION / np.sqrt(variance)

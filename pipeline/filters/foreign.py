@@ -4,10 +4,9 @@ The identifier is too slow for every sentence, and takes a language for its rela
 shows the side's common words, and it then judges only the sentences that have few of them.
 """
 
-from collections import Counter
-
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from model.text.language import Language
 from pipeline.formats.identification import can_identify, identified_code
@@ -15,7 +14,7 @@ from pipeline.formats.identification import can_identify, identified_code
 from .pairs import Mask, Pairs, Places, sample_of, sizes
 
 SAMPLE = 1000
-FEWEST_NATIVE, NATIVE_SHARE = 20, 0.2  # Of the sample.
+FEWEST_NATIVE = 20  # Sentences of the sample.
 COMMON = 3  # A common word is in so many native sentences of the sample.
 FEW_COMMON, MANY_COMMON = 0.6, 0.75  # Relative to the share of common words in a native sentence.
 FEWEST_LABELLED = 5  # Sentences of the sample, from which a label is judged as a whole.
@@ -24,33 +23,48 @@ FEWEST_WORDS, FEWEST_BYTES = 4, 20  # Shorter text is too easily mistaken.
 
 def foreign_sentences(pairs: Pairs, side: int, language: str, is_judged: Mask) -> Mask:
     found, expected = np.zeros(len(pairs), bool), Language.of(language)
-    lengths = sizes(pairs.words[side]) - sizes(pairs.shared)  # Names and numbers show no language.
-    is_judged = is_judged & (lengths >= FEWEST_WORDS)
+    own_words = pairs.words[side] != pairs.shared  # Names and numbers show no language.
+    is_judged = is_judged & (sizes(own_words) >= FEWEST_WORDS)
     if not expected.is_recognised or is_judged.sum() < FEWEST_NATIVE:
         return found
     sample = sample_of(np.flatnonzero(is_judged), SAMPLE)
     labels = _labels(pairs, side, sample)
-    counts = Counter(filter(None, labels))
-    own = expected.code if can_identify(language) else max(counts, key=counts.__getitem__, default="")
-    if counts[own] < max(FEWEST_NATIVE, NATIVE_SHARE * counts.total()):
+    labelled = {label: sample[labels == label] for label in map(str, np.unique(labels))}
+    own = expected.code if can_identify(language) else _label_of_the_majority(own_words[sample], labels)
+    if len(labelled.get(own, ())) < FEWEST_NATIVE:
         return found
 
-    is_common = (pairs.words[side][sample[labels == own]].sum(axis=0) >= COMMON).astype(np.float32)
-    shares = (pairs.words[side] @ is_common - pairs.shared @ is_common) / np.maximum(lengths, 1)
-    usual = np.median(shares[sample[labels == own]])
-    frequent = {label for label, count in counts.items() if count >= FEWEST_LABELLED}
-    mistaken = {label for label in frequent if np.median(shares[sample[labels == label]]) >= MANY_COMMON * usual}
-    intruders = frequent - mistaken
-    intruding = shares[sample[np.isin(labels, list(intruders))]]
-    limit = max(FEW_COMMON * usual, np.quantile(intruding, 0.98) if intruders else 0)
+    shares = _common_shares(own_words, labelled[own])
+    usual = np.median(shares[labelled[own]])
+    frequent = {label for label, places in labelled.items() if label and len(places) >= FEWEST_LABELLED}
+    alike = MANY_COMMON if can_identify(language) else FEW_COMMON
+    mistaken = {label for label in frequent if np.median(shares[labelled[label]]) >= alike * usual}
+    intruders = sorted(frequent - mistaken)
+    if not intruders and not can_identify(language):
+        return found
+    limit = max([FEW_COMMON * usual, *(np.quantile(shares[labelled[label]], 0.98) for label in intruders)])
 
     suspects = np.flatnonzero(is_judged & (shares <= limit))
     labels = _labels(pairs, side, suspects)
     if can_identify(language):
         found[suspects] = ~np.isin(labels, ["", own, *mistaken])
     else:  # Its odd sentences get all kinds of labels.
-        found[suspects] = np.isin(labels, list(intruders))
+        found[suspects] = np.isin(labels, intruders)
     return found
+
+
+def _common_shares(words: csr_array, native: Places) -> NDArray[np.float64]:
+    """The share of each sentence's words that are common in the native ones, itself left out."""
+    counts = words[native].sum(axis=0)
+    common = words @ (counts >= COMMON).astype(float)
+    common[native] = words[native] @ (counts > COMMON).astype(float)
+    return common / np.maximum(sizes(words), 1)
+
+
+def _label_of_the_majority(words: csr_array, labels: NDArray[np.str_]) -> str:
+    """For a language that the identifier lacks: the label whose common words suit the median sentence best."""
+    fits = {label: np.median(_common_shares(words, np.flatnonzero(labels == label))) for label in np.unique(labels)}
+    return str(max(fits, key=fits.__getitem__))
 
 
 def _labels(pairs: Pairs, side: int, places: Places) -> NDArray[np.str_]:

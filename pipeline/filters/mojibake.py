@@ -2,6 +2,9 @@
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from ftfy import fix_encoding
+
+from .pairs import Mask
 
 CODE_PAGES = ("latin-1", "cp1252", "cp1251", "cp1250", "cp1253", "cp1254", "cp1257", "iso-8859-2", "macroman", "cp437")
 FIRST_BYTES, LATER_BYTES = bytes(range(0xC2, 0xF5)), bytes(range(0x80, 0xC0))  # Of a character in UTF-8.
@@ -12,8 +15,9 @@ def _misread(code_page: str) -> str:
     return f"[{first}][{later}]"
 
 
-# ftfy takes about 100 µs for a sentence, so Arrow picks those that it could change. "Ã " was à, with a no-break space.
-MAY_BE_MOJIBAKE = "|".join([*map(_misread, CODE_PAGES), "[ÃÂ] ", "[\x80-\x9f]"])
+# ftfy takes about 100 µs for a sentence, so Arrow picks those that it could change.
+MAY_BE_MOJIBAKE = "|".join([*map(_misread, CODE_PAGES), "[\x80-\x9f]"])
+LOST_BYTE = r"\x{FFFD}|\p{Ll}Ã |\p{Ll} Ã +\p{Ll}"
 
 
 def mended(texts: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -23,8 +27,11 @@ def mended(texts: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _mended(texts: pa.Array) -> pa.Array:
     is_suspect = pc.match_substring_regex(texts, MAY_BE_MOJIBAKE)
-    if not (suspects := texts.filter(is_suspect).to_pylist()):
-        return texts
-    from ftfy import fix_encoding
+    # A space in place of a lost byte may have been any of several, so ftfy is not to guess.
+    fixed = [fix_encoding(text, restore_byte_a0=False) for text in texts.filter(is_suspect).to_pylist()]
+    return pc.replace_with_mask(texts, is_suspect, pa.array(fixed, pa.string())) if fixed else texts
 
-    return pc.replace_with_mask(texts, is_suspect, pa.array(map(fix_encoding, suspects), pa.string()))
+
+def is_beyond_repair(mended_texts: pa.ChunkedArray) -> Mask:
+    """Where a byte was lost: to a replacement character, or to the space after "Ã"."""
+    return pc.match_substring_regex(mended_texts, LOST_BYTE).to_numpy()

@@ -12,12 +12,12 @@ FEWEST_PLAIN_WORDS = 2  # In common, and not capitalized. A list of names is rig
 RELATED = 0.3  # If three quarters of all pairs share so many stems, the languages are alike, and so may a pair be.
 
 
-def near_copies(pairs: Pairs) -> Mask:
+def near_copies(pairs: Pairs, is_judged: Mask) -> Mask:
     longer = np.maximum(*map(sizes, pairs.words))
     overlap = sizes(pairs.shared) / np.maximum(longer, 1)
     found = np.zeros(len(pairs), bool)
-    if np.quantile(overlap, 0.25) < RELATED:
-        suspects = np.flatnonzero(overlap >= SUSPECT)
+    if is_judged.any() and np.quantile(overlap[is_judged], 0.25) < RELATED:
+        suspects = np.flatnonzero(is_judged & (overlap >= SUSPECT))
         found[suspects] = [_is_near_copy(source, target) for source, target in pairs.texts_at(suspects)]
     return found
 

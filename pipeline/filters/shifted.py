@@ -8,9 +8,10 @@ from itertools import accumulate
 import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from pipeline.bitext.lexicon import learn_lexicon, words_of
-from pipeline.bitext.scoring import WORD_WEIGHT, _length_score
+from pipeline.bitext.scoring import WORD_WEIGHT, length_score
 
 from .pairs import Mask, Pairs, incidence, sample_of
 
@@ -20,6 +21,21 @@ FEWEST_PAIRS, SAMPLE = 100, 3000  # To learn from.
 RARE_WORD = 3.0  # The log odds for a word on both sides that the sample lacks, such as a name.
 FOR, AGAINST = 6.0, 3.0  # The most that one pair's log odds count.
 EDGE = 7.0  # What it costs to begin or end a block.
+RELEARN = 0.05  # If so many pairs are shifted, the words are learnt once more, without them.
+SCALE = 5.0  # Of log odds, so that the scores of real pairs spread over their range.
+
+
+def find_shifted(pairs: Pairs, is_judged: Mask) -> tuple[Mask, Scores]:
+    """Also each judged pair's lexical score, from 0 to 1. At 0.5, its sides are as likely unrelated as not."""
+    is_shifted, scores = np.zeros(len(pairs), bool), np.full(len(pairs), np.nan)
+    for _ in range(2):
+        if (is_judged & ~is_shifted).sum() < FEWEST_PAIRS:
+            break
+        log_odds = lexical_scores(pairs, is_judged & ~is_shifted)[is_judged]
+        is_shifted[is_judged], scores[is_judged] = shifted_blocks(log_odds), expit(log_odds / SCALE).round(4)
+        if is_shifted.sum() < RELEARN * is_judged.sum():
+            break
+    return is_shifted, scores
 
 
 def lexical_scores(pairs: Pairs, is_judged: Mask) -> Scores:
@@ -40,7 +56,7 @@ def lexical_scores(pairs: Pairs, is_judged: Mask) -> Scores:
     words += (sources @ lexicon.missed[0] + targets @ lexicon.missed[1]) / 2
     words += RARE_WORD * (pairs.shared @ np.array([word not in lexicon.pairs_of[0] for word in pairs.vocabulary], float))
     ratio = np.median(lengths[1, sample] / lengths[0, sample])
-    return WORD_WEIGHT * words + _length_score(lengths[0] * ratio**0.5, lengths[1] / ratio**0.5)
+    return WORD_WEIGHT * words + length_score(lengths[0] * ratio**0.5, lengths[1] / ratio**0.5)
 
 
 def shifted_blocks(scores: Scores) -> Mask:

@@ -13,7 +13,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from model.text.tokenizer import normalize
-from pipeline.corpus import Flaw
+from pipeline.corpus import Filters, Flaw, Threshold
+from pipeline.shards import Band
 
 from .chunks import RAW, Unpacked, table_rows
 from .cleaning import (
@@ -27,10 +28,12 @@ from .cleaning import (
     where,
     with_columns,
 )
-from .diagnostics import SAMPLE, first_misaligned, flaws_of, misalignment, sampled
+from .diagnostics import SAMPLE, first_misaligned, flaws_of, misalignment, mostly_shifted, sampled
+from .filtering import apply_filters, mend
 from .held_out import HeldOutSplit, text_keys
 from .line_ranges import LineRange
 from .runner import Pass
+from .score_bands import bands_of
 from .settings import PrepareConfig
 from .shuffle import KEYED, Scatter, Slice, deduplicate
 from .work_folder import WorkFolder
@@ -43,6 +46,7 @@ STABLE = (
 )
 MAY_CHANGE = f"[^{STABLE}]|  |^ | $"
 FILE_HEAD = 100  # Lines, within which a file has its first pair.
+MOST_SHIFTED = 2 / 3  # Of the pairs of one task. More is likelier one lost line than noise, and can be mended.
 
 
 class CorpusRole(NamedTuple):
@@ -54,6 +58,8 @@ class CorpusRole(NamedTuple):
     replaced: bool = False  # By generated pairs. It still offers pairs for validation.
     languages: tuple[str, str] | None = None  # Where they may differ from the recipe's.
     accept: tuple[Flaw, ...] = ()  # Beyond what the recipe accepts of all.
+    filters: Filters = Filters()
+    keep: Threshold | None = None
 
 
 class ChunkToClean(NamedTuple):
@@ -76,6 +82,9 @@ class Cleaned:
     readable: list[int]  # The corpora of which it read a pair.
     suspicions: list[tuple[int, str, str]]  # The corpus, the kind and the message.
     candidates: dict[int, list[tuple[int, str, str]]]  # To be held out, by corpus: the source's key and both sides.
+    mended: dict[int, int]  # Pairs, by corpus.
+    bands: dict[int, list[Band]]
+    first_shifted: dict[int, str]  # Its file and line.
 
 
 def read_chunks(chunks: Sequence[ChunkToClean], work: WorkFolder) -> pa.Table:
@@ -84,7 +93,7 @@ def read_chunks(chunks: Sequence[ChunkToClean], work: WorkFolder) -> pa.Table:
         table = chunk.read(work)
         corpus, first = np.full(len(table), chunk.corpus, np.int32), np.full(len(table), first_of_corpus)
         tables.append(with_columns(table, corpus=corpus, first_of_corpus=first))
-    return pa.concat_tables(tables)
+    return pa.concat_tables(tables, promote_options="default")  # Only some have `similarity`.
 
 
 def normalized(texts: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -138,20 +147,34 @@ def _by_corpus(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
 
 
 def _clean_each(table: pa.Table, config: PrepareConfig, roles: Sequence[CorpusRole]) -> pa.Table:
-    """Each corpus in its own languages."""
-    configs = [
-        replace(config, languages=role.languages or config.languages, accept=(*config.accept, *role.accept))
-        for role in roles
-    ]
-    return pa.concat_tables([clean(rows, configs[corpus]) for corpus, rows in _by_corpus(table)])
+    """Each corpus in its own languages, and with its own filters."""
+    cleaned = []
+    for corpus, rows in _by_corpus(with_columns(table, mended=np.zeros(len(table), bool))):
+        role = roles[corpus]
+        own = replace(config, languages=role.languages or config.languages, accept=(*config.accept, *role.accept))
+        normal = clean(mend(rows) if role.filters.mojibake else rows, own)
+        cleaned.append(apply_filters(normal, role.filters, role.keep, own))
+    return pa.concat_tables(cleaned)
+
+
+def _is_shifted(table: pa.Table) -> NDArray[np.bool_]:
+    return pc.equal(table["problem"], "shifted").fill_null(False).to_numpy()
+
+
+def _misalignment(table: pa.Table, role: CorpusRole) -> str | None:
+    """Of readable rows. Noise that the filters have removed is no reason to refuse the rest."""
+    is_shifted = _is_shifted(table)
+    if is_shifted.sum() > MOST_SHIFTED * (is_shifted | is_kept(table)).sum():
+        return mostly_shifted(*table_rows(table.slice(is_shifted.argmax(), 1)))
+    if role.filters != Filters() or role.keep:
+        table = where(table, is_kept(table))
+    start = first_misaligned(*(pc.utf8_length(table[side]).to_numpy() for side in ("source", "target")))
+    return None if start is None else misalignment(*table_rows(table.slice(start, 1)))
 
 
 def _suspicions(table: pa.Table, languages: tuple[str, str], written: Collection[str]) -> dict[str, str]:
     """Of consecutive readable rows of one corpus. Its start is judged, and that of each file that is large enough."""
-    found = {}
-    start = first_misaligned(*(pc.utf8_length(table[side]).to_numpy() for side in ("source", "target")))
-    if start is not None:
-        found["misaligned"] = misalignment(*table_rows(table.slice(start, 1)))
+    found: dict[str, str] = {}
     edges = [0, *pc.run_end_encode(table["file"].combine_chunks()).run_ends.to_pylist()]
     files = (table.slice(start, stop - start) for start, stop in pairwise(edges) if stop - start >= SAMPLE)
     judged = [rows for rows in files if rows["line"][0].as_py() <= FILE_HEAD]
@@ -173,21 +196,32 @@ class CleanedWriter:
     def __call__(self, number: int, table: pa.Table) -> Cleaned:
         corpora, readable = table["corpus"].to_numpy(), table["readable"].to_numpy()
         found, kept = list[tuple[int, str, str]](), list[pa.Table]()
-        candidates = {}
+        candidates, mended, bands, first_shifted = {}, {}, {}, {}
         for corpus, rows in _by_corpus(table):
             role = self.roles[corpus]
             kept.append(self._keyed(rows, role))
             if not role.generated:
                 candidates[corpus] = _candidates(rows, self.splits[corpus])
-            readable_rows = where(rows, rows["readable"].to_numpy())
-            if len(readable_rows) > 0:
-                warnings = _suspicions(readable_rows, role.languages or self.config.languages, self.config.all_targets)
-                found += [(corpus, kind, text) for kind, text in warnings.items()]
+            mended[corpus], bands[corpus] = int(rows["mended"].to_numpy().sum()), bands_of(rows)
+            for row in table_rows(rows.filter(_is_shifted(rows)).slice(0, 1)):
+                first_shifted[corpus] = f"{row.file} line {row.line}"
+            found += [(corpus, kind, text) for kind, text in self._flaws(rows, role).items()]
         scattered = self.scatter(number, deduplicate(pa.concat_tables(kept)))
-        drops = count_drops(marked(table, {"replaced": np.array([role.replaced for role in self.roles])[corpora]}))
+        table = marked(table, {"replaced": np.array([role.replaced for role in self.roles])[corpora]})
+        if self.scatter.listing:
+            self.scatter.listing.write_dropped(self.scatter.step, number, table)
+        drops = count_drops(table)
         drops.merge(scattered.drops)
         readable_corpora = np.unique(corpora[readable]).tolist()
-        return Cleaned(scattered.slices, drops, readable_corpora, found, candidates)
+        return Cleaned(scattered.slices, drops, readable_corpora, found, candidates, mended, bands, first_shifted)
+
+    def _flaws(self, table: pa.Table, role: CorpusRole) -> dict[str, str]:
+        readable = where(table, table["readable"].to_numpy())
+        if len(readable) == 0:
+            return {}
+        misaligned = _misalignment(readable, role)
+        found = _suspicions(readable, role.languages or self.config.languages, self.config.all_targets)
+        return found | {"misaligned": misaligned} if misaligned else found
 
     def _keyed(self, table: pa.Table, role: CorpusRole) -> pa.Table:
         table = with_columns(table, source=table["normal_source"], target=table["normal_target"])

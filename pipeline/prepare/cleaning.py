@@ -3,7 +3,7 @@
 In a table, the column `problem` says why a row is dropped, or is null. A row keeps the first reason that it is given.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from pipeline.corpus import Row
 from pipeline.formats.identification import is_another_language
+from pipeline.shards import Example
 
 from .chunks import table_rows
 from .scripts import is_in_other_script, named_script
@@ -27,21 +28,25 @@ RATIO_SLACK = 5  # Tokens. Short pairs, such as "Hi" and "Guten Tag zusammen", h
 NO_PROBLEM = pa.scalar(None, pa.string())
 
 
+
+def example_of(row: Row) -> Example:
+    return {"file": row.file, "line": row.line, "source": row.source[:EXCERPT], "target": row.target[:EXCERPT]}
+
+
 @dataclass
 class Drops:
-    counts: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, list[dict[str, str | int]]] = field(default_factory=lambda: defaultdict(list))
+    by_corpus: dict[int, Counter[str]] = field(default_factory=dict)  # The count of each reason.
+    examples: dict[str, list[Example]] = field(default_factory=dict)  # By reason.
 
-    def add(self, reason: str, row: Row) -> None:
-        self.counts[reason] += 1
-        if len(self.examples[reason]) < EXAMPLES:
-            example = {"source": row.source[:EXCERPT], "target": row.target[:EXCERPT]}
-            self.examples[reason].append({"file": row.file, "line": row.line, **example})
+    @property
+    def counts(self) -> Counter[str]:
+        return sum(self.by_corpus.values(), Counter[str]())
 
     def merge(self, other: "Drops") -> None:
-        self.counts.update(other.counts)
+        for corpus, counts in other.by_corpus.items():
+            self.by_corpus.setdefault(corpus, Counter()).update(counts)
         for reason, examples in other.examples.items():
-            self.examples[reason] = (self.examples[reason] + examples)[:EXAMPLES]
+            self.examples[reason] = (self.examples.get(reason, []) + examples)[:EXAMPLES]
 
 
 def text_fault(source: str, target: str, config: PrepareConfig) -> str | None:
@@ -102,7 +107,7 @@ def count_drops(table: pa.Table) -> Drops:
     drops, dropped = Drops(), table.filter(table["problem"].is_valid())
     for reason in dropped["problem"].unique().to_pylist():
         rows = dropped.filter(pc.equal(dropped["problem"], reason))
-        for row in table_rows(rows.slice(0, EXAMPLES)):
-            drops.add(reason, row)
-        drops.counts[reason] = len(rows)
+        drops.examples[reason] = list(map(example_of, table_rows(rows.slice(0, EXAMPLES))))
+        for entry in rows["corpus"].value_counts().to_pylist():
+            drops.by_corpus.setdefault(entry["values"], Counter())[reason] = entry["counts"]
     return drops

@@ -1,4 +1,4 @@
-"""Signs that a corpus is not what its owner thinks: misaligned, swapped, already tokenized, or in two scripts."""
+"""Signs that a corpus is not what its owner thinks: misaligned, swapped, tokenized, or in the wrong language."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ from model.errors import UserError
 from model.text.directions import Direction
 from model.text.language import Language
 from pipeline.corpus import Row, accepting
-from pipeline.formats.identification import identified_code
+from pipeline.formats.identification import can_identify, identified_code
 
 from .scripts import named_script, script_of, scripts_of
 
@@ -24,7 +24,7 @@ SHORTEST_SENTENCES = 20  # Characters, at the median.
 TOKENIZED = re.compile(r"\w [.,。，](?: |$)|@@ |\u2581|&apos;|&quot;")
 FEWEST_JUDGED = 5  # Rows.
 PASSAGE, PASSAGES, FEWEST_PASSAGES = 100, 30, 3  # The characters of one, and how many of them vote on a language.
-MOST, FEW = 0.6, 0.1  # Shares of a sample.
+NEARLY_ALL, MOST, FEW = 0.9, 0.6, 0.1  # Shares of a sample.
 
 
 def first_misaligned(source_lengths: ArrayLike, target_lengths: ArrayLike) -> int | None:
@@ -52,9 +52,16 @@ def misalignment(row: Row) -> str:
     )
 
 
-def sampled(rows: int) -> list[int]:
+def mostly_shifted(row: Row) -> str:
+    return (
+        f"looks misaligned from {row.file} line {row.line}: most of the pairs that follow do not translate each other."
+        " Look for a missing or extra line there."
+    )
+
+
+def sampled(rows: int, most: int = SAMPLE) -> list[int]:
     """Evenly spread places."""
-    return np.linspace(0, rows - 1, min(rows, SAMPLE), dtype=int).tolist()
+    return np.linspace(0, rows - 1, min(rows, most), dtype=int).tolist()
 
 
 def flaws_of(sample: Sequence[Row], languages: Direction, written: Collection[str] = ()) -> dict[str, str]:
@@ -72,6 +79,12 @@ def flaws_of(sample: Sequence[Row], languages: Direction, written: Collection[st
             " its `source` and `target` or its `columns`, as in `columns: [2, 1]`."
         )
     for texts, language in zip((sources, targets), languages, strict=True):
+        if "swapped" not in found and (other := _other_language(texts, language)):
+            row = sample[len(sample) // 2]
+            found["language"] = (
+                f"has a side in {other}, where {language} is expected: {row.file} line {row.line} has"
+                f" {texts[len(sample) // 2][:80]!r}. Correct `languages`, or its files or `columns`."
+            )
         tokenized = [(row, text) for row, text in zip(sample, texts, strict=True) if TOKENIZED.search(text)]
         if len(tokenized) > len(texts) / 2:
             row, text = tokenized[0]
@@ -103,6 +116,16 @@ def _are_swapped(sources: Sequence[str], targets: Sequence[str], languages: Dire
         if is_suspect and _share_in(language, passages) >= MOST and _share_in(language, _passages(own)) <= FEW:
             return True
     return False
+
+
+def _other_language(texts: Sequence[str], language: str) -> str | None:
+    """The one that nearly all passages are in, if none is in `language`. A close relative would get some of them."""
+    passages = _passages(texts)
+    if len(passages) < PASSAGES or not can_identify(language):
+        return None
+    votes = Counter(map(identified_code, passages))
+    [(other, count)] = votes.most_common(1)
+    return other if count >= NEARLY_ALL * len(passages) and not votes[Language.of(language).code] else None
 
 
 def _passages(texts: Sequence[str]) -> list[str]:

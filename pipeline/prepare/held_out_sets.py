@@ -4,9 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 
+import pyarrow as pa
+
 from model.errors import UserError
 from model.text.directions import Direction, direction_name
 from pipeline.corpus import Corpus
+from pipeline.filters.mojibake import mended
 from pipeline.shards import Texts
 
 from . import held_out
@@ -22,6 +25,11 @@ HeldOutCandidate = tuple[int, str, str]  # The key of its source as read, its so
 
 def _reversed(texts: Texts) -> Texts:
     return Texts(texts.references, texts.sources)
+
+
+def _with_mended(texts: list[str]) -> list[str]:
+    """A held-out sentence keeps its mojibake, where its twin in a training corpus is mended."""
+    return list(dict.fromkeys(texts + mended(pa.chunked_array([texts], pa.string())).to_pylist()))
 
 
 class HeldOutSets:
@@ -92,6 +100,8 @@ class HeldOutSets:
         sets = [texts for each in (self.valid, *self.tests.values()) for texts in each.values()]
         sources = [source for texts in sets for source in texts.sources]
         targets = [target for texts in sets for target in texts.all_references()]
+        if any(corpus.filters.mojibake for corpus in self.inputs.train):
+            sources, targets = _with_mended(sources), _with_mended(targets)
         if self.config.directions:
             sources = targets = sources + targets
         return HeldOutKeys(

@@ -40,6 +40,7 @@ class Inputs:
     generated: Sequence[Generated] = ()
     generated_only: bool = False  # `train` then only supplies the validation set, if that is to be split off.
     trained_on: TrainingSources | None = None  # By the model to start from. None of it is split off.
+    is_listed: bool = False  # Every pair is also written as text: see `listing`.
 
     @cached_property
     def fingerprint(self) -> str:

@@ -16,6 +16,7 @@ from pipeline.formats.identification import unchecked_notices
 from pipeline.shards import (
     MANIFEST,
     ROW_GROUP,
+    CorpusCleaning,
     Manifest,
     PreparedData,
     Texts,
@@ -30,11 +31,14 @@ from .batch_cleaning import ChunkToClean, Cleaned, CorpusRole, cleaning_pass
 from .chunks import packed
 from .cleaning import Drops
 from .diagnostics import refuse_unaccepted
+from .filtering import score_kind
 from .held_out_sets import HeldOutSets
 from .inputs import Inputs
 from .intake import Chunk, Intake
 from .language_pairs import pair_of, reverse
+from .listing import Listing
 from .runner import Mapper, ProgressCallback, TaskRunner, TaskScheduler
+from .score_bands import merged_bands
 from .shuffle import Partitioning, Scatter, Scattered, Slice, merging_pass, merging_tasks, partition_tasks
 from .tokenizing import SIDES, HeldOutKeys, ShardWriter, Tokenized, tokenizing_pass
 from .vocabulary_fitting import PieceCounts, count_pieces, fitted_vocabulary
@@ -100,7 +104,14 @@ class _Preparation:
         self.inputs, self.config, self.out, self.stamp = inputs, inputs.config, out, stamp
         self.schedule, self.work = schedule, schedule.work
         self.roles = [
-            CorpusRole(each.name, replaced=inputs.generated_only, languages=each.languages, accept=each.accept)
+            CorpusRole(
+                each.name,
+                replaced=inputs.generated_only,
+                languages=each.languages,
+                accept=each.accept,
+                filters=each.filters,
+                keep=each.keep,
+            )
             for each in inputs.train
         ]
         self.roles += [
@@ -108,6 +119,7 @@ class _Preparation:
             for each in inputs.generated
         ]
         self.languages = [role.languages or self.config.languages for role in self.roles]
+        self.listing = Listing(out, [role.name for role in self.roles]) if inputs.is_listed else None
         self.drops = Drops()
         self.read: Counter[str] = Counter()
         self.warnings: dict[object, str] = {}
@@ -129,15 +141,16 @@ class _Preparation:
         partitioning = Partitioning.of(self.read.total(), sum(chunk.text_bytes for chunk in chunks), SHARD_ROWS)
         cleaned = self._clean(chunks, partitioning, splits)
         sets.split_off(offered for receipt in cleaned for offered in receipt.candidates.items())
-        for pair, valid in sets.split_valid.items():
-            self._check_split(valid, sets.label(pair))
+        if config.valid_pairs:
+            for pair, valid in sets.split_valid.items():
+                self._check_split(valid, sets.label(pair))
         keys = sets.keys()
 
         partitions = self._shuffle([each for receipt in cleaned for each in receipt.slices], partitioning)
         tokenizer = inputs.tokenizer or self._learn_vocabulary(partitions, keys)
         if tokenizer.tags_both_sides:
             tokenizer = self._fit_vocabulary(tokenizer, partitions, keys)
-        writer = ShardWriter(self.out, partitioning, [role.name for role in self.roles], config.max_length)
+        writer = ShardWriter(self.out, partitioning, [role.name for role in self.roles], config.max_length, self.listing)
         step = tokenizing_pass(self.work, keys, tokenizer, config, writer)
         written = self.schedule.run("Tokenizing", step, partitions, Tokenized)
         for receipt in written:
@@ -151,7 +164,7 @@ class _Preparation:
         tests = [(name, texts) for name, each in sets.tests.items() for texts in each.values()]
         for index, (name, texts) in enumerate(tests):
             write_table(self.out, test_set_name(index), held_out.held_out_table(texts, tokenizer, name))
-        manifest = self._manifest(fingerprint, written, tokenizer, sets)
+        manifest = self._manifest(fingerprint, cleaned, written, tokenizer, sets)
         return PreparedData(self.out, self._with_directions(manifest, sets) if config.directions else manifest)
 
     def _counted(self, chunks: list[Chunk], roles: Sequence[CorpusRole]) -> list[Chunk]:
@@ -165,7 +178,7 @@ class _Preparation:
     ) -> list[Cleaned]:
         firsts = {chunk.corpus: chunk for chunk in reversed(chunks)}
         tasks = packed(ChunkToClean(chunk, chunk is firsts[chunk.corpus]) for chunk in chunks)
-        scatter = Scatter(self.work, "clean", partitioning, partitioning.widths[0])
+        scatter = Scatter(self.work, "clean", partitioning, partitioning.widths[0], self.listing)
         cleaned = self.schedule.run("Cleaning", cleaning_pass(scatter, self.roles, self.config, splits), tasks, Cleaned)
         if self.inputs.stamp() != self.stamp:
             raise UserError("A corpus changed while it was being read. Run again once its files are complete.")
@@ -176,6 +189,13 @@ class _Preparation:
             self.drops.merge(receipt.drops)
             for suspicion in receipt.suspicions:
                 self._refuse_or_warn(*suspicion)
+        for corpus, place in (each for receipt in cleaned for each in receipt.first_shifted.items()):
+            self._warn(
+                (corpus, "shifted"),
+                f"The corpus {self.roles[corpus].name} has {self.drops.by_corpus[corpus]['shifted']:,} pairs in blocks"
+                f" whose sides do not belong together, the first at {place}. They are dropped. To get them back, look"
+                " for a missing or extra line where each block begins.",
+            )
         self._require_pairs()
         readable = {corpus for receipt in cleaned for corpus in receipt.readable}
         for number in range(len(self.roles)):
@@ -204,7 +224,7 @@ class _Preparation:
         """The rounds after cleaning's own."""
         before = "clean"
         for number, width in enumerate(partitioning.widths[1:], 1):
-            step = merging_pass(Scatter(self.work, f"shuffle{number}", partitioning, width))
+            step = merging_pass(Scatter(self.work, f"shuffle{number}", partitioning, width, self.listing))
             receipts = self.schedule.run(f"Shuffling, round {number}", step, merging_tasks(slices), Scattered)
             self.work.folder.delete(before)
             before, slices = step.name, [each for receipt in receipts for each in receipt.slices]
@@ -268,8 +288,17 @@ class _Preparation:
                 )
         return manifest
 
+    def _cleaning(self, corpus: int, cleaned: list[Cleaned]) -> CorpusCleaning:
+        role = self.roles[corpus]
+        return CorpusCleaning(
+            dropped=dict(self.drops.by_corpus.get(corpus, Counter()).most_common()),
+            mended=sum(receipt.mended.get(corpus, 0) for receipt in cleaned),
+            score=score_kind(role.filters, role.keep),
+            bands=merged_bands(band for receipt in cleaned for band in receipt.bands.get(corpus, [])),
+        )
+
     def _manifest(
-        self, fingerprint: str, written: list[Tokenized], tokenizer: Tokenizer, sets: HeldOutSets
+        self, fingerprint: str, cleaned: list[Cleaned], written: list[Tokenized], tokenizer: Tokenizer, sets: HeldOutSets
     ) -> Manifest:
         histograms = np.sum([receipt.histograms for receipt in written], axis=0)
         words = np.sum([receipt.words for receipt in written], axis=0)
@@ -294,6 +323,7 @@ class _Preparation:
             tokens_per_word=dict(zip(SIDES, (tokens / words).round(3).tolist(), strict=True)),
             length_histograms=dict(zip(SIDES, histograms.tolist(), strict=True)),
             dropped_examples=dict(self.drops.examples),
+            cleaning={role.name: self._cleaning(number, cleaned) for number, role in enumerate(self.roles)},
             warnings=list(self.warnings.values()),
             directions=[],
             serves={},

@@ -21,13 +21,15 @@ from numpy.typing import NDArray
 from . import chunks
 from .chunks import RAW, deserialize, packed, serialize, text_bytes
 from .cleaning import Drops, count_drops, is_kept, marked, where
+from .listing import Listing
 from .runner import Pass
 from .work_folder import WorkFolder, sealed
 
 FAN_OUT = 20
 READERS = 8
 # `source` and `target` are normalized, and `corpus` is a number.
-KEYED = pa.schema([*RAW, ("corpus", pa.int32()), *((key, pa.uint64()) for key in ("key", "source_key", "target_key"))])
+KEYS = ("key", "source_key", "target_key")
+KEYED = pa.schema([*RAW, ("corpus", pa.int32()), ("score", pa.float64()), *((key, pa.uint64()) for key in KEYS)])
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,7 @@ class Scatter:
     step: str
     partitioning: Partitioning
     width: int
+    listing: Listing | None = None
 
     def __call__(self, number: int, deduplicated: pa.Table) -> Scattered:
         table = where(deduplicated.select(KEYED.names), is_kept(deduplicated))
@@ -132,6 +135,8 @@ class Scatter:
             slices.append(Slice(int(buckets[start]), name, len(content), len(stored), len(rows), text_bytes(rows)))
             content += stored
         self.work.folder.write(name, pa.py_buffer(content))
+        if self.listing:
+            self.listing.write_dropped(f"{self.step}-duplicates", number, deduplicated)
         return Scattered(slices, count_drops(deduplicated))
 
 

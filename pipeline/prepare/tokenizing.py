@@ -17,6 +17,7 @@ from pipeline.storage.folder import Folder
 from .chunks import joined_bytes
 from .cleaning import Drops, count_drops, is_kept, length_faults, marked, where, with_columns
 from .encoding import encode
+from .listing import Listing
 from .near_leaks import SentenceSet
 from .runner import Pass
 from .settings import PrepareConfig
@@ -81,8 +82,12 @@ class ShardWriter:
     partitioning: Partitioning
     corpora: Sequence[str]
     max_length: int
+    listing: Listing | None
 
     def __call__(self, partition: int, tokenized: pa.Table) -> Tokenized:
+        if self.listing:
+            self.listing.write_kept(partition, tokenized)
+            self.listing.write_dropped("tokenize", partition, tokenized)
         kept = is_kept(tokenized)
         table = where(tokenized.select(["source_ids", "target_ids", "corpus"]), kept)
         table = with_columns(table, corpus=pa.array(self.corpora, pa.string()).take(table["corpus"]))

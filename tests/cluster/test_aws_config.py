@@ -171,6 +171,11 @@ def test_the_autoscaler_answers_a_job_with_one_spot_machine_of_four_gpus(account
 @pytest.mark.cluster
 @pytest.mark.slow
 def test_a_lost_machine_whose_type_is_sold_out_in_every_zone_is_replaced_by_the_fallback(account):
+    def is_taken_in():  # Ray's autoscaler waits ten minutes for a machine that it has asked for and never seen.
+        tags = [tag for worker in account.workers() for tag in worker["Tags"]]
+        return any(tag["Key"] == "ray-node-status" and tag["Value"] != "uninitialized" for tag in tags)
+
+    wait_for(is_taken_in, "the autoscaler to set the machine up", account.logs)
     account.machine.write("~/sold_out", "g5.12xlarge")
     account.call("ec2", "terminate_instances", InstanceIds=[each["InstanceId"] for each in account.workers()])
     (worker,) = wait_for(account.workers, "another machine", account.logs)
