@@ -36,7 +36,10 @@ def test_a_manifest_gains_its_directions(folders):
 
 def test_a_manifest_keeps_the_directions_that_it_has(folders):
     folder = Folder.at(folders[SECOND] / "runs/many/data")
-    assert asdict(PreparedData.open(folder).manifest) == folder.read_json("manifest.json") | {"corpus_tokens": {}, "cleaning": {}}
+    assert asdict(PreparedData.open(folder).manifest) == folder.read_json("manifest.json") | {
+        "corpus_tokens": {},
+        "cleaning": {},
+    }
 
 
 def test_a_models_description_gains_word_dropout_and_checksums(folders):

@@ -8,7 +8,7 @@ import typer
 
 from ..console import log
 from ..runs.stage import Stage
-from .options import From, Out, Overrides, RecipeName, To
+from .options import From, Out, Overrides, RecipeName, To, lasting
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Discard the run in --out, and start again.")]
 
@@ -39,6 +39,23 @@ def run(recipe: RecipeName, overrides: Overrides = None, out: Out = None, overwr
 def prepare(recipe: RecipeName, overrides: Overrides = None, out: Out = None, overwrite: Overwrite = False) -> None:
     """Clean, tokenize and shard the corpora."""
     _stages([Stage.PREPARE], recipe, overrides, out, overwrite)
+
+
+def clean(
+    recipe: RecipeName,
+    out: Annotated[str, typer.Option(metavar="DIR", callback=lasting, help="A folder or s3:// address.")],
+    overrides: Overrides = None,
+) -> None:
+    """Clean the corpora without training. Write the kept and the dropped pairs, and a report."""
+    from pipeline.storage.folder import Folder
+
+    from ..recipes.loading import load_recipe
+
+    checked = load_recipe(recipe, overrides or [])
+    from ..stages import clean
+
+    with _resumable(overwrite=False):
+        clean.clean(checked, Folder.at(out))
 
 
 def train(recipe: RecipeName, overrides: Overrides = None, out: Out = None, overwrite: Overwrite = False) -> None:
@@ -98,4 +115,4 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     serve(port)
 
 
-COMMANDS = run, prepare, train, average, register, finetune, sweep, ui
+COMMANDS = run, clean, prepare, train, average, register, finetune, sweep, ui

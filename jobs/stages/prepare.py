@@ -20,7 +20,7 @@ from pipeline.prepare.passes import prepare_resuming
 from pipeline.prepare.runner import ProgressCallback
 from pipeline.prepare.settings import PrepareConfig
 from pipeline.prepare.work_folder import WORK
-from pipeline.shards import MANIFEST, PreparedData
+from pipeline.shards import MANIFEST, Manifest, PreparedData
 from pipeline.sources.downloads import Fetcher
 from pipeline.sources.locations import check_location
 from pipeline.storage.folder import Outage
@@ -271,9 +271,11 @@ def prepare_stage(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:
                 )
             run.remember_downloads(inputs.fetcher.versions)
             run.remember(**facts, data=data.manifest.fingerprint, tokenizer=digest)
-    manifest = data.manifest
+    log.info(f"{describe_drops(data.manifest)}, with a vocabulary of {data.manifest.vocab_size:,} pieces.")
+
+
+def describe_drops(manifest: Manifest) -> str:
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in manifest.dropped.items()) or "none"
-    log.info(
-        f"Kept {manifest.kept:,} of {manifest.read:,} pairs (dropped: {dropped}),"
-        f" with a vocabulary of {manifest.vocab_size:,} pieces."
-    )
+    mended = sum(each["mended"] for each in manifest.cleaning.values())
+    mojibake = f"; mojibake mended: {mended:,}" if mended else ""
+    return f"Kept {manifest.kept:,} of {manifest.read:,} pairs (dropped: {dropped}{mojibake})"

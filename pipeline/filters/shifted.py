@@ -54,7 +54,9 @@ def lexical_scores(pairs: Pairs, is_judged: Mask) -> Scores:
     size = np.log(np.maximum((lengths / lengths[:, sample].mean(axis=1, keepdims=True)).prod(axis=0), 0.25)) / 2
     words = found @ gains - size * (found @ np.minimum(gains / 2, 1))
     words += (sources @ lexicon.missed[0] + targets @ lexicon.missed[1]) / 2
-    words += RARE_WORD * (pairs.shared @ np.array([word not in lexicon.pairs_of[0] for word in pairs.vocabulary], float))
+    words += RARE_WORD * (
+        pairs.shared @ np.array([word not in lexicon.pairs_of[0] for word in pairs.vocabulary], float)
+    )
     ratio = np.median(lengths[1, sample] / lengths[0, sample])
     return WORD_WEIGHT * words + length_score(lengths[0] * ratio**0.5, lengths[1] / ratio**0.5)
 

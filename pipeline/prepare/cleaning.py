@@ -28,7 +28,6 @@ RATIO_SLACK = 5  # Tokens. Short pairs, such as "Hi" and "Guten Tag zusammen", h
 NO_PROBLEM = pa.scalar(None, pa.string())
 
 
-
 def example_of(row: Row) -> Example:
     return {"file": row.file, "line": row.line, "source": row.source[:EXCERPT], "target": row.target[:EXCERPT]}
 

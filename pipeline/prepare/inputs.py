@@ -74,6 +74,10 @@ class Inputs:
 
         return self._digest(of)
 
+    @property
+    def all_corpora(self) -> list[Corpus]:
+        return [*self.train, *(each for sets in (self.valid, *self.tests.values()) for each in listed(sets))]
+
     def languages_of(self, corpus: Corpus | Generated) -> tuple[str, str]:
         return corpus.languages or self.config.languages
 
@@ -124,9 +128,8 @@ class Inputs:
             "generated": [(each.name, each.fingerprint, each.tag) for each in self.generated],
             "generated_only": self.generated_only,
         }
-        corpora = [*self.train, *(each for sets in (self.valid, *self.tests.values()) for each in listed(sets))]
-        if any(self.accepted_by(corpus) != self.config.accept for corpus in corpora):
-            described["accept"] = list(map(self.accepted_by, corpora))
+        if any(self.accepted_by(corpus) != self.config.accept for corpus in self.all_corpora):
+            described["accept"] = list(map(self.accepted_by, self.all_corpora))
         if any(corpus.filters != Filters() or corpus.keep for corpus in self.train):
             described["filters"] = [
                 (significant(corpus.filters, ()), corpus.keep and astuple(corpus.keep)) for corpus in self.train

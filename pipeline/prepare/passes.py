@@ -150,7 +150,9 @@ class _Preparation:
         tokenizer = inputs.tokenizer or self._learn_vocabulary(partitions, keys)
         if tokenizer.tags_both_sides:
             tokenizer = self._fit_vocabulary(tokenizer, partitions, keys)
-        writer = ShardWriter(self.out, partitioning, [role.name for role in self.roles], config.max_length, self.listing)
+        writer = ShardWriter(
+            self.out, partitioning, [role.name for role in self.roles], config.max_length, self.listing
+        )
         step = tokenizing_pass(self.work, keys, tokenizer, config, writer)
         written = self.schedule.run("Tokenizing", step, partitions, Tokenized)
         for receipt in written:
@@ -298,7 +300,12 @@ class _Preparation:
         )
 
     def _manifest(
-        self, fingerprint: str, cleaned: list[Cleaned], written: list[Tokenized], tokenizer: Tokenizer, sets: HeldOutSets
+        self,
+        fingerprint: str,
+        cleaned: list[Cleaned],
+        written: list[Tokenized],
+        tokenizer: Tokenizer,
+        sets: HeldOutSets,
     ) -> Manifest:
         histograms = np.sum([receipt.histograms for receipt in written], axis=0)
         words = np.sum([receipt.words for receipt in written], axis=0)

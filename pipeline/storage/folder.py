@@ -222,6 +222,12 @@ class Folder:
 
         self._do(name, "delete", work)
 
+    def move_to(self, other: "Folder") -> None:
+        """`other` is on the same file system, and is not there yet. S3 moves one file at a time."""
+        target = open_filesystem(other.uri)[1]
+        for name in [""] if self.is_local else self.names():
+            self._do(name, "move", partial(_move, target=posixpath.join(target, name).rstrip("/")))
+
     def delete_if_empty(self, name: str) -> None:
         """Remove a folder that holds no file."""
         if not self.files(name):
@@ -230,6 +236,10 @@ class Folder:
 
 def _kind(filesystem: fs.FileSystem, path: str) -> fs.FileType:
     return filesystem.get_file_info(path).type
+
+
+def _move(filesystem: fs.FileSystem, path: str, target: str) -> None:
+    filesystem.move(path, target)
 
 
 def write_atomically(path: Path, content: bytes | pa.Buffer) -> None:
