@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from model.text.tokenizer import normalize
 from pipeline.corpus import Corpus
+from pipeline.prepare.chunks import row_tables
 from pipeline.prepare.cleaning import text_fault
 from pipeline.prepare.inputs import Inputs
 from pipeline.prepare.passes import prepare
@@ -44,6 +45,7 @@ class Corpora:
 
 def prepare_sample(inputs: Inputs, scratch: Folder, out: Folder) -> Corpora:
     """Leaves prepared data in `out`. Corpora that are small enough are prepared whole, and their figures are exact."""
+    inputs = _without_encoder(inputs)
     samples = sample_corpora(inputs, SAMPLED_PAIRS, READING_SECONDS)
     dropped, stand_ins = Counter[str](), []
     is_partial = not all(sample.is_whole for sample in samples.values())
@@ -78,6 +80,14 @@ def prepare_sample(inputs: Inputs, scratch: Folder, out: Folder) -> Corpora:
     )
 
 
+def _without_encoder(inputs: Inputs) -> Inputs:
+    """A sentence encoder could take hours for the sample alone."""
+    if inputs.config.encoder or any(corpus.filters.similarity for corpus in inputs.train):
+        log.warning("The plan leaves out the sentence encoder: its time, and the pairs that it would drop.")
+    train = [replace(corpus, filters=replace(corpus.filters, similarity=0)) for corpus in inputs.train]
+    return replace(inputs, train=train, config=replace(inputs.config, encoder=None))
+
+
 def _stand_in(inputs: Inputs, corpus: Corpus, sample: Sample, folder: Folder, name: str) -> tuple[Corpus, Counter[str]]:
     """The sample as a corpus, less the pairs that can be judged here; and how many of those the whole corpus has.
 
@@ -86,20 +96,20 @@ def _stand_in(inputs: Inputs, corpus: Corpus, sample: Sample, folder: Folder, na
     if not sample.rows:
         return corpus, Counter()
     config = replace(inputs.config, languages=inputs.languages_of(corpus))
-    faults, sources, targets = Counter[str](), [], []
+    faults, rows = Counter[str](), []
     for row, repeated in zip(sample.rows, sample.repeated, strict=True):
         fault = row.problem or text_fault(normalize(row.source), normalize(row.target), config)
         if fault or repeated:
             faults[fault or "duplicate"] += 1
         else:
-            sources.append(row.source)
-            targets.append(row.target)
-    if not sources:  # The passes will say why.
-        sources, targets = [row.source for row in sample.rows], [row.target for row in sample.rows]
+            rows.append(row)
+    if not rows:  # The passes will say why.
+        rows = sample.rows
         faults.clear()
-    write_table(folder, name, pa.table({"source": sources, "target": targets}))
+    write_table(folder, name, pa.concat_tables(row_tables(rows)).select(["source", "target", "score"]))
     kept = Corpus(corpus.name, (folder / name).uri, columns=(1, 2), languages=corpus.languages, part_of=corpus.part_of)
-    kept = replace(kept, accept=corpus.accept, filters=replace(corpus.filters, similarity=0))  # No encoder is loaded.
+    keep = corpus.keep and replace(corpus.keep, column="score")
+    kept = replace(kept, accept=corpus.accept, filters=corpus.filters, keep=keep)
     return kept, Counter({fault: round(count * _scale(sample)) for fault, count in faults.items()})
 
 

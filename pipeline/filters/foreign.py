@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from model.text.language import Language
-from pipeline.formats.identification import can_identify, identified_code
+from pipeline.formats.identification import can_identify, codes_for, identified_code
 
 from .pairs import Mask, Pairs, Places, sample_of, sizes
 
@@ -39,6 +39,7 @@ def foreign_sentences(pairs: Pairs, side: int, language: str, is_judged: Mask) -
     frequent = {label for label, places in labelled.items() if label and len(places) >= FEWEST_LABELLED}
     alike = MANY_COMMON if can_identify(language) else FEW_COMMON
     mistaken = {label for label in frequent if np.median(shares[labelled[label]]) >= alike * usual}
+    mistaken |= codes_for(language)
     intruders = sorted(frequent - mistaken)
     if not intruders and not can_identify(language):
         return found

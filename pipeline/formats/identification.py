@@ -8,6 +8,14 @@ from model.text.language import Language
 
 SHORTEST_JUDGED = 30  # Characters. Shorter text is too easily mistaken.
 CONFIDENCE = 0.9
+# Standards of one language, or nearly so. Ordinary text in one of them is often surely taken for another.
+RELATIVES = (
+    {"bs", "hr", "sh", "sr"},
+    {"id", "ms"},
+    {"da", "nn", "no"},
+    {"wuu", "yue", "zh"},
+    {"ar", "ary", "arz"},
+)
 
 
 @cache
@@ -42,6 +50,12 @@ def can_identify(language: str) -> bool:
     """The identifier has learned each of its languages in the usual script."""
     wanted = Language.of(language)
     return wanted.has_usual_script and any(Language.of(label).code == wanted.code for label in _identifier().labels)
+
+
+def codes_for(language: str) -> set[str]:
+    """Those that the identifier may give to text in it: its own, and its close relatives'."""
+    code = Language.of(language).code
+    return next((group for group in RELATIVES if code in group), {code})
 
 
 def is_another_language(text: str, expected: str) -> bool:

@@ -11,9 +11,9 @@ from model.errors import UserError
 from model.text.directions import Direction
 from model.text.language import Language
 from pipeline.corpus import Row, accepting
-from pipeline.formats.identification import can_identify, identified_code
+from pipeline.formats.identification import can_identify, codes_for, identified_code
 
-from .scripts import named_script, script_of, scripts_of
+from .scripts import hides_its_language, named_script, script_of, scripts_of
 
 BLOCK, SMALLEST_BLOCK, SAMPLE, EXCERPT = 500, 50, 200, 400
 ALIGNED_CORRELATION = 0.3
@@ -119,13 +119,15 @@ def _are_swapped(sources: Sequence[str], targets: Sequence[str], languages: Dire
 
 
 def _other_language(texts: Sequence[str], language: str) -> str | None:
-    """The one that nearly all passages are in, if none is in `language`. A close relative would get some of them."""
+    """The one that nearly all passages are in, if none is in `language`."""
     passages = _passages(texts)
-    if len(passages) < PASSAGES or not can_identify(language):
+    if len(passages) < PASSAGES or not can_identify(language) or hides_its_language(language):
+        return None
+    if (other := identified_code(" ".join(passages))) in codes_for(language):
         return None
     votes = Counter(map(identified_code, passages))
-    [(other, count)] = votes.most_common(1)
-    return other if count >= NEARLY_ALL * len(passages) and not votes[Language.of(language).code] else None
+    is_all_other = votes[other] >= NEARLY_ALL * len(passages) and votes.keys().isdisjoint(codes_for(language))
+    return other if is_all_other else None
 
 
 def _passages(texts: Sequence[str]) -> list[str]:

@@ -12,6 +12,7 @@ from pipeline.filters.pairs import Mask, Pairs
 from pipeline.filters.shifted import find_shifted
 
 from .cleaning import is_kept, marked, with_columns
+from .scripts import hides_its_language
 from .settings import PrepareConfig
 
 
@@ -38,8 +39,8 @@ def apply_filters(table: pa.Table, filters: Filters, keep: Threshold | None, con
         pairs = Pairs.of(table["normal_source"], table["normal_target"])
         if filters.near_copy and config.drop_copies:
             table = marked(table, {"near_copy": near_copies(pairs, is_kept(table))})
-        if filters.wrong_language:
-            for side, language in enumerate(config.languages):
+        for side, language in enumerate(config.languages):
+            if filters.wrong_language and not hides_its_language(language):
                 table = marked(table, {"wrong_language": foreign_sentences(pairs, side, language, is_kept(table))})
         if filters.shifted and "misaligned" not in config.accept:
             is_shifted, scores = find_shifted(pairs, is_kept(table))

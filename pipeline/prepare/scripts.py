@@ -6,6 +6,7 @@ from functools import cache
 import regex
 
 from model.text.language import Language
+from pipeline.formats.identification import codes_for
 
 HAN, CYRILLIC_OR_LATIN = ("Hans", "Hant"), ("Cyrl", "Latn")
 TWO_SCRIPTS = {
@@ -27,6 +28,11 @@ def named_script(language: str) -> str | None:
     spelled, scripts = Language.of(language), scripts_of(language)
     script = spelled.likely_script if scripts == HAN and spelled.region else spelled.script
     return script if scripts and script in scripts else None
+
+
+def hides_its_language(language: str) -> bool:
+    """Whether its text may rightly be in a script in which the identifier knows neither it nor a relative."""
+    return bool(scripts_of(language)) and not named_script(language) and len(codes_for(language)) == 1
 
 
 def script_of(text: str, language: str) -> str | None:

@@ -13,7 +13,7 @@ import pytest
 import requests
 import safetensors.torch
 from commands import RAYMT, ROOT, client_in, curve, environment, raymt
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from watch_command import LOOPBACK_ADDRESSES, watching
 
 from benchmarks.services import free_port, serving
@@ -191,18 +191,11 @@ def test_the_version_has_its_card_example_and_lineage(demo):
     assert len(list(demo.folder.glob("mlruns/**/input_example.json"))) == 1
 
 
-def test_a_browser_finds_everything_in_the_mlflow_ui(demo, tmp_path):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs Chromium on the PATH")
+def test_a_browser_finds_everything_in_the_mlflow_ui(demo, tmp_path, page):
     port, run = free_port(), client_in(demo.folder).get_run(demo.report["run_id"]).info
     site = f"http://127.0.0.1:{port}"
-    with (
-        serving([*RAYMT, "ui", "--port", str(port)], f"{site}/health", demo.folder / "ui.log", environment()),
-        sync_playwright() as playwright,
-    ):
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        page, dialogs = browser.new_page(viewport={"width": 1400, "height": 900}), []
+    with serving([*RAYMT, "ui", "--port", str(port)], f"{site}/health", demo.folder / "ui.log", environment()):
+        dialogs = []
         page.on("dialog", lambda dialog: (dialogs.append(dialog.message), dialog.dismiss()))
         page.route(lambda url: url.startswith("http") and not url.startswith(site), lambda route: route.abort())
         expect.set_options(timeout=90_000)

@@ -1,15 +1,13 @@
 """Contests, their evidence, and the commands of the registry."""
 
 import json
-import os
 import random
-import shutil
 from types import SimpleNamespace
 
 import mlflow
 import pytest
 from commands import RAYMT, environment
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from quick_runs import UNREGISTERED, Project, alias_history, stored
 from small_corpora import grammar_pairs, write_corpus
 
@@ -59,17 +57,10 @@ def test_the_evidence_is_what_raymt_compare_finds(contested):
     assert "model.d_model" not in found["differences"]
 
 
-def test_a_browser_finds_the_evidence_on_the_version(contested):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs Chromium on the PATH")
+def test_a_browser_finds_the_evidence_on_the_version(contested, page):
     port, found = free_port(), contested.evidence
     site = f"http://127.0.0.1:{port}"
-    with (
-        serving([*RAYMT, "ui", "--port", str(port)], f"{site}/health", contested.folder / "ui.log", environment()),
-        sync_playwright() as playwright,
-    ):
-        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page()
+    with serving([*RAYMT, "ui", "--port", str(port)], f"{site}/health", contested.folder / "ui.log", environment()):
         page.route(lambda url: url.startswith("http") and not url.startswith(site), lambda route: route.abort())
         page.goto(f"{site}/#/models/toy/versions/2")
         expect(page.get_by_role("heading", name="Contest with version 1")).to_be_visible(timeout=90_000)

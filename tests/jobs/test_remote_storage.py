@@ -277,3 +277,10 @@ def test_registering_waits_out_an_mlflow_outage_and_makes_one_version(project, m
         project.run(f"name=toy-{fault}", stages=[*UNREGISTERED, "register"])
         [version] = registry.versions_of(f"toy-{fault}")
         assert not pending and registry.aliases_of(version) == ["champion"]
+
+
+def test_a_folder_is_moved_file_by_file(out):
+    for name in ("a", "b"):
+        out.write(f"staged/{name}", name.encode())
+    (out / "staged").move_to(out / "kept")
+    assert [out.read(name) for name in sorted(out.files("kept"))] == [b"a", b"b"] and not out.files("staged")

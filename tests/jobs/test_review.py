@@ -3,12 +3,11 @@
 import gzip
 import json
 import os
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import raymt
 from jobs.api import translating
@@ -149,10 +148,7 @@ def test_a_review_has_each_segment_of_lines_and_documents_and_the_least_sure_fir
     assert listed == {(each.document, each.line, str(each.notice)) for each in notices}
 
 
-def test_a_browser_shows_the_least_sure_first_and_users_text_as_text(tmp_path, monkeypatch):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs Chromium on the PATH")
+def test_a_browser_shows_the_least_sure_first_and_users_text_as_text(tmp_path, monkeypatch, page):
     monkeypatch.setattr(review_page, "MOST_ROWS", 3)
     markup = '</table><img src="x"> &amp; <!--'
     sure = Result(("Ein Hund.",), confidence=1.0)
@@ -161,15 +157,13 @@ def test_a_browser_shows_the_least_sure_first_and_users_text_as_text(tmp_path, m
         review.add("a.txt", 2, (Open(0), "A", Close(0), " ", Atom(1)), replace(sure, confidence=0.6))
         review.add(markup, 3, (markup,), Result((markup,), confidence=0.1, notices=(LeftOut(markup), CutShort())))
         review.add("a.txt", 4, ("A cat.",), replace(sure, confidence=0.4))
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page()
-        requested = []
-        page.on("request", lambda request: requested.append(request.url))
-        page.goto(address := (tmp_path / "review.html").as_uri())
-        expect(page.locator("header")).to_contain_text("4 segments")
-        expect(page.locator("header")).to_contain_text("This page has the first 3")
-        expect(page.locator(".confidence")).to_have_text(["0.10", "0.40", "0.60"])
-        expect(page.locator("tbody tr").first.get_by_role("cell")).to_contain_text([markup] * 3)
-        page.get_by_label("Only those with a notice (1)").check()
-        expect(page.locator("tbody tr:visible")).to_have_count(1)
-        assert requested == [address] and not page.locator("img").count()
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto(address := (tmp_path / "review.html").as_uri())
+    expect(page.locator("header")).to_contain_text("4 segments")
+    expect(page.locator("header")).to_contain_text("This page has the first 3")
+    expect(page.locator(".confidence")).to_have_text(["0.10", "0.40", "0.60"])
+    expect(page.locator("tbody tr").first.get_by_role("cell")).to_contain_text([markup] * 3)
+    page.get_by_label("Only those with a notice (1)").check()
+    expect(page.locator("tbody tr:visible")).to_have_count(1)
+    assert requested == [address] and not page.locator("img").count()

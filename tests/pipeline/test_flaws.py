@@ -89,8 +89,18 @@ def test_a_run_of_an_earlier_edition_takes_its_corpus_as_it_did(tmp_path):
 
 @pytest.mark.parametrize("languages", [("en", "hsb"), ("en", "nl"), ("en", "en-GB"), ("src", "tgt"), ("lb", "de")])
 def test_a_language_that_is_taken_for_another_is_no_swap(languages):
-    assert flaws_of([Row(*pair, "a", 1) for pair in PAIRS[:200]], languages) == {}
-    assert flaws_of([Row(a[1], b[1], "a", 1) for a, b in zip(PAIRS[:200], PAIRS[200:], strict=False)], languages) == {}
+    german = [(a[1], b[1]) for a, b in zip(PAIRS[:200], PAIRS[200:], strict=False)]
+    for pairs in (PAIRS[:200], german):
+        assert flaws_of([Row(*pair, "a", 1) for pair in pairs], languages).keys() <= {"language"}
+
+
+def test_a_corpus_in_another_language_is_refused(tmp_path):
+    sets = {"train": PAIRS[:200]}
+    with pytest.raises(UserError, match=r"side in de, where es is expected.*train\.en line \d+.*accept: \[language\]"):
+        prepared(tmp_path, sets, "languages=[en, es]")
+    assert prepared(tmp_path, sets, "languages=[en, es]", "data.accept=language").manifest.kept > 180
+    for unknown in ("hsb", "tgt", "uz"):
+        assert flaws_of([Row(*pair, "a", 1) for pair in PAIRS[:200]], ("en", unknown)) == {}
 
 
 def test_a_swap_is_found_through_one_language_alone():
