@@ -1,9 +1,9 @@
-"""How `raymt prepare` grows with the corpus, and what a kill costs it.
+"""How `raymt prepare` grows with the corpus, and what its filters and a kill cost it.
 
-    python -m benchmarks.prepare '*.en.gz' '*.de.gz' [--only folder s3 kill]
+    python -m benchmarks.prepare '*.en.xz' '*.fr.xz' [--only folder filters cpus kill s3]
 
-The given English-German text is repeated into 1 and 10 million distinct pairs, as one pair of plain files and as 100
-gzip files. Needs an otherwise idle machine, about 20 GB of temporary disk and, for `s3`, .ci/install-cluster-tools.
+It takes the first quarter of the given English-French text and all of it, as one pair of plain files and as 100 gzip files. Needs an
+otherwise idle machine and, for `s3`, .ci/install-cluster-tools.
 """
 
 import argparse
@@ -13,14 +13,14 @@ import shutil
 import tempfile
 import time
 from collections.abc import Sequence
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import sentencepiece
 from pyarrow import fs
 
 from jobs.ray.session import usable_cores
-from model.text.tokenizer import normalize
+from model.text.directions import Direction
 from pipeline.corpus import Corpus
 from pipeline.rows import read_rows
 from pipeline.sources.downloads import Fetcher
@@ -31,12 +31,14 @@ from .slow_s3 import BUCKET, s3_server
 LAYOUTS = ("plain", "gzip")
 ENCODED_PAIRS = 500_000
 KILLED_AT = 0.8
+LANGUAGES = ("en", "fr")
+ROUNDS = 2
+PARTS = ("folder", "filters", "cpus", "kill", "s3")
 
 
-def base_pairs(source: str, target: str) -> Pairs:
+def read_pairs(source: str, target: str, languages: Direction = ("en", "de")) -> Pairs:
     corpus = Corpus("base", source=os.path.abspath(source), target=os.path.abspath(target))
-    pairs = {(normalize(row.source), normalize(row.target)) for row in read_rows(corpus, ("en", "de"), Fetcher({}))}
-    return sorted(pairs, key=lambda pair: (pair[0][::-1], pair[1]))  # Any order that is not by length or first word.
+    return [(row.source, row.target) for row in read_rows(corpus, languages, Fetcher({}))]
 
 
 def encoding_seconds(corpus: Path, tokenizer: Path) -> float:
@@ -54,7 +56,7 @@ def encoding_seconds(corpus: Path, tokenizer: Path) -> float:
 
 
 def in_folder(folder: Path, layout: str, pairs: int) -> Measured:
-    write_recipe(folder, f"{layout}-{pairs}")
+    write_recipe(folder, f"{layout}-{pairs}", LANGUAGES)
     return measure(folder, f"out-{layout}-{pairs}", {})
 
 
@@ -93,7 +95,7 @@ def report_s3(folder: Path, sizes: Sequence[int]) -> None:
             for pairs in sizes:
                 place = f"{BUCKET}/{layout}-{pairs}"
                 fs.copy_files(str(folder / f"{layout}-{pairs}"), f"{place}/corpus", destination_filesystem=direct)
-                write_recipe(folder, f"s3://{place}/corpus")
+                write_recipe(folder, f"s3://{place}/corpus", LANGUAGES)
                 before = proxy.requests
                 measure(folder, f"s3://{place}/out", proxy.environment)
                 requests.append(proxy.requests - before)
@@ -103,42 +105,66 @@ def report_s3(folder: Path, sizes: Sequence[int]) -> None:
             )
 
 
-def report_kill(folder: Path, pairs: int, calm: Measured) -> None:
-    write_recipe(folder, f"plain-{pairs}")
-    killed = measure(folder, "killed", {}, kill_after=KILLED_AT * calm.seconds)
-    resumed = measure(folder, "killed", {})
-    ours, theirs = folder / "killed/data", folder / f"out-plain-{pairs}/data"
+def report_filters(folder: Path, pairs: int) -> None:
+    seconds: dict[bool, list[float]] = {False: [], True: []}
+    for _, clean in product(range(ROUNDS), seconds):
+        write_recipe(folder, f"plain-{pairs}", LANGUAGES, clean)
+        seconds[clean].append(round(measure(folder, "filters", {}).seconds, 1))
+        shutil.rmtree(folder / "filters")
+    print(
+        f"With the filters {seconds[True]} s, without {seconds[False]}: {sum(seconds[True]) / sum(seconds[False]):.2f}×"
+    )
+
+
+def compared(folder: Path, out: str, pairs: int) -> str:
+    """With the undisturbed run on plain files."""
+    ours, theirs = folder / out / "data", folder / f"out-plain-{pairs}/data"
     names = [path.relative_to(theirs) for path in theirs.rglob("*") if path.is_file()]
     equal = all(filecmp.cmp(ours / name, theirs / name, shallow=False) for name in names)
+    shutil.rmtree(folder / out)
+    return f"Its {len(names)} files {'equal' if equal else 'DIFFER FROM'} the calm run's."
+
+
+def report_cpus(folder: Path, pairs: int) -> None:
+    write_recipe(folder, f"plain-{pairs}", LANGUAGES)
+    print(f"On one CPU: {measure(folder, 'one', {}, one_cpu=True).seconds:.0f} s. {compared(folder, 'one', pairs)}")
+
+
+def report_kill(folder: Path, pairs: int, calm: Measured) -> None:
+    write_recipe(folder, f"plain-{pairs}", LANGUAGES)
+    killed = measure(folder, "killed", {}, kill_after=KILLED_AT * calm.seconds)
+    resumed = measure(folder, "killed", {})
     again = (killed.cpu_seconds + resumed.cpu_seconds) / calm.cpu_seconds - 1
     print(
         f"Killed after {killed.seconds:.0f} of {calm.seconds:.0f} s, it finished in {resumed.seconds:.0f} s more."
-        f" Extra CPU time: {again:.0%}. Its {len(names)} files {'equal' if equal else 'DIFFER FROM'} the calm run's."
+        f" Extra CPU time: {again:.0%}. {compared(folder, 'killed', pairs)}"
     )
-    shutil.rmtree(folder / "killed")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("source")
     parser.add_argument("target")
-    parser.add_argument("--pairs", type=int, nargs=2, default=[1_000_000, 10_000_000])
-    parser.add_argument("--only", nargs="+", choices=["folder", "s3", "kill"], default=["folder", "s3", "kill"])
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     args = parser.parse_args()
-    base = base_pairs(args.source, args.target)
+    text = read_pairs(args.source, args.target, LANGUAGES)
+    sizes = [len(text) // 4, len(text)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for layout in LAYOUTS:
-            for pairs in args.pairs:
-                write_corpus(base, pairs, folder / f"{layout}-{pairs}", compressed=layout == "gzip")
-        print(
-            f"{len(base):,} pairs repeated; {sum(len(f'{a} {b}'.encode()) for a, b in base) / len(base):.0f} bytes each"
-        )
-        calm = report_folder(folder, args.pairs) if "folder" in args.only else None
-        if "kill" in args.only:
-            report_kill(folder, args.pairs[1], calm or in_folder(folder, "plain", args.pairs[1]))
+        for layout, pairs in product(LAYOUTS, sizes):
+            write_corpus(text, pairs, folder / f"{layout}-{pairs}", layout == "gzip", LANGUAGES)
+        print(f"{len(text):,} pairs of {sum(len(f'{a} {b}'.encode()) for a, b in text) / len(text):.0f} bytes each")
+        calm = report_folder(folder, sizes) if "folder" in args.only else None
+        if "filters" in args.only:
+            report_filters(folder, len(text))
+        if {"cpus", "kill"} & set(args.only):
+            calm = calm or in_folder(folder, "plain", len(text))
+            if "cpus" in args.only:
+                report_cpus(folder, len(text))
+            if "kill" in args.only:
+                report_kill(folder, len(text), calm)
         if "s3" in args.only:
-            report_s3(folder, args.pairs)
+            report_s3(folder, sizes)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from jobs.ray.session import PROJECT
+from model.text.directions import Direction
 
 from .processes import memory_of
 from .services import kill_tree
@@ -26,27 +27,32 @@ GZIP_FILES = 100
 PASSES = ("Checking", "Reading", "Cleaning", "Shuffling", "Learning", "Tokenizing", "Kept")
 
 
-def write_corpus(base: Pairs, pairs: int, folder: Path, compressed: bool = False) -> None:
-    """`base` over and over, with the number of the repetition added to both sides."""
+def write_corpus(
+    base: Pairs, pairs: int, folder: Path, compressed: bool = False, languages: Direction = ("en", "de")
+) -> None:
+    """The first pairs of `base`. If it has too few, it is repeated, with the repetition's number on both sides."""
+
+    def line(row: int, side: int) -> str:
+        repetition, place = divmod(row, len(base))
+        return f"{base[place][side]} {repetition}\n" if repetition else f"{base[place][side]}\n"
+
     folder.mkdir()
     parts = GZIP_FILES // 2 if compressed else 1
     for part in range(parts):
-        for side, language in enumerate(("en", "de")):
+        for side, language in enumerate(languages):
             path, rows = (
                 folder / f"part{part:02d}.{language}",
                 range(pairs * part // parts, pairs * (part + 1) // parts),
             )
             with gzip.open(f"{path}.gz", "wb", compresslevel=1) if compressed else path.open("wb") as file:
                 for start in range(0, len(rows), 10_000):
-                    lines = (
-                        f"{base[row % len(base)][side]} {row // len(base)}\n" for row in rows[start : start + 10_000]
-                    )
+                    lines = (line(row, side) for row in rows[start : start + 10_000])
                     file.write("".join(lines).encode())
 
 
-def write_recipe(folder: Path, corpus: str) -> None:
-    data = {"train": [corpus], "vocab_size": 32_000}
-    (folder / "recipe.yaml").write_text(json.dumps({"languages": ["en", "de"], "data": data}))
+def write_recipe(folder: Path, corpus: str, languages: Direction = ("en", "de"), clean: bool = True) -> None:
+    data = {"train": [corpus], "vocab_size": 32_000, "clean": clean}
+    (folder / "recipe.yaml").write_text(json.dumps({"languages": languages, "data": data}))
 
 
 @dataclass
@@ -64,9 +70,13 @@ def _busy_seconds() -> float:
     return machine.user + machine.nice + machine.system - own.user - own.system
 
 
-def measure(folder: Path, out: str, environment: Mapping[str, str], kill_after: float = float("inf")) -> Measured:
+def measure(
+    folder: Path, out: str, environment: Mapping[str, str], kill_after: float = float("inf"), one_cpu: bool = False
+) -> Measured:
     measured, began, busy, starts = Measured(), time.perf_counter(), _busy_seconds(), dict[str, float]()
     command = [sys.executable, "-m", "jobs", "prepare", "recipe.yaml", "--out", out]
+    if one_cpu:
+        command = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *command]
     variables = os.environ | {"PYTHONPATH": str(PROJECT), **environment}
     driver = psutil.Popen(command, cwd=folder, env=variables, stderr=subprocess.PIPE, text=True)
 

@@ -41,7 +41,7 @@ from pipeline.prepare.shuffle import (
 from pipeline.prepare.work_folder import WorkFolder
 from pipeline.storage.folder import Folder
 
-from .prepare import base_pairs
+from .prepare import read_pairs
 from .processes import memory_of
 
 
@@ -114,7 +114,7 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, nargs="+", default=[1_000_000, 10_000_000])
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, sides = Path(scratch), zip(*base_pairs(args.source, args.target), strict=True)
+        folder, sides = Path(scratch), zip(*read_pairs(args.source, args.target), strict=True)
         pq.write_table(pa.table(list(sides), names=["source", "target"]), folder / "base")
         for pairs in args.pairs:
             for name in SHUFFLES:

@@ -217,7 +217,6 @@ def test_a_browser_finds_everything_in_the_mlflow_ui(demo, tmp_path, page):
         expect(page.get_by_role("link", name="Version 1")).to_be_visible()
         expect(page.get_by_text("champion").first).to_be_visible()
         assert dialogs == []
-        browser.close()
 
 
 def test_running_again_repeats_nothing(demo):

@@ -1,7 +1,6 @@
 """The filters drop what is clearly bad, and nothing else. The sentences are model-written."""
 
 import pyarrow as pa
-import pytest
 from small_corpora import grammar_pairs, write_corpus
 
 from jobs.recipes.editions import in_edition
@@ -38,13 +37,13 @@ def with_a_shifted_block(pairs, block):
     return [(source, pairs[n + 1][1] if n in block else target) for n, (source, target) in enumerate(pairs)]
 
 
-@pytest.mark.parametrize("code_page", ["latin-1", "cp1252", "cp1251", "macroman"])
-def test_mojibake_is_mended_and_right_text_is_not(code_page):
-    texts = ["Grüße für dich", "Le café est déjà fermé.", "IRMÃ E MÃE", "naïve “quotes” – and ½ m²", "Привет"]
-    misread = [text.encode().decode(code_page) for text in texts[:2]]
-    table = mend(table_of([("x", text) for text in misread + texts]))
-    assert table["target"].to_pylist() == texts[:2] + texts
-    assert table["mended"].to_pylist() == [True] * 2 + [False] * len(texts)
+def test_mojibake_is_mended_and_right_text_is_not():
+    damaged = {"latin-1": "今天天气很好", "cp1252": "Grüße für dich", "cp1251": "Доброе утро", "macroman": "déjà fermé"}
+    right = [*damaged.values(), "IRMÃ E MÃE", "naïve “quotes” – and ½ m²"]
+    misread = [text.encode().decode(code_page) for code_page, text in damaged.items()]
+    table = mend(table_of([("x", text) for text in misread + right]))
+    assert table["target"].to_pylist() == [*damaged.values(), *right]
+    assert table["mended"].to_pylist() == [True] * len(misread) + [False] * len(right)
     assert table["problem"].null_count == len(table)
 
 
