@@ -2,8 +2,8 @@
 
     python -m benchmarks.prepare '*.en.xz' '*.fr.xz' [--only folder filters cpus kill s3]
 
-It takes the first quarter of the given English-French text and all of it, as one pair of plain files and as 100 gzip files. Needs an
-otherwise idle machine and, for `s3`, .ci/install-cluster-tools.
+It takes the first quarter of the given English-French text and all of it, as one pair of plain files and as 100
+gzip files. Needs an otherwise idle machine and, for `s3`, .ci/install-cluster-tools.
 """
 
 import argparse
