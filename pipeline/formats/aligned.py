@@ -17,7 +17,7 @@ def read(files: tuple[File, File], sources: Iterator[str], targets: Iterator[str
     make = tuple.__new__  # Twice as fast as Row(), and millions of pairs pass here.
     for number, (source, target) in enumerate(zip_longest(sources, targets), 1):
         if type(source) is str and type(target) is str:
-            yield make(Row, (source, target, name, number, None))
+            yield make(Row, (source, target, name, number, None, None))
         elif source is None:
             return check_surplus(files, 1, number - 1, chain([target], targets))
         elif target is None:
