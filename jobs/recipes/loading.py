@@ -249,6 +249,8 @@ def _explain(error: ErrorDetails, origins: dict[Key, Origin]) -> str:
     elif error["type"] == "string_pattern_mismatch":
         allowed = "no spaces" if key[-1] == "tag" else "only letters, digits, dots, hyphens and underscores"
         problem = f"should hold {allowed}"
+    if error["type"] == "value_error" and problem.endswith("."):  # It names the cure itself.
+        return f"{origin}: `{dotted}` {problem}"
     given = without_secrets(repr(error["input"]))
     return f"{origin}: `{dotted}` {problem.replace('valid tuple', 'list of two')}, not {given:.80}."
 

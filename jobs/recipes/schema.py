@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -97,6 +98,16 @@ class Keep(Section):
     min: float | None = None
     max: float | None = None
 
+    @model_validator(mode="after")
+    def _is_a_range(self) -> "Keep":
+        if isinstance(self.column, int) and self.column < 1:
+            raise ValueError(f"has column {self.column}. Give a column's name, or its number counted from 1.")
+        if self.min is None and self.max is None:
+            raise ValueError("needs `min` or `max`. Write, for example, keep: {column: 5, min: 0.7}.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"keeps nothing, since `min` is {self.min:g} and `max` is {self.max:g}. Exchange them.")
+        return self
+
 
 class CorpusEntry(Section):
     name: str | None = None
@@ -117,9 +128,17 @@ class CorpusEntry(Section):
     _from_path = model_validator(mode="before")(_path_alone)
 
 
+def _unfiltered(entry: CorpusEntry) -> CorpusEntry:
+    if entry.keep or entry.clean:
+        key = "keep" if entry.keep else "clean"
+        raise ValueError(f"has `{key}`, but validation and test sets are never filtered. Remove `{key}` there.")
+    return entry
+
+
+HeldOutEntry = Annotated[CorpusEntry, AfterValidator(_unfiltered)]
 # A validation or test set: one corpus, or one for each pair of languages. Messages leave out a name in brackets.
 HeldOut = Annotated[
-    Annotated[CorpusEntry, Branch("[one]")] | Annotated[list[CorpusEntry], Field(min_length=1), Branch("[several]")],
+    Annotated[HeldOutEntry, Branch("[one]")] | Annotated[list[HeldOutEntry], Field(min_length=1), Branch("[several]")],
     Discriminator(lambda value: "[several]" if isinstance(value, list) else "[one]"),
 ]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from model.errors import UserError
 from model.text.language import Language
-from pipeline.corpus import Corpus, accepting
+from pipeline.corpus import Corpus, Threshold, accepting
 from pipeline.formats.advice import SideOption, likeliest_sides
 from pipeline.formats.directions import RowDirections, holds_codes
 from pipeline.formats.languages import (
@@ -21,6 +21,7 @@ from pipeline.formats.languages import (
     matches,
     variants_among,
 )
+from pipeline.formats.scores import ScoreColumn, is_number, is_text
 from pipeline.sources.files import File
 
 log = logging.getLogger("raymt")
@@ -53,7 +54,10 @@ def by_name(names: Sequence[str], corpus: Corpus, languages: tuple[str, str]) ->
     """The positions that the names settle: those in `columns`, else the languages, else "source" and "target"."""
     if corpus.columns and any(isinstance(column, str) for column in corpus.columns):
         return _only(*(_named(names, column) for column in corpus.columns))
-    return _only(*_by_language(names, languages)) or _by_role(names, languages) or _mixed(names, languages)
+    others = _beside_the_score(names, corpus)
+    rest = [names[index] for index in others]
+    sides = _only(*_by_language(rest, languages)) or _by_role(rest, languages) or _mixed(rest, languages)
+    return (others[sides[0]], others[sides[1]]) if sides else None
 
 
 def names_languages(names: Sequence[str], languages: Sequence[str] = ()) -> bool:
@@ -79,12 +83,35 @@ def layout(
     elif names and (sides := by_name(names, corpus, languages)):
         found = ColumnLayout(*sides) if corpus.columns else _named_layout(names, sides, file, languages)
     elif not corpus.columns and (not names or corpus.header):
-        found = _unnamed_layout(cells, file, languages)
+        found = _unnamed_layout(cells, _beside_the_score(names or [""] * width, corpus), file, languages)
     if found is None:
         raise _unclear(names, cells, file, corpus, languages)
     if corpus.columns and names:
         _check_overruled_directions(names, sample, file, corpus, languages)
     return found
+
+
+def score_column(
+    names: Sequence[str] | None, sample: Sequence[Sequence[str]], lines: Sequence[int], file: File, keep: Threshold
+) -> ScoreColumn:
+    """`lines` are those of the rows of `sample`, which are equally long."""
+    width = len(names or sample[0])
+    cells = [[row[index].strip() for row in sample] for index in range(width)]
+    titles: Sequence[str | int] = names or range(1, width + 1)
+    numeric = [titles[index] for index, column in enumerate(cells) if _holds_numbers(column)]
+    cure = "None of its columns holds numbers: check the file, or remove `keep`."
+    if numeric:
+        cure = f"Give `keep` a column that holds numbers: {', '.join(map(yaml_text, numeric[:_SHOWN_COLUMNS]))}."
+    found = _named(names or [""] * width, keep.column)
+    if len(found) != 1:
+        fault = "has several columns named" if found else "has no column"
+        raise UserError(f"{file} {fault} {keep.column}. It has {_shown(titles, cells)}. {cure}")
+    column = cells[found[0]]
+    texts = [(line, cell) for line, cell in zip(lines, column, strict=True) if is_text(cell)]
+    if texts and not _holds_numbers(column):
+        line, cell = texts[0]
+        raise UserError(f"{file}, line {line}: column {keep.column} holds {cell[:30]!r}, which is no number. {cure}")
+    return ScoreColumn.of(str(file), found[0], keep, column)
 
 
 def choose(
@@ -100,6 +127,17 @@ def yaml_text(value: str | int) -> str:
     """A value as it is written in a recipe's one-line mapping."""
     bare = isinstance(value, int) or (re.fullmatch(r"[A-Za-z/][\w./:*-]*\w", value) and value.lower() != "no")
     return str(value) if bare else json.dumps(value, ensure_ascii=False)
+
+
+def _holds_numbers(column: Sequence[str]) -> bool:
+    """A crawl has a few broken rows."""
+    return sum(map(is_number, column)) >= max(1, sum(map(is_text, column)))
+
+
+def _beside_the_score(names: Sequence[str], corpus: Corpus) -> list[int]:
+    """The positions that may be a side."""
+    scores = _named(names, corpus.keep.column) if corpus.keep else []
+    return [index for index in range(len(names)) if index not in scores]
 
 
 def _by_language(names: Sequence[str], languages: tuple[str, str]) -> tuple[list[int], list[int]]:
@@ -144,11 +182,13 @@ def _named_layout(names: Sequence[str], sides: tuple[int, int], file: File, lang
     return ColumnLayout(*sides)
 
 
-def _unnamed_layout(cells: list[list[str]], file: File, languages: tuple[str, str]) -> ColumnLayout | None:
+def _unnamed_layout(
+    cells: list[list[str]], positions: list[int], file: File, languages: tuple[str, str]
+) -> ColumnLayout | None:
     """The only two columns of text. Two columns of codes beside them give their languages, as in Tatoeba's tests."""
-    if len(cells) == 2:
-        return ColumnLayout(0, 1)
-    texts = [index for index, column in enumerate(cells) if not all(map(_NOT_TEXT.fullmatch, column))]
+    if len(positions) == 2:
+        return ColumnLayout(positions[0], positions[1])
+    texts = [index for index in positions if not all(map(_NOT_TEXT.fullmatch, cells[index]))]
     if len(texts) == 2:
         return ColumnLayout(texts[0], texts[1])
     codes = [index for index in texts if holds_codes(cells[index])]
@@ -173,20 +213,25 @@ def _check_overruled_directions(
         )
 
 
+def _shown(titles: Sequence[str | int], cells: list[list[str]]) -> str:
+    """Each column, with its first cell."""
+    shown = [f"{title} ({next(filter(None, column), '')[:30]!r})" for title, column in zip(titles, cells, strict=True)]
+    return ", ".join(shown[:_SHOWN_COLUMNS]) + (", ..." if len(shown) > _SHOWN_COLUMNS else "")
+
+
 def _unclear(
     names: Sequence[str] | None, cells: list[list[str]], file: File, corpus: Corpus, languages: tuple[str, str]
 ) -> UserError:
     titles: Sequence[str | int] = names or range(1, len(cells) + 1)
-    shown = [f"{title} ({next(filter(None, column), '')[:30]!r})" for title, column in zip(titles, cells, strict=True)]
     fault = f"which columns hold {languages[0]} and {languages[1]} is unclear"
     if corpus.columns:
         fault = f"`columns: {_yaml_list(corpus.columns)}` does not pick two of its columns"
-    more = ", ..." if len(shown) > _SHOWN_COLUMNS else ""
-    message = f"{file}: {fault}. It has {', '.join(shown[:_SHOWN_COLUMNS])}{more}."
+    message = f"{file}: {fault}. It has {_shown(titles, cells)}."
     if len(cells) < 2:
         return UserError(f"{message} A corpus needs two.")
     if sides := _suggestion(names, cells, languages):
-        line = f"- {{path: {yaml_text(corpus.path or str(file))}, columns: {_yaml_list([titles[i] for i in sides])}}}"
+        chosen = f"columns: {_yaml_list([titles[side] for side in sides])}"
+        line = f"- {{path: {yaml_text(corpus.path or str(file))}, {chosen}{_yaml_keep(corpus.keep)}}}"
         return UserError(f"{message} Check `languages`, or name the source and the target in the recipe: {line}")
     if names and len(names) == 2 and all(is_known(name) and name == _label(name) for name in names):
         return UserError(f"{message} Its languages are those of its columns: {_yaml_list(names)}. Check `languages`.")
@@ -225,6 +270,14 @@ def _prose(cells: list[str]) -> int:
 
 def _yaml_list(values: Sequence[str | int]) -> str:
     return f"[{', '.join(map(yaml_text, values))}]"
+
+
+def _yaml_keep(keep: Threshold | None) -> str:
+    """So that a suggested line does not lose it."""
+    if keep is None:
+        return ""
+    bounds = (f", {name}: {bound}" for name, bound in (("min", keep.min), ("max", keep.max)) if bound is not None)
+    return f", keep: {{column: {yaml_text(keep.column)}{''.join(bounds)}}}"
 
 
 def _label(name: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -48,7 +49,10 @@ class RecordFinder:
     """A pair is an object whose field names say which is the source and which the target."""
 
     def __init__(self, corpus: Corpus, languages: tuple[str, str]) -> None:
-        self._corpus, self._languages = corpus, languages
+        self._score = corpus.keep.column if corpus.keep else None
+        # A field's number holds for the file as a whole, and not for each object in it.
+        self._corpus = replace(corpus, keep=None) if isinstance(self._score, int) else corpus
+        self._languages = languages
         self._sides = lru_cache(maxsize=1024)(self._named_sides)
 
     def in_document(self, fragments: Iterable[JsonFragment]) -> FoundRecords:
@@ -120,7 +124,11 @@ class RecordFinder:
         sources, targets = (lists[side] for side in sides)
         if len(sources) != len(targets):  # Which belong together is unknown, so they count as untranslated.
             return [{sides[0]: source} for source in sources]
-        return [dict(zip(sides, pair, strict=True)) for pair in zip(sources, targets, strict=True)]
+        records = [dict(zip(sides, pair, strict=True)) for pair in zip(sources, targets, strict=True)]
+        scores = value.get(self._score) if isinstance(self._score, str) else None
+        if isinstance(scores, list) and len(scores) == len(records):
+            return [record | _flattened({self._score: score}) for record, score in zip(records, scores, strict=True)]
+        return records
 
     def _is_pair(self, fields: Fields) -> bool:
         sides = self._sides(tuple(fields))

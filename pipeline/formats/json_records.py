@@ -14,6 +14,7 @@ from pipeline.formats.decoding import preview
 from pipeline.formats.json_nesting import Fields, Place, RecordFinder
 from pipeline.formats.json_stream import JsonDocument
 from pipeline.formats.lines import EXCERPT, DamagedLine, text_lines
+from pipeline.formats.scores import ScoreColumn
 from pipeline.sources.files import File
 
 log = logging.getLogger("raymt")
@@ -27,7 +28,8 @@ _DECODER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str, parse_
 def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
     records = _records(file, corpus, languages)
     start = list(islice(records, _SAMPLE_RECORDS))
-    names, layout = _layout([fields for _, fields in start if isinstance(fields, dict)], file, corpus, languages)
+    sample = [(number, fields) for number, fields in start if isinstance(fields, dict)]
+    names, layout, score = _layout(sample, file, corpus, languages)
     source_key, target_key, directions = names[layout.source], names[layout.target], layout.directions
     name = str(file)
     for number, fields in chain(start, records):
@@ -38,7 +40,8 @@ def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row
         problem = None if source_key in fields and target_key in fields else "untranslated"
         if _SURROGATE.search(source) or _SURROGATE.search(target):  # Half of a \u pair.
             source, target, problem = _SURROGATE.sub("\ufffd", source), _SURROGATE.sub("\ufffd", target), "undecodable"
-        row = Row(source, target, name, number, problem)
+        value = score.in_cell(fields.get(names[score.position], ""), number) if score else None
+        row = Row(source, target, name, number, problem, value)
         if directions:
             row = directions.orient(row, [fields.get(names[position], "") for position in directions.positions])
         yield row
@@ -47,15 +50,17 @@ def read(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row
 
 
 def _layout(
-    sample: list[Fields], file: File, corpus: Corpus, languages: tuple[str, str]
-) -> tuple[list[str], columns.ColumnLayout]:
+    sample: list[tuple[int, Fields]], file: File, corpus: Corpus, languages: tuple[str, str]
+) -> tuple[list[str], columns.ColumnLayout, ScoreColumn | None]:
     """The names of the fields, and which of them hold what."""
-    names = list(dict.fromkeys(chain.from_iterable(sample)))
+    names = list(dict.fromkeys(name for _, fields in sample for name in fields))
     if not names:
-        return [""], columns.ColumnLayout(0, 0)
-    rows = [[fields.get(name, "") for name in names] for fields in sample]
-    are_arrays = all(name.isdigit() for name in names)
-    return names, columns.layout(None if are_arrays else names, rows, file, corpus, languages)
+        return [""], columns.ColumnLayout(0, 0), None
+    rows = [[fields.get(name, "") for name in names] for _, fields in sample]
+    header = None if all(name.isdigit() for name in names) else names  # Arrays have none.
+    lines = [number for number, _ in sample]
+    score = columns.score_column(header, rows, lines, file, corpus.keep) if corpus.keep else None
+    return names, columns.layout(header, rows, file, corpus, languages), score
 
 
 def _records(file: File, corpus: Corpus, languages: tuple[str, str]) -> Iterator[tuple[int, Fields | DamagedLine]]:

@@ -40,6 +40,7 @@ _PAIR_READERS: dict[str, Callable[[File, Corpus, tuple[str, str]], Iterator[Row]
     "mo": mo.read,
     "xlsx": workbook.read,
 }
+_WITH_COLUMNS = ("tsv", "csv", "json", "jsonl", "parquet", "xlsx")
 # Beside another corpus these are a glossary or a program's messages, and stored runs were prepared without them.
 _ONLY_ON_THEIR_OWN = ("po", "mo", "xlsx")
 
@@ -116,6 +117,10 @@ def _check_options(corpus: Corpus) -> None:
         raise UserError(f"{where} has `columns`, which need one file with both sides. Give that file as `path`.")
     if corpus.columns and (len(set(corpus.columns)) != 2 or any(isinstance(c, int) and c < 1 for c in corpus.columns)):
         raise UserError(f"{where} needs two different `columns`, by name or counted from 1.")
+    if corpus.keep and not corpus.path:
+        raise UserError(f"{where} has `keep`, which needs a table with both sides and a score. Give that as `path`.")
+    if corpus.keep and corpus.keep.column in (corpus.columns or ()):
+        raise UserError(f"{where} has column {corpus.keep.column} in `columns` and in `keep`. Give `keep` the score's.")
     if corpus.encoding:
         check_encoding(corpus.encoding, where)
 
@@ -136,7 +141,17 @@ def parts_of(corpus: Corpus, languages: tuple[str, str], fetcher: Fetcher) -> li
         parts = _without_asides(parts, corpus, languages)
     if not is_pattern(corpus.path):
         check_one_split(parts, public(corpus.path))
+    if corpus.keep:
+        _check_columns(parts, corpus)
     return parts
+
+
+def _check_columns(parts: list[Part], corpus: Corpus) -> None:
+    for part in parts:
+        if (format := format_of(part[0], part, corpus)) not in _WITH_COLUMNS:
+            raise UserError(
+                f"{part[0]} is {format}, which has no columns for `keep`. List it as a corpus without `keep`."
+            )
 
 
 def _without_asides(parts: list[Part], corpus: Corpus, languages: tuple[str, str]) -> list[Part]:

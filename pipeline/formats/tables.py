@@ -14,6 +14,7 @@ from pipeline.formats.cells import TableRecord, records
 from pipeline.formats.directions import RowDirections, holds_codes
 from pipeline.formats.lines import EXCERPT, MAX_LINE_BYTES, text_lines
 from pipeline.formats.quoting import Quoting, tsv_quoting, unquoted
+from pipeline.formats.scores import ScoreColumn, is_number, is_text
 from pipeline.sources.files import File
 
 log = logging.getLogger("raymt")
@@ -35,9 +36,10 @@ class TableLayout:
     width: int
     least: int  # Cells that a row must have.
     directions: RowDirections | None
+    score: ScoreColumn | None
 
     def rows(self, records: Iterable[TableRecord]) -> Iterator[Row]:
-        least, directions = self.least, self.directions
+        least, directions, score = self.least, self.directions, self.score
         for line, cells, problem in records:
             if cells == self.names:  # Files that were joined repeat their header.
                 continue
@@ -45,7 +47,7 @@ class TableLayout:
                 source, target = cells[self.source], cells[self.target]
                 if self.quoting is Quoting.UNSEEN:
                     source, target = unquoted(source), unquoted(target)
-                row = Row(source, target, self.file, line)
+                row = Row(source, target, self.file, line, None, score.in_row(cells, line) if score else None)
                 yield directions.orient(row, [cells[index] for index in directions.positions]) if directions else row
             else:
                 rest = self.separator.join(cells[1:])
@@ -124,12 +126,18 @@ def _layout(
     if not sample:
         return None
     width = len(names) if names else _usual(len(record.cells) for record in sample)
-    padded = [record.cells + [""] * (width - len(record.cells)) for record in sample if _filled(record.cells) <= width]
+    fitting = [record for record in sample if _filled(record.cells) <= width]
+    padded = [record.cells + [""] * (width - len(record.cells)) for record in fitting]
+    lines = [record.line for record in fitting]
+    score = columns.score_column(names, padded, lines, file, corpus.keep) if corpus.keep else None
     source, target, directions = columns.layout(names, padded, file, corpus, languages)
     # Columns that are usually empty, such as a last one for notes, may be left off.
     last_needed = max(source, target, *(directions.positions if directions else ()))
     least = min(width, max(_usual(_filled(record.cells) for record in sample), last_needed + 1))
-    return TableLayout(str(file), sample[0].line, separator, quoting, names, source, target, width, least, directions)
+    first_line = sample[0].line
+    return TableLayout(
+        str(file), first_line, separator, quoting, names, source, target, width, least, directions, score
+    )
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:
@@ -201,8 +209,19 @@ def _header_position(sample: list[TableRecord], corpus: Corpus, languages: tuple
             wants_names = any(isinstance(column, str) for column in corpus.columns or ())
             has_id = width > 2 and "id" in map(columns.plain, record.cells)
             is_header = corpus.header or wants_names or has_id or columns.names_languages(record.cells, languages)
-            return position if is_header else None
+            return position if is_header or _names_the_score(sample[position:], corpus) else None
     return None
+
+
+def _names_the_score(sample: list[TableRecord], corpus: Corpus) -> bool:
+    """Whether the first row has a name where the others have the numbers for `keep`."""
+    if corpus.keep is None:
+        return False
+    column = corpus.keep.column
+    if isinstance(column, str):
+        return True
+    first, *others = (record.cells[column - 1] if column <= len(record.cells) else "" for record in sample)
+    return is_text(first) and any(map(is_number, others))
 
 
 def _title_rows(sample: list[TableRecord]) -> int:

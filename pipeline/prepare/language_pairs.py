@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 from model.errors import UserError
 from model.text.directions import Direction, Directions, direction_name, spelled_as
@@ -60,10 +61,11 @@ def _pairs_held(corpus: Corpus, pairs: Sequence[Direction], fetcher: Fetcher) ->
         raise _unstated(corpus, pairs)
     firsts: dict[Direction, tuple[str, int, str, str]] = {}
     refusals = []
-    for pair in pairs:
+    # Also without `keep`, or a file that lacks the score would pass for one that lacks the languages.
+    for pair, variant in product(pairs, dict.fromkeys([replace(corpus, keep=None), corpus])):
         try:
             with collected_notices():  # Reading it in earnest repeats those that matter.
-                rows = (row for row in read_rows(corpus, pair, fetcher) if not row.problem)
+                rows = (row for row in read_rows(variant, pair, fetcher) if not row.problem)
                 if row := next((row for row in rows if row.source.strip() != row.target.strip()), None):
                     firsts[pair] = row.file, row.line, *sorted((row.source, row.target))  # type: ignore[assignment]
         except StorageError:

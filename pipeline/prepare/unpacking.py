@@ -20,6 +20,7 @@ from pipeline.formats.decoding import utf8_blocks
 from pipeline.formats.line_batches import line_tables, side_by_side
 from pipeline.formats.pairing import Part
 from pipeline.formats.quoting import Quoting, is_quoted_column
+from pipeline.formats.scores import ScoreColumn
 from pipeline.formats.tables import TableLayout, line_by_line_layout
 from pipeline.rows import read_part, read_parts
 
@@ -147,14 +148,25 @@ def _rows(lines: pa.Table, layout: TableLayout) -> pa.Table:
         is_regular &= ~pc.match_substring_regex(lines["text"], '""').to_numpy()
     if layout.names:
         is_regular &= pc.not_equal(lines["text"], layout.separator.join(layout.names)).to_numpy()
+    scores = pa.nulls(np.count_nonzero(is_regular), pa.float64())
+    if layout.score:
+        scores = _plain_scores(pc.list_element(cells.filter(is_regular), layout.score.position), layout.score)
+        is_regular[is_regular] = scores.is_valid().to_numpy()
+        scores = scores.drop_null()
     cells, numbers = cells.filter(is_regular), lines["line"].filter(is_regular)
     sides = [pc.list_element(cells, side) for side in (layout.source, layout.target)]
     file, problems = pa.repeat(layout.file, len(numbers)), pa.nulls(len(numbers), pa.string())
-    regular = pa.table([*sides, file, numbers, problems, pa.nulls(len(numbers), pa.float64())], schema=ROWS)
+    regular = pa.table([*sides, file, numbers, problems, scores], schema=ROWS)
     if is_regular.all():
         return regular
     irregular = row_tables(layout.rows(_records(lines.filter(~is_regular), layout.separator)))
     return pa.concat_tables([regular, *irregular]).sort_by("line")
+
+
+def _plain_scores(cells: pa.ChunkedArray, score: ScoreColumn) -> pa.ChunkedArray:
+    """Null for a cell that is written in any other way."""
+    is_plain = pc.match_substring_regex(cells, rf"^-?\d{{1,20}}([{score.decimal_mark}]\d{{1,20}})?([eE][-+]?\d\d?)?$")
+    return pc.replace_substring(pc.if_else(is_plain, cells, None), ",", ".").cast(pa.float64())
 
 
 def _records(lines: pa.Table, separator: str) -> Iterator[TableRecord]:
