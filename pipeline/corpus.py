@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 # What a corpus is refused for, or is mended of, unless the recipe accepts it.
-Flaw = Literal["empty", "misaligned", "quotes", "scripts", "swapped", "tokenized"]
+Flaw = Literal["documents", "empty", "misaligned", "quotes", "scripts", "swapped", "tokenized"]
 FLAWS: tuple[Flaw, ...] = get_args(Flaw)
 Align = Literal["sentences", "lines"]  # With "lines", each line is a sentence already.
 

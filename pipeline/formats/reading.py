@@ -197,6 +197,8 @@ def document_formats(part: Part, corpus: Corpus) -> list[str]:
 
     `format_of` calls them text, which is what the fingerprints of stored runs have.
     """
+    if "documents" in corpus.accept and not (corpus.align or corpus.format):
+        return []
     formats = [(corpus.format or document_format(file) or "text").lower() for file in part]
     are_lines = not corpus.align and all(format in _SIDE_READERS for format in formats)
     return [] if len(part) == 1 or are_lines else formats

@@ -1,5 +1,6 @@
 """A run keeps the defaults and the built-in recipes that it began under."""
 
+import json
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -18,9 +19,11 @@ from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.schema import Augment, Recipe, SearchSection, Train
 from jobs.recipes.variations import SWEEPS, load_sweep
 from jobs.runs.status import read_status
+from jobs.stages.prepare import inputs_of
 from jobs.stages.sweep import run_sweep
 from model.config import TINY
 from model.errors import UserError
+from pipeline.rows import read_rows
 from pipeline.storage.folder import Folder
 
 SIZE = given(29_000, 400_000)
@@ -186,3 +189,23 @@ def test_a_stored_default_still_follows_the_setting_that_it_comes_from(project):
     for steps, every in ((6, 1), (12, 2)):
         project.run(f"train.steps={steps}", "train.checkpoint_every=null", stages=["train"])
         assert yaml.safe_load(Path("out/recipe.yaml").read_bytes())["train"]["checkpoint_every"] == every
+
+
+def write_documents(folder):
+    for language, line in {"en": "A dog barks.", "de": "Ein Hund bellt.", "fr": "Un chien aboie."}.items():
+        (folder / "films" / language).mkdir(parents=True)
+        (folder / "films" / language / "a.srt").write_bytes(f"1\n00:00:01,000 --> 00:00:02,000\n{line}\n".encode())
+        (folder / f"{language}.json").write_bytes(json.dumps({"dog": line}, indent=0).encode())
+    strings = {"source": f"{folder}/en.json", "target": f"{folder}/de.json", "languages": ["en", "de"]}
+    return {"directions": [["en", "de"], ["en", "fr"]], "data": {"train": [f"{folder}/films", strings]}}
+
+
+def test_a_released_run_goes_on_pairing_documents_line_by_line(tmp_path):
+    recipe = load_recipe(write_documents(tmp_path))
+    with pytest.raises(UserError, match="are documents"):
+        inputs_of(recipe, tmp_path)
+    inputs = inputs_of(in_edition(recipe, 2), tmp_path)
+    assert inputs.fingerprint == "3f1121a3faa271cac12c3e5a3d8f684e88a172dca5def33d740526c4c76e7ab6"  # From 29f3362.
+    targets = [[row.target for row in read_rows(each, each.languages, inputs.fetcher)] for each in inputs.train]
+    cue = ["1", "00:00:01,000 --> 00:00:02,000"]
+    assert targets == [[*cue, "Ein Hund bellt."], [*cue, "Un chien aboie."], ["{", '"dog": "Ein Hund bellt."', "}"]]
