@@ -66,7 +66,8 @@ def with_untranslated(own: list[Sentence], other: list[Sentence], languages: tup
 def _blocks(file: File, encoding: str | None) -> list[list[Paragraph]]:
     """The lines between empty ones."""
     blocks: list[list[Paragraph]] = [[]]
-    for number, line in enumerate(read_text(file, False, encoding).text.split("\n"), 1):
+    content = read_text(file, False, encoding).text
+    for number, line in enumerate(content.split("\n" if "\n" in content else "\r"), 1):
         if text := normalize(line):
             blocks[-1].append(Paragraph(text, number))
         elif blocks[-1]:

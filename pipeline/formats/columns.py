@@ -97,12 +97,13 @@ def score_column(
     """`lines` are those of the rows of `sample`, which are equally long."""
     width = len(names or sample[0])
     cells = [[row[index].strip() for row in sample] for index in range(width)]
-    titles: Sequence[str | int] = names or range(1, width + 1)
+    found = _named(names or [""] * width, keep.column)
+    has_header = names and not any(map(is_number, names))  # A name in `keep` makes any first row pass for one.
+    titles: Sequence[str | int] = names if names and has_header else range(1, width + 1)
     numeric = [titles[index] for index, column in enumerate(cells) if _holds_numbers(column)]
     cure = "None of its columns holds numbers: check the file, or remove `keep`."
     if numeric:
         cure = f"Give `keep` a column that holds numbers: {', '.join(map(yaml_text, numeric[:_SHOWN_COLUMNS]))}."
-    found = _named(names or [""] * width, keep.column)
     if len(found) != 1:
         fault = "has several columns named" if found else "has no column"
         raise UserError(f"{file} {fault} {keep.column}. It has {_shown(titles, cells)}. {cure}")

@@ -1,5 +1,6 @@
 """Stream a JSON document of any size as values that are small enough to hold."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any, NamedTuple
@@ -42,6 +43,8 @@ class JsonDocument:
                 else:
                     yield from self._fragments(first, events, (), is_item=False)
         except (ijson.JSONError, UnicodeDecodeError) as error:
+            if re.search(r"invalid char(?s:.*)[:,\[] *(NaN|Infinity)\b", str(error)):  # As Python writes them.
+                raise self._refusal("JSON has no NaN or Infinity. Write null instead, or save it as JSON Lines") from error
             reason = "invalid bytes" if "UTF" in str(error).upper() else str(error).splitlines()[0].strip(" .")
             raise self._refusal(f"not valid JSON ({reason}). Mend it, or copy the file again") from error
 

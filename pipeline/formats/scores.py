@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -81,5 +82,5 @@ def is_text(cell: str) -> bool:
 
 def _bare(cell: str) -> str:
     """An apostrophe is how a spreadsheet marks a number as text."""
-    text = cell.strip().strip("\"' ").replace("\N{MINUS SIGN}", "-")
+    text = unicodedata.normalize("NFKC", cell).strip().strip("\"' ").replace("\N{MINUS SIGN}", "-")
     return text if len(text) <= _LONGEST_NUMBER else "…"

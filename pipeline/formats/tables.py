@@ -21,6 +21,7 @@ log = logging.getLogger("raymt")
 
 _SAMPLE_LINES = 200
 _HEADER_ROWS = 20
+_USUAL_NAME = 30  # Characters, at most.
 _SEPARATORS = ("\t", " ||| ", ";", "|", ",")  # Of two that fit, the one that is rarer in sentences wins.
 
 
@@ -221,7 +222,8 @@ def _names_the_score(sample: list[TableRecord], corpus: Corpus) -> bool:
     if isinstance(column, str):
         return True
     first, *others = (record.cells[column - 1] if column <= len(record.cells) else "" for record in sample)
-    return is_text(first) and any(map(is_number, others))
+    are_names = first.strip()[:1].isalpha() and all(len(cell) <= _USUAL_NAME for cell in sample[0].cells)
+    return are_names and is_text(first) and any(map(is_number, others))
 
 
 def _title_rows(sample: list[TableRecord]) -> int:

@@ -89,6 +89,7 @@ def test_the_score_is_never_a_side(read):
     [
         (["1.062", " .5 ", "+2", "1E-3", "\u22120.5", "'0.25", '"0.5"'], [1.062, 0.5, 2, 0.001, -0.5, 0.25, 0.5]),
         (["1,062", "0,750", "1,5e2", "0.5"], [1.062, 0.75, 150, 0.5]),
+        (["#DIV/0!", "\uff10\uff0e\uff15", "2"], [None, 0.5, 2]),
         (["58.3%", "58,3\xa0%", "101 %"], [0.583, 0.583, 1.01]),
         (["1", "", "nan", "NA", "#N/A", "null", "-inf", "1e999", "#DIV/0!"], [1, *[None] * 8]),
     ],
@@ -102,6 +103,7 @@ def test_numbers_are_read_as_people_save_them(read, cells, scores):
     [
         (TSV, {"column": 4}, r"a\.tsv has no column 4\. It has 1 \('Open the door\.'\).* holds numbers: 3\."),
         ("en\tde\tlaser\n" + TSV, {"column": "score"}, r"has no column score\..* holds numbers: laser\."),
+        (TSV, {"column": "score"}, r"has no column score\..* holds numbers: 3\."),
         ("en\tde\tx\tX\n" + table("1\t2"), {"column": "x "}, "has several columns named x"),
         ("en\tde\tscore\n" + TSV, {"column": "de"}, r"line 2: column de holds 'Öffne die Tür\.', which is no number"),
         (table("good", "bad"), {}, "line 1: column 3 holds 'good'.* None of its columns holds numbers"),
@@ -109,6 +111,7 @@ def test_numbers_are_read_as_people_save_them(read, cells, scores):
         (table("0,5", "1.062"), {}, r"line 2: '1\.062' in column 3 may mean"),
         (table("12", "1,062.5"), {}, "line 2: .* has a thousands separator"),
         (table("85%"), {"least": 70}, r"line 1: '85%' .* write `min: 0\.7`"),
+        ('[{"en": "A dog.", "de": "Ein Hund.", "p": NaN}]', {"format": "json"}, "record 1: JSON has no NaN"),
         (TSV, {"columns": (1, 3)}, "column 3 in `columns` and in `keep`"),
         ('<tmx version="1.4"><body/></tmx>', {"format": "tmx"}, "is tmx, which has no columns for `keep`"),
     ],
