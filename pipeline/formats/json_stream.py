@@ -44,7 +44,9 @@ class JsonDocument:
                     yield from self._fragments(first, events, (), is_item=False)
         except (ijson.JSONError, UnicodeDecodeError) as error:
             if re.search(r"invalid char(?s:.*)[:,\[] *(NaN|Infinity)\b", str(error)):  # As Python writes them.
-                raise self._refusal("JSON has no NaN or Infinity. Write null instead, or save it as JSON Lines") from error
+                raise self._refusal(
+                    "JSON has no NaN or Infinity. Write null instead, or save it as JSON Lines"
+                ) from error
             reason = "invalid bytes" if "UTF" in str(error).upper() else str(error).splitlines()[0].strip(" .")
             raise self._refusal(f"not valid JSON ({reason}). Mend it, or copy the file again") from error
 

@@ -92,6 +92,11 @@ def test_wrapped_text_is_unwrapped(tmp_path):
     assert [row[:2] for row in rows_of(tmp_path, *texts)] == PAIRS
 
 
+def test_a_carriage_return_ends_a_line_in_a_text_without_line_feeds(tmp_path):
+    rows = rows_of(tmp_path, manual("txt", 0), manual("txt", 1).replace("\n", "\r"))
+    assert [row[:2] for row in rows] == PAIRS
+
+
 def test_string_files_are_joined_by_key_and_then_by_sentence(tmp_path):
     source, target = (
         {"a": f"{PAIRS[1][side]} {PAIRS[2][side]}", "b": PAIRS[5][side], f"only {side}": "OK"} for side in (0, 1)
