@@ -40,6 +40,7 @@ class Inputs:
     generated: Sequence[Generated] = ()
     generated_only: bool = False  # `train` then only supplies the validation set, if that is to be split off.
     trained_on: TrainingSources | None = None  # By the model to start from. None of it is split off.
+    is_listed: bool = False  # Every pair is also written as text: see `listing`.
 
     @cached_property
     def fingerprint(self) -> str:
@@ -72,6 +73,10 @@ class Inputs:
             return json.dumps([stamps, options, *filter(None, [corpus.languages, corpus.align])])
 
         return self._digest(of)
+
+    @property
+    def all_corpora(self) -> list[Corpus]:
+        return [*self.train, *(each for sets in (self.valid, *self.tests.values()) for each in listed(sets))]
 
     def languages_of(self, corpus: Corpus | Generated) -> tuple[str, str]:
         return corpus.languages or self.config.languages
@@ -123,9 +128,8 @@ class Inputs:
             "generated": [(each.name, each.fingerprint, each.tag) for each in self.generated],
             "generated_only": self.generated_only,
         }
-        corpora = [*self.train, *(each for sets in (self.valid, *self.tests.values()) for each in listed(sets))]
-        if any(self.accepted_by(corpus) != self.config.accept for corpus in corpora):
-            described["accept"] = list(map(self.accepted_by, corpora))
+        if any(self.accepted_by(corpus) != self.config.accept for corpus in self.all_corpora):
+            described["accept"] = list(map(self.accepted_by, self.all_corpora))
         if any(corpus.filters != Filters() or corpus.keep for corpus in self.train):
             described["filters"] = [
                 (significant(corpus.filters, ()), corpus.keep and astuple(corpus.keep)) for corpus in self.train
