@@ -69,7 +69,7 @@ def _prepare(run: RunFolder, recipe: Recipe, scratch: Path) -> Corpora:
     with progress_bar() as bar:
         log.info("Sampling the corpora.")
         if recipe.data.encoder:
-            log.warning("The plan runs no sentence encoder, so it leaves out its time and the pairs that it drops.")
+            log.warning("The plan leaves out the sentence encoder: its time, and the pairs that it would drop.")
         inputs = inputs_of(without_encoder(recipe), synthetic, downloading(bar.update), run.state["vocab_limit"])
         inputs = replace(with_initial_model(inputs, run, recipe), generated_only=False)
         return prepare_sample(inputs, Folder.at(scratch / "samples"), run.data_folder)

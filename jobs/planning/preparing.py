@@ -45,7 +45,6 @@ class Corpora:
 
 def prepare_sample(inputs: Inputs, scratch: Folder, out: Folder) -> Corpora:
     """Leaves prepared data in `out`. Corpora that are small enough are prepared whole, and their figures are exact."""
-    inputs = _without_encoder(inputs)
     samples = sample_corpora(inputs, SAMPLED_PAIRS, READING_SECONDS)
     dropped, stand_ins = Counter[str](), []
     is_partial = not all(sample.is_whole for sample in samples.values())
@@ -78,14 +77,6 @@ def prepare_sample(inputs: Inputs, scratch: Folder, out: Folder) -> Corpora:
         vocabulary_seconds=seconds.pop(VOCABULARY, 0.0) * math.sqrt(learned_from),
         core_seconds=sum(seconds.values()) * growth + sum(each.reading_seconds for each in samples.values()),
     )
-
-
-def _without_encoder(inputs: Inputs) -> Inputs:
-    """A sentence encoder could take hours for the sample alone."""
-    if inputs.config.encoder or any(corpus.filters.similarity for corpus in inputs.train):
-        log.warning("The plan leaves out the sentence encoder: its time, and the pairs that it would drop.")
-    train = [replace(corpus, filters=replace(corpus.filters, similarity=0)) for corpus in inputs.train]
-    return replace(inputs, train=train, config=replace(inputs.config, encoder=None))
 
 
 def _stand_in(inputs: Inputs, corpus: Corpus, sample: Sample, folder: Folder, name: str) -> tuple[Corpus, Counter[str]]:

@@ -20,6 +20,7 @@ from ..recipes.schema import Recipe
 from ..runs.lock import exclusive
 from ..tracking.data_page import data_page
 from .cluster import Cluster
+from .encoder import encoder_of
 from .prepare import check_inputs, describe_drops, downloading, inputs_of
 
 log = logging.getLogger("raymt")
@@ -34,7 +35,8 @@ def clean(recipe: Recipe, out: Folder) -> None:
     check_inputs(recipe)
     _require_own(out)
     with tempfile.TemporaryDirectory() as scratch, progress_bar() as bar:
-        inputs = _for_listing(inputs_of(recipe, Path(scratch), downloading(bar.update)), recipe)
+        inputs = inputs_of(recipe, Path(scratch), downloading(bar.update), encoder=encoder_of(recipe, out))
+        inputs = _for_listing(inputs, recipe)
         _require_elsewhere(inputs, out)
         with exclusive(out / OWN), Cluster(out / OWN, recipe.train, will_train=False) as cluster:
             data = prepare_resuming(inputs, out / OWN / "data", RayTaskRunner(cluster.start), bar.update)

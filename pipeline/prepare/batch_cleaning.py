@@ -16,7 +16,7 @@ from model.text.tokenizer import normalize
 from pipeline.corpus import Filters, Flaw, Threshold
 from pipeline.shards import Band
 
-from .chunks import RAW, Unpacked, table_rows
+from .chunks import RAW, table_rows
 from .cleaning import (
     LONGEST_TOKEN,
     Drops,
@@ -31,7 +31,7 @@ from .cleaning import (
 from .diagnostics import SAMPLE, first_misaligned, flaws_of, misalignment, mostly_shifted, sampled
 from .filtering import apply_filters, mend
 from .held_out import HeldOutSplit, text_keys
-from .line_ranges import LineRange
+from .intake import Chunk
 from .runner import Pass
 from .score_bands import bands_of
 from .settings import PrepareConfig
@@ -63,7 +63,7 @@ class CorpusRole(NamedTuple):
 
 
 class ChunkToClean(NamedTuple):
-    chunk: Unpacked | LineRange
+    chunk: Chunk
     first_of_corpus: bool
 
     @property
