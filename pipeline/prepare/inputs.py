@@ -134,8 +134,8 @@ class Inputs:
             described["filters"] = [
                 (significant(corpus.filters, ()), corpus.keep and astuple(corpus.keep)) for corpus in self.train
             ]
-        if any(corpus.encoder for corpus in corpora):
-            described["encoders"] = [corpus.encoder and corpus.encoder.version for corpus in corpora]
+        if any(corpus.encoder for corpus in self.all_corpora):
+            described["encoders"] = [corpus.encoder and corpus.encoder.version for corpus in self.all_corpora]
         if self.trained_on:
             described["trained_on"] = hashlib.sha256(self.trained_on.serialized()).hexdigest()
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
