@@ -1,20 +1,27 @@
 """Strict precision, recall and F1 of sentence alignment on Text+Berg (Sennrich and Volk, 2010).
 
-    python -m benchmarks.sentence_alignment FOLDER [--split dev] [--alone]
+    python -m benchmarks.sentence_alignment FOLDER [--split dev] [--alone] [--encoder sentence-transformers/LaBSE]
 
 FOLDER has NAME.de, NAME.fr and NAME.defr, as in Vecalign's bleualign_data. The constants were tuned on `dev` alone.
 """
 
 import argparse
 import json
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
+from jobs.recipes.model_names import anchored_model
+from jobs.stages.encoder import encoder_at
 from pipeline.bitext.aligning import align
+from pipeline.bitext.encoded import encoded_links
 from pipeline.bitext.lattice import Link
+from pipeline.bitext.scoring import Bitext
 from pipeline.bitext.sentences import line_sentences
 from pipeline.sources.files import File
+from pipeline.storage.folder import Folder
 
 Bead = tuple[int, tuple[int, ...], tuple[int, ...]]  # The document, and its source and target sentences.
 
@@ -41,12 +48,18 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--split", choices=["dev", "test"], default="test")
     parser.add_argument("--alone", action="store_true", help="align each article without learning from the others")
+    parser.add_argument("--encoder", help="a sentence encoder's folder, or its name on the hub")
     arguments = parser.parse_args()
     paths = sorted(arguments.folder.glob(f"{arguments.split}*.defr"))
     files = [[File(path.name, str(path.with_suffix(suffix))) for suffix in (".de", ".fr")] for path in paths]
     bitexts = [(line_sentences(source, None), line_sentences(target, None)) for source, target in files]
     began = time.process_time()
-    links = [align([bitext])[0] for bitext in bitexts] if arguments.alone else align(bitexts)
+    with tempfile.TemporaryDirectory() as store:
+        aligned: Callable[[Sequence[Bitext]], list[list[Link]]] = align
+        if arguments.encoder:
+            encoder = encoder_at(anchored_model(arguments.encoder, Path.cwd()), Folder.at(store))
+            aligned = partial(encoded_links, encoder=encoder, languages=("de", "fr"), corpus="Text+Berg")
+        links = [aligned([bitext])[0] for bitext in bitexts] if arguments.alone else aligned(bitexts)
     seconds = time.process_time() - began
     gold, found = set[Bead](), set[Bead]()
     for number, path in enumerate(paths):

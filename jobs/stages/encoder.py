@@ -58,12 +58,15 @@ def store_for(out: Folder | None) -> Folder:
 def encoder_of(recipe: Recipe, out: Folder | None, pin: Callable[[str], str] = pinned_revision) -> Encoder | None:
     """None if no corpus uses one. `pin` adds the commit to a name on the hub."""
     check_encoder(recipe)
-    if not (location := _used_encoder(recipe)):
-        return None
+    location = _used_encoder(recipe)
+    return encoder_at(location, store_for(out), pin) if location else None
+
+
+def encoder_at(location: str, store: Folder, pin: Callable[[str], str] = pinned_revision) -> Encoder:
     if location.startswith(HUB):
         name, _, commit = pin(location).removeprefix(HUB).partition("@")
-        return Encoder(name, commit, store_for(out).uri)
-    return Encoder(location, folder_digest(Path(location)), store_for(out).uri)
+        return Encoder(name, commit, store.uri)
+    return Encoder(location, folder_digest(Path(location)), store.uri)
 
 
 def without_encoder(recipe: Recipe) -> Recipe:

@@ -11,28 +11,32 @@ from pipeline.documents.document import Paragraph
 from pipeline.formats.reading import document_formats
 from pipeline.sources.files import File
 
-from .aligning import Bitext, align
+from .aligning import align
+from .encoded import encoded_links
 from .keys import joined_by_key
 from .lattice import Link
-from .scoring import Sentence
+from .scoring import Bitext, Sentence
 from .sentences import line_sentences, paragraphs_of, sentences_of, with_untranslated
 
 GROUP_SENTENCES = 20_000  # Documents are aligned together until they have so many.
+ENCODED_GROUP_SENTENCES = 1000  # The same with an encoder. A kill loses no more than a group.
 
 Files = tuple[File, File]
 
 
 def aligned_rows(pairs: Sequence[Files], corpus: Corpus, languages: tuple[str, str]) -> Iterator[Row]:
     group: list[tuple[Files, Bitext]] = []
-    sentences = 0
+    sentences, most = 0, ENCODED_GROUP_SENTENCES if corpus.encoder else GROUP_SENTENCES
     for number, files in enumerate(pairs, 1):
         (sources, targets), dropped = _sentences(files, corpus, languages)
         yield from dropped
         marked = with_untranslated(sources, targets, languages), with_untranslated(targets, sources, languages[::-1])
         group.append((files, marked))
         sentences += max(len(sources), len(targets))
-        if sentences >= GROUP_SENTENCES or number == len(pairs):
-            for (own, bitext), links in zip(group, align([bitext for _, bitext in group]), strict=True):
+        if sentences >= most or number == len(pairs):
+            bitexts = [bitext for _, bitext in group]
+            found = encoded_links(bitexts, corpus.encoder, languages, corpus.name) if corpus.encoder else align(bitexts)
+            for (own, bitext), links in zip(group, found, strict=True):
                 is_keyed = document_formats(own, corpus) == ["json", "json"]
                 yield from _rows(own, bitext, list(_within_keys(bitext, links)) if is_keyed else links, languages)
             group, sentences = [], 0

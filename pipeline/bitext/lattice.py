@@ -5,7 +5,8 @@ A point (i, j) has i source and j target sentences behind it. A link, or a sente
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,8 @@ SHAPES = {
     **dict.fromkeys([(1, 3), (3, 1)], 0.012),
     **dict.fromkeys([(2, 3), (3, 2), (1, 4), (4, 1)], 0.003),
 }
-LONGEST = 4  # Sentences on one side of a link.
+MORE_SHAPES = SHAPES | dict.fromkeys([(3, 3), (2, 4), (4, 2), (1, 5), (5, 1)], 0.0007)  # Only an encoder finds these.
+LONGEST = 5  # Sentences on one side of a link.
 OMISSION = math.log(0.03)
 MARGIN = 30  # Sentences on either side of the line through the anchors.
 DRIFT = 60  # The most that is added between distant anchors, where the path wanders as a random walk does.
@@ -28,11 +30,9 @@ TILE_ROWS, TILE_COLUMNS = 32, 512  # That are scored at once.
 
 Point = tuple[int, int]
 Scores = NDArray[np.float64]
+Shapes = Mapping[tuple[int, int], float]
 # Given where links start in the source and in the target, their log odds against chance: [shapes, rows, columns].
 LinkScorer = Callable[[range, range], Scores]
-
-_PRIORS = np.log(list(SHAPES.values()))[:, None, None]
-_SOURCES, _TARGETS = np.array(list(SHAPES)).T
 
 
 class Link(NamedTuple):
@@ -76,39 +76,53 @@ def band(anchors: Sequence[Point], end: Point) -> list[range]:
     return result
 
 
-def likely_links(score: LinkScorer, anchors: Sequence[Point], end: Point) -> list[Link]:
-    """Those with a probability above a half, in order. No two of them can overlap or cross."""
+def likely_links(
+    score: LinkScorer, anchors: Sequence[Point], end: Point, shapes: Shapes = SHAPES, least: float = 0.501
+) -> list[Link]:
+    """Those with a probability above `least`, by their first row. Above a half, no two can overlap or cross."""
     if 0 in end:
         return []
     columns = band(anchors, end)
-    weights = list(_weights(score, columns))
-    forward = _forward(weights, columns)
+    sizes, priors = list(shapes), np.log(list(shapes.values()))
+    weights = list(_weights(score, columns, priors))
+    forward = _forward(weights, columns, shapes)
     total = forward[-1][-1]
     links = []
-    for row, onward in _backward(weights, columns):
+    for row, onward in _backward(weights, columns, shapes):
         log_probabilities = forward[row] + onward - total
-        for shape, offset in np.argwhere(log_probabilities > math.log(0.501)).tolist():
+        for shape, offset in np.argwhere(log_probabilities > math.log(least)).tolist():
             column = columns[row][offset]
-            sides = range(row, row + _SOURCES[shape]), range(column, column + _TARGETS[shape])
-            own = float(weights[row][shape, offset] - _PRIORS[shape, 0, 0])
+            sides = range(row, row + sizes[shape][0]), range(column, column + sizes[shape][1])
+            own = float(weights[row][shape, offset] - priors[shape])
             links.append(Link(*sides, math.exp(log_probabilities[shape, offset]), own))
     return links[::-1]
 
 
-def _weights(score: LinkScorer, columns: Sequence[range]) -> Iterator[NDArray[np.float32]]:
+def compatible(links: Sequence[Link]) -> list[Link]:
+    """In order. Of links that overlap or cross, the likeliest stays."""
+    chosen: list[Link] = []
+    for link in sorted(links, key=lambda link: -link.probability):
+        at = bisect_left(chosen, link.sources.start, key=lambda other: other.sources.start)
+        neighbours = pairwise([*chosen[max(0, at - 1) : at], link, *chosen[at : at + 1]])
+        if all(a.sources.stop <= b.sources.start and a.targets.stop <= b.targets.start for a, b in neighbours):
+            chosen.insert(at, link)
+    return chosen
+
+
+def _weights(score: LinkScorer, columns: Sequence[range], priors: Scores) -> Iterator[NDArray[np.float32]]:
     """For each row, [shapes, columns]."""
     for first in range(0, len(columns), TILE_ROWS):
         rows, tile = range(first, min(first + TILE_ROWS, len(columns))), columns[first]
         pieces = [score(rows, tile[start : start + TILE_COLUMNS]) for start in range(0, len(tile), TILE_COLUMNS)]
-        yield from (np.concatenate(pieces, axis=2) + _PRIORS).astype(np.float32).swapaxes(0, 1)
+        yield from (np.concatenate(pieces, axis=2) + priors[:, None, None]).astype(np.float32).swapaxes(0, 1)
 
 
-def _forward(weights: Sequence[NDArray[np.float32]], columns: Sequence[range]) -> list[Scores]:
+def _forward(weights: Sequence[NDArray[np.float32]], columns: Sequence[range], shapes: Shapes) -> list[Scores]:
     """The log weight of all paths to each point."""
     rows: list[Scores] = []
     for row, own in enumerate(columns):
-        arriving = np.full((len(SHAPES) + 1, len(own)), -np.inf)
-        for shape, (sources, targets) in enumerate(SHAPES):
+        arriving = np.full((len(shapes) + 1, len(own)), -np.inf)
+        for shape, (sources, targets) in enumerate(shapes):
             if (earlier := row - sources) >= 0:
                 _place(rows[earlier] + weights[earlier][shape], columns[earlier].start + targets, arriving[shape], own)
         if row:
@@ -119,12 +133,14 @@ def _forward(weights: Sequence[NDArray[np.float32]], columns: Sequence[range]) -
     return rows
 
 
-def _backward(weights: Sequence[NDArray[np.float32]], columns: Sequence[range]) -> Iterator[tuple[int, Scores]]:
+def _backward(
+    weights: Sequence[NDArray[np.float32]], columns: Sequence[range], shapes: Shapes
+) -> Iterator[tuple[int, Scores]]:
     """From the last row on, the log weight of all paths to the end that begin with each link: [shapes, columns]."""
     rows: dict[int, Scores] = {}
     for row, own in reversed(list(enumerate(columns))):
-        leaving = np.full((len(SHAPES) + 1, len(own)), -np.inf)
-        for shape, (sources, targets) in enumerate(SHAPES):
+        leaving = np.full((len(shapes) + 1, len(own)), -np.inf)
+        for shape, (sources, targets) in enumerate(shapes):
             if (later := row + sources) in rows:
                 _place(rows[later], columns[later].start - targets, leaving[shape], own)
         leaving[:-1] += weights[row]

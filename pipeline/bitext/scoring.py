@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .lattice import LONGEST, SHAPES, Scores
+from .lattice import LONGEST, SHAPES, Scores, Shapes
 from .lexicon import Lexicon, Words
 
 # The log ratio of two lengths has this deviation in a translation, and more in a short one (after Gale and Church).
@@ -26,6 +26,17 @@ class Sentence(NamedTuple):
     is_untranslated: bool = False
 
 
+Bitext = tuple[Sequence[Sentence], Sequence[Sentence]]
+
+
+class Weighing(NamedTuple):
+    """Which links there are, and how much their words and lengths count."""
+
+    shapes: Shapes = SHAPES
+    words: float = WORD_WEIGHT
+    lengths: float = 1.0
+
+
 class _Spans(NamedTuple):
     """Runs of 1 to `LONGEST` sentences, from each start. Those past the end are never on a path."""
 
@@ -38,8 +49,8 @@ class _Spans(NamedTuple):
 class Scorer:
     """A `LinkScorer` for one document and its translation. `ratio` is that of the target's length to the source's."""
 
-    def __init__(self, sides: tuple[Sequence[Sentence], Sequence[Sentence]], lexicon: Lexicon, ratio: float) -> None:
-        self._sides, self._lexicon, self._ratio = sides, lexicon, ratio
+    def __init__(self, sides: Bitext, lexicon: Lexicon, ratio: float, weighing: Weighing) -> None:
+        self._sides, self._lexicon, self._ratio, self._weighing = sides, lexicon, ratio, weighing
         self._pairs = [
             [[pair for word in sentence.words for pair in pairs_of.get(word, ())] for sentence in side]
             for side, pairs_of in zip(sides, lexicon.pairs_of, strict=True)
@@ -53,7 +64,7 @@ class Scorer:
         shared = sorted(set().union(*near[0]) & set().union(*near[1]))
         sources, targets = self._spans(0, rows, shared), self._spans(1, columns, shared)
         gains = _exact((self._lexicon.found[:, shared] - self._lexicon.missed[:, shared]).mean(axis=0))
-        return np.stack([self._score(sources, targets, shape, gains) for shape in SHAPES])
+        return np.stack([self._score(sources, targets, shape, gains) for shape in self._weighing.shapes])
 
     def _score(self, sources: _Spans, targets: _Spans, shape: tuple[int, int], gains: Scores) -> Scores:
         """Of the links of one shape: [rows, columns]."""
@@ -64,7 +75,8 @@ class Scorer:
         found = (sources.pairs[a] * gains) @ targets.pairs[b].T
         found -= size * ((sources.pairs[a] * _exact(np.minimum(gains / 2, 1))) @ targets.pairs[b].T)
         words = found + (sources.missed[a][:, None] + targets.missed[b][None, :]) / 2
-        score = WORD_WEIGHT * words + length_score(lengths[0] * self._ratio**0.5, lengths[1] / self._ratio**0.5)
+        by_length = length_score(lengths[0] * self._ratio**0.5, lengths[1] / self._ratio**0.5)
+        score = self._weighing.words * words + self._weighing.lengths * by_length
         return score + _structure_score(sources, targets, shape) if self._shares_structure else score
 
     def _spans(self, side: int, starts: range, shared: Sequence[int]) -> _Spans:
