@@ -2,10 +2,12 @@
 
 import random
 import shutil
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from small_corpora import write_corpus
@@ -16,14 +18,18 @@ from jobs.runs.ownership import is_a_runs_name
 from jobs.stages import encoder as encoder_stage
 from jobs.stages.prepare import check_inputs, inputs_of
 from model.errors import UserError
-from pipeline.corpus import Filters
+from pipeline.bitext import encoded
+from pipeline.corpus import Corpus, Filters
 from pipeline.encoder import embedding
 from pipeline.prepare import similarity
 from pipeline.prepare.inputs import Inputs
 from pipeline.prepare.intake import Intake
+from pipeline.prepare.passes import prepare
 from pipeline.prepare.runner import TaskRunner, TaskScheduler, map_in_process
 from pipeline.prepare.settings import PrepareConfig
 from pipeline.prepare.work_folder import WorkFolder
+from pipeline.rows import read_rows
+from pipeline.shards import PreparedData
 from pipeline.sources.downloads import Fetcher
 from pipeline.storage.folder import Folder
 
@@ -179,3 +185,86 @@ def test_a_cluster_keeps_the_scores_beside_its_runs(monkeypatch, tmp_path):
     assert encoder_stage.store_for(Folder.at("s3://bucket")).uri == "s3://bucket/.scores"
     monkeypatch.setenv("RAYMT_SCORES", "s3://other")
     assert encoder_stage.store_for(Folder.at("s3://bucket/runs/a")).uri == "s3://other"
+
+
+def documents(folder, encoder, sources, targets):
+    """From the numbers of each sentence's words."""
+    for side, language, lines in ((0, "en", sources), (1, "de", targets)):
+        (folder / f"book.{language}").write_text("".join(f"{sentence(line, side)}\n" for line in lines))
+    return Corpus("book", source=f"{folder}/book.en", target=f"{folder}/book.de", align="lines", encoder=encoder)
+
+
+def pairs_of(corpus):
+    return [row[:2] for row in read_rows(corpus, ("en", "de"), Fetcher({})) if not row.problem]
+
+
+def test_the_encoder_finds_merges_omissions_and_replacements_that_lengths_cannot(tmp_path, encoder):
+    lines, (added, replacing) = meanings(24), meanings(2, seed=1)
+    targets = [
+        *lines[:4],
+        lines[4] + lines[5],
+        *lines[6:9],
+        *lines[10:14],
+        added,
+        *lines[14:20],
+        replacing,
+        *lines[21:],
+    ]
+    expected = [(sentence(line, 0), sentence(line, 1)) for n, line in enumerate(lines) if n not in (4, 5, 9, 20)]
+    expected.insert(4, (f"{sentence(lines[4], 0)} {sentence(lines[5], 0)}", sentence(lines[4] + lines[5], 1)))
+    assert pairs_of(documents(tmp_path, encoder, lines, targets)) == expected
+    assert pairs_of(documents(tmp_path, None, lines, targets)) != expected
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 3, 40])
+def test_documents_of_any_length_pair_up(tmp_path, encoder, count):
+    lines = meanings(count)
+    assert pairs_of(documents(tmp_path, encoder, lines, lines)) == translations(count)
+
+
+@pytest.mark.parametrize("count", [1, 40])
+def test_unrelated_documents_give_no_pair(tmp_path, encoder, count):
+    assert not pairs_of(documents(tmp_path, encoder, meanings(count), meanings(count, seed=1)))
+
+
+def test_little_more_than_the_text_is_encoded_and_only_once(tmp_path, encoder, monkeypatch):
+    texts = []
+    monkeypatch.setattr(encoded, "embed", lambda encoder, new: texts.extend(new) or embedding.embed(encoder, new))
+    lines = meanings(200)
+    corpus = documents(tmp_path, encoder, lines, [line for n, line in enumerate(lines) if n % 10])
+    first = pairs_of(corpus)
+    assert len(first) == 180 and 380 <= len(texts) < 500
+    texts.clear()
+    assert pairs_of(corpus) == first and not texts
+
+
+def test_an_encoder_that_does_not_know_the_languages_is_left_out(tmp_path, encoder, monkeypatch, caplog):
+    noise = np.random.default_rng(0)
+    monkeypatch.setattr(encoded, "embed", lambda _, texts: noise.normal(size=(len(texts), 64)).astype(np.float32))
+    lines = [line[: 1 + line[0] % 8] * 3 for line in meanings(150)]
+    by_words = pairs_of(documents(tmp_path, None, lines, lines))
+    assert pairs_of(documents(tmp_path, encoder, lines, lines)) == by_words and len(by_words) > 140
+    assert "does not recognize the translations" in caplog.text
+
+
+@pytest.mark.slow
+def test_rays_actors_give_what_one_process_does(tmp_path, model_folder, monkeypatch):
+    monkeypatch.setenv("RAYMT_SCORES", str(tmp_path / "of ray"))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    good, lines = translations(600), meanings(30, seed=1)
+    write_corpus(tmp_path, "a", [*good, (good[0][0], good[1][1])])
+    documents(tmp_path, None, lines, lines[1:])
+    corpora = (
+        "[{source: a.en, target: a.de, clean: {similarity: 0.7}}, {source: book.en, target: book.de, align: lines}]"
+    )
+    data = f"encoder: {model_folder}, clean: false, accept: [misaligned, swapped], train: {corpora}"
+    (tmp_path / "r.yaml").write_text(f"languages: [en, de]\ndata: {{{data}}}")
+    subprocess.run([sys.executable, "-P", "-m", "jobs", "prepare", "r.yaml", "--out", "run"], cwd=tmp_path, check=True)
+    on_ray = PreparedData.open(Folder.at(tmp_path / "run/data"))
+    assert (on_ray.manifest.dropped["low_similarity"], on_ray.manifest.dropped["unaligned"]) == (1, 1)
+
+    monkeypatch.setenv("RAYMT_SCORES", str(tmp_path / "plain"))
+    inputs = replace(inputs_of(load_recipe(str(tmp_path / "r.yaml")), tmp_path), tokenizer=on_ray.tokenizer())
+    assert list(prepare(inputs, Folder.at(tmp_path / "data"), map_in_process).shards()) == list(on_ray.shards())
+    kept = [sorted(map(Path.read_bytes, (tmp_path / name).glob("*/similarity/*/*"))) for name in ("of ray", "plain")]
+    assert kept[0] == kept[1] != []
