@@ -8,8 +8,8 @@ from pipeline.shards import Band, CorpusCleaning, Example, Manifest
 
 BINS = 32
 REASONS = {
-    "above_threshold": "The column in `keep` is above its max.",
-    "below_threshold": "The column in `keep` is below its min.",
+    "above_threshold": "Its score is above the max of keep.",
+    "below_threshold": "Its score is below the min of keep.",
     "columns": "The row has the wrong number of columns.",
     "copy": "Both sides are the same.",
     "duplicate": "The same pair was read earlier.",
@@ -19,7 +19,7 @@ REASONS = {
     "low_similarity": "The sentence encoder finds the sides too unlike.",
     "mojibake": "The text was decoded wrongly, and cannot be mended.",
     "near_copy": "One side is the other, hardly changed.",
-    "no_score": "The column in `keep` is empty.",
+    "no_score": "It has no number in the column of keep.",
     "replaced": "A teacher's translation is used in its place.",
     "shifted": "It is in a block of pairs whose sides do not belong together.",
     "test": "Split off for testing.",
@@ -40,11 +40,11 @@ table{border-collapse:collapse}.wide{overflow-x:auto}
 th,td{padding:.4em 1.4em .4em 0;vertical-align:top;border-bottom:1px solid var(--rule)}
 .numbers :is(td,th):not(:first-child){text-align:right;font-variant-numeric:tabular-nums;white-space:nowrap}
 .pairs{width:100%;table-layout:fixed;margin:.3em 0 1em;overflow-wrap:anywhere}.pairs th:last-child{width:20%}
-summary{cursor:pointer;padding:.15em 0}summary>b{display:inline-block;min-width:9em}
+summary{cursor:pointer;padding:.15em 0}summary>b{display:inline-block;min-width:10.5em}
 summary>span{display:inline-block;min-width:6em;padding-right:1em;text-align:right}
 .bar{display:inline-flex;width:12em;max-width:35vw;height:.7em;margin-right:.8em;background:var(--rule)}
 i{display:block;background:#2f9e6e}i.dropped{background:#d9583b}
-.lengths{display:flex;flex-wrap:wrap;gap:3em}figure{margin:0;width:22em}
+.lengths{display:flex;flex-wrap:wrap;gap:1em 3em;margin-bottom:1em}figure{margin:0;width:22em}
 figure div{display:flex;gap:1px;align-items:end;height:5em}figure i{flex:1}
 figcaption{display:flex;justify-content:space-between;font-size:.85em;color:var(--faint)}
 li{padding:.3em .7em;margin:.3em 0;border-left:3px solid #d97706;background:light-dark(#fff6e5,#3a2c12)}
@@ -92,7 +92,7 @@ def _corpora(manifest: Manifest) -> str:
         mended = manifest.cleaning[name]["mended"] if manifest.cleaning else 0
         share = manifest.corpus_tokens.get(name, 0) / manifest.target_tokens
         counts = (pairs["read"], pairs["read"] - pairs["kept"], pairs["kept"], mended)
-        tokens = f"{_bar(share)}{share:.1%}" if manifest.corpus_tokens else ""
+        tokens = f"{share:.1%} &nbsp;{_bar(share)}" if manifest.corpus_tokens else ""
         rows.append([escape(name), *(f"{count:,}" for count in counts), tokens])
     header = ["Corpus", "Read", "Dropped", "Kept", "Mojibake mended", "Share of the target tokens, before weights"]
     return f"<h2>Corpora</h2>{_numbers(header, rows)}"

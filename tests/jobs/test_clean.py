@@ -11,6 +11,7 @@ from small_corpora import grammar_pairs
 from jobs.recipes.loading import load_recipe
 from jobs.stages.clean import clean
 from model.errors import UserError
+from pipeline.prepare.runner import TaskRunner, map_in_process
 from pipeline.storage.folder import Folder
 
 PAIRS = grammar_pairs(160)
@@ -66,7 +67,9 @@ def test_a_browser_shows_drops_and_bands_with_users_text_as_text(folder, page):
     assert page.locator("img, script").count() == 0
 
 
-def test_a_result_is_replaced_only_by_a_whole_new_one(folder, tmp_path):
+def test_a_result_is_replaced_only_by_a_whole_new_one(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("jobs.stages.clean.RayTaskRunner", lambda _: TaskRunner(map_in_process))
+
     def run(*overrides, out=tmp_path / "out"):
         clean(load_recipe(str(folder / "recipe.yaml"), list(overrides)), Folder.at(out))
 
