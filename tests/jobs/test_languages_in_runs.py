@@ -18,7 +18,7 @@ def test_a_champion_is_challenged_under_any_spelling_of_its_languages(project):
     assert stored("respelled/report.json")["model_version"] == 2
     assert finetuning_recipe("respelled/model", "train.en", "train.de", None, [])[0].languages[1] == "German (Austria)"
     with pytest.raises(UserError, match="translates other languages"):
-        project.run("languages=[en, Dutch]", stages=ALL, out="other")
+        project.run("languages=[en, Dutch]", "data.accept=language", stages=ALL, out="other")
 
 
 def test_a_run_scores_against_every_reference_and_trains_on_none(project):
