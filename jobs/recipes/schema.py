@@ -80,9 +80,9 @@ class OwnClean(Section):
     @model_validator(mode="before")
     @classmethod
     def _all_or_none(cls, value: Any) -> Any:
-        if isinstance(value, bool):
-            return {} if value else asdict(Filters())
-        return value
+        if value is True:
+            return Clean().model_dump(exclude={"similarity"})
+        return asdict(Filters()) if value is False else value
 
 
 class Clean(OwnClean):

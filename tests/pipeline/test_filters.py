@@ -113,6 +113,7 @@ def test_the_filters_are_on_by_default_and_off_for_a_run_of_an_earlier_edition(t
     assert cleaning["mended"] == 1 and cleaning["dropped"].keys() == {"near_copy", "shifted"}
     assert "train.en line 10" in manifest.warnings[0]
     assert prepared(tmp_path, pairs, "data.train.clean={shifted: false}").dropped == {"near_copy": 1}
+    assert prepared(tmp_path, pairs, "data.clean=false", "data.train.clean=true").dropped == manifest.dropped
     assert prepared(tmp_path, pairs, edition=2).dropped == {}
 
 
