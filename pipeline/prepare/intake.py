@@ -101,12 +101,12 @@ class Intake:
         """Documents that an encoder aligns go to the processes that hold it."""
         languages, work = self.inputs.config.languages, self.work
 
-        def function(_: int, numbered: tuple[int, Parts | TsvRange]) -> UnpackedParts:
-            return unpack(*numbered, languages, work)
-
         def run(schedule: TaskScheduler, label: str, step: str, numbers: list[int]) -> dict[int, UnpackedParts]:
-            numbered = [(number, tasks[number]) for number in numbers]
-            return dict(zip(numbers, schedule.map(label, step, function, numbered, UnpackedParts), strict=True))
+            def function(index: int, task: Parts | TsvRange) -> UnpackedParts:
+                return unpack(numbers[index], task, languages, work)
+
+            receipts = schedule.map(label, step, function, [tasks[number] for number in numbers], UnpackedParts)
+            return dict(zip(numbers, receipts, strict=True))
 
         corpora = [self.inputs.train[task.number] for task in tasks]
         encoded = [number for number, corpus in enumerate(corpora) if corpus.align and corpus.encoder]
