@@ -1,6 +1,7 @@
 """A recipe's corpus entries, named, and as the pipeline takes them."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from pipeline.corpus import Corpus, Download, Filters, Threshold
 from pipeline.sources.transfer import public_url
@@ -20,10 +21,18 @@ def _name(entry: CorpusEntry | GeneratedEntry) -> str:
 
 
 def named_entries(recipe: Recipe) -> dict[str, CorpusEntry | GeneratedEntry]:
-    """Everything that is trained on: named after its file, unless the recipe names it."""
-    entries: list[CorpusEntry | GeneratedEntry] = [*recipe.data.train]
+    """Everything that is trained on. A corpus keeps its name when another is switched off."""
+    return {name: entry for name, entry in by_name(recipe.data.listed).items() if entry.weight}
+
+
+def switched_off(recipe: Recipe) -> list[str]:
+    return [name for name, entry in by_name(recipe.data.listed).items() if not entry.weight]
+
+
+def by_name(entries: Iterable[CorpusEntry | GeneratedEntry]) -> dict[str, CorpusEntry | GeneratedEntry]:
+    """Each is named after its file, unless the recipe names it."""
     named, used = {}, Counter[str]()
-    for entry in [*entries, *recipe.data.back_translation, *recipe.data.distillation]:
+    for entry in entries:
         name = _name(entry)
         used[name] += 1
         named[f"{name} ({used[name]})" if used[name] > 1 else name] = entry

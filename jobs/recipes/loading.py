@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from model.errors import UserError, check_format
 from pipeline.storage.addresses import without_secrets
 
 from . import schema
+from .corpus_keys import numbered
 from .documents import Key, Origin, parse_value, read_document
 from .editions import across_editions
 from .model_names import anchored_model
@@ -69,7 +70,7 @@ class RecipeDraft:
 
     def set(self, dotted: str, value: Any, origin: Origin, folder: Path) -> None:
         """Paths in `value` are relative to `folder`."""
-        key = _assign(self.document, dotted.split("."), value, origin)
+        key = _assign(self.document, numbered(self.document, dotted.split("."), origin), value, origin)
         if key[0] == "languages":
             self.document.pop("directions", None)
         kept = {other: where for other, where in self.origins.items() if other[: len(key)] != key}
@@ -98,6 +99,10 @@ class RecipeDraft:
             if self.document.get("directions") is not None:  # `languages` then only repeats their first.
                 errors.sort(key=lambda details: details["loc"][:1] == ("languages",))
             raise UserError(_explain(errors[0], self.origins)) from None
+        if not any(entry.weight for entry in recipe.data.train):
+            last = ("data", "train", len(recipe.data.train) - 1, "weight")
+            origin = self.origins.get(last) or self.origins["data", "train"]
+            raise UserError(f"{origin}: every corpus of `data.train` is switched off. Give one a weight above 0.")
         return across_editions(recipe, self.origins, BUILT_IN)
 
 
@@ -191,6 +196,8 @@ def _assign(document: dict[str, Any], names: list[str], value: Any, origin: Orig
             node[key[-1]] = {}
         elif isinstance(node, list) and isinstance(node[int(name)], str):
             node[int(name)] = {"path": node[int(name)]}
+        else:
+            node[key[-1]] = copy(node[key[-1]])  # Through a YAML alias, another corpus may have the same value.
         node = node[key[-1]]
     return tuple(key)
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -38,6 +39,12 @@ def _no_flag(value: Any) -> Any:
     return value
 
 
+def _off_or_seen(weight: float) -> float:
+    if 0 < weight < 0.001:
+        raise ValueError("should be at least 0.001, or 0 to switch the corpus off")
+    return weight
+
+
 def _path_alone(value: Any) -> Any:
     return {"path": value} if isinstance(value, str) else value
 
@@ -53,7 +60,7 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, le=1)]
-Weight = Annotated[float, Field(ge=0.001, le=100)]
+Weight = Annotated[float, Field(ge=0, le=100), AfterValidator(_off_or_seen)]
 Tag = Annotated[str, Field(pattern=r"^[^\s\x00-\x1f]*$", max_length=20)]
 Name = Annotated[str, Field(pattern=r"^[\w][\w.-]*$", max_length=100)]
 LanguageName = Annotated[str, Field(pattern=r"^\w[\w.,'’() -]*$", max_length=100)]  # Such as "Portuguese (Brazil)".
@@ -117,10 +124,17 @@ class CorpusEntry(Section):
     _from_path = model_validator(mode="before")(_path_alone)
 
 
+def _never_off(entries: CorpusEntry | list[CorpusEntry]) -> CorpusEntry | list[CorpusEntry]:
+    if not all(entry.weight for entry in (entries if isinstance(entries, list) else [entries])):
+        raise ValueError("should have no weight of 0, which switches off only a training corpus")
+    return entries
+
+
 # A validation or test set: one corpus, or one for each pair of languages. Messages leave out a name in brackets.
 HeldOut = Annotated[
     Annotated[CorpusEntry, Branch("[one]")] | Annotated[list[CorpusEntry], Field(min_length=1), Branch("[several]")],
     Discriminator(lambda value: "[several]" if isinstance(value, list) else "[one]"),
+    AfterValidator(_never_off),
 ]
 
 
@@ -235,9 +249,14 @@ class Data(Section):
         return {"test": value} if unnamed else value or {}
 
     @property
+    def listed(self) -> list[CorpusEntry | GeneratedEntry]:
+        """All that is there to train on, whether it is switched on or off."""
+        return [*self.train, *self.back_translation, *self.distillation]
+
+    @property
     def corpora(self) -> list[CorpusEntry]:
         """All that is read as pairs: to train, validate and test."""
-        sets = [self.train, self.valid or [], *self.test.values()]
+        sets = [[entry for entry in self.train if entry.weight], self.valid or [], *self.test.values()]
         return [entry for each in sets for entry in (each if isinstance(each, list) else [each])]
 
 

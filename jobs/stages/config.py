@@ -15,7 +15,7 @@ from pipeline.loader.direction_sampling import uses_of
 from pipeline.loader.lanes import LaneConfig
 from pipeline.shards import Manifest, PreparedData
 
-from ..recipes.corpora import named_entries
+from ..recipes.corpora import named_entries, switched_off
 from ..recipes.defaults import Circumstances, model_config, resolve
 from ..recipes.earlier_defaults import resolve_as_before
 from ..recipes.editions import SCALING_EDITION
@@ -27,6 +27,8 @@ from ..runs.directions import model_directions, tags_of
 from ..runs.folder import INITIAL, RunFolder
 from ..training.config import CheckpointConfig, TrainConfig
 from .replay import replay_weights
+
+SWITCHED_OFF = "switched_off"  # Unlike any other weight, 0 changes the prepared data.
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ def data_settings(recipe: Recipe) -> dict[str, Any]:
     settings = {f"data.{key}": value for key, value in recipe.data.model_dump(exclude=ADDRESSES).items()}
     start = "a model" if recipe.init_from else None
     languages = ", ".join("-".join(direction) for direction in recipe.all_directions)
-    return {"languages": languages, "init_from": start} | settings
+    return {"languages": languages, "init_from": start, SWITCHED_OFF: switched_off(recipe) or None} | settings
 
 
 def score_label(recipe: Recipe) -> str:
@@ -118,7 +120,8 @@ def _prepared_data(run: RunFolder, recipe: Recipe) -> PreparedData:
     if (data := PreparedData.open(run.data_folder)) is None:
         raise UserError(f"{run.out} has no prepared data. Run `raymt prepare` or `raymt run` first.")
     settings = data_settings(recipe)
-    for key, before in run.state.get("data_settings", {}).items():
+    stored = run.state.get("data_settings", {})
+    for key, before in ({SWITCHED_OFF: None} | stored if stored else {}).items():
         if settings[key] != before:
             raise UserError(
                 f"{run.out} was prepared with {key}={before}, not {settings[key]}."

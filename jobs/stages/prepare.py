@@ -82,7 +82,7 @@ def check_inputs(recipe: Recipe) -> None:
             own_spelling(entry.languages, recipe.all_directions, corpus_of(entry).name)
         if entry.path not in [SYNTHETIC + name for name in SIZES]:
             reading.check_exists(corpus_of(entry), downloads_of(recipe))
-    for generated in (*data.back_translation, *data.distillation):
+    for generated in (entry for entry in (*data.back_translation, *data.distillation) if entry.weight):
         _generated_direction(generated, recipe)
         if generated.text:
             check_location(generated.text, downloads_of(recipe))
@@ -145,7 +145,7 @@ def inputs_of(
         valid=held_out(data.valid) if data.valid else None,
         tests={name: held_out(entries) for name, entries in data.test.items()},
         tokenizer=_own_tokenizer(recipe),
-        generated_only=any(entry.replace for entry in data.distillation),
+        generated_only=any(entry.replace for entry in data.distillation if entry.weight),
     )
 
 
