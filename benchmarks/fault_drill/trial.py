@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 from jobs.ray.session import PROJECT
 from jobs.runs.ownership import VARIATIONS
 from jobs.runs.stage import Stage
-from jobs.stages.sweep import STAGES as SWEEP_STAGES
+from jobs.stages.sweep import AFTER_PREPARING
 from jobs.training.checkpoints import Checkpoints
 from pipeline.storage.folder import Folder
 
@@ -67,11 +67,15 @@ class Trial:
         past_the_proxy = f"?endpoint_override=127.0.0.1:{site.s3.behind}&scheme=http&region=us-east-1" if s3 else ""
         self.out = Folder.at(out + past_the_proxy)
         self.runs = [self.out / VARIATIONS / title for title in SWEEP] if sweep else [self.out]
-        self.stages = [(stage, run) for run in self.runs for stage in (SWEEP_STAGES if sweep else Stage)]
+        later = AFTER_PREPARING if sweep else list(Stage)[1:]
+        self.stages = [(Stage.PREPARE, run) for run in self.runs]
+        self.stages += [(stage, run) for run in self.runs for stage in later]
         recipe = site.folder / f"{name}.yaml"
         recipe.write_text(json.dumps({"extends": "demo"} | ({"variations": SWEEP} if sweep else {})))
         self.command = [sys.executable, "-m", "benchmarks.fault_drill.gate", str(self.gate.folder)]
         self.command += ["sweep" if sweep else "run", str(recipe), "--out", out, *TOY, *settings]
+        if sweep:  # The gate holds only this process.
+            self.command += ["--parallel", "1"]
         self.driver: psutil.Popen | None = None
         self.starts = 0
 

@@ -83,12 +83,18 @@ def sweep(
     overrides: Overrides = None,
     out: Out = None,
     overwrite: Overwrite = False,
+    leave_one_out: Annotated[
+        bool, typer.Option("--leave-one-out", help="SWEEP is a recipe: train it without each of its corpora in turn.")
+    ] = False,
+    parallel: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Train at most N at once. [default: as many as fit]")
+    ] = None,
 ) -> None:
     """Train each variation of a recipe, and print their table. Run it again to resume."""
     from ..stages.sweep import run_sweep
 
     with _resumable(overwrite):
-        run_sweep(sweep, overrides or [], out, overwrite)
+        run_sweep(sweep, overrides or [], out, overwrite, leave_one_out, parallel)
 
 
 def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:

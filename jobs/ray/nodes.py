@@ -1,6 +1,7 @@
 """Looking at the nodes of the Ray cluster that we are connected to."""
 
 import logging
+import math
 import os
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
@@ -15,6 +16,7 @@ from pipeline.storage.folder import Folder
 from .capacity import NodeResources, launchable_nodes
 from .gpus import Gpus, usable_gpus
 from .session import is_private
+from .shares import total
 
 Answer = TypeVar("Answer")
 
@@ -96,6 +98,16 @@ def possible_nodes() -> list[NodeResources]:
     """The live nodes, or what the autoscaler could bring up if that is more."""
     options = live_nodes(), [] if is_private() else launchable_nodes()
     return max(options, key=lambda nodes: (sum(node.gpus for node in nodes), sum(node.cpus for node in nodes)))
+
+
+def free_resources(nodes: list[NodeResources]) -> NodeResources:
+    """Of these nodes together, less what other jobs hold."""
+    whole = total(nodes)
+    if is_private():
+        return whole
+    offered, available = ray.cluster_resources(), ray.available_resources()
+    cpus, gpus = (math.ceil(offered.get(name, 0) - available.get(name, 0)) for name in ("CPU", "GPU"))
+    return NodeResources(max(0, whole.cpus - cpus), max(0, whole.gpus - gpus), whole.memory)
 
 
 def not_shared(out: Folder, node: str) -> UserError:

@@ -29,6 +29,7 @@ log = logging.getLogger("raymt")
 
 PROJECT = Path(__file__).resolve().parents[2]
 JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+PRIVATE_ADDRESS = "RAYMT_PRIVATE_RAY"
 NICENESS = "RAY_worker_niceness"  # Ray's 15 would put training behind every other process.
 OBJECT_STORE_BYTES = 200 * 2**20  # Only descriptors travel through it.
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
@@ -93,7 +94,9 @@ def ray_session(log_file: Path | None, cpus: int) -> Iterator[None]:
         log.info(f"Starting Ray. Its own output goes to {log_file}")
         stack.enter_context(if_killed(LAST_WORDS, log_file, kept, stderr=None))
         stack.enter_context(_output_to(log_file))
-        if is_private():
+        if PRIVATE_ADDRESS in os.environ:
+            stack.enter_context(_connected(os.environ[PRIVATE_ADDRESS]))
+        elif is_private():
             stack.enter_context(_private_ray(cpus))
         else:
             stack.enter_context(_joined_ray())
@@ -159,17 +162,32 @@ def _private_ray(cpus: int) -> Iterator[None]:
         log.warning(reason)
     # A short path, since Ray's sockets live in it.
     with scratch_folder("/tmp") as scratch, _private_head(scratch, cpus, cards) as head:
-        import ray  # Only now, since it reads the variables above.
+        import ray  # noqa: F401  It loads while the head starts, and only now, since it reads the variables above.
 
         address = head.readline().strip()
         if not address:
             raise UserError("Ray did not start. See Ray's log, then run again.")
-        try:
-            with on_signals(), chdir(PROJECT):
-                ray.init(address=address)
+        with _connected(address):
             yield
-        finally:
-            ray.shutdown()
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        with on_signals(), chdir(PROJECT):
+            ray.init(address=address)
+        yield
+    finally:
+        ray.shutdown()
+
+
+def private_ray_variables() -> dict[str, str]:
+    """With these, a child joins this process's private Ray. Through RAY_ADDRESS, its workers would leave loopback."""
+    import ray
+
+    return {PRIVATE_ADDRESS: ray.get_runtime_context().gcs_address}
 
 
 @contextmanager

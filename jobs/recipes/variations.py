@@ -26,7 +26,8 @@ def load_sweep(name: str, overrides: Sequence[str] = ()) -> Sweep:
     draft = RecipeDraft.read(path)
     listed = draft.document.pop("variations", None)
     if not isinstance(listed, dict) or not listed:
-        raise UserError(f"{draft.origins.get(('variations',), path)}: a sweep needs named `variations`. {EXAMPLE}")
+        origin = draft.origins.get(("variations",), Origin(path))
+        raise UserError(f"{origin}: a sweep needs named `variations`, or --leave-one-out. {EXAMPLE}")
     base, variations = draft.override(overrides).checked(), dict[str, Recipe]()
     for title, changes in listed.items():
         title = str(title)
@@ -43,6 +44,15 @@ def load_sweep(name: str, overrides: Sequence[str] = ()) -> Sweep:
             varied.set(".".join(map(str, key)), value, where, path.parent)
         variations[title] = varied.checked()
     return Sweep(base, variations)
+
+
+def load_without_variations(name: str, overrides: Sequence[str] = ()) -> Recipe:
+    """For --leave-one-out."""
+    draft = RecipeDraft.read(find(name, Path.cwd()))
+    if "variations" in draft.document:
+        origin = draft.origins["variations",]
+        raise UserError(f"{origin}: --leave-one-out makes its own `variations`. Give it a recipe that has none.")
+    return draft.override(overrides).checked()
 
 
 def _settings(changes: dict[str, Any]) -> Iterator[tuple[Key, Any]]:

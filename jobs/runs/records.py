@@ -28,6 +28,7 @@ class State(TypedDict, total=False):
     data_settings: dict[str, Any]
     tokenizer: str  # Its SHA-256.
     shared_data: str  # Of a sweep's variation.
+    split_of: str | None  # The folder under the sweep's data/ whose held-out sets a variation has taken.
     training: dict[str, Any]  # The settings that the checkpoints depend on.
     spread_copies: Required[bool]  # False where training began without it: see migrations.py.
     lineage: Required[dict[str, str]]

@@ -6,13 +6,14 @@ from typing import Any, Self
 
 from pipeline.storage.folder import Folder
 
-from ..ray.capacity import request_for
+from ..ray.capacity import WorkerRequest, request_for
 from ..ray.session import ray_session, usable_cores
 from ..recipes.schema import Train
 
 
 class Cluster:
-    def __init__(self, out: Folder, train: Train, will_train: bool) -> None:
+    def __init__(self, out: Folder, train: Train, will_train: bool, share: WorkerRequest | None = None) -> None:
+        self.share = share  # What a sweep has set aside for this run.
         self._out, self._train, self._will_train = out, train, will_train
         self._session = ExitStack()
         self._is_joined = self._is_checked = False

@@ -1,6 +1,7 @@
 """A command's MLflow run. It starts when a stage has something to log, so a command that is refused leaves no mark."""
 
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Self
 
 from model.text.directions import direction_name
@@ -16,8 +17,10 @@ if TYPE_CHECKING:
 
 
 class Tracking:
-    def __init__(self, run: RunFolder, recipe: Recipe, parent: "Tracking | None" = None) -> None:
-        self._run, self._recipe, self._parent = run, recipe, parent
+    def __init__(
+        self, run: RunFolder, recipe: Recipe, parent: "Tracking | None" = None, tags: Mapping[str, str] = {}
+    ) -> None:
+        self._run, self._recipe, self._parent, self._tags = run, recipe, parent, tags
         self._tracker: Tracker | None = None
 
     def __enter__(self) -> Self:
@@ -42,7 +45,7 @@ class Tracking:
                 tags["raymt.data"] = "synthetic"
             tags["mlflow.runName"] = run.sibling.name if run.sibling else self._title(config)
             parent = self._parent.start() if self._parent else None
-            self._tracker = Tracker(self._recipe.name, run.state["key"], tags, parent)
+            self._tracker = Tracker(self._recipe.name, run.state["key"], {**tags, **self._tags}, parent)
         return self._tracker
 
     def report_data(self, config: RunConfig) -> None:

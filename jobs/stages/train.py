@@ -151,7 +151,7 @@ def _launch(run: RunFolder, config: RunConfig, tracker: "Tracker", cluster: Clus
     train_config, train = config.train, config.recipe.train
     each = cpu_worker_bytes(train_config.model, train_config.lanes.batch_tokens)
     nodes = possible_nodes()
-    request = request_for(
+    request = cluster.share or request_for(
         train.workers, train.device, train_config.lanes.lanes, nodes, not is_private(), each, train.threads
     )
     if not request.gpu:

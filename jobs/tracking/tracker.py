@@ -190,6 +190,8 @@ class Tracker:
         found = client.search_runs([experiment_id], f"tags.`{KEY_TAG}` = '{self.key}'")
         run = found[0] if found else client.create_run(experiment_id, tags=tags)
         self._run_id = run.info.run_id
+        for key in family.keys() - run.data.tags.keys():  # It began while its parent could not be reached.
+            client.set_tag(self._run_id, key, family[key])
         for key, value in provenance.items():
             if run.data.tags.get(f"now.{key}", run.data.tags.get(key)) != value:
                 client.set_tag(self._run_id, f"now.{key}", value)
