@@ -131,7 +131,7 @@ def table(recipe: Recipe, results: Mapping[str, Scored]) -> list[str]:
         moves = ", ".join(f"{moved:.1f} on {test}" for test, moved in noise.items())
         lines.append(f"With all corpora, another seed moves BLEU by {moves}.")
         lines.append(
-            f"A * marks a difference that is larger than that, and has p < {SIGNIFICANT} in a paired bootstrap."
+            f"A * marks a difference of over twice that, which also has p < {SIGNIFICANT} in a paired bootstrap."
         )
     if SPLIT_TEST in manifest.tests and SPLIT_TEST not in recipe.data.test:
         lines.append(
@@ -143,9 +143,12 @@ def table(recipe: Recipe, results: Mapping[str, Scored]) -> list[str]:
 
 
 def _cell(whole: Scored, other: Scored, test: str, noise: float | None) -> str:
-    """The bootstrap knows only of the chance in the choice of sentences. `noise` shows that in training."""
+    """The bootstrap knows only of the chance in the choice of sentences. `noise` shows that in training.
+
+    It is a single draw, which a difference of pure chance would exceed half the time. Hence the margin.
+    """
     difference = other.bleu(test) - whole.bleu(test)
-    is_real = noise is not None and abs(difference) > noise and _p_value(whole, other, test) < SIGNIFICANT
+    is_real = noise is not None and abs(difference) > 2 * noise and _p_value(whole, other, test) < SIGNIFICANT
     return f"{other.bleu(test):.1f} ({difference:+.1f}){' *' if is_real else ''}"
 
 

@@ -103,6 +103,7 @@ SCHEMA = Recipe.model_json_schema()
 SECTIONS = [key for key, value in SCHEMA["properties"].items() if "$ref" in value]
 DOTTED = re.compile(rf"(?<![\w./-])(?:{'|'.join(SECTIONS)})(?:\.[a-z0-9_]+)+(?![\w./(*-])")
 FILE_NAME = re.compile(r"\.(py|json|jsonl|yaml|safetensors|bin|npz|txt|tsv|csv|tmx|gz|parquet|html|md|[a-z]{2})$")
+BY_NAME = re.compile(r"^data\.train\.(europarl|crawl(\.tsv\.gz)?)(?=\.)")  # The corpora of the examples.
 MLFLOW_PARAMETERS = {"data.fingerprint", "data.weights"}
 
 
@@ -163,7 +164,7 @@ def unknown_keys(text):
     lines = [line for each in code for line in each.splitlines() if not line.startswith(("from ", "import "))]
     named = [key for line in lines for key in DOTTED.findall(line) if not FILE_NAME.search(key)]
     named = [key for key in named if key not in MLFLOW_PARAMETERS and not is_module(key)]
-    keys = [*named, *keys_in_yaml(text)]
+    keys = [BY_NAME.sub("data.train.0", key) for key in [*named, *keys_in_yaml(text)]]
     return [key for key in keys if not exists(key.split("."))] + list(unknown_keys_in_tables(text))
 
 

@@ -102,7 +102,7 @@ def test_a_difference_is_marked_only_if_it_beats_both_kinds_of_noise():
         return SimpleNamespace(variation=variation, bleu=lambda _: 100 - 2.5 * wrong, translations=lambda _: [lines])
 
     assert _cell(scored(0), scored(20), "news", noise=1) == "50.0 (-50.0) *"
-    assert _cell(scored(0), scored(20), "news", noise=60) == "50.0 (-50.0)"
+    assert _cell(scored(0), scored(20), "news", noise=30) == "50.0 (-50.0)"
     assert _cell(scored(0), scored(1), "news", noise=1) == "97.5 (-2.5)"
 
 

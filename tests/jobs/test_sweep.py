@@ -6,6 +6,7 @@ from circumstances import given
 from commands import TOY_MODEL, client_in, curve, raymt
 from small_corpora import grammar_pairs, write_corpus
 
+from jobs.ray.session import usable_cores
 from jobs.recipes.defaults import model_config, resolve
 from jobs.recipes.loading import built_in_names, load_recipe
 from jobs.recipes.variations import SWEEPS, load_sweep
@@ -79,6 +80,9 @@ def test_a_sweep_shares_data_outlives_a_failure_and_resumes(tmp_path):
     small += ["average.last=1", "average.choose=false"]  # The report is then of the curve's last point.
     failed = raymt("sweep", written(tmp_path, variations), *small, cwd=tmp_path, status=1)
     assert "failed, as said above: broken" in failed.stderr and "| narrow" in failed.stdout
+    if usable_cores() > 1:
+        lines = failed.stderr.splitlines()
+        assert "Training side by side: base, narrow." in lines and "[narrow] Starting 1 CPU worker." in lines
 
     mended = variations.replace("train.workers: 64", "model.positions: learned")
     result, out = raymt("sweep", written(tmp_path, mended), *small, cwd=tmp_path), tmp_path / "runs/trial"
