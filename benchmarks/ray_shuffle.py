@@ -41,7 +41,7 @@ from pipeline.prepare.shuffle import (
 from pipeline.prepare.work_folder import WorkFolder
 from pipeline.storage.folder import Folder
 
-from .prepare import base_pairs
+from .prepare import read_pairs
 from .processes import memory_of
 
 
@@ -50,7 +50,7 @@ def keyed_rows(base: Path, number: int) -> pa.Table:
     table = table.take(random.integers(len(table), size=CHUNK_ROWS))
     keys = [random.integers(2**64, size=CHUNK_ROWS, dtype=np.uint64) for _ in range(3)]
     where = [pa.repeat("corpus.en", CHUNK_ROWS), np.arange(CHUNK_ROWS), np.zeros(CHUNK_ROWS, np.int32)]
-    return pa.table([*table.columns, *where, *keys], schema=KEYED)
+    return pa.table([*table.columns, *where, pa.nulls(CHUNK_ROWS, pa.float64()), *keys], schema=KEYED)
 
 
 def with_rays(folder: Path, chunks: int) -> int:
@@ -114,7 +114,7 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, nargs="+", default=[1_000_000, 10_000_000])
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, sides = Path(scratch), zip(*base_pairs(args.source, args.target), strict=True)
+        folder, sides = Path(scratch), zip(*read_pairs(args.source, args.target), strict=True)
         pq.write_table(pa.table(list(sides), names=["source", "target"]), folder / "base")
         for pairs in args.pairs:
             for name in SHUFFLES:

@@ -104,6 +104,16 @@ class Keep(Section):
     min: float | None = None
     max: float | None = None
 
+    @model_validator(mode="after")
+    def _is_a_range(self) -> "Keep":
+        if isinstance(self.column, int) and self.column < 1:
+            raise ValueError(f"has column {self.column}. Give a column's name, or its number counted from 1.")
+        if self.min is None and self.max is None:
+            raise ValueError("needs `min` or `max`. Write, for example, keep: {column: 5, min: 0.7}.")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"keeps nothing, since `min` is {self.min:g} and `max` is {self.max:g}. Exchange them.")
+        return self
+
 
 class CorpusEntry(Section):
     name: str | None = None
@@ -124,17 +134,20 @@ class CorpusEntry(Section):
     _from_path = model_validator(mode="before")(_path_alone)
 
 
-def _never_off(entries: CorpusEntry | list[CorpusEntry]) -> CorpusEntry | list[CorpusEntry]:
-    if not all(entry.weight for entry in (entries if isinstance(entries, list) else [entries])):
-        raise ValueError("should have no weight of 0, which switches off only a training corpus")
-    return entries
+def _unfiltered(entry: CorpusEntry) -> CorpusEntry:
+    if entry.keep or entry.clean:
+        key = "keep" if entry.keep else "clean"
+        raise ValueError(f"has `{key}`, but validation and test sets are never filtered. Remove `{key}` there.")
+    if not entry.weight:
+        raise ValueError("has a weight of 0, which switches off only a training corpus. Remove `weight` there.")
+    return entry
 
 
+HeldOutEntry = Annotated[CorpusEntry, AfterValidator(_unfiltered)]
 # A validation or test set: one corpus, or one for each pair of languages. Messages leave out a name in brackets.
 HeldOut = Annotated[
-    Annotated[CorpusEntry, Branch("[one]")] | Annotated[list[CorpusEntry], Field(min_length=1), Branch("[several]")],
+    Annotated[HeldOutEntry, Branch("[one]")] | Annotated[list[HeldOutEntry], Field(min_length=1), Branch("[several]")],
     Discriminator(lambda value: "[several]" if isinstance(value, list) else "[one]"),
-    AfterValidator(_never_off),
 ]
 
 
