@@ -70,7 +70,7 @@ def _with_equal_updates(config: RunConfig) -> Train:
         steps = min(steps, max(1, round(tokens / train.tokens_per_update)))
     if train.minutes or train.patience:
         log.info(f"Each variation trains for {steps:,} steps, in place of train.minutes and train.patience.")
-    return Train(**dict(train) | {"steps": steps, "minutes": None, "patience": None})
+    return Train.model_validate(dict(train) | {"steps": steps, "minutes": None, "patience": None})
 
 
 def _without(name: str, recipe: Recipe, config: RunConfig) -> Recipe:

@@ -34,13 +34,9 @@ def with_split_of(recipe: Recipe, data: PreparedData) -> Recipe:
     manifest = data.manifest
 
     def entry(file: str, direction: Direction) -> CorpusEntry:
-        return CorpusEntry(
-            path=(data.folder / file).uri,
-            format="parquet",
-            columns=("source", "target"),
-            languages=direction if manifest.directions else None,
-            accept=list(FLAWS),  # They are taken as they are.
-        )
+        table = {"path": (data.folder / file).uri, "format": "parquet", "columns": ("source", "target")}
+        languages = direction if manifest.directions else None
+        return CorpusEntry.model_validate({**table, "languages": languages, "accept": FLAWS})  # Taken as they are.
 
     changes: dict[str, Any] = {}
     given = recipe.data.valid or []
