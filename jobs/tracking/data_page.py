@@ -54,7 +54,7 @@ ul{list-style:none;padding:0;overflow-wrap:anywhere}
 
 def data_page(manifest: Manifest, figures: Mapping[str, float] | None = None) -> str:
     """`figures` are what a run adds to those of the manifest."""
-    shown = {"vocab_size": manifest.vocab_size}
+    shown: dict[str, float] = {"vocab_size": manifest.vocab_size}
     shown |= {f"tokens_per_word/{side}": value for side, value in manifest.tokens_per_word.items()}
     warnings = "".join(f"<li>{escape(warning)}" for warning in manifest.warnings)
     sections = [
