@@ -2,7 +2,7 @@
 
     python -m benchmarks.content.references ../shared/data
 
-The check was tuned on newstest2017 and 2021 (Chinese), and 2015 and 2021 (German), so it is measured on others.
+The check was tuned on newstest2017, 2018 and 2021 (Chinese), and 2015 and 2021 (German). The other sets are held out.
 """
 
 import argparse

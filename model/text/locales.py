@@ -24,7 +24,7 @@ LATE_PERIODS = "pm", "afternoon", "evening", "night"
 
 _WORD = re.compile(r"[^\s\d.,;'{}()\-]+")
 _KATAKANA = re.compile("[ァ-ー]{2,}")  # CLDR has 米ドル, the US dollar, where a text has ドル.
-_BEYOND_CLDR = {"%": "百分之", "‰": "千分之"}
+_BEYOND_CLDR = {"%": "百分之", "‰": "千分之", "$": "美金 港币 港幣"}
 
 
 @cache

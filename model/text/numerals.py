@@ -12,6 +12,7 @@ import regex
 
 from . import locales
 from .directions import Direction
+from .han_numerals import han_values
 from .words import UNSPACED, Span
 
 LONGEST_NUMBER = 24  # Digits. More are no quantity, and are compared as they are written.
@@ -20,7 +21,7 @@ MOST_SPELLED = 32  # No text has more of its numbers as words. Each is looked fo
 _SPACES = " \u00a0\u2009\u202f"
 _FRACTIONS = "¼-¾⅐-⅞"
 NUMERAL = regex.compile(
-    rf"(?:(?<![^\s(\p{{Sc}}\-−])\.)?(?:\d{{1,3}}+(?:['’{_SPACES}]\d{{3}}(?!\d))++|\d++)(?:[.,٫٬]\d++)*+|[{_FRACTIONS}]"
+    rf"(?:(?<![^\s(\p{{Sc}}\-−])\.)?(?:\d{{1,3}}+(?:['’{_SPACES}]\d{{3}}(?!\d))++|\d++)(?:[.,٫٬．]\d++)*+|[{_FRACTIONS}]"
 )
 _DIGITS = re.compile(r"\d+")  # `regex` may know newer digits than `Decimal` does.
 _GROUPED = regex.compile(
@@ -32,10 +33,12 @@ _THREE_DIGITS = regex.compile(r"[.,]\d{3}")
 _DECIMAL = re.compile(r"\d*[.,]?\d+")
 _CLOCK = regex.compile(r"(?:[01]?\d|2[0-4])[.:h]([0-5]\d)")
 _BEFORE_NEGATIVE = regex.compile(rf"(?<=(?:^|[\s(\[=:{UNSPACED}])(?<!\d\s)[-−–]\p{{Sc}}?)")
-_IN_NAME = regex.compile(
-    r"(?<=\p{Lu}\p{L}+-|\b\p{Lu}{1,3})"
-)  # A translation may have COVID-19 where its source has no number.
+# A translation may have COVID-19 or m2 where its source has no number.
+_IN_NAME = regex.compile(r"(?<=\p{Lu}\p{L}+-|\b\p{Lu}{1,3})|(?<=\b[ck]?m)[23]\b")
 _SHORT_YEAR = regex.compile(r"(?<=['’]|\d{4}[-–/]|\d[./]\d\d?[./])\d\d|\d0['’]?\p{L}")  # '17, 2016/17, 90s
+_DECADE = regex.compile(r"\d[0０](?:\s?[、到至~～-]\s?\d[0０])?\s?(?:年代|后)")  # 80年代, 70、80年代, 90后
+_CENTURY = regex.compile(rf"\d\d\s?世[纪紀]\s?(?P<decade>{_DECADE.pattern})?")
+_CENTURY_BEFORE = regex.compile(r"(?<=(\d\d)\s?世[纪紀]\s?(?:\d\d\s?(?:年代)?[、到至~～-]\s?)?)")
 _NEXT_WORDS = regex.compile(r"[\s\-]?([\p{L}\p{M}]{1,30})(?: ([\p{L}\p{M}]{1,30}))?")
 _LOOSE_DIGIT = regex.compile(r"(?<![十百千万萬亿億])[二三四五六七八九](?![十百千万萬亿億])|[Ⅱ-Ⅸ]")
 _HAN_SCALE = regex.compile(r"\s?[多余餘]?([十百千]?[万萬亿億兆]{1,2}|[十百千])")
@@ -47,7 +50,7 @@ class Numeral(NamedTuple):
     scale: int = 0  # The power of ten that a word beside it gives it.
     others: tuple[Decimal, ...] = ()  # What else it may mean.
     parts: tuple["Numeral", ...] = ()  # It may be several numbers: 12.30, or 5 100.
-    is_optional: bool = False  # The minutes of a full hour.
+    is_optional: bool = False  # The minutes of a full hour, or the century of a decade.
 
     @property
     def meanings(self) -> tuple[Decimal, ...]:
@@ -57,7 +60,8 @@ class Numeral(NamedTuple):
 def value_of(written: str, language: str) -> Decimal | None:
     """None for a date, a version or a list. Only a number such as 1,250 depends on the language."""
     if not written.isascii():
-        written = "".join(str(unicodedata.decimal(each, each)) for each in written).replace("٫", ".")
+        written = "".join(str(unicodedata.decimal(each, each)) for each in written)
+        written = written.replace("٫", ".").replace("．", ".")
     marks = locales.separators(language)
     grouped = _GROUPED.fullmatch(written)
     if grouped and not (marks and grouped["group"] == marks[0] and _DECIMAL.fullmatch(written)):
@@ -132,6 +136,12 @@ class Numbers:
         value = Decimal(written)
         if len(written) > LONGEST_NUMBER:
             return Numeral(span, value)
+        if century := _CENTURY.match(self.text, span.start):  # 18世纪 are the 1700s.
+            return Numeral(span, value, others=(100 * (value - 1),), is_optional=bool(century["decade"]))
+        if _DECADE.match(self.text, span.start):
+            named = _CENTURY_BEFORE.match(self.text, span.start)
+            starts = [100 * (int(named[1]) - 1)] if named else [1900, 2000]
+            return Numeral(span, value, others=tuple(start + value for start in starts))
         is_year = len(written) == 2 and _SHORT_YEAR.match(self.text, span.start)
         is_minutes = written == "00" and self.text.endswith((":", ": ", ".", "h"), 0, span.start)
         years = (1900 + value, 2000 + value) if is_year else ()
@@ -176,8 +186,14 @@ class Numbers:
 
     def spells(self, numeral: Numeral) -> bool:
         """Whether it has another text's number as a word, or as a month."""
+        if not self._in_characters.isdisjoint(numeral.meanings):
+            return True
         whole = (int(value) for value in numeral.meanings if value < locales.LARGEST_SPELLED and not value % 1)
         return any(self._names_month(number) or self._spells(number) for number in whole)
+
+    @cached_property
+    def _in_characters(self) -> set[Decimal]:
+        return set(han_values(self.text))
 
     @cached_property
     def _loose_digits(self) -> set[str]:

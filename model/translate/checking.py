@@ -30,10 +30,11 @@ Kind = Literal["placeholders", "tags", "numbers", "symbols"]
 
 _QUOTES = '"“”„‟«»‹›「」『』＂'
 # A script's own marks, such as Tibetan's between syllables, are part of its spelling.
-_PROSE = r"\p{Terminal_Punctuation}\p{Pd}'‘’‚…·・‧∶¿¡№[\p{P}--[\p{Script=Common}٪؉]]"
-_SYMBOL = regex.compile(
-    rf"[[\p{{P}}\p{{S}}\p{{No}}]--[{_PROSE}{_QUOTES}¼-¾⅐-⅞−]](?<!\w[/´`／](?=\w)|\d[~～](?=\d)|\b[Nn]°)", regex.V1
-)
+_PROSE = r"\p{Terminal_Punctuation}\p{Pd}'‘’‚…·・‧∶︰¿¡№[\p{P}--[\p{Script=Common}٪؉]]"
+# These are punctuation there: and/or, the range 3万~5万, the dot in a transcribed name, and n°.
+_AS_PROSE = r"\w[/´`／](?=\w)|\d[万萬亿億]?[~～](?=\d)|\p{Han}•(?= ?\p{Han})|\b[Nn]°"
+_SYMBOL = regex.compile(rf"[[\p{{P}}\p{{S}}\p{{No}}]--[{_PROSE}{_QUOTES}¼-¾⅐-⅞−]](?<!{_AS_PROSE})", regex.V1)
+_RANGE = regex.compile(r"\d ?[-–] ?\d++(?:[.,]\d++)? ?([%‰°℃℉])")  # In 15-30%, the sign counts for both.
 _QUOTE = re.compile(f'[{_QUOTES}](?<![א-ת]"(?=[א-ת]))')  # Hebrew has one inside its abbreviations.
 _ANY_QUOTE = regex.compile(rf"[{_QUOTES}《》‚]|(?<!\p{{Latin}})['‘’]|['‘’](?!\p{{Latin}})")
 _CHUNK = regex.compile(rf"[^\s{UNSPACED}\u3000-\u3002《》\uff00-\uffef]+")
@@ -46,7 +47,7 @@ _NOT_PLAIN = regex.compile(r"[^\p{L}\p{M} .,;:!?'’\-，。、]|[.:]\w")
 _WIDE = regex.compile(r"(\p{Han})|[\p{Hiragana}\p{Katakana}\p{Hangul}\p{Ethiopic}]")
 _REPEATED = re.compile(r"([^\W\d_].{1,11}?)\1{2}|([^\W\d_].{11,60}?)\2")
 # A name's Latin spelling after its transcription, which needs no brackets once it is the name: 索罗 (Solo).
-_GLOSS = regex.compile(r"(?<=[[\p{L}--\p{Latin}]》”»] ?)[(（](\p{Latin}++)[\p{Latin} .'&\-]{0,80}+[)）]", regex.V1)
+_GLOSS = regex.compile(r"(?<=[[\p{L}--\p{Latin}]》”»] ?)[(（] ?(\p{Latin}++)[\p{Latin} .'’·&\-]{0,80}+[)）]", regex.V1)
 _COINAGE = regex.compile(r"“\p{Han}{1,12}”")  # Chinese quotes set phrases, and other languages do not.
 _STEM = regex.compile(r"(\p{L}{5})\p{L}*")
 _USUAL_SIGNS = {"【": "[", "】": "]", "〔": "[", "〕": "]", "٪": "%", "؉": "‰"}
@@ -171,6 +172,9 @@ def _compare_symbols(source: Numbers, target: Numbers, given: list[Item], lost: 
     written = Counter(map(_usual_sign, _SYMBOL.findall(target.text)))
     wanted = Counter(_usual_sign(item.text) for item in items)
     worded = {sign for sign in wanted - written if _is_worded(sign, source, target)}
+    if wanted - written:
+        own, joined = (Counter(map(_usual_sign, _RANGE.findall(side.text))) for side in (source, target))
+        written += (joined - own) & (wanted - written)
     for item in items:
         sign = _usual_sign(item.text)
         if written[sign]:

@@ -49,6 +49,12 @@ RIGHT = [
     ("新冠期间，“云课堂”走了18.9千米。", "During COVID-19, the cloud class went 18.9 km.", ZH_EN),
     ("产量增长七成，达82万千瓦。", "Output rose by 70% to 820,000 kW.", ZH_EN),
     ("作者史密斯（Smith）写了《河》。", "The author Smith wrote The River.", ZH_EN),
+    ("二零三一年，桥长四百一十二点五米。", "In 2031 the bridge was 412.5 m long.", ZH_EN),
+    ("五千二百多万人买了一万五的车，多了两成。", "Over 52 million bought cars for 15,000, 20% more.", ZH_EN),
+    ("19世纪70、80年代来了４．５万人。", "In the 1870s and 1880s, 45,000 people came.", ZH_EN),
+    ("他在六七十年代研究 18 世纪。", "In the 1960s and 1970s he studied the 1700s.", ZH_EN),
+    ("约翰•史密斯花三万美金买了90平方米。", "John Smith paid $30,000 for 90 m2.", ZH_EN),
+    ("It rose by 15% to 30%.", "Es stieg um 15-30 %.", EN_DE),
     ("It has 2,000 rooms.", "Il a 2 000 chambres.", ("en", "fr")),
     ("It has 2,000 rooms.", "فيه ٢٬٠٠٠ غرفة.", ("en", "ar")),
     ("It has 2,000 rooms.", "Rooms 2.000 it has.", ("src", "tgt")),
@@ -95,6 +101,7 @@ def test_a_right_translation_passes_and_is_left_alone(source, translation, langu
         ("He pays €15 in Europe.", "Er zahlt 15 in Europa.", [Missing("€")]),
         ('He has a 27" screen.', "Er hat 27 Bildschirme.", [Missing('"')]),
         ("Greet &&dog&& and cat%%.", "Grüße &&Hund&& und Kater%%.", [Missing("&&dog&&"), Missing("cat%%")]),
+        ("Add 5% to 15-30%.", "Gib 5 zu 15-30 % dazu.", [Missing("%")]),
         ("Eat ½ of it.", "Iss davon.", [Missing("½")]),
         ("Tea & cake and jam.", "Tee Kuchen und Mus.", [Missing("&")]),
         ('A "dog" (big) runs.', "Ein Hund (groß rennt.", [Missing('"'), Missing('"'), Missing(")")]),
@@ -108,6 +115,18 @@ def test_a_right_translation_passes_and_is_left_alone(source, translation, langu
 )
 def test_a_wrong_translation_fails(source, translation, flaws):
     assert list(check(source, translation, EN_DE).flaws) == flaws
+
+
+@pytest.mark.parametrize(
+    ("source", "translation", "flaws"),
+    [
+        ("桥建于二零三一年。", "The bridge was built in 2013.", [Added("2013")]),
+        ("来了五点二亿人。", "52 million people came.", [Added("52")]),
+        ("他生于19世纪90年代。", "He was born in the 1990s.", [Missing("90"), Added("1990")]),
+    ],
+)
+def test_a_wrong_value_of_a_chinese_number_fails(source, translation, flaws):
+    assert list(check(source, translation, ZH_EN).flaws) == flaws
 
 
 def test_a_number_gets_the_targets_format_but_is_never_overwritten_or_added():
