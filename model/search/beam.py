@@ -46,10 +46,10 @@ def beam_search(
             sentence, ids = active[row], history[row, parents[row, rank], 1:].tolist()
             score = float(candidates[row, rank]) / config.penalty(length + 1)
             found = [*finished[sentence], Hypothesis(score, ids, bool(at_cap[row]))]
-            finished[sentence] = sorted(found, key=lambda hypothesis: -hypothesis.score)[: config.n_best]
+            finished[sentence] = sorted(found, key=lambda hypothesis: -hypothesis.score)[: config.most_hypotheses]
             ended[sentence] += 1
             if len(found) >= config.n_best:
-                to_beat[sentence] = finished[sentence][-1].score if width > 1 else np.inf
+                to_beat[sentence] = finished[sentence][config.n_best - 1].score if width > 1 else np.inf
 
         rows = np.arange(len(active))[:, None]
         chosen = rows, ends.argsort(axis=1, kind="stable")[:, :width]

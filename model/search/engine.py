@@ -42,6 +42,7 @@ class SearchConfig:
     n_best: int = 1
     no_repeat_ngram: int = 0  # 0 allows any repetition.
     sampling: Sampling | None = None  # Draw `n_best` translations at random instead of searching.
+    runners_up: bool = False  # An engine may add the other hypotheses that had ended when it had the n best.
 
     def __post_init__(self) -> None:
         for name in ("beam", "n_best", "no_repeat_ngram"):
@@ -61,6 +62,10 @@ class SearchConfig:
     @property
     def width(self) -> int:
         return self.n_best if self.sampling else self.beam
+
+    @property
+    def most_hypotheses(self) -> int:
+        return self.width if self.runners_up else self.n_best
 
     @property
     def alpha(self) -> float:

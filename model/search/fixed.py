@@ -50,9 +50,9 @@ class FixedSearch(ABC):
         self.tokens = integers(sentences, config.width)
         self.history = integers(sentences, config.width, positions)
         self.scores = torch.zeros(sentences, config.width, device=device)
-        self.found_scores = self.penalties.new_zeros(sentences, config.n_best)
-        self.found_lengths = integers(sentences, config.n_best)
-        self.found_ids = integers(sentences, config.n_best, positions)
+        self.found_scores = self.penalties.new_zeros(sentences, config.most_hypotheses)
+        self.found_lengths = integers(sentences, config.most_hypotheses)
+        self.found_ids = integers(sentences, config.most_hypotheses, positions)
 
     def start(self, source: Side, caps: list[int], keys: Sequence[tuple[int, ...]]) -> None:
         """A new batch. Each cap is below `positions`; the keys are for sampling."""
@@ -157,7 +157,7 @@ class FixedBeamSearch(FixedSearch):
         if width == 1:
             self.searching &= self.ended == 0
         penalty = torch.where(self.ended < width, self.penalties.index_select(0, self.caps + 1), self._penalty(2))
-        self.searching &= self.scores[:, 0] / penalty > self.found_scores[:, -1]
+        self.searching &= self.scores[:, 0] / penalty > self.found_scores[:, self.config.n_best - 1]
 
     def _record(self, candidates: Tensor, parents: Tensor, ends: Tensor) -> None:
         """Merges those of the candidates [B, W] that end into the n best."""
@@ -168,7 +168,7 @@ class FixedBeamSearch(FixedSearch):
         )
         lengths = torch.cat([self.found_lengths, ends * self.length], dim=1)
         ids = torch.cat([self.found_ids, _rows(self.history, parents)], dim=1)
-        best = scores.argsort(dim=1, descending=True, stable=True)[:, : self.config.n_best]
+        best = scores.argsort(dim=1, descending=True, stable=True)[:, : self.config.most_hypotheses]
         self.found_scores.copy_(scores.gather(1, best))
         self.found_lengths.copy_(lengths.gather(1, best))
         self.found_ids.copy_(_rows(ids, best))

@@ -244,6 +244,7 @@ def length_in_letters(text: str) -> int:
 
 def _repeated(text: str) -> str:
     """A word three times in a row, or a phrase twice."""
+    text = text.rstrip(".!?")
     words = text.split()
     if len(set(pairwise(words))) == len(words) - 1 and max(map(len, words), default=0) < 30:
         return ""

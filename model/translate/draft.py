@@ -75,7 +75,7 @@ class DraftTranslation:
         languages = self.shown.sentence.languages
         return Verdict() if leaves_untranslated(self.fault) else check(source, translation, languages)
 
-    @property
+    @cached_property
     def faults(self) -> int:
         """0 if it passes. What is lost weighs most, unless it can be put back. Each other kind of flaw counts once."""
         missing = sum(1 if each.slot.needs_stand_in else 2 for each in self.missing) if self.shown.expected else 0

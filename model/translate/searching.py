@@ -2,9 +2,13 @@
 
 For those, the whole beam is looked through, or the sentence is searched in parts. Next, what was lost gets a stand-in,
 and if the model loses that too, the search is constrained to write it. The terms come last.
+
+A search of a few sentences takes as many steps as one of a full batch. So the first search also gives the rest of its
+beam, and the others share a search wherever one need not wait for another's result.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import regex
 
@@ -28,6 +32,11 @@ _SIGNED = regex.compile(
     rf"(?:(?<!\w)[-−+±])?\p{{Sc}}?(?:{NUMERAL.pattern})(?:[-–:/](?:{NUMERAL.pattern}))*+"
     r'(?: ?(?:[%‰℃℉]|°[CF]?|\p{Sc}(?!\d))|"(?<!["“„].+))?'
 )
+
+
+class Trial(NamedTuple):
+    search: SentenceSearch
+    other: SentenceSearch  # It takes the place of `search` if it has fewer faults.
 
 
 def fitted(backend: Backend, search: SentenceSearch, notices: list[Notice]) -> list[SentenceSearch]:
@@ -67,33 +76,51 @@ def search_all(backend: Backend, searches: list[SentenceSearch], config: SearchC
         draft_all(backend, searches, config)
         return
     whole_beam = replace(config, n_best=config.beam)
-    draft_all(backend, [each for each in searches if not each.shown.expected], config)
+    draft_all(backend, [each for each in searches if not each.shown.expected], replace(config, runners_up=True))
     draft_all(backend, [each for each in searches if each.shown.expected], whole_beam)
     failed = [each for each in searches if each.shown.sentence.protect and each.best.faults]
     failed = [each for each in failed if not leaves_untranslated(each.best.fault)]
-    _look_further(backend, failed, config)
+    held = _look_further(backend, failed, config)
+    _take_what_was_held(backend, held, whole_beam)
     failed = [part for each in failed for part in each.parts or [each] if part.best.faults]
-    _hold_what_was_lost(backend, failed, whole_beam)
     add_terms(backend, [each for each in failed if not each.best.capped], _widened(whole_beam))
     for search in searches:
         for each in search.parts or [search]:
             del each.drafts[config.n_best :]
 
 
-def _look_further(backend: Backend, failed: list[SentenceSearch], config: SearchConfig) -> None:
-    """In the whole beam, and in the parts of a sentence whose translation broke off or ran on. It is one search."""
-    narrow = [
-        each for each in failed if not each.shown.expected and not each.best.capped and config.n_best < config.beam
-    ]
-    cut = [(each, _halves(backend, each)) for each in failed if _has_lost_its_way(each.best)]
-    wider = [replace(each) for each in narrow]
-    draft_all(backend, [*wider, *(part for _, parts in cut for part in parts)], replace(config, n_best=config.beam))
-    for search, other in zip(narrow, wider, strict=True):
+def _look_further(backend: Backend, failed: list[SentenceSearch], config: SearchConfig) -> list[Trial]:
+    """In the whole beam, and in the parts of a sentence whose translation broke off or ran on.
+
+    Returns the searches with stand-ins for what is still lost.
+    """
+    whole_beam = replace(config, n_best=config.beam)
+    settled, unsettled = list[SentenceSearch](), list[SentenceSearch]()
+    wider, cut = list[Trial](), list[tuple[SentenceSearch, list[SentenceSearch]]]()
+    for search in failed:
+        is_narrow = (
+            max(config.n_best, len(search.drafts)) < config.beam
+            and not search.shown.expected
+            and not search.best.capped
+        )
+        parts = _halves(backend, search) if _has_lost_its_way(search.best) else []
+        if is_narrow:
+            wider.append(Trial(search, replace(search)))
+        if parts:
+            cut.append((search, parts))
+        (unsettled if parts or is_narrow else settled).append(search)
+    held = _with_stand_ins(backend, settled)
+    others = [trial.other for trial in (*wider, *held)]
+    draft_all(backend, [*others, *(part for _, parts in cut for part in parts)], whole_beam)
+    for search, other in wider:
         _take_if_better(search, other)
     for search, parts in cut:
         are_sound = not any(part.best.fault or _has_lost_its_way(part.best) for part in parts)
         if are_sound and _has_lost_its_way(search.best):
             search.parts = parts
+    late = _with_stand_ins(backend, [part for each in unsettled for part in each.parts or [each] if part.best.faults])
+    draft_all(backend, [trial.other for trial in late], whole_beam)
+    return held + late
 
 
 def _has_lost_its_way(draft: DraftTranslation) -> bool:
@@ -115,24 +142,27 @@ def _take_if_better(search: SentenceSearch, other: SentenceSearch) -> None:
         search.shown, search.ids, search.drafts = other.shown, other.ids, other.drafts
 
 
-def _hold_what_was_lost(backend: Backend, failed: list[SentenceSearch], config: SearchConfig) -> None:
-    """A number is never put back, so a translation that lacks a number's stand-in is of no use."""
-    pairs = []
+def _with_stand_ins(backend: Backend, failed: list[SentenceSearch]) -> list[Trial]:
+    """For those that have lost something."""
+    trials = []
     for search in failed:
         sentence = _holding_lost(search.best)
         if sentence is not search.shown.sentence or any(each.is_stand_in for each in search.best.missing):
             other = search.of(backend, sentence.show(search.route.stand_ins, unlike=search.best.text))
             if len(other.ids) <= other.limit(backend) and sentence.has_words:
-                pairs.append((search, other))
-    others = [other for _, other in pairs]
-    draft_all(backend, others, config)
-    lacking = [other for other in others if _lost_numbers(other.best)]
+                trials.append(Trial(search, other))
+    return trials
+
+
+def _take_what_was_held(backend: Backend, trials: list[Trial], config: SearchConfig) -> None:
+    """A number is never put back, so a translation that lacks a number's stand-in is of no use."""
+    lacking = [other for _, other in trials if _lost_numbers(other.best)]
     for other in lacking:
         other.shown.forced = _lost_numbers(other.best)
     wanted = ([each for each in other.shown.expected if each.slot.role in ("number", "name")] for other in lacking)
     constraints = [other.constraints(backend, own) for other, own in zip(lacking, wanted, strict=True)]
     draft_all(backend, lacking, _widened(config), constraints)
-    for search, other in pairs:
+    for search, other in trials:
         other.drafts = [draft for draft in other.drafts if not _lost_numbers(draft)]
         if other.drafts:
             _take_if_better(search, other)

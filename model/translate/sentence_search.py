@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
-from ..search.engine import Constraint, SearchConfig
+from ..search.engine import Constraint, Hypothesis, SearchConfig
 from ..text.casing import with_initial_capital
 from ..text.segmenting import sentence_gap
 from ..text.tokenizer import Tokenizer
@@ -69,23 +70,19 @@ def draft_all(
     config: SearchConfig,
     constraints: Sequence[list[Constraint]] | None = None,
 ) -> None:
-    """If the model's best fails the check, those with the fewest faults come first."""
+    """If the model's best fails the check, those with the fewest faults come first. Only then are runners-up read."""
     sources = [each.route.tag + each.ids for each in searches]
     keys = [(each.number, each.index) for each in searches]
     for search, hypotheses in zip(searches, backend.search(sources, keys, config, constraints), strict=True):
-        search.drafts = [
-            DraftTranslation(
-                search.shown,
-                tidied(backend.tokenizer.decode(each.ids), search.shown, backend.tokenizer),
-                each.score,
-                each.capped,
-                each.fault,
-                config.log_probability(each),
-            )
-            for each in hypotheses
-        ]
+        drafts = (_draft(backend.tokenizer, search.shown, each, config) for each in hypotheses)
+        search.drafts = list(islice(drafts, config.n_best))
         if len(hypotheses) > 1 and not config.sampling and search.shown.sentence.protect and search.best.faults:
-            search.drafts.sort(key=lambda draft: draft.faults)
+            search.drafts = sorted([*search.drafts, *drafts], key=lambda draft: draft.faults)
+
+
+def _draft(tokenizer: Tokenizer, shown: Shown, found: Hypothesis, config: SearchConfig) -> DraftTranslation:
+    text = tidied(tokenizer.decode(found.ids), shown, tokenizer)
+    return DraftTranslation(shown, text, found.score, found.capped, found.fault, config.log_probability(found))
 
 
 def align_all(backend: Backend, drafts: list[tuple[DraftTranslation, Route]]) -> None:

@@ -24,6 +24,7 @@ from model.search.engine import Sampling, SearchConfig
 CONFIGS = [
     SearchConfig(beam=1),
     SearchConfig(beam=4),
+    SearchConfig(beam=4, n_best=2, runners_up=True),
     SearchConfig(beam=3, n_best=3, length_penalty=1.0),
     SearchConfig(beam=2, length_penalty=0, no_repeat_ngram=2),
     SearchConfig(beam=2, no_repeat_ngram=1),

@@ -110,6 +110,7 @@ def test_a_right_translation_passes_and_is_left_alone(source, translation, langu
         ("A dog runs.", ".", [UnusualLength(0)]),
         ("A dog runs through the park and a cat sits on the wall.", "Ein Hund.", [UnusualLength(0.16)]),
         ("A very big dog runs.", "Ein Hund Hund Hund rennt.", [Repetition("Hund")]),
+        ("Two men are in New York.", "Zwei Männer in New York in New York.", [Repetition("in New York")]),
         ("The dog runs to the old mill.", "The dog runs to the old mill.", [Untranslated()]),
     ],
 )
@@ -191,6 +192,22 @@ def test_the_beam_is_looked_through_before_anything_is_put_back():
     assert (result.text, result.notices, len(translator.engine.seen)) == ("Ein Kater sieht 12 €.", (), 2)
     [best] = translator.translate_requests([Request("A cat sees 12 €.")], SearchConfig(beam=2, n_best=2))
     assert best.text == result.text and best.alternatives[0].notices == (Missing("€"),)
+
+
+def test_runners_up_spare_a_search_and_the_other_failures_share_one():
+    def beam(text, config):
+        written = (
+            ["Der Hund."] * 2 if len(text) > 70 else [text.replace("€", "").replace(")", ""), text.replace(")", "")]
+        )
+        return [hypothesis(each) for each in written[: config.most_hypotheses]]
+
+    translator, sizes = rewriting(beam), []
+    search = translator.engine.search
+    translator.engine.search = lambda sources, *rest: sizes.append(len(sources)) or search(sources, *rest)
+    lines = ["A cat sees 12 €.", "A cat (the white cat) runs.", LONG]
+    found = translator.translate(lines, beam=2)
+    assert found == ["Ein Kater sieht 12 €.", "Ein Kater (der weiß Kater) rennt.", LONG_IN_GERMAN]
+    assert sizes == [3, 3]  # The second has the line without its brackets, and the long one's halves.
 
 
 def test_an_inch_mark_stays_with_its_number():

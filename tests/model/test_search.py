@@ -148,6 +148,20 @@ def test_a_result_does_not_depend_on_the_batch():
     assert_same(in_batches(sources[::-1], 20)[::-1], alone)
 
 
+def test_runners_up_take_no_step_and_leave_the_best_alone():
+    table, asked = torch.randn(8, 10, 6, 6, generator=torch.Generator().manual_seed(0)).log_softmax(3), []
+
+    def next_log_probs(sentence, prefix):
+        asked.append(prefix)
+        return table[sentence, len(prefix), prefix[-1] if prefix else START]
+
+    plain = search(next_log_probs, [9] * 8, beam=4)
+    steps = len(asked)
+    found = search(next_log_probs, [9] * 8, beam=4, runners_up=True)
+    assert [hypotheses[:1] for hypotheses in found] == plain and len(asked) == 2 * steps
+    assert max(map(len, found)) == 4 and all(each == sorted(each, reverse=True) for each in found)
+
+
 @pytest.mark.parametrize("size", [1024, 3001])
 def test_the_best_candidates_are_topk_over_all_beams(size):
     torch.manual_seed(size)
