@@ -179,6 +179,7 @@ class Shown:
     sentence: Sentence
     expected: list[Expected]
     unlikely: list[Expected] = field(default_factory=list)  # Terms that are not to be put in.
+    costly: list[Expected] = field(default_factory=list)  # Terms that the model wrote only because it had to.
     forced: list[Expected] = field(default_factory=list)  # Stand-ins that the model wrote only because it had to.
 
     @property

@@ -148,6 +148,7 @@ def _notices(job: Job, drafts: list[DraftTranslation]) -> Iterator[Notice]:
         yield from (UnlikelyTerm(each.slot.terms[0]) for each in draft.shown.unlikely if each in draft.missing)
         inserted = (each.slot for each in draft.missing if each.slot.terms and each not in draft.shown.unlikely)
         yield from (InsertedTerm(slot.terms[0]) for slot in inserted if slot not in draft.left_out)
+        yield from (InsertedTerm(each.slot.terms[0]) for each in draft.shown.costly)
         yield from draft.flaws
 
 

@@ -1,7 +1,7 @@
 """Terms that the beam lacks. The search is constrained to write each, so that the words around it are the model's.
 
-That fails where a model has never written the word: it then rewrites the whole sentence, at a high cost. Such a term is
-left to be put in by the word alignment, with a notice. One that does not fit the sentence is only reported.
+A word that the model has hardly written costs much, and gets a notice. The model may then inflect the words around it.
+If it rewrites them, the term is left to be put in by the word alignment. One that does not fit is only reported.
 """
 
 from dataclasses import replace
@@ -12,12 +12,12 @@ from ..text.tokenizer import Tokenizer
 from ..text.words import WORD, Span, piece_spans
 from .alignment import ANY_WORD, SAME_WORD
 from .context import Backend
-from .draft import DraftTranslation
+from .draft import LONGEST_ENDING, DraftTranslation
 from .sentence import Expected
 from .sentence_search import SentenceSearch, align_all, draft_all
 
 MOST_SEARCHED = 4  # Of a sentence's missing terms. Each takes a search.
-TERM_COST = 12.0  # The log-probability that a term may cost.
+TERM_COST = 12.0  # The log-probability that a term may cost without a notice.
 CHANGED_WORDS = 3  # Those that may change with it, such as its article and adjectives.
 SURE = 0.8  # The weight of a link between two words.
 STEM = 3  # Letters.
@@ -75,8 +75,30 @@ def _choose(tokenizer: Tokenizer, search: SentenceSearch, term: Expected, drafts
     is_added = bool(near) and len(near[0].words.spans) >= len(first.words.spans) + len(WORD.findall(term.forms[0]))
     if having and (is_added or not near) and _is_other_kind_of_word(tokenizer, term, first, having[0]):
         search.shown.unlikely.append(term)
-    elif near:
+        return
+    if not near:
+        near = [draft for draft in having if draft.faults < first.faults and _only_agrees(term, first, draft)]
+        search.shown.costly += [term] if near else []
+    if near:
         search.drafts = near + [draft for draft in (*having, *search.drafts) if not any(draft is each for each in near)]
+
+
+def _only_agrees(term: Expected, first: DraftTranslation, forced: DraftTranslation) -> bool:
+    """Whether the term took the place of the model's own word, and each other word at most took another form."""
+    own = [first.words.spans.index(span) for span in _own_words(first, term)]
+    runs = forced.found[forced.shown.expected.index(term)]
+    run = next((run for run in runs if own and run.start == own[0]), None)
+    if run is None or len(own) != own[-1] - own[0] + 1:
+        return False
+    before, after = ([span.of(draft.text) for span in draft.words.spans] for draft in (first, forced))
+    del before[own[0] : own[-1] + 1], after[run.start : run.stop]
+    return len(before) == len(after) and all(map(_is_form_of, before, after))
+
+
+def _is_form_of(word: str, other: str) -> bool:
+    """As "großer" is of "große", and "der" of "die"."""
+    stem = max(1, max(len(word), len(other)) - LONGEST_ENDING)
+    return word[:stem] == other[:stem]
 
 
 def _is_local(term: Expected, first: DraftTranslation, forced: DraftTranslation) -> bool:

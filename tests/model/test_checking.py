@@ -316,6 +316,17 @@ def test_a_term_that_the_model_cannot_write_is_put_in_and_a_noun_for_a_verb_is_n
     assert (noun.text, noun.notices) == ("Der König sieht einen Kater.", (UnlikelyTerm(Term("sees", "Vogel")),))
 
 
+@pytest.mark.parametrize(
+    ("forced", "expected"),
+    [("Eine Mieze rennt.", "Eine Mieze rennt."), ("Eine Mieze sieht.", "Ein Mieze rennt.")],
+)
+def test_a_costly_term_may_inflect_the_words_around_it_but_not_rewrite_them(forced, expected):
+    translator = scripted_translator()
+    translator.engine.search_constrained = lambda *_: [[hypothesis(forced)._replace(log_probability=-30.0)]]
+    [result] = translated_with(translator, ["A cat runs."], ("cat", "Mieze"))
+    assert (result.text, result.notices) == (expected, (InsertedTerm(Term("cat", "Mieze")),))
+
+
 def test_the_log_probability_is_the_models_own(trained):
     lines = ["The king sees a cat.", "A bird loves the small king."]
     for protect in (True, False):
