@@ -104,7 +104,7 @@ class CTranslate2Engine:
             max_batch_size=batch_tokens,
             batch_type="tokens",
             beam_size=config.beam,
-            num_hypotheses=config.n_best,
+            num_hypotheses=config.most_hypotheses,
             length_penalty=config.alpha,
             no_repeat_ngram_size=config.no_repeat_ngram,
             suppress_sequences=[[self._pieces[token]] for token in self.tokenizer.never_written],

@@ -75,7 +75,8 @@ class _Sentence:
 
     def step(self, own: list[list[int]], own_scores: list[list[float]], token_scores: list[list[float]]) -> None:
         """For each beam: its best tokens, their log-probabilities, and those of `self.tokens`."""
-        to_beat = self.finished[-1].score if len(self.finished) == self.config.n_best else -np.inf
+        n_best = self.config.n_best
+        to_beat = self.finished[n_best - 1].score if len(self.finished) >= n_best else -np.inf
         least, candidates = to_beat * self.config.penalty(len(self.beams[0].ids) + LOOKAHEAD), []
         for parent, beam in enumerate(self.beams):
             choices = self._choices(beam.progress, dict(zip(self.tokens, token_scores[parent], strict=False)))
@@ -104,7 +105,7 @@ class _Sentence:
         if not beam.progress.unmet or (is_capped and not self.finished):
             penalty = self.config.penalty(len(beam.ids) + 1)
             found = Hypothesis(score / penalty, list(beam.ids), is_capped)
-            self.finished = sorted([*self.finished, found], key=lambda each: -each.score)[: self.config.n_best]
+            self.finished = sorted([*self.finished, found], key=lambda each: -each.score)[: self.config.most_hypotheses]
 
     def _allocated(self, candidates: list[_Beam]) -> list[_Beam]:
         """The best of each bank, then the second best, and so on. The fullest bank is sure of a place."""

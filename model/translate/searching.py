@@ -81,7 +81,7 @@ def search_all(backend: Backend, searches: list[SentenceSearch], config: SearchC
     failed = [each for each in searches if each.shown.sentence.protect and each.best.faults]
     failed = [each for each in failed if not leaves_untranslated(each.best.fault)]
     held = _look_further(backend, failed, config)
-    _take_what_was_held(backend, held, whole_beam)
+    _take_what_was_held(backend, held, replace(config, runners_up=True))
     failed = [part for each in failed for part in each.parts or [each] if part.best.faults]
     add_terms(backend, [each for each in failed if not each.best.capped], _widened(whole_beam))
     for search in searches:
