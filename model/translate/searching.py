@@ -81,7 +81,7 @@ def search_all(backend: Backend, searches: list[SentenceSearch], config: SearchC
     failed = [each for each in searches if each.shown.sentence.protect and each.best.faults]
     failed = [each for each in failed if not leaves_untranslated(each.best.fault)]
     held = _look_further(backend, failed, config)
-    _take_what_was_held(backend, held, replace(config, runners_up=True))
+    _take_with_stand_ins(backend, held, replace(config, runners_up=True))
     failed = [part for each in failed for part in each.parts or [each] if part.best.faults]
     add_terms(backend, [each for each in failed if not each.best.capped], _widened(whole_beam))
     for search in searches:
@@ -98,11 +98,8 @@ def _look_further(backend: Backend, failed: list[SentenceSearch], config: Search
     settled, unsettled = list[SentenceSearch](), list[SentenceSearch]()
     wider, cut = list[Trial](), list[tuple[SentenceSearch, list[SentenceSearch]]]()
     for search in failed:
-        is_narrow = (
-            max(config.n_best, len(search.drafts)) < config.beam
-            and not search.shown.expected
-            and not search.best.capped
-        )
+        has_whole_beam = search.shown.expected or max(config.n_best, len(search.drafts)) >= config.beam
+        is_narrow = not has_whole_beam and not search.best.capped
         parts = _halves(backend, search) if _has_lost_its_way(search.best) else []
         if is_narrow:
             wider.append(Trial(search, replace(search)))
@@ -154,7 +151,7 @@ def _with_stand_ins(backend: Backend, failed: list[SentenceSearch]) -> list[Tria
     return trials
 
 
-def _take_what_was_held(backend: Backend, trials: list[Trial], config: SearchConfig) -> None:
+def _take_with_stand_ins(backend: Backend, trials: list[Trial], config: SearchConfig) -> None:
     """A number is never put back, so a translation that lacks a number's stand-in is of no use."""
     lacking = [other for _, other in trials if _lost_numbers(other.best)]
     for other in lacking:
