@@ -40,6 +40,12 @@ def _no_flag(value: Any) -> Any:
     return value
 
 
+def _off_or_seen(weight: float) -> float:
+    if 0 < weight < 0.001:
+        raise ValueError("should be at least 0.001, or 0 to switch the corpus off")
+    return weight
+
+
 def _path_alone(value: Any) -> Any:
     return {"path": value} if isinstance(value, str) else value
 
@@ -55,7 +61,7 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, le=1)]
-Weight = Annotated[float, Field(ge=0.001, le=100)]
+Weight = Annotated[float, Field(ge=0, le=100), AfterValidator(_off_or_seen)]
 Tag = Annotated[str, Field(pattern=r"^[^\s\x00-\x1f]*$", max_length=20)]
 Name = Annotated[str, Field(pattern=r"^[\w][\w.-]*$", max_length=100)]
 LanguageName = Annotated[str, Field(pattern=r"^\w[\w.,'’() -]*$", max_length=100)]  # Such as "Portuguese (Brazil)".
@@ -133,6 +139,8 @@ def _unfiltered(entry: CorpusEntry) -> CorpusEntry:
     if entry.keep or entry.clean:
         key = "keep" if entry.keep else "clean"
         raise ValueError(f"has `{key}`, but validation and test sets are never filtered. Remove `{key}` there.")
+    if not entry.weight:
+        raise ValueError("has a weight of 0, which switches off only a training corpus. Remove `weight` there.")
     return entry
 
 
@@ -255,9 +263,14 @@ class Data(Section):
         return {"test": value} if unnamed else value or {}
 
     @property
+    def listed(self) -> list[CorpusEntry | GeneratedEntry]:
+        """All that is there to train on, whether it is switched on or off."""
+        return [*self.train, *self.back_translation, *self.distillation]
+
+    @property
     def corpora(self) -> list[CorpusEntry]:
         """All that is read as pairs: to train, validate and test."""
-        sets = [self.train, self.valid or [], *self.test.values()]
+        sets = [[entry for entry in self.train if entry.weight], self.valid or [], *self.test.values()]
         return [entry for each in sets for entry in (each if isinstance(each, list) else [each])]
 
 

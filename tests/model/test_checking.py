@@ -49,6 +49,12 @@ RIGHT = [
     ("新冠期间，“云课堂”走了18.9千米。", "During COVID-19, the cloud class went 18.9 km.", ZH_EN),
     ("产量增长七成，达82万千瓦。", "Output rose by 70% to 820,000 kW.", ZH_EN),
     ("作者史密斯（Smith）写了《河》。", "The author Smith wrote The River.", ZH_EN),
+    ("二零三一年，桥长四百一十二点五米。", "In 2031 the bridge was 412.5 m long.", ZH_EN),
+    ("五千二百多万人买了一万五的车，多了两成。", "Over 52 million bought cars for 15,000, 20% more.", ZH_EN),
+    ("19世纪70、80年代来了４．５万人。", "In the 1870s and 1880s, 45,000 people came.", ZH_EN),
+    ("他在六七十年代研究 18 世纪。", "In the 1960s and 1970s he studied the 1700s.", ZH_EN),
+    ("约翰•史密斯花三万美金买了90平方米。", "John Smith paid $30,000 for 90 m2.", ZH_EN),
+    ("It rose by 15% to 30%.", "Es stieg um 15-30 %.", EN_DE),
     ("It has 2,000 rooms.", "Il a 2 000 chambres.", ("en", "fr")),
     ("It has 2,000 rooms.", "فيه ٢٬٠٠٠ غرفة.", ("en", "ar")),
     ("It has 2,000 rooms.", "Rooms 2.000 it has.", ("src", "tgt")),
@@ -95,6 +101,7 @@ def test_a_right_translation_passes_and_is_left_alone(source, translation, langu
         ("He pays €15 in Europe.", "Er zahlt 15 in Europa.", [Missing("€")]),
         ('He has a 27" screen.', "Er hat 27 Bildschirme.", [Missing('"')]),
         ("Greet &&dog&& and cat%%.", "Grüße &&Hund&& und Kater%%.", [Missing("&&dog&&"), Missing("cat%%")]),
+        ("Add 5% to 15-30%.", "Gib 5 zu 15-30 % dazu.", [Missing("%")]),
         ("Eat ½ of it.", "Iss davon.", [Missing("½")]),
         ("Tea & cake and jam.", "Tee Kuchen und Mus.", [Missing("&")]),
         ('A "dog" (big) runs.', "Ein Hund (groß rennt.", [Missing('"'), Missing('"'), Missing(")")]),
@@ -103,11 +110,24 @@ def test_a_right_translation_passes_and_is_left_alone(source, translation, langu
         ("A dog runs.", ".", [UnusualLength(0)]),
         ("A dog runs through the park and a cat sits on the wall.", "Ein Hund.", [UnusualLength(0.16)]),
         ("A very big dog runs.", "Ein Hund Hund Hund rennt.", [Repetition("Hund")]),
+        ("Two men are in New York.", "Zwei Männer in New York in New York.", [Repetition("in New York")]),
         ("The dog runs to the old mill.", "The dog runs to the old mill.", [Untranslated()]),
     ],
 )
 def test_a_wrong_translation_fails(source, translation, flaws):
     assert list(check(source, translation, EN_DE).flaws) == flaws
+
+
+@pytest.mark.parametrize(
+    ("source", "translation", "flaws"),
+    [
+        ("桥建于二零三一年。", "The bridge was built in 2013.", [Added("2013")]),
+        ("来了五点二亿人。", "52 million people came.", [Added("52")]),
+        ("他生于19世纪90年代。", "He was born in the 1990s.", [Missing("90"), Added("1990")]),
+    ],
+)
+def test_a_wrong_value_of_a_chinese_number_fails(source, translation, flaws):
+    assert list(check(source, translation, ZH_EN).flaws) == flaws
 
 
 def test_a_number_gets_the_targets_format_but_is_never_overwritten_or_added():
@@ -172,6 +192,22 @@ def test_the_beam_is_looked_through_before_anything_is_put_back():
     assert (result.text, result.notices, len(translator.engine.seen)) == ("Ein Kater sieht 12 €.", (), 2)
     [best] = translator.translate_requests([Request("A cat sees 12 €.")], SearchConfig(beam=2, n_best=2))
     assert best.text == result.text and best.alternatives[0].notices == (Missing("€"),)
+
+
+def test_runners_up_spare_a_search_and_the_other_failures_share_one():
+    def beam(text, config):
+        written = (
+            ["Der Hund."] * 2 if len(text) > 70 else [text.replace("€", "").replace(")", ""), text.replace(")", "")]
+        )
+        return [hypothesis(each) for each in written[: config.most_hypotheses]]
+
+    translator, sizes = rewriting(beam), []
+    search = translator.engine.search
+    translator.engine.search = lambda sources, *rest: sizes.append(len(sources)) or search(sources, *rest)
+    lines = ["A cat sees 12 €.", "A cat (the white cat) runs.", LONG]
+    found = translator.translate(lines, beam=2)
+    assert found == ["Ein Kater sieht 12 €.", "Ein Kater (der weiß Kater) rennt.", LONG_IN_GERMAN]
+    assert sizes == [3, 3]  # The second has the line without its brackets, and the long one's halves.
 
 
 def test_an_inch_mark_stays_with_its_number():
@@ -278,6 +314,17 @@ def test_a_term_that_the_model_cannot_write_is_put_in_and_a_noun_for_a_verb_is_n
     assert (unknown.text, unknown.notices) == ("Der König sieht einen Mieze.", (InsertedTerm(Term("cat", "Mieze")),))
     [noun] = translated_with(trained, ["The king sees a cat."], ("sees", "Vogel"))
     assert (noun.text, noun.notices) == ("Der König sieht einen Kater.", (UnlikelyTerm(Term("sees", "Vogel")),))
+
+
+@pytest.mark.parametrize(
+    ("forced", "expected"),
+    [("Eine Mieze rennt.", "Eine Mieze rennt."), ("Eine Mieze sieht.", "Ein Mieze rennt.")],
+)
+def test_a_costly_term_may_inflect_the_words_around_it_but_not_rewrite_them(forced, expected):
+    translator = scripted_translator()
+    translator.engine.search_constrained = lambda *_: [[hypothesis(forced)._replace(log_probability=-30.0)]]
+    [result] = translated_with(translator, ["A cat runs."], ("cat", "Mieze"))
+    assert (result.text, result.notices) == (expected, (InsertedTerm(Term("cat", "Mieze")),))
 
 
 def test_the_log_probability_is_the_models_own(trained):
