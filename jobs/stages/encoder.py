@@ -20,7 +20,8 @@ SUGGESTED = "sentence-transformers/LaBSE"
 
 
 def _scored_corpora(recipe: Recipe) -> list[str]:
-    return [corpus_of(entry).name for entry in recipe.data.train if filters_of(entry, recipe).similarity]
+    used = (entry for entry in recipe.data.train if entry.weight)
+    return [corpus_of(entry).name for entry in used if filters_of(entry, recipe).similarity]
 
 
 def _used_encoder(recipe: Recipe) -> str | None:
