@@ -1,6 +1,5 @@
 """Pairs with their words as sparse matrices, so that a filter needs no Python for each sentence."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from pipeline.bitext.lexicon import words_of
+from pipeline.bitext.lexicon import STEM, incidence, words_of
 
 Places = NDArray[np.intp]
 Mask = NDArray[np.bool_]
@@ -54,23 +53,21 @@ def sample_of(places: Places, most: int) -> Places:
     return np.sort(np.random.default_rng(0).choice(places, most, replace=False))
 
 
-def incidence(rows: Iterable[Iterable[int]], columns: int) -> csr_array:
-    """A matrix that is true in these columns of each row."""
-    lists = pa.array(map(list, rows), pa.list_(pa.int32()))
-    return _matrix(lists.values.to_numpy(), lists.offsets.to_numpy(), columns)
-
-
-def _matrix(indices: NDArray[np.int32], offsets: NDArray[np.int32], columns: int) -> csr_array:
-    return csr_array((np.ones(len(indices), bool), indices, offsets), (len(offsets) - 1, columns))
-
-
 def _word_matrix(texts: pa.ChunkedArray, vocabulary: dict[str, int]) -> csr_array:
-    """Adds to `vocabulary`. Python sees each distinct stretch between two spaces only once."""
+    """Adds to `vocabulary`. Python sees each distinct stretch between two spaces at most once."""
     split = pc.ascii_split_whitespace(texts.combine_chunks())
     tokens = split.values.dictionary_encode()
+    shortened = _shortened(tokens.dictionary).dictionary_encode()
     numbers = [
         [vocabulary.setdefault(word, len(vocabulary)) for word in sorted(words_of(token))]
-        for token in tokens.dictionary.to_pylist()
+        for token in shortened.dictionary.to_pylist()
     ]
-    has_token = _matrix(tokens.indices.to_numpy(), split.offsets.to_numpy(), len(numbers))
+    indices = shortened.indices.to_numpy()[tokens.indices.to_numpy()]
+    has_token = csr_array((np.ones(len(indices), bool), indices, split.offsets.to_numpy()), (len(texts), len(numbers)))
     return has_token @ incidence(numbers, len(vocabulary))
+
+
+def _shortened(tokens: pa.Array) -> pa.Array:
+    """With the same `words_of`, but fewer of them distinct: "Houses," becomes "house"."""
+    trimmed = pc.ascii_lower(pc.utf8_trim(tokens, ".,;)\"'"))
+    return pc.if_else(pc.ascii_is_alpha(trimmed), pc.utf8_slice_codeunits(trimmed, 0, STEM), trimmed)

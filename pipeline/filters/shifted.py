@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from pipeline.bitext.lexicon import learn_lexicon, words_of
+from pipeline.bitext.lexicon import incidence, learn_lexicon, words_of
 from pipeline.bitext.scoring import WORD_WEIGHT, length_score
 
-from .pairs import Mask, Pairs, incidence, sample_of
+from .pairs import Mask, Pairs, sample_of
 
 Scores = NDArray[np.float64]
 

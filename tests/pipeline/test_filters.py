@@ -6,7 +6,9 @@ from small_corpora import grammar_pairs, write_corpus
 from jobs.recipes.editions import in_edition
 from jobs.recipes.loading import load_recipe
 from jobs.stages.prepare import inputs_of
+from pipeline.bitext.lexicon import words_of
 from pipeline.corpus import Filters, Row, Threshold
+from pipeline.filters.pairs import Pairs
 from pipeline.prepare.batch_cleaning import clean
 from pipeline.prepare.chunks import row_tables
 from pipeline.prepare.filtering import apply_filters, mend
@@ -49,6 +51,14 @@ def test_mojibake_is_mended_and_right_text_is_not():
 
 def test_text_that_has_lost_a_byte_is_dropped_and_not_guessed():
     assert problems([("Outside", "AuÃ enanlagen"), ("Size", "Gr\ufffdße")]) == {0: "mojibake", 1: "mojibake"}
+
+
+def test_the_matrix_has_the_words_of_each_sentence():
+    texts = ["Houses, (houses) and 'HOUSEHOLDS'.", "L'été 2,5 mg?", "Straße; STRASSE", "你好，世界", "", ". ,"]
+    pairs = Pairs.of(*[pa.chunked_array([texts])] * 2)
+    vocabulary = list(pairs.vocabulary)
+    found = [{vocabulary[column] for column in row.nonzero()[0]} for row in pairs.words[1].toarray()]
+    assert found == list(map(words_of, texts))
 
 
 def test_near_copies_are_dropped_but_not_names_and_short_messages():
