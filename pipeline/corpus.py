@@ -1,5 +1,6 @@
 """What a recipe says about a corpus, and what reading one gives."""
 
+import math
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -37,6 +38,13 @@ class Threshold:
     column: str | int  # A name, or a number from 1.
     min: float | None = None
     max: float | None = None
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
+
+    def holds(self, score: float | None) -> bool:
+        return score is not None and self.bounds[0] <= score <= self.bounds[1]
 
 
 @dataclass(frozen=True)

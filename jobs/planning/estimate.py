@@ -208,7 +208,7 @@ class _Estimate:
             yield f"The drops are scaled from a sample of {corpora.sampled:,} pairs. The corpora {size}."
         if recipe.train.step == "static" or recipe.train.compile is True or not workers.cores:
             yield "The times are those of the eager step, uncompiled."
-        if recipe.data.back_translation or recipe.data.distillation:
+        if any(entry.weight for entry in (*recipe.data.back_translation, *recipe.data.distillation)):
             yield "The pairs of data.back_translation and data.distillation, and writing them, are not counted."
         if recipe.train.patience:
             yield "train.patience may end the training sooner."

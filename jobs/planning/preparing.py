@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -28,6 +28,7 @@ log = logging.getLogger("raymt")
 SAMPLED_PAIRS, READING_SECONDS = 60_000, 10.0
 SPLIT_OFF = ("validation", "test")  # As many pairs are dropped for these from a corpus as from its sample.
 VOCABULARY = "Learning the vocabulary"
+SAMPLE_WARNINGS = ("cannot fill data.vocab_size", "pairs in blocks")
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def prepare_sample(inputs: Inputs, scratch: Folder, out: Folder) -> Corpora:
             stand_ins.append(stand_in)
             dropped += its_drops
         config = replace(config, vocab_size=config.vocab_size or usual_size(pairs, text_bytes, config))
-    with _hiding("cannot fill data.vocab_size" if is_partial else None):
+    with _hiding(SAMPLE_WARNINGS if is_partial else ()):
         data, seconds = _timed(replace(inputs, train=stand_ins or inputs.train, config=config), out)
 
     manifest = _scaled(data.manifest, samples, dropped) if is_partial else data.manifest
@@ -113,11 +114,11 @@ def _text_bytes(sample: Sample) -> float:
 
 
 @contextmanager
-def _hiding(words: str | None) -> Iterator[None]:
-    """A warning that is true only of the sample."""
+def _hiding(phrases: Sequence[str]) -> Iterator[None]:
+    """Warnings that are true only of the sample."""
 
     def is_shown(record: logging.LogRecord) -> bool:
-        return not words or words not in record.getMessage()
+        return not any(phrase in record.getMessage() for phrase in phrases)
 
     log.addFilter(is_shown)
     try:

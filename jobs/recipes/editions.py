@@ -1,10 +1,11 @@
 """Defaults and built-in recipes get better between releases. A run goes on with those that it began under."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pipeline.corpus import FLAWS
+from pipeline.corpus import FLAWS, Filters
 
 from .documents import Key, Origin
 from .schema import Augment, Clean, Recipe
@@ -70,7 +71,9 @@ def in_edition(recipe: Recipe, edition: int) -> Recipe:
         values["search", "length_penalty"] = 0.6
     if edition < CHECKING_EDITION:
         values |= {("data", "drop_near_leaks"): False, ("data", "accept"): list(FLAWS)}
-        values["data", "clean"] = Clean.model_validate(False)
+        values["data", "clean"] = Clean.model_validate(
+            asdict(Filters()) | recipe.data.clean.model_dump(exclude_unset=True)
+        )
     if edition == FIRST_EDITION:
         values |= {("train", "augment"): recipe.train.augment or Augment()} | recipe._superseded
     for (section, key), value in values.items():

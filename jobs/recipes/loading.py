@@ -101,7 +101,9 @@ class RecipeDraft:
             raise UserError(_explain(errors[0], self.origins)) from None
         if not any(entry.weight for entry in recipe.data.train):
             last = ("data", "train", len(recipe.data.train) - 1, "weight")
-            origin = self.origins.get(last) or self.origins["data", "train"]
+            origin = next(
+                self.origins[last[:depth]] for depth in range(len(last), -1, -1) if last[:depth] in self.origins
+            )
             raise UserError(f"{origin}: every corpus of `data.train` is switched off. Give one a weight above 0.")
         return across_editions(recipe, self.origins, BUILT_IN)
 

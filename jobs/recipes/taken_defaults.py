@@ -38,7 +38,7 @@ def with_constant_defaults(recipe: Recipe, defaults: Values) -> Recipe:
         left_out = type(section).model_fields.keys() - section.model_fields_set
         taken = {key: value for key, value in defaults[name].items() if key in left_out}
         if "clean" in taken:
-            taken["clean"] = Clean(**taken["clean"])
+            taken["clean"] = Clean.model_construct(set(), **taken["clean"])  # As defaults, which an edition may undo.
         sections[name] = section.model_copy(update=taken)
     return recipe.model_copy(update=sections)
 

@@ -112,7 +112,7 @@ def data_settings(recipe: Recipe) -> dict[str, Any]:
 
 
 def score_label(recipe: Recipe) -> str:
-    synthetic = any((corpus.path or "").startswith(SYNTHETIC) for corpus in recipe.data.train)
+    synthetic = any((corpus.path or "").startswith(SYNTHETIC) for corpus in recipe.data.train if corpus.weight)
     return " (synthetic data)" if synthetic else ""
 
 

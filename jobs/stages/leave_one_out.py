@@ -14,7 +14,7 @@ from pipeline.shards import Manifest
 from ..metrics.comparison import SIGNIFICANT, PairedSet, mean_bleu_p_value
 from ..recipes.corpora import named_entries
 from ..recipes.loading import name_from
-from ..recipes.schema import CorpusEntry, Recipe, Train
+from ..recipes.schema import CorpusEntry, GeneratedEntry, Recipe, Train
 from ..runs.directions import set_name
 from ..runs.records import Report
 from .config import RunConfig, score_label
@@ -85,10 +85,13 @@ def _without(name: str, recipe: Recipe, config: RunConfig) -> Recipe:
 
 
 def _is_indispensable(name: str, recipe: Recipe, manifest: Manifest) -> bool:
-    """Whether it is all of data.train, or all that some direction has."""
-    if [other for other, entry in named_entries(recipe).items() if isinstance(entry, CorpusEntry)] == [name]:
+    """Whether it is all of data.train, or all that some direction has. Distilled sources go with their corpus."""
+    entries = named_entries(recipe)
+    if [other for other, entry in entries.items() if isinstance(entry, CorpusEntry)] == [name]:
         return True
-    others = [part for part, n in manifest.corpora.items() if n["kept"] and manifest.parts_of.get(part, part) != name]
+    distilled = {other for other, entry in entries.items() if isinstance(entry, GeneratedEntry) and not entry.text}
+    read = [part for part, pairs in manifest.corpora.items() if pairs["read"] and part not in distilled]
+    others = [part for part in read if manifest.parts_of.get(part, part) != name]
     served = {direction for part in others for direction, _ in manifest.served_by(part)}
     return len(served) < len(manifest.all_directions)
 

@@ -253,7 +253,7 @@ def prepare_stage(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:
             run.state.get("vocab_limit"),
             run.downloads,
             works_offline="data" in run.state,  # The fingerprint then shows whether the copy is the run's.
-            encoder=encoder_of(recipe, owner.out, partial(_pinned_version, run)),
+            encoder=encoder_of(recipe, owner.out, partial(_pinned_version, owner)),
         )
         inputs, lineage = _with_models(inputs, run, recipe, cluster, stack, bar.update)
         stamp = inputs.stamp()

@@ -1,7 +1,9 @@
 """One split for a whole sweep. Variations with other corpora would each split off other sentences to be scored on."""
 
+from collections.abc import Collection
 from typing import Any
 
+from model.errors import UserError
 from model.text.directions import Direction
 from pipeline.corpus import FLAWS
 from pipeline.prepare.held_out import SPLIT_TEST
@@ -17,6 +19,17 @@ def asks_for_same_split(one: Recipe, other: Recipe) -> bool:
         return recipe.all_directions, recipe.init_from, data.valid, data.valid_pairs, data.test_pairs
 
     return request(one) == request(other)
+
+
+def require_same_alignment(recipes: Collection[Recipe]) -> None:
+    """Another encoder would find other validation pairs in the same documents."""
+    valid = [recipe.data.valid or [] for recipe in recipes]
+    is_aligned = any(entry.align for each in valid for entry in (each if isinstance(each, list) else [each]))
+    if is_aligned and len({recipe.data.encoder for recipe in recipes}) > 1:
+        raise UserError(
+            "The variations differ in data.encoder, so each would align data.valid into other sentences."
+            " Give data.valid as pairs, such as the kept/ of `raymt clean`."
+        )
 
 
 def prepares_same_data(one: Recipe, other: Recipe) -> bool:

@@ -24,7 +24,7 @@ from .compute import settle_compute
 from .config import configure, score_label
 from .destination import checked_out, runs_folder
 from .leave_one_out import ALL, Scored
-from .shared_split import asks_for_same_split, prepares_same_data, with_split_of
+from .shared_split import asks_for_same_split, prepares_same_data, require_same_alignment, with_split_of
 from .side_by_side import Variation, plan_for, train_side_by_side
 from .tracking import Tracking
 from .workflow import run_in_order
@@ -51,6 +51,7 @@ def run_sweep(
     else:
         base, recipes = load_sweep(name, overrides)
         folder = checked_out(base, out)
+    require_same_alignment(recipes.values())
     for recipe in recipes.values():
         prepare.check_inputs(recipe)
     with RunFolder.open(folder, base, overwrite, sweep=True) as parent:

@@ -14,7 +14,9 @@ from model.search.engine import Sampling, SearchConfig
 from model.text.directions import Directions
 from model.translate.requests import ModelFault, Request
 from model.translate.translator import Translator
+from pipeline.bitext import encoded
 from pipeline.corpus import Corpus, Generated, Row
+from pipeline.filters.mojibake import mended_text
 from pipeline.formats import reading
 from pipeline.formats.languages import other_variants, surely_differ
 from pipeline.prepare.cleaning import LONGEST_TOKEN
@@ -71,6 +73,16 @@ def with_translations(rows: list[Row], translations: list[Translation]) -> list[
         row._replace(target=found) if isinstance(found, str) else row._replace(target="", problem=found["fault"])
         for row, found in zip(rows, translations, strict=True)
     ]
+
+
+def _reading_settings(corpus: Corpus) -> Iterator[str]:
+    """What decides its sources, besides its files. Nothing, for a corpus of an earlier release."""
+    if corpus.align and corpus.encoder:
+        yield f"{corpus.encoder.version} {encoded.KIND}"
+    if corpus.keep:
+        yield repr(corpus.keep)
+    if corpus.filters.mojibake:
+        yield "mended"
 
 
 class Generation:
@@ -158,6 +170,7 @@ class Generation:
             texts = [reading.monolingual_fingerprint(self.entry.text, inputs.fetcher)]
         else:
             texts = [reading.fingerprint(each, inputs.languages_of(each), inputs.fetcher) for each in self._corpora]
+            texts += [setting for each in self._corpora for setting in _reading_settings(each)]
         if inputs.config.directions or self._direction_counts:
             texts += self.teaches
         digest = hashlib.sha256(
@@ -192,7 +205,10 @@ class Generation:
     def _sources_of(self, corpus: Corpus) -> Iterator[Row]:
         languages = self.inputs.languages_of(corpus)
         rows = read_rows(corpus, languages, self.inputs.fetcher)
-        return rows if languages == self.teaches else (row._replace(source=row.target) for row in rows)
+        for row in rows:
+            if corpus.keep is None or corpus.keep.holds(row.score):
+                source = row.source if languages == self.teaches else row.target
+                yield row._replace(source=mended_text(source) if corpus.filters.mojibake else source)
 
     def _rows(self, progress: ProgressCallback) -> Iterator[Row]:
         for row in self._translated(progress):

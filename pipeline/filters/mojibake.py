@@ -1,5 +1,7 @@
 """Mending UTF-8 that was once read in a code page, as "fÃ¼r" was."""
 
+import re
+
 import pyarrow as pa
 import pyarrow.compute as pc
 from ftfy import fix_encoding
@@ -16,7 +18,7 @@ def _misread(code_page: str) -> str:
 
 
 # ftfy takes about 100 µs for a sentence, so Arrow picks those that it could change.
-MAY_BE_MOJIBAKE = "|".join([*map(_misread, CODE_PAGES), "[\x80-\x9f]"])
+MAY_BE_MOJIBAKE = re.compile("|".join([*map(_misread, CODE_PAGES), "[\x80-\x9f]"]))
 LOST_BYTE = r"\x{FFFD}|\p{Ll}Ã |\p{Ll} Ã +\p{Ll}"
 
 
@@ -26,10 +28,14 @@ def mended(texts: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _mended(texts: pa.Array) -> pa.Array:
-    is_suspect = pc.match_substring_regex(texts, MAY_BE_MOJIBAKE)
-    # A space in place of a lost byte may have been any of several, so ftfy is not to guess.
-    fixed = [fix_encoding(text, restore_byte_a0=False) for text in texts.filter(is_suspect).to_pylist()]
+    is_suspect = pc.match_substring_regex(texts, MAY_BE_MOJIBAKE.pattern)
+    fixed = list(map(mended_text, texts.filter(is_suspect).to_pylist()))
     return pc.replace_with_mask(texts, is_suspect, pa.array(fixed, pa.string())) if fixed else texts
+
+
+def mended_text(text: str) -> str:
+    """A space in place of a lost byte may have been any of several, so ftfy is not to guess."""
+    return fix_encoding(text, restore_byte_a0=False) if MAY_BE_MOJIBAKE.search(text) else text
 
 
 def is_beyond_repair(mended_texts: pa.ChunkedArray) -> Mask:

@@ -21,19 +21,20 @@ FEWEST_PAIRS, SAMPLE = 100, 3000  # To learn from.
 RARE_WORD = 3.0  # The log odds for a word on both sides that the sample lacks, such as a name.
 FOR, AGAINST = 6.0, 3.0  # The most that one pair's log odds count.
 EDGE = 7.0  # What it costs to begin or end a block.
-RELEARN = 0.05  # If so many pairs are shifted, the words are learnt once more, without them.
+RELEARN, MOST_ROUNDS = 0.05, 5  # If such a share proves shifted, the words are learnt again, without those pairs.
 SCALE = 5.0  # Of log odds, so that the scores of real pairs spread over their range.
 
 
 def find_shifted(pairs: Pairs, is_judged: Mask) -> tuple[Mask, Scores]:
     """Also each judged pair's lexical score, from 0 to 1. At 0.5, its sides are as likely unrelated as not."""
     is_shifted, scores = np.zeros(len(pairs), bool), np.full(len(pairs), np.nan)
-    for _ in range(2):
-        if (is_judged & ~is_shifted).sum() < FEWEST_PAIRS:
+    for _ in range(MOST_ROUNDS):
+        learnt_from = is_judged & ~is_shifted
+        if learnt_from.sum() < FEWEST_PAIRS:
             break
-        log_odds = lexical_scores(pairs, is_judged & ~is_shifted)[is_judged]
+        log_odds = lexical_scores(pairs, learnt_from)[is_judged]
         is_shifted[is_judged], scores[is_judged] = shifted_blocks(log_odds), expit(log_odds / SCALE).round(4)
-        if is_shifted.sum() < RELEARN * is_judged.sum():
+        if (is_shifted & learnt_from).sum() < RELEARN * learnt_from.sum():
             break
     return is_shifted, scores
 

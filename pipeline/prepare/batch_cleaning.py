@@ -28,7 +28,7 @@ from .cleaning import (
     where,
     with_columns,
 )
-from .diagnostics import SAMPLE, first_misaligned, flaws_of, misalignment, mostly_shifted, sampled
+from .diagnostics import SAMPLE, first_misaligned, flaws_of, misalignment, mostly_shifted, sampled, unrelated_blocks
 from .filtering import apply_filters, mend
 from .held_out import HeldOutSplit, text_keys
 from .intake import Chunk
@@ -47,6 +47,8 @@ STABLE = (
 MAY_CHANGE = f"[^{STABLE}]|  |^ | $"
 FILE_HEAD = 100  # Lines, within which a file has its first pair.
 MOST_SHIFTED = 2 / 3  # Of the pairs of one task. More is likelier one lost line than noise, and can be mended.
+MOSTLY_ALIGNED = 0.2  # A lasting shift starts after the last stretch that has a smaller share of shifted pairs.
+FEWEST_TO_REFUSE = 10_000  # Pairs, in a task after the first. A corpus's last task may be small.
 
 
 class CorpusRole(NamedTuple):
@@ -161,15 +163,29 @@ def _is_shifted(table: pa.Table) -> NDArray[np.bool_]:
     return pc.equal(table["problem"], "shifted").fill_null(False).to_numpy()
 
 
+def _lengths(table: pa.Table) -> list[NDArray[np.int32]]:
+    return [pc.utf8_length(table[side]).to_numpy() for side in ("source", "target")]
+
+
 def _misalignment(table: pa.Table, role: CorpusRole) -> str | None:
     """Of readable rows. Noise that the filters have removed is no reason to refuse the rest."""
-    is_shifted = _is_shifted(table)
-    if is_shifted.sum() > MOST_SHIFTED * (is_shifted | is_kept(table)).sum():
-        return mostly_shifted(*table_rows(table.slice(is_shifted.argmax(), 1)))
     if role.filters != Filters() or role.keep:
+        if lasting := _lasting_shift(where(table, is_kept(table) | _is_shifted(table))):
+            return lasting
         table = where(table, is_kept(table))
-    start = first_misaligned(*(pc.utf8_length(table[side]).to_numpy() for side in ("source", "target")))
+    start = first_misaligned(*_lengths(table))
     return None if start is None else misalignment(*table_rows(table.slice(start, 1)))
+
+
+def _lasting_shift(table: pa.Table) -> str | None:
+    is_shifted, most = _is_shifted(table), MOST_SHIFTED * len(table)
+    if not is_shifted.any() or not (table["first_of_corpus"][0].as_py() or len(table) >= FEWEST_TO_REFUSE):
+        return None
+    if is_shifted.sum() > most:
+        start = np.cumsum(np.append(0, MOSTLY_ALIGNED - is_shifted[:-1])).argmax()
+        return mostly_shifted(*table_rows(table.slice(start, 1)))
+    blocks = unrelated_blocks(*_lengths(table))  # Where few pairs are right, the filter learns little and misses much.
+    return misalignment(*table_rows(table.slice(min(blocks), 1))) if sum(blocks.values()) > most else None
 
 
 def _suspicions(table: pa.Table, languages: tuple[str, str], written: Collection[str]) -> dict[str, str]:

@@ -29,12 +29,20 @@ NEARLY_ALL, MOST, FEW = 0.9, 0.6, 0.1  # Shares of a sample.
 
 def first_misaligned(source_lengths: ArrayLike, target_lengths: ArrayLike) -> int | None:
     """The start of the first run of consecutive rows whose sides' lengths have nothing to do with each other."""
+    return next(iter(unrelated_blocks(source_lengths, target_lengths)), None)
+
+
+def unrelated_blocks(source_lengths: ArrayLike, target_lengths: ArrayLike) -> dict[int, int]:
+    """The rows in each such run, by its start."""
     lengths = np.log1p(np.array([source_lengths, target_lengths]))
-    for start in range(0, lengths.shape[1] - SMALLEST_BLOCK + 1, BLOCK):
-        block = lengths[:, start : start + BLOCK]
-        if _lengths_can_tell(block) and np.corrcoef(block)[0, 1] < ALIGNED_CORRELATION:
-            return start
-    return None
+    blocks = {
+        start: lengths[:, start : start + BLOCK] for start in range(0, lengths.shape[1] - SMALLEST_BLOCK + 1, BLOCK)
+    }
+    return {
+        start: block.shape[1]
+        for start, block in blocks.items()
+        if _lengths_can_tell(block) and np.corrcoef(block)[0, 1] < ALIGNED_CORRELATION
+    }
 
 
 def _lengths_can_tell(block: NDArray[np.float64]) -> bool:
@@ -55,7 +63,7 @@ def misalignment(row: Row) -> str:
 def mostly_shifted(row: Row) -> str:
     return (
         f"looks misaligned from {row.file} line {row.line}: most of the pairs that follow do not translate each other."
-        " Look for a missing or extra line there."
+        " Look for a missing or extra line there, or before it."
     )
 
 

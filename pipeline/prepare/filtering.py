@@ -12,7 +12,7 @@ from pipeline.filters.pairs import Mask, Pairs
 from pipeline.filters.shifted import find_shifted
 
 from .cleaning import is_kept, marked, with_columns
-from .scripts import hides_its_language
+from .scripts import hides_its_language, writes_han
 from .settings import PrepareConfig
 
 
@@ -37,7 +37,7 @@ def apply_filters(table: pa.Table, filters: Filters, keep: Threshold | None, con
         table = marked(table, _outside(table["score"], keep))
     if filters.near_copy or filters.wrong_language or filters.shifted:
         pairs = Pairs.of(table["normal_source"], table["normal_target"])
-        if filters.near_copy and config.drop_copies:
+        if filters.near_copy and config.drop_copies and not all(map(writes_han, config.languages)):
             table = marked(table, {"near_copy": near_copies(pairs, is_kept(table))})
         for side, language in enumerate(config.languages):
             if filters.wrong_language and not hides_its_language(language):
@@ -54,9 +54,5 @@ def apply_filters(table: pa.Table, filters: Filters, keep: Threshold | None, con
 
 
 def _outside(scores: pa.ChunkedArray, keep: Threshold) -> dict[str, Mask]:
-    values = scores.to_numpy()
-    return {
-        "no_score": np.isnan(values),
-        "below_threshold": values < (-np.inf if keep.min is None else keep.min),
-        "above_threshold": values > (np.inf if keep.max is None else keep.max),
-    }
+    values, (least, most) = scores.to_numpy(), keep.bounds
+    return {"no_score": np.isnan(values), "below_threshold": values < least, "above_threshold": values > most}

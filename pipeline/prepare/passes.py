@@ -284,7 +284,7 @@ class _Preparation:
             test_directions=[list(map(directions.index, each)) for each in sets.tests.values()],
         )
         for direction, examples in manifest.examples.items():
-            if not examples:
+            if not examples and not self.listing:  # A listing leaves out generated pairs.
                 raise UserError(
                     f"No training pair is left from {' to '.join(direction)}. Add some, or drop the direction."
                 )

@@ -30,6 +30,10 @@ def named_script(language: str) -> str | None:
     return script if scripts and script in scripts else None
 
 
+def writes_han(language: str) -> bool:
+    return Language.of(language).likely_script in (*HAN, "Jpan")
+
+
 def hides_its_language(language: str) -> bool:
     """Whether its text may rightly be in a script in which the identifier knows neither it nor a relative."""
     return bool(scripts_of(language)) and not named_script(language) and len(codes_for(language)) == 1

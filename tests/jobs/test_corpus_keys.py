@@ -70,6 +70,7 @@ def test_a_variation_finds_a_corpus_by_its_name(recipe):
         (["data.train.memory.tmx.weight=0"], "could be memory.tmx (`data.train.3`) or memory.tmx (2) (`data.train.4`)"),
         (["data.train.crawl.wieght=0"], "Did you mean `data.train.0.weight`?"),
         (["data.train.crawl.weight=0.0001"], "at least 0.001, or 0 to switch the corpus off"),
+        (["data={train: [{path: a.tsv, weight: 0}]}"], "every corpus of `data.train` is switched off"),
         ([f"data.train.{n}.weight=0" for n in range(5)], "4.weight=0: every corpus of `data.train` is switched off"),
         (["data.valid={path: v.tsv, weight: 0}"], "switches off only a training corpus"),
     ],

@@ -312,6 +312,15 @@ def test_back_translation_asks_for_the_reverse(project, server):
     assert "from German into English" in server.bodies[0]["messages"][0]["content"]
 
 
+def test_a_teacher_gets_only_the_sources_that_keep_selects_and_gets_them_mended(project, server):
+    server.translations["The café is open."] = "Das Café ist offen."
+    rows = [*zip(SOURCES, TARGETS, range(len(SOURCES)), strict=True), ("The cafÃ© is open.", "Es ist offen.", 99)]
+    Path("crawl.tsv").write_text("".join("\t".join(map(str, row)) + "\n" for row in rows))
+    corpus = "data.train={path: crawl.tsv, columns: [1, 2], keep: {column: 3, min: 40}}"
+    project.run(corpus, f"data.distillation={{model: '{server.model}'}}", stages=["prepare"])
+    assert sorted(server.translated) == sorted([*SOURCES[40:], "The café is open."])
+
+
 def test_a_teacher_that_mostly_copies_gives_no_corpus(project, server):
     server.translations = {}
     with pytest.raises(UserError, match=r"60 of 60 answers .* \(60 copy\)"):

@@ -1,11 +1,13 @@
 """The filters drop what is clearly bad, and nothing else. The sentences are model-written."""
 
 import pyarrow as pa
+import pytest
 from small_corpora import grammar_pairs, write_corpus
 
 from jobs.recipes.editions import in_edition
 from jobs.recipes.loading import load_recipe
 from jobs.stages.prepare import inputs_of
+from model.errors import UserError
 from pipeline.bitext.lexicon import words_of
 from pipeline.corpus import Filters, Row, Threshold
 from pipeline.filters.pairs import Pairs
@@ -77,6 +79,11 @@ def test_between_variants_of_one_language_nothing_is_a_near_copy():
     assert problems([(source, source.replace(".", " too.")) for source, _ in PAIRS[:50]], ("en-US", "en-GB")) == {}
 
 
+def test_chinese_and_japanese_may_share_most_of_their_characters():
+    pairs = [("日本国憲法", "日本国宪法"), *[("ありがとう", "谢谢")] * 3]
+    assert problems(pairs, ("ja", "zh")) == {} and problems(pairs, ("en", "zh")) == {0: "near_copy"}
+
+
 def test_a_third_language_is_dropped_on_either_side():
     pairs = [(FRENCH, PAIRS[0][1]), *PAIRS[1:90], (PAIRS[90][0], FRENCH)]
     assert problems(pairs) == {0: "wrong_language", 90: "wrong_language"}
@@ -125,8 +132,21 @@ def test_the_filters_are_on_by_default_and_off_for_a_run_of_an_earlier_edition(t
     assert prepared(tmp_path, pairs, "data.train.clean={shifted: false}").dropped == {"near_copy": 1}
     assert prepared(tmp_path, pairs, "data.clean=false", "data.train.clean=true").dropped == manifest.dropped
     assert prepared(tmp_path, pairs, edition=2).dropped == {}
+    assert prepared(tmp_path, pairs, "data.clean.near_copy=true", edition=2).dropped == {"near_copy": 1}
 
 
 def test_a_held_out_pair_with_mojibake_does_not_leak_through_its_mended_twin(tmp_path):
     pair = ("A cafÃ© near the river", "Ein CafÃ© am Fluss")
     assert prepared(tmp_path, [pair, *PAIRS[:30]], valid=[pair]).dropped == {"leak": 1}
+
+
+def test_a_block_that_fills_the_last_task_is_dropped_like_any_other(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.prepare.chunks.CHUNK_ROWS", 1000)
+    pairs = with_a_shifted_block(grammar_pairs(2001, seed=1), range(1250, 2000))[:2000]
+    assert prepared(tmp_path, pairs).dropped["shifted"] > 700
+
+
+def test_a_lost_line_is_refused_at_its_own_place(tmp_path):
+    pairs = with_a_shifted_block(grammar_pairs(2001, seed=1), {*range(10, 20), *range(400, 2000)})[:2000]
+    with pytest.raises(UserError, match=r"misaligned from .*train\.en line (39|40)\d:"):
+        prepared(tmp_path, pairs)
