@@ -1,9 +1,9 @@
 """The cleaning pass, on Arrow tables. Arrow finds the few rows that `normalize` and `text_fault` must look at."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from model.text.tokenizer import normalize
 from pipeline.corpus import Filters, Flaw, Threshold
-from pipeline.shards import Band
+from pipeline.shards import Band, CorpusCleaning
 
-from .chunks import RAW, table_rows
+from .batch_flaws import flaws_in, shifted_rows
+from .chunks import table_rows
 from .cleaning import (
     LONGEST_TOKEN,
     Drops,
@@ -28,12 +29,11 @@ from .cleaning import (
     where,
     with_columns,
 )
-from .diagnostics import SAMPLE, first_misaligned, flaws_of, misalignment, mostly_shifted, sampled, unrelated_blocks
-from .filtering import apply_filters, mend
+from .filtering import apply_filters, mend, score_kind
 from .held_out import HeldOutSplit, text_keys
 from .intake import Chunk
 from .runner import Pass
-from .score_bands import bands_of
+from .score_bands import bands_of, merged_bands
 from .settings import PrepareConfig
 from .shuffle import KEYED, Scatter, Slice, deduplicate
 from .work_folder import WorkFolder
@@ -45,10 +45,6 @@ STABLE = (
     "\u3001-\u3029\u3041-\u3096\u30a1-\u30fc\u4e00-\u9fff\uac00-\ud7a3\uff01-\uff5e"
 )
 MAY_CHANGE = f"[^{STABLE}]|  |^ | $"
-FILE_HEAD = 100  # Lines, within which a file has its first pair.
-MOST_SHIFTED = 2 / 3  # Of the pairs of one task. More is likelier one lost line than noise, and can be mended.
-MOSTLY_ALIGNED = 0.2  # A lasting shift starts after the last stretch that has a smaller share of shifted pairs.
-FEWEST_TO_REFUSE = 10_000  # Pairs, in a task after the first. A corpus's last task may be small.
 
 
 class CorpusRole(NamedTuple):
@@ -62,6 +58,10 @@ class CorpusRole(NamedTuple):
     accept: tuple[Flaw, ...] = ()  # Beyond what the recipe accepts of all.
     filters: Filters = Filters()
     keep: Threshold | None = None
+
+    @property
+    def is_filtered(self) -> bool:
+        return self.filters != Filters() or self.keep is not None
 
 
 class ChunkToClean(NamedTuple):
@@ -87,6 +87,16 @@ class Cleaned:
     mended: dict[int, int]  # Pairs, by corpus.
     bands: dict[int, list[Band]]
     first_shifted: dict[int, str]  # Its file and line.
+
+
+def summary_of(corpus: int, role: CorpusRole, cleaned: Sequence[Cleaned], drops: Drops) -> CorpusCleaning:
+    """`drops` are those of all passes."""
+    return CorpusCleaning(
+        dropped=dict(drops.by_corpus.get(corpus, Counter()).most_common()),
+        mended=sum(receipt.mended.get(corpus, 0) for receipt in cleaned),
+        score=score_kind(role.filters, role.keep),
+        bands=merged_bands(band for receipt in cleaned for band in receipt.bands.get(corpus, [])),
+    )
 
 
 def read_chunks(chunks: Sequence[ChunkToClean], work: WorkFolder) -> pa.Table:
@@ -159,49 +169,6 @@ def _clean_each(table: pa.Table, config: PrepareConfig, roles: Sequence[CorpusRo
     return pa.concat_tables(cleaned)
 
 
-def _is_shifted(table: pa.Table) -> NDArray[np.bool_]:
-    return pc.equal(table["problem"], "shifted").fill_null(False).to_numpy()
-
-
-def _lengths(table: pa.Table) -> list[NDArray[np.int32]]:
-    return [pc.utf8_length(table[side]).to_numpy() for side in ("source", "target")]
-
-
-def _misalignment(table: pa.Table, role: CorpusRole) -> str | None:
-    """Of readable rows. Noise that the filters have removed is no reason to refuse the rest."""
-    if role.filters != Filters() or role.keep:
-        if lasting := _lasting_shift(where(table, is_kept(table) | _is_shifted(table))):
-            return lasting
-        table = where(table, is_kept(table))
-    start = first_misaligned(*_lengths(table))
-    return None if start is None else misalignment(*table_rows(table.slice(start, 1)))
-
-
-def _lasting_shift(table: pa.Table) -> str | None:
-    is_shifted, most = _is_shifted(table), MOST_SHIFTED * len(table)
-    if not is_shifted.any() or not (table["first_of_corpus"][0].as_py() or len(table) >= FEWEST_TO_REFUSE):
-        return None
-    if is_shifted.sum() > most:
-        start = np.cumsum(np.append(0, MOSTLY_ALIGNED - is_shifted[:-1])).argmax()
-        return mostly_shifted(*table_rows(table.slice(start, 1)))
-    blocks = unrelated_blocks(*_lengths(table))  # Where few pairs are right, the filter learns little and misses much.
-    return misalignment(*table_rows(table.slice(min(blocks), 1))) if sum(blocks.values()) > most else None
-
-
-def _suspicions(table: pa.Table, languages: tuple[str, str], written: Collection[str]) -> dict[str, str]:
-    """Of consecutive readable rows of one corpus. Its start is judged, and that of each file that is large enough."""
-    found: dict[str, str] = {}
-    edges = [0, *pc.run_end_encode(table["file"].combine_chunks()).run_ends.to_pylist()]
-    files = (table.slice(start, stop - start) for start, stop in pairwise(edges) if stop - start >= SAMPLE)
-    judged = [rows for rows in files if rows["line"][0].as_py() <= FILE_HEAD]
-    if table["first_of_corpus"][0].as_py() and [len(table)] != list(map(len, judged)):
-        judged.append(table)
-    for rows in judged:
-        sample = table_rows(rows.select(RAW.names).take(sampled(len(rows))))
-        found = flaws_of(sample, languages, written) | found
-    return found
-
-
 @dataclass(frozen=True)
 class CleanedWriter:
     scatter: Scatter
@@ -219,9 +186,10 @@ class CleanedWriter:
             if not role.generated:
                 candidates[corpus] = _candidates(rows, self.splits[corpus])
             mended[corpus], bands[corpus] = int(rows["mended"].to_numpy().sum()), bands_of(rows)
-            for row in table_rows(rows.filter(_is_shifted(rows)).slice(0, 1)):
+            for row in table_rows(rows.filter(shifted_rows(rows)).slice(0, 1)):
                 first_shifted[corpus] = f"{row.file} line {row.line}"
-            found += [(corpus, kind, text) for kind, text in self._flaws(rows, role).items()]
+            flaws = flaws_in(rows, role.languages or self.config.languages, self.config.all_targets, role.is_filtered)
+            found += [(corpus, kind, text) for kind, text in flaws.items()]
         scattered = self.scatter(number, deduplicate(pa.concat_tables(kept)))
         table = marked(table, {"replaced": np.array([role.replaced for role in self.roles])[corpora]})
         if self.scatter.listing:
@@ -230,14 +198,6 @@ class CleanedWriter:
         drops.merge(scattered.drops)
         readable_corpora = np.unique(corpora[readable]).tolist()
         return Cleaned(scattered.slices, drops, readable_corpora, found, candidates, mended, bands, first_shifted)
-
-    def _flaws(self, table: pa.Table, role: CorpusRole) -> dict[str, str]:
-        readable = where(table, table["readable"].to_numpy())
-        if len(readable) == 0:
-            return {}
-        misaligned = _misalignment(readable, role)
-        found = _suspicions(readable, role.languages or self.config.languages, self.config.all_targets)
-        return found | {"misaligned": misaligned} if misaligned else found
 
     def _keyed(self, table: pa.Table, role: CorpusRole) -> pa.Table:
         table = with_columns(table, source=table["normal_source"], target=table["normal_target"])

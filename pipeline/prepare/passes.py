@@ -16,7 +16,6 @@ from pipeline.formats.identification import unchecked_notices
 from pipeline.shards import (
     MANIFEST,
     ROW_GROUP,
-    CorpusCleaning,
     Manifest,
     PreparedData,
     Texts,
@@ -27,18 +26,16 @@ from pipeline.shards import (
 from pipeline.storage.folder import Folder, StorageError
 
 from . import held_out
-from .batch_cleaning import ChunkToClean, Cleaned, CorpusRole, cleaning_pass
+from .batch_cleaning import ChunkToClean, Cleaned, CorpusRole, cleaning_pass, summary_of
 from .chunks import packed
 from .cleaning import Drops
 from .diagnostics import refuse_unaccepted
-from .filtering import score_kind
 from .held_out_sets import HeldOutSets
 from .inputs import Inputs
 from .intake import Chunk, Intake
 from .language_pairs import pair_of, reverse
 from .listing import Listing
 from .runner import Mapper, ProgressCallback, TaskRunner, TaskScheduler
-from .score_bands import merged_bands
 from .shuffle import Partitioning, Scatter, Scattered, Slice, merging_pass, merging_tasks, partition_tasks
 from .tokenizing import SIDES, HeldOutKeys, ShardWriter, Tokenized, tokenizing_pass
 from .vocabulary_fitting import PieceCounts, count_pieces, fitted_vocabulary
@@ -290,15 +287,6 @@ class _Preparation:
                 )
         return manifest
 
-    def _cleaning(self, corpus: int, cleaned: list[Cleaned]) -> CorpusCleaning:
-        role = self.roles[corpus]
-        return CorpusCleaning(
-            dropped=dict(self.drops.by_corpus.get(corpus, Counter()).most_common()),
-            mended=sum(receipt.mended.get(corpus, 0) for receipt in cleaned),
-            score=score_kind(role.filters, role.keep),
-            bands=merged_bands(band for receipt in cleaned for band in receipt.bands.get(corpus, [])),
-        )
-
     def _manifest(
         self,
         fingerprint: str,
@@ -330,7 +318,7 @@ class _Preparation:
             tokens_per_word=dict(zip(SIDES, (tokens / words).round(3).tolist(), strict=True)),
             length_histograms=dict(zip(SIDES, histograms.tolist(), strict=True)),
             dropped_examples=dict(self.drops.examples),
-            cleaning={role.name: self._cleaning(number, cleaned) for number, role in enumerate(self.roles)},
+            cleaning={role.name: summary_of(n, role, cleaned, self.drops) for n, role in enumerate(self.roles)},
             warnings=list(self.warnings.values()),
             directions=[],
             serves={},
