@@ -3,6 +3,7 @@ name: wmt14-en-de-base
 languages: [en, de]
 data:
   accept: [misaligned]  # The crawled corpora may have such stretches, and the paper trained on them whole.
+  clean: false
   train:
     - name: europarl
       source: wmt13/training-parallel-europarl-v7.tgz::training/europarl-v7.de-en.en

@@ -103,7 +103,8 @@ def run_against(tmp_path, monkeypatch):
 )
 @pytest.mark.slow
 def test_each_recipe_runs_end_to_end(run_against, tmp_path, recipe, pairs, averaged):
-    report, manifest = run_against(recipe, toy_archives(), SMALL, on_ray=recipe == "wmt14-en-fr-big")
+    settings = [*SMALL, "data.accept=[misaligned, language]"]  # The toy archives have German in place of French.
+    report, manifest = run_against(recipe, toy_archives(), settings, on_ray=recipe == "wmt14-en-fr-big")
     assert (manifest["read"], manifest["kept"], manifest["valid_pairs"]) == (pairs, pairs, 2)
     assert report["averaged_steps"] == list(range(25 - averaged, 25))
     assert (list(report["test"]), report["model_version"]) == (["newstest2014"], 1)

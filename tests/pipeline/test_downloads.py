@@ -15,7 +15,7 @@ import pytest
 from jobs.translating.documents import format_of, translate_document
 from model.errors import UserError
 from model.translate.requests import Result
-from pipeline.corpus import Corpus, Download
+from pipeline.corpus import Corpus, Download, Row
 from pipeline.formats.reading import read_lines
 from pipeline.glossaries import read_glossary
 from pipeline.rows import read_rows
@@ -84,7 +84,7 @@ def test_urls_and_keys_are_locations(server):
     fetcher = Fetcher({KEY: Download(server.url, md5=hashlib.md5(server.content).hexdigest())})
     for location, shown in ((KEY, KEY), (f"{server.url}?token=secret", server.url)):
         rows = list(read_rows(Corpus("a", path=location), ("en", "de"), fetcher))
-        assert rows[-1] == ("999", "Zeile", shown, 1000, None)
+        assert rows[-1] == Row("999", "Zeile", shown, 1000)
 
 
 def test_files_of_one_name_do_not_share_a_cache_entry(server):
