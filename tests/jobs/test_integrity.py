@@ -134,7 +134,7 @@ def test_a_store_whose_making_was_killed_is_made_again(tmp_path):
 
     def has_a_table():
         for path in tmp_path.glob("*mlflow.db*[bl]"):
-            if path.stat().st_size and not path.name.endswith("journal"):
+            if not path.name.endswith("journal") and path.stat().st_size:  # A journal comes and goes.
                 return True
         return (tmp_path / "mlflow.db").exists() and (tmp_path / "mlflow.db").stat().st_size
 
