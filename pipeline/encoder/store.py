@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import xxhash
-
 from pipeline.corpus import Encoder
+from pipeline.storage.checksums import sealed, unsealed
 from pipeline.storage.folder import Folder
 
-CHECKSUM_BYTES = 8
 READERS = 8
 
 
@@ -18,16 +16,15 @@ class Store:
 
     def get(self, key: str) -> bytes | None:
         """None if it is missing or damaged."""
-        stored = self.folder.read_if_present(_name(key)) or b""
-        checksum, content = stored[:CHECKSUM_BYTES], stored[CHECKSUM_BYTES:]
-        return content if checksum == xxhash.xxh3_64_digest(content) else None
+        content = unsealed(self.folder.read_if_present(_name(key)) or b"")
+        return None if content is None else content.to_pybytes()
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
         with ThreadPoolExecutor(READERS) as readers:
             return list(readers.map(self.get, keys))
 
     def put(self, key: str, content: bytes) -> None:
-        self.folder.write(_name(key), xxhash.xxh3_64_digest(content) + content)
+        self.folder.write(_name(key), sealed(content))
 
 
 def _name(key: str) -> str:

@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.corpus import Row
+from pipeline.storage.checksums import sealed
 
 from .runner import RowBlock
-from .work_folder import WorkFolder, sealed
+from .work_folder import WorkFolder
 
 Each = TypeVar("Each", bound=RowBlock)
 

@@ -18,12 +18,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline.storage.checksums import sealed
+
 from . import chunks
 from .chunks import RAW, deserialize, packed, serialize, text_bytes
 from .cleaning import Drops, count_drops, is_kept, marked, where
 from .listing import Listing
 from .runner import Pass
-from .work_folder import WorkFolder, sealed
+from .work_folder import WorkFolder
 
 FAN_OUT = 20
 READERS = 8

@@ -21,11 +21,12 @@ from pipeline.corpus import Corpus, Encoder
 from pipeline.encoder.embedding import similarities
 from pipeline.encoder.store import Store
 from pipeline.filters.mojibake import mended
+from pipeline.storage.checksums import sealed
 
 from .chunks import Unpacked, deserialize, serialize
 from .line_ranges import LineRange
 from .runner import TaskScheduler
-from .work_folder import WorkFolder, sealed
+from .work_folder import WorkFolder
 
 STEP, UNSCORED = "similarity", "unscored"  # In the work folder.
 FEWEST_PAIRS, FURTHER_PAIRS, MOST_PAIRS = 64, 192, 1024  # In a block: at least, beyond that on average, and at most.

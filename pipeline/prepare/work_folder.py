@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import pyarrow as pa
-import xxhash
 from pydantic import TypeAdapter
 from pydantic_core import to_json
 
+from pipeline.storage.checksums import sealed, unsealed
 from pipeline.storage.folder import Folder, Outage, StorageError
 
 Receipt = TypeVar("Receipt")
@@ -21,17 +21,11 @@ Receipt = TypeVar("Receipt")
 WORK = "work"
 FORMAT_VERSION = 3
 PURPOSE = "purpose"
-CHECKSUM_BYTES = 8
 READERS = 8
 
 
 class DamagedWork(StorageError):
     """A file of the work folder is missing, or is not as it was written."""
-
-
-def sealed(content: bytes | pa.Buffer) -> bytes:
-    """With a checksum in front."""
-    return b"".join([xxhash.xxh3_64_digest(content), content])
 
 
 @dataclass(frozen=True)
@@ -54,8 +48,7 @@ class WorkFolder:
             if isinstance(error, Outage) or self.folder.exists(name):
                 raise
             raise DamagedWork(str(error)) from error
-        content = pa.py_buffer(stored).slice(min(CHECKSUM_BYTES, len(stored)))
-        if xxhash.xxh3_64_digest(content) != stored[:CHECKSUM_BYTES]:
+        if (content := unsealed(stored)) is None:
             raise DamagedWork(f"{self.folder / name} is damaged. Check the storage, then run again.")
         return content
 
