@@ -87,6 +87,7 @@ def resolve(recipe: Recipe, given: Circumstances) -> ResolvedRecipe:
         model = _fill_from_scratch(train, _fresh_model(recipe, given), given)
     train.default("lanes", _lanes(train["tokens_per_update"], given.compute))
     config = model_config(model)
+    _fill_piece_sharing(train, config, is_new=not given.initial)
     model = model.model_copy(update={key: getattr(config, key) for key in Model.model_fields if key != "preset"})
     sections: dict[str, Any] = dict(recipe) | {"model": model, "train": ResolvedTrain(**train)}
     return ResolvedRecipe.model_construct(**sections)
@@ -142,6 +143,13 @@ def _fill_optimizer(train: _Train, config: ModelConfig, steps: float) -> None:
     rate = train.default("learning_rate", our_rate if linear and is_pre_norm else papers_rate)
     tokens_per_weight = steps * batch / config.matrix_weights
     train.default("weight_decay", scaling.weight_decay(rate, steps, tokens_per_weight) if muon else 0.0)
+
+
+def _fill_piece_sharing(train: _Train, config: ModelConfig, is_new: bool) -> None:
+    has_one_embedding = config.tied_embeddings == "all"
+    is_our_recipe = config.norm == "pre" and train["optimizer"] == "muon"
+    if train.default("piece_sharing", is_new and is_our_recipe and has_one_embedding) and not has_one_embedding:
+        raise UserError("train.piece_sharing needs one embedding for both languages and the output. Set it to false.")
 
 
 def _fill_for_m2m(train: _Train, corpus: CorpusSize) -> None:

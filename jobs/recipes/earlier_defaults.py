@@ -18,7 +18,7 @@ def resolve_as_before(recipe: Recipe, given: Circumstances) -> ResolvedRecipe:
     batch = 25_000 if pairs >= LARGE_CORPUS else 4096 if pairs >= 100_000 else 2048
     batch = recipe.train.tokens_per_update or batch
     lanes = next((lanes for lanes in (8, 4, 2) if batch >= 1024 * lanes), 1)
-    recipe = _filled(recipe, "train", tokens_per_update=batch, lanes=lanes)
+    recipe = _filled(recipe, "train", tokens_per_update=batch, lanes=lanes, piece_sharing=False)
     return resolve(recipe if given.initial else _from_scratch(recipe, given), given)
 
 

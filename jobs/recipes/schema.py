@@ -318,6 +318,7 @@ class Train(Section):
     weight_decay: NonNegative | None = None
     clip_norm: NonNegative = 0.0
     label_smoothing: Fraction = 0.1
+    piece_sharing: bool | None = None
     augment: Augment | None = None
     temperature: Annotated[float, Field(ge=1, le=100)] = 2.0
     patience: Count | None = None
@@ -426,6 +427,7 @@ class ResolvedTrain(Train):
     learning_rate: float
     warmup: int
     weight_decay: float
+    piece_sharing: bool
     augment: Augment
     checkpoint_every: int
 

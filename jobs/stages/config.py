@@ -184,6 +184,7 @@ def _train_config(
             keep_best=train.keep_best,
         ),
         label_smoothing=train.label_smoothing,
+        piece_sharing=train.piece_sharing,
         precision=train.precision,
         compile=train.compile is True,
         micro_batch_tokens=train.micro_batch_tokens,

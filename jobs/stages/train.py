@@ -37,6 +37,7 @@ FIXED = [
     *(f"model.{key}" for key in Model.model_fields if key != "preset"),
     *(f"train.{key}" for key in ("tokens_per_update", "lanes", "seed", "optimizer", "schedule", "learning_rate")),
     *(f"train.{key}" for key in ("warmup", "weight_decay", "clip_norm", "label_smoothing", "augment", "temperature")),
+    "train.piece_sharing",
     "data.weights",
 ]
 BYTES_A_WEIGHT = 12  # With its gradient and one moment, in fp32.

@@ -28,6 +28,7 @@ class TrainConfig:
     data: Folder
     directions: Directions
     label_smoothing: float = 0.1
+    piece_sharing: bool = False
     precision: str = "auto"
     compile: bool = False
     micro_batch_tokens: int | None = None  # None suits it to the device.

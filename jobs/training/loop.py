@@ -16,10 +16,12 @@ from model.errors import UserError
 from model.hardware import choose_dtype, common_dtype, decoding_dtype, peak_flops
 from model.search.torch_engine import TorchEngine
 from model.text.tokenizer import Tokenizer
+from model.training.piece_sharing import PieceFeatures, start_alike
 from model.training.update import UpdateConfig
 from model.transformer import Transformer
 from model.translate.translator import Translator
 from pipeline.loader.lanes import LaneReader
+from pipeline.loader.piece_features import piece_features
 from pipeline.shards import PreparedData
 
 from .checkpoints import Checkpoint, Checkpoints, Snapshot
@@ -60,7 +62,7 @@ def train(
         return loop.run()
 
 
-def _update_config(config: TrainConfig, dtype: torch.dtype) -> UpdateConfig:
+def _update_config(config: TrainConfig, dtype: torch.dtype, features: PieceFeatures | None) -> UpdateConfig:
     """No part of `TrainConfig`, which needs no PyTorch: only the workers know the `dtype` that all of them have."""
     return UpdateConfig(
         optimizer=config.optimizer,
@@ -70,6 +72,7 @@ def _update_config(config: TrainConfig, dtype: torch.dtype) -> UpdateConfig:
         dtype=dtype,
         recompute=config.recompute,
         bf16_all_reduce=config.bf16_all_reduce,
+        piece_features=features,
     )
 
 
@@ -81,12 +84,16 @@ class Loop:
         self.checkpoints, self.valid = Checkpoints(config.out), data.valid_sets()
         dtype = common_dtype(self.group.gather(choose_dtype(config.precision, device)))
         cost = Cost(config.model.flops_per_token, *self.group.sum([peak_flops(device, dtype)]))
-        self.choice = StepChoice(config, data, _update_config(config, dtype), device, self.group, supervisor)
+        # Another processor might round them otherwise, and the workers' weights would drift apart.
+        features = self.group.gather(piece_features(data) if config.piece_sharing and self.group.is_main else None)[0]
+        self.choice = StepChoice(config, data, _update_config(config, dtype, features), device, self.group, supervisor)
 
         torch.manual_seed(config.lanes.seed)
         self.model = Transformer(config.model).to(device)
         if config.optimizer.name == "muon" and config.model.norm == "pre":
             self.model.zero_init()
+        if features:
+            start_alike(self.model.embedding.weight, features)
         self.updater = self.choice.build(self.model)
         tokenizer = data.tokenizer()
         self.progress = self._restore(tokenizer)

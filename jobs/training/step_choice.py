@@ -147,6 +147,7 @@ class StepChoice:
             str(self.update_config.dtype),
             self.update_config.optimizer.name,
             self.update_config.recompute,
+            self.config.piece_sharing,
         )
         sizes = self.config.model, self.update_config.tokens_per_update, self.budget
         return cache_folder() / "trials" / hashlib.sha256(repr([card, sources, step, sizes]).encode()).hexdigest()

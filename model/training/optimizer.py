@@ -11,10 +11,12 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from ..hardware import products_dtype
+from .piece_sharing import PieceFeatures, SharedUpdate
 from .schedule import OptimizerConfig
 
 BETAS, EPSILON = (0.9, 0.98), 1e-9
 MOMENTUM = 0.95
+EMBEDDING = "embedding.weight"
 
 Rate = float | Tensor  # A CUDA graph would freeze a number.
 
@@ -42,7 +44,13 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 class Optimizer:
     """With an `exchange`, each worker orthogonalizes its share of Muon's matrices, and the results are summed."""
 
-    def __init__(self, model: nn.Module, config: OptimizerConfig, exchange: AllReduce | None = None) -> None:
+    def __init__(
+        self,
+        model: nn.Module,
+        config: OptimizerConfig,
+        exchange: AllReduce | None = None,
+        features: PieceFeatures | None = None,
+    ) -> None:
         self.config, self.exchange = config, exchange
         self.state: dict[str, Tensor] = {}  # Everything that a checkpoint must hold, by name.
         self._adam: dict[str, Tensor] = {}
@@ -57,12 +65,15 @@ class Optimizer:
                 self.state[f"count/{name}"] = torch.zeros((), device=parameter.device)
         for key, stack in self._muon.items():
             self.state[key] = stack[0].new_zeros(len(stack), *stack[0].shape)
+        self._shared = SharedUpdate(features, self._adam[EMBEDDING]) if features else None
 
     @torch.no_grad()
     def start_step(self, rate: Rate, finite: Tensor) -> Tensor:
         """Adam's whole step. Returns Muon's directions, flat, with zeros for those that other workers compute."""
         self._step_adam([name for name, p in self._adam.items() if p.ndim > 1], rate, self.config.weight_decay, finite)
         self._step_adam([name for name, p in self._adam.items() if p.ndim == 1], rate, 0.0, finite)
+        if self._shared:
+            self._step_features(self._shared, rate, finite)
         like = next(iter(self._adam.values()))
         directions = like.new_zeros(sum(self.state[key].numel() for key in self._muon), dtype=products_dtype(like))
         mine = slice(self.exchange.rank, None, self.exchange.workers) if self.exchange else slice(None)
@@ -92,6 +103,12 @@ class Optimizer:
             amsgrad=False, maximize=False, decoupled_weight_decay=True,
             lr=rate, beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON, weight_decay=weight_decay,
         )  # fmt: skip
+
+    def _step_features(self, shared: SharedUpdate, rate: Rate, finite: Tensor) -> None:
+        mean, square, count = (self.state[f"{k}/{EMBEDDING}"] for k in ("mean", "square", "count"))
+        mean_bias, square_bias = (1 - beta ** count.clamp(min=1) for beta in BETAS)
+        direction = shared.direction(mean, square.mean(dim=1, keepdim=True) / square_bias, EPSILON)
+        self._adam[EMBEDDING].addcmul_(direction, rate * finite / mean_bias, value=-1)
 
     def _step_muon(self, stack: list[Tensor], update: Tensor, rate: Rate, finite: Tensor) -> None:
         # Scaled to the typical size of an Adam update, so that one learning rate serves both (Liu et al. 2025).

@@ -20,6 +20,7 @@ from ..transformer import Transformer
 from . import cpu_loss
 from .loss import Objective
 from .optimizer import AllReduce, Optimizer, Rate, gradients
+from .piece_sharing import PieceFeatures
 from .schedule import OptimizerConfig
 
 FP16_FIRST_SCALE, FP16_GROWTH = 2.0**14, 2 ** (1 / 2000)
@@ -35,6 +36,7 @@ class UpdateConfig:
     compile: bool = False
     recompute: bool = False
     bf16_all_reduce: bool = False
+    piece_features: PieceFeatures | None = None
     alone: bool = False  # Take no part in the process group, if there is one.
 
     @property
@@ -65,7 +67,7 @@ class BaseUpdater(ABC):
     def __init__(self, model: Transformer, config: UpdateConfig, all_reduce: AllReduce | None) -> None:
         self.model, self.config = model, config
         self.rank, self.workers = (all_reduce.rank, all_reduce.workers) if all_reduce else (0, 1)
-        self.optimizer = Optimizer(model, config.optimizer, all_reduce)
+        self.optimizer = Optimizer(model, config.optimizer, all_reduce, config.piece_features)
         self.scale = torch.tensor(FP16_FIRST_SCALE if config.dtype == torch.float16 else 1.0, device=model.device)
         self._parameters: list[Tensor] = list(model.parameters())
         self._norm = torch.zeros((), device=model.device)

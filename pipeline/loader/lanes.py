@@ -58,16 +58,16 @@ def _ragged(column: pa.ChunkedArray) -> Ragged:
     return Ragged(lists.values.to_numpy(), offsets[:-1], np.diff(offsets))
 
 
-def _pairs(table: pa.Table) -> RaggedPairs:
+def pairs_of(table: pa.Table) -> RaggedPairs:
     return RaggedPairs(_ragged(table["source_ids"]), _ragged(table["target_ids"]))
 
 
 def _laid_out(table: pa.Table, rows: Indices) -> RaggedPairs:
     """Those rows end to end, so that a batch is one stretch of memory. Arrow copies them outside the interpreter."""
     if not 0 < len(rows) <= MOST_COPIED * len(table):
-        return _pairs(table).take(rows)
+        return pairs_of(table).take(rows)
     with ThreadPoolExecutor(1) as copier:
-        return _pairs(copier.submit(table.select(["source_ids", "target_ids"]).take, rows).result())
+        return pairs_of(copier.submit(table.select(["source_ids", "target_ids"]).take, rows).result())
 
 
 class _Window(NamedTuple):
@@ -166,7 +166,7 @@ class Lane:
             table = augmented(table, config.augmentation, self._tokenizer, self.data.manifest.max_length, random)
         if config.uses:
             table = tagged(table, config.uses)
-        lengths, tokens = _pairs(table).lengths, config.batch_tokens
+        lengths, tokens = pairs_of(table).lengths, config.batch_tokens
         batches: list[Indices] = []
         for rows in rounds:
             rows = random.permutation(rows)

@@ -23,6 +23,7 @@ from jobs.stages.compute import compute_of
 from jobs.stages.config import configure
 from jobs.stages.workflow import run_stages
 from model.config import PRESETS, TINY
+from model.errors import UserError
 from model.training.schedule import OptimizerConfig
 from pipeline.prepare.settings import PrepareConfig
 from pipeline.prepare.vocabulary import usual_size
@@ -107,6 +108,15 @@ def test_a_preset_keeps_its_shape(name):
     regularized = {"dropout": model.dropout, "word_dropout": model.word_dropout} if model.norm == "pre" else {}
     assert model == replace(PRESETS[name], vocab_size=model.vocab_size, **regularized)
     assert train.optimizer == ("adam" if name in ("base", "big") else "muon")
+
+
+def test_pieces_share_in_a_new_model_of_our_own_recipe_with_one_embedding():
+    assert resolved(10**5, LAPTOP)[1].piece_sharing
+    assert not resolved(10**5, LAPTOP, initial=TINY)[1].piece_sharing
+    for override in ("model.preset=base", "train.optimizer=adam", "data.shared_vocab=false", "train.piece_sharing=no"):
+        assert not resolved(10**5, LAPTOP, override)[1].piece_sharing
+    with pytest.raises(UserError, match="needs one embedding"):
+        resolved(10**5, LAPTOP, "model.tied_embeddings=none", "train.piece_sharing=true")
 
 
 def test_the_batch_of_fine_tuning_has_no_jump():

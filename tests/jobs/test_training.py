@@ -100,6 +100,19 @@ def test_only_muon_with_pre_norm_starts_quietly_and_every_matrix_then_learns(dat
     assert not [name for name, weight in first.items() if weight.equal(last[name])]
 
 
+def test_piece_sharing_learns_faster_on_any_number_of_workers_and_resumes_exactly(data, workers, tmp_path):
+    def config(name):
+        return toy_train_config(tmp_path / name, data, steps=40, every=40, piece_sharing=True)
+
+    alone = train_alone(config("alone"), data)
+    plain = train_alone(replace(config("plain"), piece_sharing=False), data)
+    assert alone.curve("valid_loss")[40] < plain.curve("valid_loss")[40] - 0.1
+    assert workers.train(2, config("straight"), data).curve() == pytest.approx(alone.curve(), abs=1e-3)
+    workers.train(2, config("stopped"), data, stop_at=7)
+    workers.train(2, config("stopped"), data)
+    assert_identical(final_weights(config("stopped")), final_weights(config("straight")))
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_resuming_is_bit_identical_with_dropout(data, workers, tmp_path, count):
     straight, stopped = (toy_train_config(tmp_path / name, data, dropout=0.2) for name in "ab")

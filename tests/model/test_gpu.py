@@ -13,6 +13,7 @@ from toy_models import (
     SMALL,
     assert_same_hypotheses,
     lengths_of,
+    random_features,
     random_model,
     random_pairs,
     searcher_of,
@@ -136,7 +137,8 @@ WORKLOAD = UpdateSample(UPDATES, [lengths_of(pairs) for [pairs] in UPDATES], 13)
 
 
 def config_for(name="adam", dtype=torch.float32):
-    return UpdateConfig(OptimizerConfig(name, 1e-2, 1, "linear", 10), 400, dtype=dtype)
+    features = random_features() if name == "muon" else None
+    return UpdateConfig(OptimizerConfig(name, 1e-2, 1, "linear", 10), 400, dtype=dtype, piece_features=features)
 
 
 def needs_kernel(candidate, dtype):

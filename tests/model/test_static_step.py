@@ -2,11 +2,12 @@
 
 import copy
 import random
+from dataclasses import replace
 
 import pytest
 import torch
 from torch.testing import assert_close
-from toy_models import ARCHITECTURES, SMALL, VARIATIONS, lengths_of, random_model, random_pairs
+from toy_models import ARCHITECTURES, SMALL, VARIATIONS, lengths_of, random_features, random_model, random_pairs
 
 from benchmarks.gpu.tape import capture_on_tape
 from model.cuda import step
@@ -53,6 +54,7 @@ def test_replayed_gradients_equal_the_eager_ones(architecture, budget):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 3e-2), (torch.float16, 1e-2)])
 def test_replayed_updates_follow_a_changing_rate_and_token_count(name, dtype, tolerance):
     model, config = random_model(norm="pre"), config_for(name, dtype=dtype)
+    config = replace(config, piece_features=random_features() if name == "muon" else None)
     eager, static = Updater(copy.deepcopy(model), config), static_for(model, config)
     assert_close((static.model.state_dict(), static.state), (eager.model.state_dict(), eager.state), atol=0, rtol=0)
     for number, pairs in enumerate(UPDATES * 2, 1):

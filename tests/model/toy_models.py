@@ -24,6 +24,7 @@ from model.search.torch_engine import TorchEngine
 from model.text.directions import Directions
 from model.training import cpu_loss
 from model.training.loss import Objective
+from model.training.piece_sharing import PieceFeatures
 from model.training.ragged import RaggedPairs
 from model.transformer import Transformer
 
@@ -34,6 +35,13 @@ VARIATIONS = [
     {"heads": 3, "d_k": 6, "d_v": 10, "positions": "rotary", "activation": "swish"},
     {"positions": "learned", "max_length": 15, "tied_embeddings": "none", "source_vocab_size": 60, "output_bias": True},
 ]
+
+
+def random_features():
+    """Some pieces have none, and some features no piece."""
+    matrix = torch.rand(SMALL.vocab_size, 200, generator=torch.Generator().manual_seed(0))
+    pieces, features = (matrix > 0.99).nonzero().T
+    return PieceFeatures(pieces.numpy(), features.numpy(), matrix[pieces, features].numpy(), tuple(matrix.shape))
 
 
 def random_model(seed=0, **changes):
