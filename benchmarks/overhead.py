@@ -34,6 +34,7 @@ from model.training.micro_batches import padded_batches
 from model.training.update import UpdateConfig, Updater
 from model.transformer import Transformer
 from pipeline.loader.lanes import LaneReader
+from pipeline.loader.piece_features import piece_features
 from pipeline.shards import PreparedData
 from pipeline.storage.folder import Folder
 
@@ -58,7 +59,10 @@ def bare_loop(train_config: TrainConfig, data: PreparedData, rank: int, meeting:
     if meeting:
         dist.init_process_group("gloo", meeting, rank=rank, world_size=WORKERS)
     config = UpdateConfig(
-        train_config.optimizer, train_config.lanes.tokens_per_update, dtype=choose_dtype("auto", torch.device("cpu"))
+        train_config.optimizer,
+        train_config.lanes.tokens_per_update,
+        dtype=choose_dtype("auto", torch.device("cpu")),
+        piece_features=piece_features(data, train_config.model.vocab_size) if train_config.piece_sharing else None,
     )
     updater, tokens, ends = Updater(Transformer(train_config.model), config), [], []
     for step, batches in enumerate(updates, 1):

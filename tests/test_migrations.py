@@ -10,6 +10,7 @@ from mlflow import MlflowClient
 from stored.releases import FIRST, RECORDED, SECOND, unpack
 
 from jobs.registry import history
+from jobs.runs.migrations import migrated
 from jobs.training.checkpoints import Checkpoints
 from model.config import ModelConfig
 from model.description import read_description
@@ -66,6 +67,12 @@ def test_a_models_description_keeps_its_own_word_dropout_and_checksums(folders, 
     }
     with pytest.raises(UserError, match="does not match its checksum"):
         load_folder(folder)
+
+
+@pytest.mark.parametrize("release", RECORDED)
+def test_a_run_was_trained_without_piece_sharing(folders, release):
+    state = migrated(json.loads((folders[release] / "runs/toy/run.json").read_bytes()))
+    assert state["training"]["train.piece_sharing"] is False
 
 
 @pytest.mark.parametrize("release", RECORDED)

@@ -57,6 +57,7 @@ def recipe_for(sizes: Sizes, work: Path) -> dict[str, Any]:
             "learning_rate": sizes.learning_rate,
             "warmup": sizes.steps,
             "checkpoint_every": sizes.steps,
+            "piece_sharing": True,  # Not in the paper, but a default of our own recipe that a graph must hold.
             "augment": {},
         },
         "average": {"last": 2, "choose": False},

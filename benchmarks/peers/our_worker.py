@@ -42,6 +42,7 @@ def main(out: Path) -> None:
         CheckpointConfig(settings["save_every"], minutes=1e6, keep_last=1000),
         data.folder,
         Directions.one(data.manifest.languages),
+        piece_sharing=settings["piece_sharing"],
     )
     loop = CountingLoop(config, data, Supervisor(), CPU, "here")
     # Every contestant is scored afterwards, off the clock.

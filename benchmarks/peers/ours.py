@@ -23,7 +23,7 @@ WIDE = 512  # From this width on, threads are as fast as workers, and need one c
 class Raymt(Racer):
     def __init__(self, tuned: bool) -> None:
         """Untuned, it computes what the peers do: Adam and sinusoids. Tuned, it has a recipe's defaults."""
-        self.tuned, self.name = tuned, "raymt with Muon and rotary positions" if tuned else "raymt"
+        self.tuned, self.name = tuned, "raymt with its defaults" if tuned else "raymt"
 
     def processes(self, contest: Contest) -> int:
         return 1 if contest.model.d_model >= WIDE else contest.cores
@@ -34,7 +34,8 @@ class Raymt(Racer):
             "data": str(contest.data.folder),
             "model": asdict(self._model(contest)),
             "optimizer": asdict(replace(optimizer, name="muon", weight_decay=0.1) if self.tuned else optimizer),
-            "lanes": {"lanes": 2, "tokens_per_update": contest.tokens, "seed": 1},
+            "lanes": {"lanes": 4 if self.tuned else 2, "tokens_per_update": contest.tokens, "seed": 1},
+            "piece_sharing": self.tuned,
             "save_every": contest.save_every,
         }
         (out / "settings.json").write_text(json.dumps(settings))

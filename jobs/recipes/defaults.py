@@ -27,6 +27,8 @@ TUNING_RATE = {"pre": 0.5, "post": 0.15}  # Of the rate for training from scratc
 # For M2M-100 and NLLB, SIL's practice is 5,000 updates of 64 sentences at this rate.
 M2M_RATE, M2M_STEPS, M2M_BATCH, M2M_EPOCHS = 2e-4, 5000, 2048, 10
 
+SEVERAL_EMBEDDINGS = "train.piece_sharing needs one embedding for both languages and the output. Set it to false."
+
 
 @dataclass(frozen=True)
 class Circumstances:
@@ -149,7 +151,7 @@ def _fill_piece_sharing(train: _Train, config: ModelConfig, is_new: bool) -> Non
     has_one_embedding = config.tied_embeddings == "all"
     is_our_recipe = config.norm == "pre" and train["optimizer"] == "muon"
     if train.default("piece_sharing", is_new and is_our_recipe and has_one_embedding) and not has_one_embedding:
-        raise UserError("train.piece_sharing needs one embedding for both languages and the output. Set it to false.")
+        raise UserError(SEVERAL_EMBEDDINGS)
 
 
 def _fill_for_m2m(train: _Train, corpus: CorpusSize) -> None:

@@ -28,6 +28,11 @@ def _add_augmentation(state: dict[str, Any]) -> None:
         training.setdefault("model.word_dropout", 0.0)
 
 
+def _add_piece_sharing(state: dict[str, Any]) -> None:
+    if training := state.get("training"):
+        training.setdefault("train.piece_sharing", False)
+
+
 def _add_empty_records(state: dict[str, Any]) -> None:
     for key in ("lineage", "versions", "constant_defaults"):
         state.setdefault(key, {})
@@ -37,6 +42,7 @@ MIGRATIONS: list[Callable[[dict[str, Any]], None]] = [
     _add_edition,
     _add_spread_copies,
     _add_augmentation,
+    _add_piece_sharing,
     _add_empty_records,
 ]
 

@@ -32,7 +32,7 @@ from ..console import progress_bar
 from ..interop.hub import pinned_revision
 from ..ray.preparing import RayTaskRunner
 from ..recipes.corpora import corpus_of, downloads_of, filters_of, named_entries
-from ..recipes.defaults import model_config, shaped_model
+from ..recipes.defaults import SEVERAL_EMBEDDINGS, model_config, shaped_model
 from ..recipes.loading import SYNTHETIC
 from ..recipes.model_names import HUB
 from ..recipes.schema import CorpusEntry, GeneratedEntry, Model, Recipe
@@ -98,6 +98,8 @@ def check_inputs(recipe: Recipe) -> None:
         raise UserError("Several directions share one vocabulary. Remove data.shared_vocab=false.")
     if recipe.model.tied_embeddings == "all" and not data.shared_vocab:
         raise UserError(TWO_VOCABULARIES)
+    if recipe.train.piece_sharing and (recipe.model.tied_embeddings in ("target", "none") or not data.shared_vocab):
+        raise UserError(SEVERAL_EMBEDDINGS)
     if not recipe.init_from:
         _check_model(recipe.model)
 

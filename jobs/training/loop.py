@@ -84,8 +84,7 @@ class Loop:
         self.checkpoints, self.valid = Checkpoints(config.out), data.valid_sets()
         dtype = common_dtype(self.group.gather(choose_dtype(config.precision, device)))
         cost = Cost(config.model.flops_per_token, *self.group.sum([peak_flops(device, dtype)]))
-        # Another processor might round them otherwise, and the workers' weights would drift apart.
-        features = self.group.gather(piece_features(data) if config.piece_sharing and self.group.is_main else None)[0]
+        features = self._piece_features(data)
         self.choice = StepChoice(config, data, _update_config(config, dtype, features), device, self.group, supervisor)
 
         torch.manual_seed(config.lanes.seed)
@@ -151,6 +150,12 @@ class Loop:
         self.loader.close()
         self.window_readers.shutdown(cancel_futures=True)
         self.writer.shutdown()
+
+    def _piece_features(self, data: PreparedData) -> PieceFeatures | None:
+        """Rank 0's for all. Another processor might round them otherwise, and the weights would drift apart."""
+        if not self.config.piece_sharing:
+            return None
+        return self.group.broadcast(piece_features(data, self.config.model.vocab_size) if self.group.is_main else None)
 
     def _update(self) -> Vote:
         step, share = self.progress.step + 1, self.loader.next()
@@ -251,7 +256,7 @@ class Loop:
     def _restore(self, tokenizer: Tokenizer) -> Progress:
         """Rank 0 picks the checkpoint for all."""
         checkpoint = self.checkpoints.newest(self.checkpoints.load, self._notify) if self.group.is_main else None
-        step = self.group.gather(checkpoint.progress.step if checkpoint else 0)[0]
+        step = self.group.broadcast(checkpoint.progress.step if checkpoint else 0)
         if step == 0:
             if self.config.initial:
                 self.model.load_state_dict(initial_weights(self.config.initial, tokenizer))

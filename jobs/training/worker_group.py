@@ -24,6 +24,13 @@ class WorkerGroup:
         total = torch.tensor(values, dtype=torch.float64)
         return (self._all_reduce.sum_(total) if self._all_reduce else total).tolist()
 
+    def broadcast(self, value: T) -> T:
+        """Rank 0's value."""
+        values = [value]
+        if self.size > 1:
+            dist.broadcast_object_list(values, src=0, group=self._process_group)
+        return values[0]
+
     def gather(self, value: T) -> list[T]:
         """Every worker's value, by rank."""
         values: list[Any] = [value] * self.size

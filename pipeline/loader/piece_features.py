@@ -23,13 +23,13 @@ COMMON = 1 / 600  # Of all tokens. A more frequent translation, such as a comma,
 _NO_TEXT = re.compile(r"<.+>|>>.+<<")  # A byte, a special token or a language's tag.
 
 
-def piece_features(data: PreparedData) -> PieceFeatures:
+def piece_features(data: PreparedData, embedding_rows: int) -> PieceFeatures:
     """For one vocabulary of both sides. A piece's weights of each kind have a length of 1, if it has any."""
     pieces = data.tokenizer().vocabulary()
     kinds = spelling_features(pieces), translation_features(_sample(data), len(pieces))
     matrix = hstack([_with_unit_rows(kind) for kind in kinds]).tocoo()
     rows, columns = (axis.astype(np.int64) for axis in matrix.coords)
-    return PieceFeatures(rows, columns, matrix.data.astype(np.float32), matrix.shape)
+    return PieceFeatures(rows, columns, matrix.data.astype(np.float32), (embedding_rows, matrix.shape[1]))
 
 
 def spelling_features(pieces: Sequence[str]) -> csr_array:

@@ -21,6 +21,7 @@ from jobs.runs.folder import RunFolder
 from jobs.stages import compute as compute_stage
 from jobs.stages.compute import compute_of
 from jobs.stages.config import configure
+from jobs.stages.prepare import check_inputs
 from jobs.stages.workflow import run_stages
 from model.config import PRESETS, TINY
 from model.errors import UserError
@@ -117,6 +118,8 @@ def test_pieces_share_in_a_new_model_of_our_own_recipe_with_one_embedding():
         assert not resolved(10**5, LAPTOP, override)[1].piece_sharing
     with pytest.raises(UserError, match="needs one embedding"):
         resolved(10**5, LAPTOP, "model.tied_embeddings=none", "train.piece_sharing=true")
+    with pytest.raises(UserError, match="needs one embedding"):  # Before any corpus is prepared.
+        check_inputs(load_recipe("demo", ["data.shared_vocab=false", "train.piece_sharing=true"]))
 
 
 def test_the_batch_of_fine_tuning_has_no_jump():

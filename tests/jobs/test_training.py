@@ -113,6 +113,12 @@ def test_piece_sharing_learns_faster_on_any_number_of_workers_and_resumes_exactl
     assert_identical(final_weights(config("stopped")), final_weights(config("straight")))
 
 
+def test_pieces_share_in_a_rehearsal_whose_sample_did_not_fill_the_vocabulary(data, tmp_path):
+    config = toy_train_config(tmp_path, data, steps=2, piece_sharing=True)
+    train_alone(replace(config, model=replace(config.model, vocab_size=1000)), data)
+    assert len(final_weights(config)["embedding.weight"]) == 1000 > data.manifest.vocab_size
+
+
 @pytest.mark.parametrize("count", [1, 2])
 def test_resuming_is_bit_identical_with_dropout(data, workers, tmp_path, count):
     straight, stopped = (toy_train_config(tmp_path / name, data, dropout=0.2) for name in "ab")
