@@ -5,7 +5,6 @@ model: {d_model: 192, d_ff: 384, heads: 6, dropout: 0.25, word_dropout: 0.1}
 train:
   steps: 4200
   learning_rate: 0.01
-  piece_sharing: false  # The other settings were tuned without it.
   checkpoint_every: 200
   augment: {typos: 0.3, subword_dropout: 0.05}
 average: {last: 4}

@@ -37,4 +37,5 @@ train:
   learning_rate: 0.015
   warmup: 100
   weight_decay: 0.2
+  piece_sharing: false  # On these captions it lowers the validation loss, but also BLEU.
   checkpoint_every: 256
