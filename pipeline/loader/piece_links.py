@@ -12,12 +12,14 @@ ITERATIONS = 4
 LEAST_PROBABILITY = 0.02
 PARTS = 32  # Of the target vocabulary. They are worked on in turn, to save memory.
 
+Counts = NDArray[np.number]
+
 
 def expected_links(pairs: RaggedPairs, vocab_size: int) -> csr_array:
     """[source pieces, target pieces]: how often one is translated as the other. No source may be empty."""
     targets = pairs.targets.flat()
     parts = [_Part(pairs, np.flatnonzero(targets % PARTS == part), vocab_size) for part in range(PARTS)]
-    totals = np.ones(vocab_size)
+    totals: Counts = np.ones(vocab_size)
     for _ in range(ITERATIONS):
         totals = np.sum([part.count_again(totals) for part in parts], axis=0)
     return sum((part.likely_links(totals) for part in parts), csr_array((vocab_size, vocab_size)))
@@ -32,16 +34,16 @@ class _Part:
         links, link_of = np.unique(keys, return_inverse=True)
         self._link_of = link_of.astype(np.int32).reshape(keys.shape)
         self._sources, self._targets = np.array(np.divmod(links, vocab_size), np.int32)
-        self._counts = np.ones(len(links))
+        self._counts: Counts = np.ones(len(links))
 
-    def count_again(self, totals: NDArray[np.float64]) -> NDArray[np.float64]:
+    def count_again(self, totals: Counts) -> Counts:
         """A step of expectation-maximization. Takes each source piece's links in all parts; returns those here."""
         shares = (self._counts / totals[self._sources])[self._link_of] * self._prior
         shares /= shares.sum(axis=1, keepdims=True)
         self._counts = np.bincount(self._link_of.ravel(), shares.ravel())
         return np.bincount(self._sources, self._counts, len(totals))
 
-    def likely_links(self, totals: NDArray[np.float64]) -> csr_array:
+    def likely_links(self, totals: Counts) -> csr_array:
         likely = self._counts > LEAST_PROBABILITY * totals[self._sources]
         return csr_array((self._counts[likely], (self._sources[likely], self._targets[likely])), 2 * totals.shape)
 
