@@ -83,8 +83,10 @@ def start_driver(folder, cpus=1):
 
 
 def raylet_of(driver):
+    """In the middle of `exec`, a process has its new name and no environment yet."""
     with suppress(psutil.NoSuchProcess):
-        return next((each for each in driver.children(recursive=True) if each.name() == "raylet"), None)
+        children = driver.children(recursive=True)
+        return next((each for each in children if each.name() == "raylet" and each.environ()), None)
 
 
 def processes_at_home(home):
