@@ -39,3 +39,4 @@ train:
   weight_decay: 0.2
   piece_sharing: false  # On these captions it lowers the validation loss, but also BLEU.
   checkpoint_every: 256
+search: {length_penalty: 0.6}

@@ -20,7 +20,6 @@ from .calibrating import calibrate
 
 QUANTILE = 0.999
 PENALTIES = (0.2, 0.6, 1.2, 2.0)
-CHANCE = 0.3  # BLEU. A smaller lead does not carry over to other text, and a high penalty invites repetition.
 FEWEST_SENTENCES, MOST_SENTENCES = 200, 1000  # Of all directions together. On fewer, chance would choose a penalty.
 
 Sets = Mapping[Direction, Texts]
@@ -47,16 +46,10 @@ def penalties_to_try(samples: Sets, asked: float | None, own: float) -> list[flo
     return list(dict.fromkeys([own, *PENALTIES]))
 
 
-def chosen_penalty(bleu: Mapping[float, float], own: float) -> float:
-    """Of those that are as good as the best, but for chance, the nearest to the model's `own`."""
-    good = [penalty for penalty in bleu if bleu[penalty] >= max(bleu.values()) - CHANCE]
-    return min(good, key=lambda penalty: abs(penalty - own))
-
-
 def validated_traits(sets: Sets, asked_penalty: float | None, translator: Translator) -> Traits:
-    """The translator's own, with the penalty that suits the mean BLEU, and calibrated on that penalty's translations.
+    """The translator's own, with the penalty of the highest mean BLEU, and calibrated on that penalty's translations.
 
-    Its own calibration is the prior.
+    Its own penalty wins a tie, and its own calibration is the prior.
     """
     samples = samples_of(sets)
     directed = {direction: translator.towards(*direction) for direction in samples}
@@ -68,7 +61,7 @@ def validated_traits(sets: Sets, asked_penalty: float | None, translator: Transl
     def mean_bleu(penalty: float) -> float:
         return fmean(_bleu(results[penalty][direction], texts, direction[1]) for direction, texts in samples.items())
 
-    best = chosen_penalty({penalty: mean_bleu(penalty) for penalty in results}, translator.length_penalty)
+    best = max(results, key=mean_bleu)
     calibrations = {}
     for direction, texts in samples.items():
         own = directed[direction].languages  # As the translator will look it up.

@@ -13,7 +13,7 @@ from small_corpora import grammar_pairs
 
 from jobs.interop.models import load_engine, load_translator
 from jobs.training.calibrating import LOWEST, calibrate, sentence_chrf
-from jobs.training.traits import chosen_penalty, trained_length, validated_traits
+from jobs.training.traits import trained_length, validated_traits
 from model.calibration import Calibration
 from model.description import DamagedModel, read_traits
 from model.search.engine import BATCH_TOKENS, Hypothesis, SearchConfig
@@ -133,11 +133,3 @@ def test_the_models_traits_reach_whatever_uses_it(project):
     Path("out/model/config.json").write_text(json.dumps(earlier))
     old = load_translator("out/model")
     assert (old.length_penalty, old.trained_length, old.calibration_of(EN_DE)) == (0.6, None, Calibration())
-
-
-@pytest.mark.parametrize(
-    ("scores", "own", "expected"),
-    [((39.6, 39.9, 40.1), 0.6, 1.2), ((39.9, 39.9, 40.1), 0.6, 0.6), ((39.0, 39.5, 40.1), 0.6, 2), ((9, 9, 9), 2, 2)],
-)
-def test_a_penalty_moves_only_as_far_as_more_than_chance_speaks_for(scores, own, expected):
-    assert chosen_penalty(dict(zip((0.6, 1.2, 2), scores, strict=True)), own) == expected
