@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, diags_array, hstack
 
 from model.training.piece_sharing import PieceFeatures
 from model.training.ragged import RaggedPairs
+from pipeline.bitext.lexicon import incidence
 from pipeline.shards import PreparedData
 
 from .lanes import pairs_of
@@ -37,9 +38,8 @@ def spelling_features(pieces: Sequence[str]) -> csr_array:
     ngrams = [_ngrams(piece) for piece in pieces]
     counts = Counter(ngram for some in ngrams for ngram in some)
     shared = {ngram: column for column, ngram in enumerate(sorted(each for each in counts if counts[each] > 1))}
-    entries = [(row, shared[ngram]) for row, some in enumerate(ngrams) for ngram in some if ngram in shared]
-    rows, columns = np.array(entries, np.int64).reshape(-1, 2).T
-    return csr_array((np.ones(len(rows)), (rows, columns)), (len(pieces), len(shared)))
+    rows = ([shared[ngram] for ngram in some if ngram in shared] for some in ngrams)
+    return incidence(rows, len(shared)).astype(np.float64)
 
 
 def _ngrams(piece: str) -> list[str]:
