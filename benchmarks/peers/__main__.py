@@ -35,6 +35,7 @@ CONTESTANTS = {
     "eole-pure": Eole("Eole with bf16 weights", compute_dtype="bf16", use_amp=False),
     "eole-compiled": Eole("Eole with torch_compile", torch_compile=True),
     "eole-rotary": Eole("Eole with rotary positions", rotary=True),
+    "eole-rotary-pure": Eole("Eole with rotary positions and bf16 weights", True, compute_dtype="bf16", use_amp=False),
 }
 USUAL = ["raymt", "eole", "sockeye", "marian", "joeynmt"]
 
