@@ -13,6 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .config import ModelConfig, Precision
 from .errors import UserError
+from .processor import has_bf16
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 CPU_MICRO_BATCH_TOKENS = 4096
@@ -47,7 +48,6 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
         return DTYPES[precision]
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    has_bf16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # Private, so it may go.
     return torch.bfloat16 if has_bf16() else torch.float32
 
 

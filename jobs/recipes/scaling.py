@@ -10,7 +10,7 @@ from typing import NamedTuple
 from model.config import TINY
 
 # What a device is taken to achieve, in `ModelConfig.flops_per_token`. Timing it would give each run another model.
-CORE_FLOPS, GPU_FLOPS = 35e9, 60e12
+CORE_FLOPS, BF16_CORE_FLOPS, GPU_FLOPS = 35e9, 100e9, 60e12
 CPU_MINUTES, GPU_MINUTES = 50, 180
 CORE_BATCH, GPU_BATCH = 512, 4096  # With fewer tokens in an update, a device waits for the others.
 
@@ -71,15 +71,18 @@ class Compute:
 
     devices: int
     gpu: bool
+    bf16_cores: bool = False  # They have instructions for bf16, and the run uses them.
 
     def __str__(self) -> str:
-        return f"{self.devices:,} {'GPU' if self.gpu else 'core'}{'s' if self.devices > 1 else ''}"
+        devices = f"{self.devices:,} {'GPU' if self.gpu else 'core'}{'s' if self.devices > 1 else ''}"
+        return f"{devices} with bf16" if self.bf16_cores else devices
 
     def minutes(self, given: float | None) -> float:
         return given or (GPU_MINUTES if self.gpu else CPU_MINUTES)
 
     def flops(self, minutes: float | None) -> float:
-        return self.devices * (GPU_FLOPS if self.gpu else CORE_FLOPS) * 60 * self.minutes(minutes)
+        core_flops = BF16_CORE_FLOPS if self.bf16_cores else CORE_FLOPS
+        return self.devices * (GPU_FLOPS if self.gpu else core_flops) * 60 * self.minutes(minutes)
 
 
 def rounded(value: float) -> float:

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from model.description import CONFIG
+from model.processor import has_bf16
 from pipeline.storage.folder import Folder
 
 from ..ray.capacity import NodeResources
@@ -26,10 +27,12 @@ def compute_of(train: Train, nodes: list[NodeResources]) -> Compute:
         fewest, most = train.workers if isinstance(train.workers, tuple) else (train.workers, train.workers)
     if train.device == "cuda" or (train.device == "auto" and gpus > 0):
         return Compute(max(fewest, min(most, gpus)), gpu=True)
+    # Other nodes may not have started yet, so they are taken to have this machine's processor.
+    bf16_cores = train.precision in ("auto", "bf16") and has_bf16()
     if fewest > 2 * cores:  # A plan for machines that are not here.
-        return Compute(fewest, gpu=False)
+        return Compute(fewest, gpu=False, bf16_cores=bf16_cores)
     cores_each = train.threads or max(node.cpus for node in nodes)
-    return Compute(min(cores, most * cores_each, MOST_CORES), gpu=False)
+    return Compute(min(cores, most * cores_each, MOST_CORES), gpu=False, bf16_cores=bf16_cores)
 
 
 def settle_compute(run: RunFolder, recipe: Recipe, cluster: Cluster) -> None:

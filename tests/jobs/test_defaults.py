@@ -30,7 +30,7 @@ from pipeline.prepare.settings import PrepareConfig
 from pipeline.prepare.vocabulary import usual_size
 from pipeline.storage.folder import Folder
 
-CLUSTER = Compute(64, gpu=True)
+CLUSTER, BF16_LAPTOP = Compute(64, gpu=True), Compute(2, gpu=False, bf16_cores=True)
 PAIRS = np.geomspace(1000, 1e9, 146).astype(int).tolist()  # Each is a tenth more than the one before.
 TOKENS_PER_PAIR, BYTES_PER_PAIR = 25, 200
 
@@ -58,7 +58,7 @@ def assert_no_jump(choices):
         assert (next_train.optimizer, next_train.schedule, next_model.norm) == ("muon", "linear", "pre")
 
 
-@pytest.mark.parametrize("compute", [LAPTOP, Compute(1, gpu=True), CLUSTER], ids=str)
+@pytest.mark.parametrize("compute", [LAPTOP, BF16_LAPTOP, Compute(1, gpu=True), CLUSTER], ids=str)
 def test_no_default_jumps_from_a_thousand_pairs_to_a_billion(compute):
     assert_no_jump([resolved(pairs, compute) for pairs in PAIRS])
 
@@ -138,8 +138,18 @@ def test_the_batch_of_fine_tuning_has_no_jump():
         (Train(device="cpu", workers=3, threads=4), Compute(12, gpu=False)),
     ],
 )
-def test_the_compute_is_what_the_recipe_asks_of_the_cluster(train, expected):
+def test_the_compute_is_what_the_recipe_asks_of_the_cluster(train, expected, monkeypatch):
+    monkeypatch.setattr(compute_stage, "has_bf16", lambda: False)
     assert compute_of(train, [NodeResources(4, 0), NodeResources(64, 8), NodeResources(64, 8)]) == expected
+
+
+def test_cores_with_bf16_get_a_larger_model_for_longer_if_the_run_uses_it(monkeypatch):
+    monkeypatch.setattr(compute_stage, "has_bf16", lambda: True)
+    assert compute_of(Train(), [NodeResources(2, 0)]) == BF16_LAPTOP
+    assert compute_of(Train(precision="fp32"), [NodeResources(2, 0)]) == LAPTOP
+    assert compute_of(Train(), [NodeResources(2, 1)]) == Compute(1, gpu=True)
+    (model, train), (larger, longer) = resolved(50_000, LAPTOP), resolved(50_000, BF16_LAPTOP)
+    assert larger.matrix_weights > model.matrix_weights and longer.steps > train.steps
 
 
 def test_a_run_keeps_what_it_chose_on_other_hardware_and_when_it_is_made_longer(project, monkeypatch):
@@ -151,14 +161,14 @@ def test_a_run_keeps_what_it_chose_on_other_hardware_and_when_it_is_made_longer(
 
     first = run(2)
     longer = run(64, "train.steps=8", "train.minutes=500")
-    assert stored("out/run.json")["compute"] == {"devices": 2, "gpu": False}
+    assert stored("out/run.json")["compute"]["devices"] == 2
     assert stored("out/report.json")["resumed_from"] == 6
     assert longer["model"] == first["model"] and longer["train"] == first["train"] | {"steps": 8, "minutes": 500}
 
 
 def test_a_run_that_has_not_trained_yet_takes_the_compute_of_its_next_command(project):
     project.run("train.device=cuda", "data.vocab_size=null", stages=["prepare"])
-    assert stored("out/run.json")["compute"] == {"devices": 1, "gpu": True}
+    assert Compute(**stored("out/run.json")["compute"]) == Compute(1, gpu=True)
     project.run("data.vocab_size=null", stages=["prepare", "train"])
     assert not stored("out/run.json")["compute"]["gpu"]
 
@@ -201,6 +211,6 @@ def example_row(pairs, compute):
 def test_the_manuals_examples_are_the_rules():
     manual = (Path(__file__).parents[2] / "docs" / "defaults.md").read_text(encoding="utf-8")
     one_gpu = Compute(1, gpu=True)
-    examples = [(1000, LAPTOP), (50_000, LAPTOP), (10**6, LAPTOP), (50_000, one_gpu), (10**6, one_gpu)]
-    examples += [(5 * 10**6, Compute(8, gpu=True)), (10**9, CLUSTER)]
+    examples = [(1000, LAPTOP), (50_000, LAPTOP), (10**6, LAPTOP), (50_000, BF16_LAPTOP)]
+    examples += [(50_000, one_gpu), (10**6, one_gpu), (5 * 10**6, Compute(8, gpu=True)), (10**9, CLUSTER)]
     assert "\n".join(example_row(*example) for example in examples) in manual

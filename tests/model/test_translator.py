@@ -199,9 +199,13 @@ def test_the_package_imports_itself_only_relatively():
             assert "model" not in [name.partition(".")[0] for name in names], path
 
 
-def test_a_cpu_with_bf16_trains_in_it_and_decodes_in_fp32_unless_asked(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
-    cpu = torch.device("cpu")
+def test_a_cpu_with_bf16_trains_in_it_and_decodes_in_fp32_unless_asked(monkeypatch, tmp_path):
+    cpu, info = torch.device("cpu"), tmp_path / "cpuinfo"
+    monkeypatch.setattr("model.processor.CPU_INFO", info)
+    assert choose_dtype("auto", cpu) == torch.float32
+    info.write_text("flags\t\t: avx2 avx512f\n")
+    assert choose_dtype("auto", cpu) == torch.float32
+    info.write_text("flags\t\t: avx2 avx512f avx512_bf16\n")
     assert (choose_dtype("auto", cpu), decoding_dtype("auto", cpu)) == (torch.bfloat16, torch.float32)
     assert decoding_dtype("bf16", cpu) == torch.bfloat16
 
