@@ -2,6 +2,7 @@
 
 python -m benchmarks.peers speed tiny base
 python -m benchmarks.peers race raymt-tuned:560:0.012:50 eole-rotary:1700:0.006:300
+python -m benchmarks.peers test eole-rotary:1700:0.006:300
 python -m benchmarks.peers --recipe wmt20-de-hsb --set d_model=160 heads=5 --tokens 4096 speed tiny --only raymt eole
 """
 
@@ -19,6 +20,7 @@ from pipeline.sources.downloads import cache_folder
 
 from .contest import Contest, Racer
 from .corpus import prepared, write_pieces
+from .final_scores import score_tests
 from .ours import Raymt
 from .race import Entry, race
 from .speed import compare_speed
@@ -67,6 +69,8 @@ def main() -> None:
     racing.add_argument("--first", type=int, help="stop after this many of them, to sift settings cheaply")
     racing.add_argument("--goal", type=float, default=33, help="the BLEU to race to")
     racing.add_argument("--plot", type=Path, default=Path("race.png"))
+    testing = commands.add_parser("test", help="Eole's test scores with beam search, after its race")
+    testing.add_argument("entry", type=entry, metavar="NAME:UPDATES:RATE:WARMUP")
     args = parser.parse_args()
 
     work = args.work.absolute()
@@ -82,6 +86,8 @@ def main() -> None:
 
     if args.command == "race":
         return race(args.entries, contest("tiny"), args.points, args.first, args.goal, args.plot)
+    if args.command == "test":
+        return score_tests(args.entry, contest("tiny"))
     for preset in args.presets:
         compare_speed([CONTESTANTS[name] for name in args.only], contest(preset), args.rounds, args.seconds)
 

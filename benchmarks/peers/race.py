@@ -28,11 +28,15 @@ class Entry(NamedTuple):
         return f"{self.racer.name} ({self.steps} updates, rate {self.rate}, warm-up {self.warmup})"
 
 
+def folder_of(entry: Entry, contest: Contest) -> Path:
+    return contest.work / contest.recipe / "race" / re.sub(r"[^\w.]+", "-", str(entry)).strip("-")
+
+
 def curve_of(entry: Entry, contest: Contest, points: int, first: int | None) -> Curve:
     every = -(-entry.steps // points)
     scored = [*range(every, entry.steps, every), entry.steps][:first]
     contest = replace(contest, steps=entry.steps, rate=entry.rate, warmup=entry.warmup, save_every=every)
-    out = contest.work / contest.recipe / "race" / re.sub(r"[^\w.]+", "-", str(entry)).strip("-")
+    out = folder_of(entry, contest)
     ended = watch(entry.racer, contest, out, lambda trace: len(trace.seconds) > scored[-1] + SAVED_WITHIN).seconds
     references, curve = contest.data.valid().references, Curve()
     for step in scored:

@@ -46,12 +46,17 @@ class Eole(Racer):
         return [*self._program(contest), "train", "-config", write_yaml(out / "eole.yaml", settings)]
 
     def translate(self, contest: Contest, out: Path, step: int) -> list[str]:
+        return self.predict(contest, out, step, contest.data.valid().sources, beam_size=1)
+
+    def predict(self, contest: Contest, out: Path, step: int, sources: list[str], **search: object) -> list[str]:
+        tokenizer, source, output = contest.data.tokenizer(), out / "sources.en", out / "translated.de"
+        source.write_text("".join(" ".join(tokenizer.pieces(ids)) + "\n" for ids in tokenizer.encode(sources)))
         settings = {
-            "model_path": f"{out}/model/step_{step}", "src": f"{contest.pieces}/valid.en", "output": f"{out}/valid.de",
-            "beam_size": 1, "max_length": 150, "batch_size": 128, "batch_type": "sents", "compute_dtype": "fp32",
+            "model_path": f"{out}/model/step_{step}", "src": str(source), "output": str(output),
+            "max_length": 150, "batch_size": 128, "batch_type": "sents", "compute_dtype": "fp32", **search,
         }  # fmt: skip
         command = [*self._program(contest), "predict", "-config", write_yaml(out / "predict.yaml", settings)]
-        return detokenized(contest, command, out / "valid.de")
+        return detokenized(contest, command, output)
 
     def _program(self, contest: Contest) -> Command:
         return [python_of("Eole", contest.work).with_name("eole")]
